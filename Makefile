@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+FOLDERS := arrays meshes coloring solver plots cli
+# NVIDIA's wheels let the CUDA tests run with no GPU, on Linux.
+CUDA ?= $(if $(filter Linux,$(shell uname -s)),cuda13)
+comma := ,
+
+.PHONY: demo test lint bench gpu-check
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+$(VENV)/.test $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e ".[$*$(if $(CUDA),$(comma)$(CUDA))]"
+	touch $@ $(VENV)/.demo
+
+demo: $(VENV)/.demo
+	$(BIN)/python examples/demo.py out
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(PYTEST_ARGS)
+
+# mypy finds a package by its folder's name, so it gets a link called colorsweep.
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	links=$$(mktemp -d) && trap 'rm -r "$$links"' EXIT && ln -s "$(CURDIR)" "$$links/colorsweep" && cd "$$links" && \
+	MYPYPATH="$$links" "$(abspath $(BIN))/mypy" --config-file "$(CURDIR)/pyproject.toml" \
+		--cache-dir "$(CURDIR)/.mypy_cache" $(FOLDERS:%=-p colorsweep.%)
+
+bench: $(VENV)/.bench
+	for name in cloth startup; do $(BIN)/python -m benchmarks.$$name || exit; done
+
+# Installs nothing: it uses the project's environment if there is one, and $(PYTHON) if not.
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) tests/gpu_check.py

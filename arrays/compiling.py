@@ -1,0 +1,66 @@
+"""How Python functions become machine code, and how that code is cached on disk."""
+
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+from numba.extending import register_jitable
+
+Function = Callable[..., Any]
+
+_ARRAYS = Path(__file__).resolve().parent
+
+
+@functools.cache
+def _folder_hash(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:6]
+
+
+def source_hash(function: Function) -> str | None:
+    """A hash of all that `function` may call, or None for a function from outside colorsweep.
+
+    Numba's cache notices edits to a function's own file only. Compiled code here calls into
+    its own folder and into `arrays`, so those two are hashed.
+    """
+    path = Path(function.__code__.co_filename).resolve()
+    if not function.__module__.startswith("colorsweep.") or not path.is_relative_to(_ARRAYS.parent):
+        return None
+    return _folder_hash(_ARRAYS.parent / path.relative_to(_ARRAYS.parent).parts[0]) + _folder_hash(_ARRAYS)
+
+
+def stamped(function: Function) -> Function:
+    """Put the source hash in the name under which Numba caches `function`."""
+    function.__qualname__ += f"_{source_hash(function)}"
+    return function
+
+
+def compiled(function: Function, **options: Any) -> Function:
+    """Compile a CPU function that Python calls. It is cached, and releases the GIL."""
+    return njit(cache=True, nogil=True, error_model="numpy", **options)(stamped(function))
+
+
+def inline(function: Function) -> Function:
+    """Let compiled code on either device call `function`. It stays callable from Python."""
+    return register_jitable(forceinline=True, error_model="numpy")(function)
+
+
+def named(name: str) -> Callable[[Function], Function]:
+    """Give a closure a module-level name of its own.
+
+    Numba keys its cache on a pickle of what a function closes over. Only functions that pickle
+    by name give the same key in every process.
+    """
+
+    def publish(function: Function) -> Function:
+        function.__name__ = function.__qualname__ = name
+        setattr(sys.modules[function.__module__], name, function)
+        return function
+
+    return publish

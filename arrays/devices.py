@@ -1,0 +1,130 @@
+"""Where arrays live, and the explicit moves between host and GPU."""
+
+import functools
+import importlib.util
+from types import ModuleType
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+Device: TypeAlias = Literal["cpu", "cuda"]
+Array: TypeAlias = Any
+"""A NumPy array, or an array on the GPU."""
+
+
+class DeviceError(RuntimeError):
+    """CUDA was asked for and cannot be used."""
+
+
+@functools.cache
+def cuda_runtime() -> ModuleType:
+    """The CUDA back end, or a DeviceError that says why there is none."""
+    if importlib.util.find_spec("numba_cuda") is None:
+        raise DeviceError("numba-cuda is not installed; install colorsweep with its cuda12 or cuda13 extra")
+    try:
+        from .cuda import runtime
+
+        runtime.cuda.current_context()
+    except Exception as error:  # The driver, its bindings and numba-cuda each raise their own kinds.
+        cause = " ".join(str(error).split()).split(". ")[0].rstrip(":.")
+        raise DeviceError(f"no usable NVIDIA GPU was found ({cause})") from error
+    return runtime
+
+
+def checked_device(device: str) -> Device:
+    if device == "cpu":
+        return "cpu"
+    if device != "cuda":
+        raise ValueError(f"device must be 'cpu' or 'cuda', not {device!r}")
+    cuda_runtime()
+    return "cuda"
+
+
+def on_gpu(array: object) -> bool:
+    if isinstance(array, np.ndarray):
+        return False
+    # Numba's own arrays are known by a flag: building their interface dictionary is slow.
+    return hasattr(array, "__cuda_ndarray__") or hasattr(array, "__cuda_array_interface__")
+
+
+def device_of(**arrays: object) -> Device:
+    """The one device that all the named arrays share; None stands for an array not given."""
+    places = {name: on_gpu(array) for name, array in arrays.items() if array is not None}
+    gpu = [name for name, place in places.items() if place]
+    host = [name for name, place in places.items() if not place]
+    if gpu and host:
+        raise ValueError(
+            f"{gpu[0]} is on the GPU but {host[0]} is on the host; move one with to_device or to_host"
+        )
+    return "cuda" if gpu else "cpu"
+
+
+def view(array: object, name: str, *, writable: bool = False) -> Array:
+    """`array` as kernels take it, on the device where it is. An array is never copied."""
+    if on_gpu(array):
+        return cuda_runtime().view(array, name, writable)
+    if isinstance(array, np.matrix | np.ma.MaskedArray):
+        raise TypeError(f"{name} must be a plain array, not a {type(array).__name__}")
+    if writable and isinstance(array, list | tuple):
+        raise TypeError(f"{name} is written to, so it must be an array, not a {type(array).__name__}")
+    result = np.asarray(array)
+    if result.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold numbers, not {result.dtype}")
+    if writable and not result.flags.writeable:
+        raise ValueError(f"{name} is written to, but it is read-only")
+    return result
+
+
+def host_view(array: object, name: str) -> np.ndarray:
+    """Like `view`, for work that only the CPU does."""
+    if on_gpu(array):
+        raise TypeError(f"{name} is on the GPU, and is needed on the host; copy it with to_host")
+    return view(array, name)
+
+
+def empty(shape: int | tuple[int, ...], dtype: DTypeLike, device: Device) -> Array:
+    return np.empty(shape, dtype) if device == "cpu" else cuda_runtime().cuda.device_array(shape, dtype)
+
+
+def scratch(purpose: str, count: int, dtype: DTypeLike, device: Device) -> Array:
+    """Working memory, valid until this thread next asks for the same `purpose`."""
+    return np.empty(count, dtype) if device == "cpu" else cuda_runtime().scratch(purpose, count, dtype)
+
+
+def assign(target: Array, source: np.ndarray) -> None:
+    """Overwrite an array on either device with host values of the same shape and type."""
+    if isinstance(target, np.ndarray):
+        target[...] = source
+    elif source.size:
+        target.copy_to_device(np.require(source, requirements="CW"))
+
+
+def to_device(array: object, device: str = "cuda") -> Array:
+    """`array` on `device`; it is copied only if it is somewhere else."""
+    if checked_device(device) == "cpu":
+        return to_host(array)
+    source = view(array, "array")
+    if on_gpu(source):
+        return source
+    target = empty(source.shape, source.dtype, "cuda")
+    assign(target, source)
+    return target
+
+
+def to_host(array: object) -> np.ndarray:
+    """`array` as a NumPy array; it is copied only if it is on the GPU."""
+    source = view(array, "array")
+    return cuda_runtime().download(source) if on_gpu(source) else source
+
+
+def synchronize(device: str = "cuda") -> None:
+    """Wait until `device` has finished the work given to it."""
+    if checked_device(device) == "cuda":
+        cuda_runtime().cuda.synchronize()
+
+
+def release_scratch() -> None:
+    """Free the GPU memory that this thread's scans and sorts keep between calls."""
+    if cuda_runtime.cache_info().currsize:
+        cuda_runtime().release_scratch()

@@ -1,0 +1,98 @@
+"""The few operations that Numba lacks, as LLVM IR that is valid on both devices."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+_INT32 = ir.IntType(32)
+
+
+def _row_pointer(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    """A pointer to four values of a contiguous array, as a vector."""
+    vector = ir.VectorType(context.get_data_type(array_type.dtype), 4)
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset], inbounds=True), vector.as_pointer())
+
+
+def _row_alignment(context: Any) -> int:
+    # A GPU loads a row in one instruction only if it may assume alignment; a CPU doesn't care.
+    return 16 if "cuda" in type(context).__module__ else 4
+
+
+@intrinsic
+def load_row(typing_context: Any, array: Any, offset: Any) -> Any:
+    """`array[offset:offset + 4]` as a tuple, in one wide load. `offset` is a multiple of 4."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = _row_pointer(context, builder, array, *args)
+        vector = builder.load(pointer, align=_row_alignment(context))
+        parts = [builder.extract_element(vector, _INT32(k)) for k in range(4)]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(array.dtype, 4)(array, types.intp), generate
+
+
+@intrinsic
+def store_row(typing_context: Any, array: Any, offset: Any, values: Any) -> Any:
+    """The reverse of `load_row`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = _row_pointer(context, builder, array, args[0], args[1])
+        vector = ir.Constant(pointer.type.pointee, ir.Undefined)
+        for k in range(4):
+            part = context.cast(builder, builder.extract_value(args[2], k), values[k], array.dtype)
+            vector = builder.insert_element(vector, part, _INT32(k))
+        builder.store(vector, pointer, align=_row_alignment(context))
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp, values), generate
+
+
+@intrinsic
+def like(typing_context: Any, example: Any, value: Any) -> Any:
+    """`value` in the type of `example`. A bare 0.5 would make a float32 kernel float64."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.cast(builder, args[1], value, example)
+
+    return example(example, value), generate
+
+
+@intrinsic
+def raise_to(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    """Atomically raise `array[index]` to at least `value`, in a contiguous array of signed integers."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        builder.atomic_rmw("max", builder.gep(data, [args[1]]), args[2], "monotonic")
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp, array.dtype), generate
+
+
+def indexed_call(typing_context: Any, function: Any, args: Any) -> tuple[Any, Any]:
+    """The type of `function(index, *args)`, and a generator of code for that call."""
+    call = typing_context.resolve_function_type(function, (types.intp, *args), {})
+
+    def generate(context: Any, builder: Any, index: Any, packed: Any) -> Any:
+        parts = [builder.extract_value(packed, i) for i in range(len(args))]
+        rest = [context.cast(builder, *cast) for cast in zip(parts, args, call.args[1:], strict=True)]
+        return context.get_function(function, call)(builder, [index, *rest])
+
+    return call.return_type, generate
+
+
+@intrinsic(prefer_literal=True)
+def unrolled(typing_context: Any, count: Any, function: Any, args: Any) -> Any:
+    """`tuple(function(k, *args) for k in range(count))`, for a `count` known when compiling."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    part_type, call = indexed_call(typing_context, function, args)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts = [call(context, builder, ir.IntType(64)(k), values[2]) for k in range(count.literal_value)]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(part_type, count.literal_value)(count, function, args), generate

@@ -1,0 +1,173 @@
+"""Rows of indices, of one length or of many: elements, constraints, adjacency."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arguments import MAX_ITEMS
+from .compiling import compiled, inline
+from .devices import host_view
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view."""
+    result = array.view()
+    result.flags.writeable = False
+    return result
+
+
+class Rows(NamedTuple):
+    """Checked indices, as kernels take them. An entry of -1 is padding.
+
+    With a `width`, row r is `entries[r * width:(r + 1) * width]`; with a width of 0 it is
+    `entries[starts[r]:starts[r + 1]]`, so one huge polygon doesn't widen every triangle.
+    """
+
+    entries: np.ndarray
+    starts: np.ndarray
+    width: int
+    size: int
+
+    @staticmethod
+    def uniform(table: np.ndarray) -> "Rows":
+        entries = np.ascontiguousarray(table, np.int32).reshape(-1)
+        starts = np.zeros(0 if table.shape[1] else len(table) + 1, np.int64)
+        return Rows(frozen(entries), frozen(starts), table.shape[1], len(table))
+
+    @staticmethod
+    def ragged(entries: np.ndarray, starts: np.ndarray) -> "Rows":
+        entries, starts = np.ascontiguousarray(entries, np.int32), np.ascontiguousarray(starts, np.int64)
+        return Rows(frozen(entries), frozen(starts), 0, len(starts) - 1)
+
+    @staticmethod
+    def from_lengths(entries: np.ndarray, lengths: np.ndarray) -> "Rows":
+        if len(lengths) and lengths.min() == lengths.max():
+            return Rows.uniform(entries.reshape(len(lengths), lengths[0]))
+        return Rows.ragged(entries, np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]))
+
+    def lengths(self) -> np.ndarray:
+        return np.full(self.size, self.width, np.int64) if self.width else np.diff(self.starts)
+
+    def row_of_entry(self) -> np.ndarray:
+        return np.repeat(np.arange(self.size, dtype=np.int32), self.lengths())
+
+    def keeping(self, keep: np.ndarray) -> "Rows":
+        """Only the entries marked in `keep`. Rows keep their numbers, even if emptied."""
+        if keep.all():
+            return self
+        lengths = np.bincount(self.row_of_entry()[keep], minlength=self.size)
+        return Rows.from_lengths(self.entries[keep], lengths)
+
+    def table(self, least_width: int = 0) -> np.ndarray:
+        """The rows as a read-only 2-D array, padded with -1."""
+        if self.width:
+            return self.entries.reshape(self.size, self.width)
+        lengths = self.lengths()
+        table = np.full((self.size, lengths.max(initial=least_width)), -1, np.int32)
+        table[np.arange(table.shape[1]) < lengths[:, None]] = self.entries
+        return frozen(table)
+
+
+def stacked(parts: list[Rows]) -> Rows:
+    """The rows of all the parts, in order."""
+    filled = [part for part in parts if part.size]
+    if len(filled) < 2:
+        return (filled or parts)[0]
+    entries = np.concatenate([part.entries for part in filled])
+    return Rows.from_lengths(entries, np.concatenate([part.lengths() for part in filled]))
+
+
+@inline
+def row_span(rows: Rows, row: int) -> tuple[Any, Any]:
+    """Where a row starts and stops in `rows.entries`. Unsigned indices spare Numba a wraparound test."""
+    if rows.width:
+        return np.uint64(row * rows.width), np.uint64((row + 1) * rows.width)
+    return np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])
+
+
+def _integers(array: np.ndarray, name: str) -> np.ndarray:
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(f"{name} must hold integer indices, not {array.dtype}")
+    return array
+
+
+def _first_outside(entries: np.ndarray, low: int, limit: int) -> int | None:
+    if entries.size == 0 or (int(entries.min()) >= low and int(entries.max()) < limit):
+        return None
+    return int(np.argmax((entries < low) | (entries >= limit)))
+
+
+def _range_text(limit: int | None) -> str:
+    return f"0 to {MAX_ITEMS - 1}" if limit is None else f"there are {limit} nodes"
+
+
+def index_rows(source: Any, name: str, limit: int | None = None) -> Rows:
+    """Check an (m, k) array padded with -1, or a list of lists, whose indices lie below `limit`."""
+    if isinstance(source, Rows):
+        entries, lengths, shape = source.entries, source.lengths(), None
+    elif isinstance(source, list | tuple) and all(hasattr(row, "__len__") for row in source):
+        entries = host_view(list(itertools.chain.from_iterable(source)), name)
+        lengths, shape = np.fromiter(map(len, source), np.int64, len(source)), None
+        if entries.ndim != 1:
+            raise ValueError(f"{name} must be rows of indices, not rows of rows")
+    else:
+        table = host_view(source, name)
+        if table.ndim != 2 and table.shape != (0,):
+            raise ValueError(f"{name} must be an (m, k) array of indices, not of shape {table.shape}")
+        entries, shape = table.reshape(-1), table.shape if table.ndim == 2 else (0, 0)
+    bad = _first_outside(_integers(entries, name), -1, MAX_ITEMS if limit is None else limit)
+    if bad is not None:
+        row = bad // shape[1] if shape else int(np.searchsorted(np.cumsum(lengths), bad, side="right"))
+        raise ValueError(f"{name}: index {entries[bad]} in row {row} is out of range ({_range_text(limit)})")
+    return Rows.uniform(entries.reshape(shape)) if shape else Rows.from_lengths(entries, lengths)
+
+
+def node_indices(source: Any, name: str, limit: int | None = None) -> np.ndarray:
+    """Check a list of indices, or a boolean mask over all nodes. Returns int32 indices."""
+    if isinstance(source, set | frozenset):
+        source = sorted(source)
+    indices = np.atleast_1d(host_view([] if source is None else source, name))
+    if indices.ndim != 1:
+        raise ValueError(f"{name} must be a list of indices, not of shape {indices.shape}")
+    if indices.dtype == bool:
+        if limit is not None and len(indices) != limit:
+            raise ValueError(f"{name} is a mask of {len(indices)} values, but there are {limit} nodes")
+        indices = np.flatnonzero(indices)
+    bad = _first_outside(_integers(indices, name), 0, MAX_ITEMS if limit is None else limit)
+    if bad is not None:
+        raise ValueError(f"{name}: index {indices[bad]} is out of range ({_range_text(limit)})")
+    return indices.astype(np.int32)
+
+
+@compiled
+def _transpose(rows: Rows, starts: np.ndarray, last_row: np.ndarray, entries: np.ndarray) -> int:
+    for row in range(rows.size):
+        for at in range(*row_span(rows, row)):
+            node = rows.entries[at]
+            if node >= 0 and last_row[node] != row:
+                last_row[node] = row
+                starts[node + 2] += 1
+    for node in range(len(last_row)):
+        last_row[node] = -1
+        starts[node + 2] += starts[node + 1]
+    for row in range(rows.size):
+        for at in range(*row_span(rows, row)):
+            node = rows.entries[at]
+            if node >= 0 and last_row[node] != row:
+                last_row[node] = row
+                entries[starts[node + 1]] = row
+                starts[node + 1] += 1
+    return starts[len(last_row)]
+
+
+def transposed(rows: Rows, num_nodes: int) -> Rows:
+    """For each node, the rows that hold it: each once, in ascending order."""
+    starts, entries = np.zeros(num_nodes + 2, np.int64), np.empty(len(rows.entries), np.int32)
+    used = _transpose(rows, starts, np.full(num_nodes, -1, np.int32), entries)
+    return Rows.ragged(entries[:used], starts[:-1])
+
+
+def stable_order(keys: np.ndarray, num_keys: int) -> np.ndarray:
+    """The stable argsort of keys below `num_keys`, in linear time."""
+    return transposed(Rows.uniform(keys[:, None]), num_keys).entries

@@ -1,0 +1,75 @@
+"""The peers' solvers on our models. Each returns a function to step 1/60 s, and one to read positions."""
+
+import numpy as np
+
+
+def pypbd_cloth(mesh, model, *, stretch, bend, substeps, iterations):
+    """XPBD distance and isometric bending on OpenMP threads. pypbd allows one simulation a process."""
+    import pypbd
+
+    simulation = pypbd.Simulation.getCurrent()
+    simulation.initDefault()
+    scene = simulation.getModel()
+    sheet = scene.addTriangleModel(mesh.points.tolist(), mesh.faces.ravel().tolist())
+    xpbd_distance, xpbd_isometric = 4, 3
+    scene.addClothConstraints(
+        sheet, xpbd_distance, stretch, stretch, stretch, stretch, 0.3, 0.3, False, False
+    )
+    scene.addBendingConstraints(sheet, xpbd_isometric, bend)
+    particles = scene.getParticles()
+    for i, mass in enumerate(_masses(model)):
+        particles.setMass(i, mass)
+    stepper, keys = simulation.getTimeStep(), pypbd.TimeStepController
+    stepper.setValueUInt(keys.NUM_SUB_STEPS, substeps)
+    stepper.setValueUInt(keys.MAX_ITERATIONS, iterations)
+    stepper.setValueUInt(keys.MAX_ITERATIONS_V, 0)
+    pypbd.TimeManager.getCurrent().setTimeStepSize(1 / 60)
+    scene.initConstraintGroups()
+    return lambda: stepper.step(scene), lambda: np.array(particles.getVertices())
+
+
+def newton_xpbd_cloth(mesh, model, *, stretch, bend, substeps, iterations, device):
+    """Newton's XPBD: springs on the edges, and dihedral bending, summed with atomics."""
+    import newton
+
+    builder = newton.ModelBuilder(up_axis="Y")
+    builder.add_cloth_mesh(
+        **_placed(mesh.points, mesh.faces), tri_ke=0.0, tri_ka=0.0, edge_ke=bend, edge_kd=0.0
+    )
+    for first, second in mesh.edges.tolist():
+        builder.add_spring(first, second, stretch, 0.0, 0.0)
+    return _replayed(builder, model, newton.solvers.SolverXPBD, substeps, iterations, device)
+
+
+def _masses(model):
+    return np.where(model.inverse_masses > 0, model.masses, 0).tolist()
+
+
+def _placed(points, elements):
+    import warp as wp
+
+    placement = {"pos": wp.vec3(0.0), "rot": wp.quat_identity(), "scale": 1.0, "vel": wp.vec3(0.0)}
+    shape = {"vertices": points.tolist(), "indices": elements.ravel().tolist()}
+    return {**placement, **shape, "density": 1.0, "particle_radius": 1e-4}
+
+
+def _replayed(builder, model, solver_type, substeps, iterations, device):
+    import warp as wp
+
+    wp.set_device(device)
+    for i, mass in enumerate(_masses(model)):
+        builder.particle_mass[i] = mass
+    scene = builder.finalize()
+    scene.particle_grid, scene.particle_max_radius = None, 0.0  # No particle contacts: we have none.
+    solver = solver_type(scene, iterations=iterations)
+    state, spare, control, dt = scene.state(), scene.state(), scene.control(), 1 / 60 / substeps
+    solver.step(scene.state(), scene.state(), control, None, dt)  # Compiles.
+    with wp.ScopedCapture() as frame:
+        before, after = state, spare
+        for _ in range(substeps):
+            before.clear_forces()
+            solver.step(before, after, control, None, dt)
+            before, after = after, before
+        if before is not state:
+            state.assign(before)
+    return lambda: wp.capture_launch(frame.graph), lambda: state.particle_q.numpy().copy()

@@ -1,0 +1,156 @@
+"""The Mesh class."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays.arguments import whole_number
+from ..arrays.devices import host_view
+from ..arrays.rows import Rows, frozen, index_rows, stacked
+from . import topology
+
+
+def checked_points(points: ArrayLike, name: str = "points") -> np.ndarray:
+    """A float64 (n, 3) copy of finite 2-D or 3-D points."""
+    array = host_view(points, name)
+    if array.shape == (0,):
+        array = array.reshape(0, 3)
+    if array.ndim != 2 or array.shape[1] not in (2, 3):
+        raise ValueError(f"{name} must be an (n, 3) or (n, 2) array, not of shape {array.shape}")
+    result = np.zeros((len(array), 3))
+    result[:, : array.shape[1]] = array
+    if not np.isfinite(result).all():
+        row = int(np.argmin(np.isfinite(result).all(axis=1)))
+        raise ValueError(f"{name} must be finite, but row {row} is {result[row].tolist()}")
+    return result
+
+
+def _elements(source: Any, name: str, limit: int | None, wanted: str, allowed: Any) -> Rows:
+    rows = index_rows([] if source is None else source, name, limit)
+    rows = rows.keeping(rows.entries >= 0)
+    lengths = rows.lengths() if rows.width == 0 else np.full(min(rows.size, 1), rows.width)
+    if not (fits := allowed(lengths)).all():
+        row = int(np.argmin(fits))
+        raise ValueError(f"{name} need {wanted} vertices, but row {row} has {lengths[row]}")
+    # A copy, so that the caller can't change indices that have been checked.
+    return rows._replace(entries=frozen(rows.entries.copy()))
+
+
+class Mesh:
+    """Points, and the elements that join them.
+
+    Elements are (m, k) integer arrays padded with -1, or lists of lists. They are copied, and are
+    read-only afterwards; `points` may be edited.
+
+    Args:
+        points: (n, 3) or (n, 2) positions. None for a graph.
+        faces: Polygons, with their vertices in order around them.
+        cells: Tetrahedra, pyramids, wedges or hexahedra, linear or second-order, corners first and
+            in VTK's order.
+        lines: Pairs of vertices: springs, stitches, or the edges of a graph.
+        labels: The name that the source gives each node, if not its index.
+        num_nodes: For a graph, the node count if it exceeds the highest index plus one.
+
+    >>> square = Mesh([[0, 0], [1, 0], [1, 1], [0, 1]], faces=[[0, 1, 2], [0, 2, 3]])
+    >>> square.num_nodes, len(square.edges), square.hinges.tolist()
+    (4, 5, [[0, 2, 1, 3]])
+    """
+
+    def __init__(
+        self,
+        points: ArrayLike | None = None,
+        faces: Any = None,
+        *,
+        cells: Any = None,
+        lines: Any = None,
+        labels: ArrayLike | None = None,
+        num_nodes: int | None = None,
+    ) -> None:
+        limit = None if num_nodes is None else whole_number(num_nodes, "num_nodes")
+        self._points = None if points is None else checked_points(points)
+        if self._points is not None:
+            if limit not in (None, len(self._points)):
+                raise ValueError(f"num_nodes is {limit}, but there are {len(self._points)} points")
+            limit = len(self._points)
+        self._faces = _elements(faces, "faces", limit, "at least 3", lambda k: k >= 3)
+        self._lines = _elements(lines, "lines", limit, "2", lambda k: k == 2)
+        sizes = sorted(topology.CELL_CORNERS)
+        self._cells = _elements(
+            cells, "cells", limit, " or ".join(map(str, sizes)), lambda k: np.isin(k, sizes)
+        )
+        if limit is None:
+            limit = max(int(rows.entries.max(initial=-1)) for rows in element_rows(self).values()) + 1
+        self._num_nodes = limit
+        self.labels = None if labels is None else frozen(np.array(labels))
+        if self.labels is not None and self.labels.shape != (limit,):
+            raise ValueError(f"labels must have one value a node ({limit}), not shape {self.labels.shape}")
+
+    @property
+    def num_nodes(self) -> int:
+        return self._num_nodes
+
+    @property
+    def points(self) -> Any:
+        """(n, 3) float64 positions, or None for a graph."""
+        return self._points
+
+    @points.setter
+    def points(self, points: ArrayLike) -> None:
+        checked = checked_points(points)
+        if len(checked) != self.num_nodes:
+            raise ValueError(f"the mesh has {self.num_nodes} nodes, but {len(checked)} points were given")
+        self._points = checked
+
+    @cached_property
+    def faces(self) -> np.ndarray:
+        """(m, k) polygons in their given order, padded with -1."""
+        return self._faces.table(3)
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """(m, k) volume elements in their given order, padded with -1."""
+        return self._cells.table(4)
+
+    @cached_property
+    def lines(self) -> np.ndarray:
+        """(m, 2) segments in their given order."""
+        return self._lines.table(2)
+
+    @cached_property
+    def triangles(self) -> np.ndarray:
+        """(m, 3) faces, each polygon cut into a fan around its first vertex."""
+        return frozen(topology.fan_triangles(self._faces))
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """(m, 2) sides of all elements, each once, low index first, sorted. Diagonals are not sides."""
+        sides = [topology.polygon_sides(self._faces), topology.cell_sides(self._cells), self.lines]
+        return frozen(topology.unique_edges(np.concatenate(sides), self.num_nodes))
+
+    @cached_property
+    def hinges(self) -> np.ndarray:
+        """(m, 4) pairs of `triangles` on one edge: the edge's two ends, then the two opposite vertices.
+
+        A boundary edge has no hinge. An edge with more than two triangles has one for each pair.
+        Repeated triangles, and those that repeat a vertex, add none.
+        """
+        return frozen(topology.hinges(self.triangles, self.num_nodes))
+
+    def __repr__(self) -> str:
+        counts = "".join(f", {rows.size} {kind}" for kind, rows in element_rows(self).items() if rows.size)
+        return f"<Mesh: {self.num_nodes} nodes{counts}>"
+
+
+def element_rows(mesh: Mesh) -> dict[str, Rows]:
+    """A mesh's elements with no padding, by kind."""
+    return {"faces": mesh._faces, "cells": mesh._cells, "lines": mesh._lines}
+
+
+def all_elements(mesh: Mesh, bending: bool = False) -> Rows:
+    """Every set of vertices that some element couples."""
+    parts = list(element_rows(mesh).values())
+    if bending:  # A hinge's other five pairs already share a face.
+        parts.append(Rows.uniform(mesh.hinges[:, 2:]))
+    return stacked(parts)

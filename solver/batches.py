@@ -1,0 +1,188 @@
+"""Constraints stored in solve order, and the two drivers that gather, project and scatter them.
+
+Each color starts a new block of LANES constraints, and a block holds one field after another:
+field f of constraint i is at `((i // LANES) * fields + f) * LANES + i % LANES`. That is a run of
+SIMD vectors for a CPU, and a coalesced read for a warp. Particles are stored as 4 * index, the
+offset of their row, since an x86 address can scale by 4 or 8 but not by 16.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..arrays import to_device
+from ..arrays.compiling import inline, named, source_hash
+from ..arrays.devices import Array, Device
+from ..arrays.intrinsics import like, load_row, store_row, unrolled
+from ..arrays.kernels import Kernel, Launch
+from ..arrays.lanes import LANES, each_lane, gather, scatter, stack_array
+from ..coloring import Coloring
+from .particles import SOFTNESS, Particles, narrowed
+from .projection import ConstraintType
+
+
+@inline
+def _place(i: int, fields: int) -> int:
+    lane = i & (LANES - 1)
+    return (i - lane) * fields + lane
+
+
+@inline
+def _field(k: int, data: Any, first: int) -> Any:
+    return data[np.uint64(first + k * LANES)]
+
+
+@inline
+def _field_or_zero(k: int, data: Any, first: int, wanted: bool, example: Any) -> Any:
+    return data[np.uint64(first + k * LANES)] if wanted else like(example, 0)
+
+
+@inline
+def _row(k: int, state: Array, offsets: Any) -> Any:
+    return load_row(state, offsets[k])
+
+
+@inline
+def _point_of_row(k: int, rows: Any) -> Any:
+    return rows[k][0], rows[k][1], rows[k][2]
+
+
+@inline
+def _weight_of_row(k: int, rows: Any) -> Any:
+    return rows[k][3]
+
+
+@inline
+def _row_of_lane(k: int, lanes: Any, lane: int) -> Any:
+    first = 4 * k * LANES + lane
+    return lanes[first], lanes[first + LANES], lanes[first + 2 * LANES], lanes[first + 3 * LANES]
+
+
+@functools.cache
+def _kernel(kind: ConstraintType) -> Kernel:
+    project, arity, num_values, num_multipliers = (
+        kind.project,
+        kind.particles,
+        kind.parameters,
+        kind.multipliers,
+    )
+    name = f"{kind.name}_{source_hash(project)}"
+    lane_values = 4 * arity * LANES
+    lane_multipliers = num_multipliers * LANES
+
+    @inline
+    @named(f"solve_{name}")
+    def solve(
+        i: int,
+        state: Array,
+        indices: Array,
+        values: Array,
+        multipliers: Array,
+        settings: Array,
+        read: bool,
+        keep: bool,
+    ) -> None:
+        own, softness = _place(i, num_multipliers), settings[SOFTNESS]
+        offsets = unrolled(arity, _field, (indices, _place(i, arity)))
+        rows = unrolled(arity, _row, (state, offsets))
+        points, updated = project(
+            unrolled(arity, _point_of_row, (rows,)),
+            unrolled(arity, _weight_of_row, (rows,)),
+            unrolled(num_values, _field, (values, _place(i, num_values))),
+            unrolled(num_multipliers, _field_or_zero, (multipliers, own, read, softness)),
+            softness,
+        )
+        for k in range(arity):
+            if rows[k][3] > 0:  # Constraints of one color may share a pinned particle.
+                store_row(state, offsets[k], (points[k][0], points[k][1], points[k][2], rows[k][3]))
+        if keep:
+            for k in range(num_multipliers):
+                multipliers[np.uint64(own + k * LANES)] = updated[k]
+
+    @inline
+    @named(f"solve_lane_{name}")
+    def solve_lane(lane: int, lanes: Any, held: Any, values: Array, first_value: int, softness: Any) -> None:
+        rows = unrolled(arity, _row_of_lane, (lanes, lane))
+        points, updated = project(
+            unrolled(arity, _point_of_row, (rows,)),
+            unrolled(arity, _weight_of_row, (rows,)),
+            unrolled(num_values, _field, (values, first_value + lane)),
+            unrolled(num_multipliers, _field, (held, lane)),
+            softness,
+        )
+        for k in range(arity):
+            first = 4 * k * LANES + lane
+            lanes[first], lanes[first + LANES], lanes[first + 2 * LANES] = points[k]
+        for k in range(num_multipliers):
+            held[k * LANES + lane] = updated[k]
+
+    @inline
+    @named(f"solve_lanes_{name}")
+    def solve_lanes(
+        start: int,
+        stop: int,
+        state: Array,
+        indices: Array,
+        values: Array,
+        multipliers: Array,
+        settings: Array,
+        read: bool,
+        keep: bool,
+    ) -> None:
+        lanes, held, softness = (
+            stack_array(state, lane_values),
+            stack_array(state, lane_multipliers),
+            settings[SOFTNESS],
+        )
+        for block in range(start, stop, LANES):
+            own = block * num_multipliers
+            for k in range(arity):
+                gather(lanes, 4 * k * LANES, state, indices, block * arity + k * LANES)
+            for at in range(lane_multipliers):
+                held[at] = multipliers[np.uint64(own + at)] if read else like(softness, 0)
+            each_lane(solve_lane, (lanes, held, values, block * num_values, softness))
+            # A pinned particle is stored back with the bits it had, which no other thread can notice.
+            for k in range(arity):
+                scatter(lanes, 4 * k * LANES, state, indices, block * arity + k * LANES)
+            if keep:
+                for at in range(lane_multipliers):
+                    multipliers[np.uint64(own + at)] = held[at]
+
+    return Kernel(solve, kind.cost, solve_lanes, LANES, cached=kind.built_in)
+
+
+class Batch:
+    """The constraints of one type, on the solver's device."""
+
+    def __init__(
+        self,
+        kind: ConstraintType,
+        indices: np.ndarray,
+        values: np.ndarray,
+        coloring: Coloring,
+        particles: Particles,
+    ) -> None:
+        padded = -(-coloring.sizes // LANES) * LANES
+        starts = np.cumsum(padded) - padded
+        slots = np.repeat(starts - coloring.offsets[:-1], coloring.sizes) + np.arange(len(indices))
+        device: Device = particles.device
+
+        def in_blocks(table: np.ndarray, padding: int) -> Array:
+            rows = np.full((padded.sum(), table.shape[1]), padding, table.dtype)
+            rows[slots] = table[coloring.order]
+            return to_device(rows.reshape(-1, LANES, table.shape[1]).transpose(0, 2, 1).ravel(), device)
+
+        self._kernel = _kernel(kind)
+        self._spans = list(zip(starts, starts + coloring.sizes, strict=True))
+        self._args = (
+            particles.state,
+            in_blocks(4 * indices.astype(np.uint32), 4 * particles.spare),
+            in_blocks(narrowed(values, particles.dtype, f"a {kind.name} constraint's stiffness or size"), 0),
+            in_blocks(np.zeros((len(indices), kind.multipliers), particles.dtype), 0),
+            particles.settings,
+        )
+
+    def sweep(self, first: bool, last: bool) -> list[Launch]:
+        """One launch a color. Multipliers start at zero, and aren't stored if nothing will read them."""
+        return [self._kernel.over(*span, *self._args, not first, not last) for span in self._spans]

@@ -1,0 +1,197 @@
+"""Particle state on the solver's device, in the solver's own numbering."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import to_device, to_host
+from ..arrays.compiling import inline
+from ..arrays.devices import Array, Device, assign, empty, on_gpu, view
+from ..arrays.intrinsics import like, raise_to
+from ..arrays.kernels import Kernel, Launch, kernel, run
+from ..arrays.rows import frozen
+from ..meshes.mesh import checked_points
+from .model import Model
+from .numbering import local_order
+from .vectors import ZERO
+
+STEP, RATE, SOFTNESS, DECAY, GRAVITY = range(5)
+
+# Far beyond any real scene, and short of where squared areas overflow float32.
+_FARTHEST = np.float32(1e9)
+
+
+class SimulationError(FloatingPointError):
+    """The simulation blew up."""
+
+
+def narrowed(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        result = values.astype(dtype)
+    if not np.isfinite(result).all():
+        raise ValueError(f"{what} is out of range for {dtype}; use SI units, or dtype=np.float64")
+    return result
+
+
+# Steps take rows apart into single numbers, so that CPU loops vectorize and GPU reads coalesce.
+# A row's fourth number has no velocity and feels no gravity, so it passes through unchanged.
+
+
+@inline
+def _fly(start: int, stop: int, x: Array, guesses: Array, v: Array, settings: Array) -> None:
+    step, rate, decay = settings[STEP], settings[RATE], settings[DECAY]
+    down = step * settings[GRAVITY], step * settings[GRAVITY + 1], step * settings[GRAVITY + 2]
+    for i in range(np.uint64(start), np.uint64(stop)):
+        axis = np.uint32(i & 3)
+        pull = (axis == 0) * down[0] + (axis == 1) * down[1] + (axis == 2) * down[2]
+        # Adding only what the constraints changed keeps the rounding of positions out of velocities.
+        # Gravity comes after damping, or damping would change the shape that cloth comes to rest in.
+        velocity = decay * (v[i] + rate * (x[i] - guesses[i])) + pull
+        moved = x[i] + step * velocity
+        x[i], guesses[i], v[i] = moved, moved, velocity
+
+
+@inline
+def _advance_span(
+    start: int,
+    stop: int,
+    x: Array,
+    guesses: Array,
+    v: Array,
+    targets: Array,
+    settings: Array,
+    substeps_left: int,
+) -> None:
+    """Finish one substep and start the next."""
+    first_fixed = len(x) - len(targets)
+    _fly(start, min(stop, first_fixed), x, guesses, v, settings)
+    for i in range(max(start, first_fixed), stop):
+        target = targets[i - first_fixed]
+        v[i] = settings[RATE] / like(target, substeps_left) * (target - x[i])
+        x[i] = guesses[i] = x[i] + settings[STEP] * v[i] if substeps_left > 1 else target
+
+
+@inline
+def _advance_item(i: int, *args: Any) -> None:
+    _advance_span(i, i + 1, *args)
+
+
+_advance = Kernel(_advance_item, cost=0.3, span=_advance_span)
+
+
+@kernel(cost=1)
+def _finish(item: int, x: Array, guesses: Array, v: Array, settings: Array, blown: Array) -> None:
+    i = np.uint64(item)
+    v[i] += settings[RATE] * (x[i] - guesses[i])
+    guesses[i] = x[i]
+    if not abs(x[i]) < _FARTHEST and item & 3 < 3:
+        raise_to(blown, 0, 1)
+
+
+@kernel(cost=3)
+def _export(i: int, rows: Array, places: Array, origin: Array, out: Array) -> None:
+    for axis in range(3):
+        out[i, axis] = rows[4 * places[i] + axis] + origin[axis]
+
+
+@kernel(cost=3)
+def _import(i: int, source: Array, places: Array, origin: Array, rows: Array) -> None:
+    if places[i] >= 0:
+        for axis in range(3):
+            # Adding zero turns -0.0 into 0.0, so that a pin's bits survive adding a zero correction.
+            rows[4 * places[i] + axis] = (source[i, axis] - origin[axis]) + ZERO
+
+
+class Particles:
+    """Positions and velocities, renumbered so that neighbors are close in memory.
+
+    `state` is flat, with rows of four: x, y, z and inverse mass. Free particles come first, then those that
+    don't move, then one spare row for the padding of constraints to point at.
+    """
+
+    def __init__(self, model: Model, device: Device, dtype: np.dtype) -> None:
+        self.device, self.dtype, self.count = device, dtype, len(model.points)
+        self.spare = self.count
+        order = local_order(model)
+        self.rank = np.empty(self.count, np.int32)
+        self.rank[order] = np.arange(self.count)
+        origin = np.zeros(3, dtype)
+        if self.count and (np.abs(model.points).max() > 16 * np.ptp(model.points, axis=0).max()):
+            # Far from the origin, float32 has too few digits left for the mesh itself.
+            origin = narrowed(model.points.mean(axis=0), dtype, "a position")
+        self._origin, self._zero = to_device(origin, device), to_device(np.zeros(3, dtype), device)
+
+        rows = np.zeros((self.count + 1, 4), dtype)
+        rows[:-1, 3] = narrowed(model.inverse_masses[order], dtype, "a mass")
+        self.state, self._guesses, self._velocities = (to_device(rows.flatten(), device) for _ in range(3))
+        # Particles that don't move freely go to their targets, which line up with the last rows.
+        self.num_free = int(np.count_nonzero(model.inverse_masses))
+        target_of = self.rank - np.int32(self.num_free)
+        self._targets = to_device(np.zeros(rows[self.num_free :].size, dtype), device)
+        self._places, self._target_of = to_device(self.rank, device), to_device(target_of, device)
+        self._target_of_pin = to_device(target_of[model.pins], device)
+        self.settings = to_device(np.zeros(GRAVITY + 3, dtype), device)
+        self._settings: tuple[float, ...] = ()
+        self._blown = to_device(np.zeros(1, np.int32), device)
+        self.set_positions(model.points)
+
+    def configure(self, step: float, damping: float, gravity: tuple[float, ...]) -> None:
+        if self._settings != (step, damping, *gravity):
+            with np.errstate(over="ignore"):
+                values = np.array(
+                    [step, 1 / step, np.float64(step) ** -2, math.exp(-damping * step), *gravity]
+                )
+            assign(self.settings, narrowed(values, self.dtype, "the time step or gravity"))
+            self._settings = (step, damping, *gravity)
+
+    def advance(self, substeps_left: int) -> Launch:
+        arrays = self.state, self._guesses, self._velocities, self._targets, self.settings
+        return _advance.over(0, 4 * self.count, *arrays, substeps_left)
+
+    def finish(self) -> Launch:
+        return _finish.over(
+            0, 4 * self.count, self.state, self._guesses, self._velocities, self.settings, self._blown
+        )
+
+    def has_blown_up(self) -> bool:
+        return bool(to_host(self._blown)[0])
+
+    def _read(self, rows: Array, origin: Array) -> Array:
+        out = empty((self.count, 3), self.dtype, self.device)
+        run(self.device, _export.over(0, self.count, rows, self._places, origin, out))
+        # It is a copy, so an edit to it would be lost in silence.
+        return frozen(out) if self.device == "cpu" else out
+
+    def _write(self, values: ArrayLike, name: str, origin: Array, *into: tuple[Array, Array]) -> None:
+        source, count = view(values, name), into[0][0].size
+        if source.shape != (count, 3):
+            raise ValueError(f"{name} must have shape {(count, 3)}, not {source.shape}")
+        if not on_gpu(source):
+            source = to_device(
+                narrowed(checked_points(source, name) - to_host(origin), self.dtype, name), self.device
+            )
+            origin = self._zero
+        elif self.device == "cpu":
+            raise ValueError(f"{name} is on the GPU but the solver is on the CPU; move it with to_host")
+        run(self.device, *(_import.over(0, count, source, places, origin, rows) for places, rows in into))
+
+    def positions(self) -> Array:
+        return self._read(self.state, self._origin)
+
+    def velocities(self) -> Array:
+        return self._read(self._velocities, self._zero)
+
+    def set_positions(self, values: ArrayLike) -> None:
+        into = (self._places, self.state), (self._places, self._guesses), (self._target_of, self._targets)
+        self._write(values, "positions", self._origin, *into)
+        if self.has_blown_up():
+            self.set_velocities(np.zeros((self.count, 3)))
+            assign(self._blown, np.zeros(1, np.int32))
+
+    def set_velocities(self, values: ArrayLike) -> None:
+        self._write(values, "velocities", self._zero, (self._places, self._velocities))
+
+    def set_pin_targets(self, values: ArrayLike) -> None:
+        self._write(values, "pin positions", self._origin, (self._target_of_pin, self._targets))

@@ -1,0 +1,25 @@
+"""Seeded meshes for tests."""
+
+import numpy as np
+from scipy.spatial import Delaunay
+
+from colorsweep.meshes import Mesh, grid
+
+
+def delaunay(count, seed=0):
+    points = np.random.default_rng(seed).random((count, 2))
+    return Mesh(points, faces=Delaunay(points).simplices)
+
+
+def crumpled(side, seed=0):
+    """A sheet with no two hinges alike, in random vertex order."""
+    rng, flat = np.random.default_rng(seed), grid(side, plane="xz")
+    order = rng.permutation(flat.num_nodes)
+    points = flat.points + rng.normal(0, 0.12 / side, flat.points.shape)
+    return Mesh(points[order], faces=np.argsort(order)[flat.faces])
+
+
+def fan(count):
+    """`count` triangles around vertex 0."""
+    rim = np.arange(1, count + 1)
+    return np.column_stack([np.zeros(count, int), rim, np.roll(rim, -1)])

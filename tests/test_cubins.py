@@ -1,0 +1,109 @@
+"""Every kernel must assemble for old and new GPUs, with no spills and no stray float64."""
+
+import importlib
+import pkgutil
+import re
+import sys
+
+import numpy as np
+import pytest
+
+from colorsweep.arrays.kernels import Kernel
+
+from .workload import launch_everything
+
+pytestmark = pytest.mark.cuda
+
+
+def assembled(ptx, capability):
+    """The cubin, and the assembler's report."""
+    from cuda.bindings import nvjitlink
+
+    options = ["-arch=sm_{}{}".format(*capability), "-verbose", "-Xptxas=-v", "-no-cache"]
+    linker = nvjitlink.create(len(options), options)
+    nvjitlink.add_data(linker, nvjitlink.InputType.PTX, ptx.encode(), len(ptx), "kernel.ptx")
+    nvjitlink.complete(linker)
+    cubin, log = (
+        bytearray(nvjitlink.get_linked_cubin_size(linker)),
+        bytearray(nvjitlink.get_info_log_size(linker)),
+    )
+    nvjitlink.get_linked_cubin(linker, cubin)
+    nvjitlink.get_info_log(linker, log)
+    nvjitlink.destroy(linker)
+    return bytes(cubin), log.decode()
+
+
+def flaws(ptx, capability, float32):
+    cubin, report = assembled(ptx, capability)
+    assert cubin.startswith(b"\x7fELF")
+    usage = re.findall(r"(\d+) bytes (stack frame|spill stores)", report)
+    assert usage, report
+    found = {what for size, what in usage if int(size)}
+    return found | ({"float64"} if float32 and re.search(r"\.f64\b", ptx) else set())
+
+
+def ptx_of(dispatcher, argument_types, capability):
+    from colorsweep.arrays.cuda.runtime import cuda
+
+    bounds = dispatcher.targetoptions.get("launch_bounds")
+    return cuda.compile_ptx(dispatcher.py_func, argument_types, cc=capability, launch_bounds=bounds)[0]
+
+
+@pytest.fixture(scope="module", params=[np.float32, np.float64])
+def launched(request, cuda):
+    """The precision, and each kernel that the workload launches with its argument types."""
+    from numba.cuda.dispatcher import CUDADispatcher
+
+    found, call = {}, CUDADispatcher.call
+
+    def noted(dispatcher, args, configuration):
+        found[dispatcher, tuple(map(dispatcher.typeof_pyval, args))] = None
+        return call(dispatcher, args, configuration)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(CUDADispatcher, "call", noted)
+        launch_everything(request.param)
+    return request.param, list(found)
+
+
+def test_every_kernel_assembles_cleanly(launched):
+    dtype, kernels = launched
+    found = {
+        (dispatcher.py_func.__name__, capability): flaws(ptx, capability, dtype == np.float32)
+        for dispatcher, argument_types in kernels
+        for capability in [(7, 5), (9, 0)]
+        for ptx in [ptx_of(dispatcher, argument_types, capability)]
+    }
+    assert {kernel: flawed for kernel, flawed in found.items() if flawed} == {}
+
+
+def test_the_workload_leaves_no_kernel_out(launched):
+    from numba.cuda.dispatcher import CUDADispatcher
+
+    from colorsweep.arrays import cuda as back_end
+    from colorsweep.arrays.cuda.runtime import _item_kernel
+
+    for module in pkgutil.iter_modules(back_end.__path__):
+        importlib.import_module(f"{back_end.__name__}.{module.name}")
+    modules = [module for name, module in sys.modules.items() if name.startswith("colorsweep.")]
+    values = [value for module in modules for value in list(vars(module).values())]
+    defined = {_item_kernel(value) for value in values if isinstance(value, Kernel)}
+    defined |= {
+        value for value in values if isinstance(value, CUDADispatcher) and not value.targetoptions["device"]
+    }
+    assert len(defined) > 10
+    assert defined - {dispatcher for dispatcher, _ in launched[1]} == set()
+
+
+def test_planted_flaws_are_found(cuda):
+    from numba import float32
+
+    from colorsweep.arrays.cuda.runtime import cuda as api
+
+    def flawed(data):
+        held = api.local.array(64, np.float32)
+        for i in range(data.size):
+            held[i] = data[i] * 0.1
+        data[0] = held[api.threadIdx.x]
+
+    assert flaws(ptx_of(api.jit(flawed), (float32[::1],), (7, 5)), (7, 5), True) == {"float64", "stack frame"}

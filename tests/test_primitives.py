@@ -1,0 +1,160 @@
+"""Scan, sort and run-length encoding against NumPy, on both devices."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from colorsweep.arrays import (
+    array_scan,
+    radix_sort_pairs,
+    release_scratch,
+    runlength_encode,
+    to_device,
+    to_host,
+)
+from colorsweep.coloring import Coloring
+
+# Around the edges of a warp, a block and a tile.
+SIZES = [0, 1, 31, 32, 33, 256, 257, 2047, 2048, 2049, 4095, 4096, 4097, 9000]
+
+
+def on(device, array):
+    return to_device(np.array(array), device)
+
+
+def sorted_by(device, keys, **options):
+    keys, values = on(device, keys), on(device, np.arange(len(keys), dtype=np.int32))
+    radix_sort_pairs(keys, values, **options)
+    return to_host(keys), to_host(values)
+
+
+def runs_of(values):
+    runs = [(value, len(list(run))) for value, run in itertools.groupby(values.tolist())]
+    return [[value for value, _ in runs], [length for _, length in runs]]
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float32, np.float64])
+def test_scan_equals_cumsum(device, dtype):
+    for size in SIZES:
+        values = np.random.default_rng(size).integers(-99, 100, size).astype(dtype)
+        sums = np.cumsum(values, dtype=dtype)
+        assert np.array_equal(to_host(array_scan(on(device, values))), sums)
+        in_place = on(device, values)
+        assert array_scan(in_place, in_place, inclusive=False) is in_place
+        assert np.array_equal(to_host(in_place), sums - values)
+
+
+def test_scan_wraps_integers_and_keeps_infinities(device):
+    big = np.full(70, 2**30, np.int32)
+    assert np.array_equal(to_host(array_scan(on(device, big))), np.cumsum(big, dtype=np.int32))
+    exclusive = array_scan(on(device, np.float32([1, np.inf, 2])), inclusive=False)
+    assert to_host(exclusive).tolist() == [0, 1, np.inf]
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64, np.float32, np.float64])
+def test_sort_is_numpys_stable_sort(device, dtype):
+    rng = np.random.default_rng(0)
+    keys = np.frombuffer(rng.bytes(1100 * np.dtype(dtype).itemsize), dtype)
+    if keys.dtype.kind == "f":
+        keys = np.concatenate(
+            [keys, np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan, 0.0, -0.0], dtype)]
+        )
+    keys = rng.choice(keys, 4200)
+    order = np.argsort(keys, kind="stable")
+    sorted_keys, values = sorted_by(device, keys)
+    assert np.array_equal(values, order)
+    assert sorted_keys.tobytes() == keys[order].tobytes()
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_sort_and_encode_at_every_edge(device, size):
+    keys = np.random.default_rng(size).integers(0, 300, size, dtype=np.int32)
+    sorted_keys, values = sorted_by(device, keys, end_bit=9)
+    assert np.array_equal(values, np.argsort(keys, kind="stable"))
+    for runs in (sorted_keys, keys // 150):
+        assert [to_host(part).tolist() for part in runlength_encode(on(device, runs))] == runs_of(runs)
+
+
+@settings(max_examples=20)
+@given(arrays(np.uint32, st.integers(0, 100)), st.integers(0, 32), st.integers(0, 32))
+def test_sort_reads_only_the_bits_asked_for(device, keys, first, second):
+    begin, end = sorted((first, second))
+    field = (keys.astype(np.int64) & (2**end - 1)) >> begin
+    assert np.array_equal(
+        sorted_by(device, keys, begin_bit=begin, end_bit=end)[1], np.argsort(field, kind="stable")
+    )
+
+
+def test_counts_leave_the_rest_untouched(device):
+    assert sorted_by(device, np.int32([3, 1, 2, 0, -1]), count=3)[0].tolist() == [1, 2, 3, 0, -1]
+    outputs = [on(device, np.full(5, -7, np.int32)) for _ in range(3)]
+    values = on(device, np.int32([4, 4, 9, 9, 1]))
+    assert runlength_encode(values, *outputs[:2], value_count=3) == 2
+    assert runlength_encode(values, *outputs, value_count=3) is outputs[2]
+    assert [to_host(out)[:3].tolist() for out in outputs] == [[4, 9, -7], [2, 1, -7], [2, -7, -7]]
+    release_scratch()
+    assert runlength_encode(values, *outputs[:2], value_count=0) == 0
+
+
+def test_columns_of_one_table_can_be_sorted(device):
+    table = on(device, np.int32([[5, 0], [2, 1], [5, 2], [1, 3]]))
+    radix_sort_pairs(table[:, 0], table[:, 1])
+    assert to_host(table[:, 1]).tolist() == [3, 1, 0, 2]
+
+
+@pytest.mark.parametrize("num_colors", [1, 7, 256, 257, 5000])
+def test_groups_stay_on_the_device_of_the_colors(device, num_colors):
+    colors = np.random.default_rng(1).integers(0, num_colors, 5000)
+    coloring = Coloring(on(device, colors))
+    for array in (coloring.colors, coloring.order, coloring.offsets, coloring.groups[0]):
+        assert isinstance(array, np.ndarray) == (device == "cpu")
+        assert array.dtype == np.int32
+    assert np.array_equal(to_host(coloring.colors), colors)
+    assert np.array_equal(to_host(coloring.order), np.argsort(colors, kind="stable"))
+    assert to_host(coloring.offsets).tolist() == [0, *np.cumsum(np.bincount(colors))]
+
+
+@pytest.mark.parametrize("colors", [[0, -1, 2], [1, 2**32 + 1], [2**31 - 1]])
+def test_impossible_colors_are_refused(device, colors):
+    with pytest.raises(ValueError, match="count up from 0"):
+        Coloring(on(device, colors))
+
+
+def test_bad_arguments_are_refused(device):
+    ints, short = on(device, np.arange(6, dtype=np.int32)), on(device, np.arange(2, dtype=np.int32))
+    cases = [
+        (ValueError, "has 6 items but", lambda: array_scan(ints, short)),
+        (TypeError, "must be int32", lambda: array_scan(ints, on(device, np.zeros(6)))),
+        (ValueError, "1-D", lambda: array_scan(on(device, np.zeros((2, 2))))),
+        (ValueError, "share memory", lambda: array_scan(ints[:4], ints[1:5])),
+        (ValueError, "share memory", lambda: radix_sort_pairs(ints, ints)),
+        (ValueError, "at least 3 items", lambda: radix_sort_pairs(ints, short, 3)),
+        (ValueError, "at most 32", lambda: radix_sort_pairs(ints[:2], short, end_bit=33)),
+        (ValueError, "at least 6 items", lambda: runlength_encode(ints, short, short)),
+        (TypeError, "both", lambda: runlength_encode(ints, ints)),
+    ]
+    for error, message, call in cases:
+        with pytest.raises(error, match=message):
+            call()
+
+
+@pytest.mark.cuda
+def test_mixed_devices_are_refused(cuda):
+    with pytest.raises(ValueError, match="to_device or to_host"):
+        array_scan(on("cuda", [1, 2]), np.array([0, 0]))
+
+
+@pytest.mark.cuda
+def test_more_tiles_than_fit_in_a_tile(cuda):
+    if cuda != "gpu":
+        pytest.skip("20 million items take too long on the emulator")
+    keys = np.random.default_rng(0).integers(-(2**31), 2**31, 20_000_003, dtype=np.int32)
+    assert np.array_equal(to_host(array_scan(on("cuda", keys))), np.cumsum(keys, dtype=np.int32))
+    sorted_keys, values = sorted_by("cuda", keys)
+    assert np.array_equal(values, np.argsort(keys, kind="stable"))
+    found = runlength_encode(on("cuda", sorted_keys))
+    assert all(map(np.array_equal, map(to_host, found), np.unique(keys, return_counts=True)))
