@@ -125,7 +125,8 @@ class Particles:
 
         rows = np.zeros((self.count + 1, 4), dtype)
         rows[:-1, 3] = narrowed(model.inverse_masses[order], dtype, "a mass")
-        self.state, self._guesses, self._velocities = (to_device(rows.flatten(), device) for _ in range(3))
+        self.state, self._guesses = to_device(rows.flatten(), device), to_device(rows.flatten(), device)
+        self._velocities = to_device(np.zeros(rows.size, dtype), device)
         # Particles that don't move freely go to their targets, which line up with the last rows.
         self.num_free = int(np.count_nonzero(model.inverse_masses))
         target_of = self.rank - np.int32(self.num_free)

@@ -67,8 +67,8 @@ def test_a_step_equals_a_serial_sweep_in_color_order(device):
 
     sim.velocities = kick = np.random.default_rng(1).normal(0, 1, rest.shape)
     x, v = reference.xpbd_step(rest, kick, model.inverse_masses, serial, 1 / 60, 2, 2, (0, -G, 0))
-    assert np.allclose(stepped(sim, 1), x, atol=1e-8, rtol=0)
-    assert np.allclose(to_host(sim.velocities), v, atol=1e-6, rtol=0)
+    assert np.allclose(stepped(sim, 1), x, atol=1e-9, rtol=0)
+    assert np.allclose(to_host(sim.velocities), v, atol=1e-7, rtol=0)
 
 
 def test_a_clamped_sheet_sags_as_a_beam_does():
