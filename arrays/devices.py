@@ -21,14 +21,16 @@ class DeviceError(RuntimeError):
 def cuda_runtime() -> ModuleType:
     """The CUDA back end, or a DeviceError that says why there is none."""
     if importlib.util.find_spec("numba_cuda") is None:
-        raise DeviceError("numba-cuda is not installed; install colorsweep with its cuda12 or cuda13 extra")
+        raise DeviceError(
+            "CUDA needs numba-cuda, which is not installed; install colorsweep with its cuda12 or cuda13 extra"
+        )
     try:
         from .cuda import runtime
 
         runtime.cuda.current_context()
     except Exception as error:  # The driver, its bindings and numba-cuda each raise their own kinds.
         cause = " ".join(str(error).split()).split(". ")[0].rstrip(":.")
-        raise DeviceError(f"no usable NVIDIA GPU was found ({cause})") from error
+        raise DeviceError(f"CUDA found no usable NVIDIA GPU ({cause})") from error
     return runtime
 
 

@@ -1,12 +1,17 @@
 """The Coloring class."""
 
+import os
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arrays import to_host
 from ..arrays.devices import Array, view
 from .groups import group_by_color
+from .storage import write_arrays
+
+_STORED = ("colors", "order", "offsets", "lower_bound", "sizes_before")
 
 
 def size_ratio(sizes: np.ndarray) -> float:
@@ -67,6 +72,13 @@ class Coloring:
         """Each color's items, as views of `order`."""
         ends = np.cumsum(self.sizes).tolist()
         return [self.order[start:stop] for start, stop in zip([0, *ends], ends, strict=False)]
+
+    def save(self, path: str | os.PathLike[str], **extras: ArrayLike) -> None:
+        """Write an .npz, whole or not at all. `extras` are stored beside the coloring's own arrays."""
+        arrays = {name: to_host(getattr(self, name)) for name in _STORED}
+        if taken := {"format_version", *_STORED} & extras.keys():
+            raise ValueError(f"the name {taken.pop()!r} is taken")
+        write_arrays(path, {**arrays, **extras})
 
     def __repr__(self) -> str:
         return f"<Coloring: {self.colors.size} items, {self.num_colors} colors, ratio {self.ratio:.3f}>"

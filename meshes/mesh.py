@@ -11,6 +11,8 @@ from ..arrays.devices import host_view
 from ..arrays.rows import Rows, frozen, index_rows, stacked
 from . import topology
 
+ITEM_KINDS = ("vertices", "edges", "faces", "cells", "hinges")
+
 
 def checked_points(points: ArrayLike, name: str = "points") -> np.ndarray:
     """A float64 (n, 3) copy of finite 2-D or 3-D points."""
@@ -154,3 +156,8 @@ def all_elements(mesh: Mesh, bending: bool = False) -> Rows:
     if bending:  # A hinge's other five pairs already share a face.
         parts.append(Rows.uniform(mesh.hinges[:, 2:]))
     return stacked(parts)
+
+
+def item_rows(mesh: Mesh, kind: str) -> Rows:
+    """The mesh's edges, faces, cells or hinges."""
+    return element_rows(mesh)[kind] if kind in ("faces", "cells") else Rows.uniform(getattr(mesh, kind))

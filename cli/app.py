@@ -1,0 +1,143 @@
+"""Commands, flags and exit codes."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from .terminal import note
+
+app = typer.Typer(
+    help="Color meshes so that Gauss-Seidel solves run in parallel.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Items = StrEnum("Items", "vertices edges faces cells hinges")
+Algorithm = StrEnum("Algorithm", "mcs greedy")
+Solver = StrEnum("Solver", "xpbd")
+Device = StrEnum("Device", "cpu cuda")
+Precision = StrEnum("Precision", "float32 float64")
+Axis = StrEnum("Axis", "y z")
+
+MeshFile = Annotated[Path, Argument(metavar="FILE", help="The mesh, as OBJ.")]
+Bending = Annotated[bool, Option("--bending", help="Also keep apart the four vertices of each hinge.")]
+
+
+@app.command()
+def color(
+    file: MeshFile,
+    of: Annotated[Items, Option(help="What to color.")] = Items.vertices,
+    bending: Bending = False,
+    algorithm: Annotated[Algorithm, Option(help="The order in which items are colored.")] = Algorithm.mcs,
+    balance: Annotated[
+        str, Option(metavar="R", help="Largest group over smallest to aim for, or 'none'.")
+    ] = "1.05",
+    output: Annotated[Path | None, Option("-o", "--output", help="Save the coloring as .npz.")] = None,
+    plot: Annotated[
+        Path | None, Option(help="Draw the mesh and the group sizes as .png, .svg or .pdf.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print only JSON.")] = False,
+) -> None:
+    """Color a mesh and show its groups."""
+    from .color import run
+
+    run(file, of.value, bending, output, plot, as_json, balance, algorithm=algorithm.value)
+
+
+@app.command()
+def check(
+    file: MeshFile,
+    colors: Annotated[Path, Argument(metavar="COLORS", help="One color an item, as .npz, .npy or .txt.")],
+    of: Annotated[Items | None, Option(help="What was colored.  [default: as saved, or vertices]")] = None,
+    bending: Bending = False,
+) -> int:
+    """Check anyone's coloring. Exits with 1 if it has conflicts."""
+    from .check import run
+
+    return run(file, colors, of.value if of else None, bending)
+
+
+@app.command()
+def simulate(
+    file: MeshFile,
+    solver: Annotated[Solver, Option(help="The method.")] = Solver.xpbd,
+    frames: Annotated[int, Option(min=0, help="Frames to simulate.")] = 120,
+    fps: Annotated[float, Option(min=0.001, help="Frames a second.")] = 60,
+    pin: Annotated[str, Option(help="top, corners, none, or 0-based vertex indices such as 0,31.")] = "top",
+    device: Annotated[Device, Option(help="Where to run.")] = Device.cpu,
+    output: Annotated[
+        list[Path] | None,
+        Option("-o", "--output", help="All frames as .npz or .gif, or the last as .obj. May be repeated."),
+    ] = None,
+    scale: Annotated[float | None, Option(help="Meters a file unit.  [default: make it 1 m across]")] = None,
+    up: Annotated[Axis, Option(help="The file's upward axis.")] = Axis.y,
+    substeps: Annotated[
+        int | None, Option(help="Substeps a frame.  [default: from the edge lengths]")
+    ] = None,
+    iterations: Annotated[int, Option(help="Sweeps a substep.")] = 1,
+    density: Annotated[float, Option(help="In kg/m^2.")] = 0.2,
+    stretch: Annotated[float, Option(help="Edge stiffness in N/m.")] = 1e3,
+    bend: Annotated[float, Option(help="Flexural rigidity in N m.")] = 1e-5,
+    damping: Annotated[float, Option(help="In 1/s.")] = 1.5,
+    dtype: Annotated[Precision, Option(help="The precision.")] = Precision.float32,
+) -> None:
+    """Let a mesh hang as cloth."""
+    from .simulate import Staging, run
+
+    material = {"density": density, "stretch": stretch, "bend": bend}
+    options = {"iterations": iterations, "damping": damping, "device": device.value, "dtype": dtype.value}
+    run(file, output or [], Staging(frames, fps, pin, scale, up.value, substeps), material, options)
+
+
+@app.command()
+def info() -> None:
+    """Show versions, threads, and the GPU or why there is none."""
+    from .info import run
+
+    run()
+
+
+def _cause(error: Exception) -> str | None:
+    """What to tell the user, or None if the error is our own bug and deserves its traceback."""
+    if hasattr(error, "format_message"):  # A usage error; Typer keeps its class private.
+        return " ".join(error.format_message().split())
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    if isinstance(error, MemoryError):
+        return f"not enough memory. {error}"
+    from ..arrays import DeviceError
+
+    return (
+        str(error) if isinstance(error, ValueError | TypeError | FloatingPointError | DeviceError) else None
+    )
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    """Run the command. Returns 0, 1 if `check` found conflicts, or 2 on bad input."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    args = list(sys.argv[1:] if args is None else args) or ["--help"]
+    try:
+        code = app(args, prog_name="colorsweep", standalone_mode=False)
+        sys.stdout.flush()
+    except BrokenPipeError:  # As after `| head`. Python would report it again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+    except Exception as error:
+        if (cause := _cause(error)) is None:
+            raise
+        note(cause)
+        return 2
+    return code or 0

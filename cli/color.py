@@ -1,0 +1,102 @@
+"""colorsweep color"""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from ..arrays.rows import Rows
+from ..coloring import Coloring, color, color_constraints
+from ..meshes import Mesh, grid, load
+from ..meshes.mesh import item_rows
+from ..plots.figure import PICTURE_TYPES, plot_coloring
+from .terminal import announce_compiling, check_output, note, say
+
+_BAR_WIDTH, _MOST_BARS = 40, 64
+
+
+def constraint_rows(mesh: Mesh, file: Path, of: str, bending: bool) -> Rows | None:
+    """The rows that `--of` names, or None for vertices."""
+    if of == "vertices":
+        return None
+    if bending:
+        raise ValueError("--bending goes with --of vertices; for bending constraints, use --of hinges")
+    if (rows := item_rows(mesh, of)).size == 0 and mesh.num_nodes:
+        raise ValueError(f"{file}: the mesh has no {of}")
+    return rows
+
+
+def _target(text: str) -> float | None:
+    try:
+        return None if text.lower() == "none" else float(text)
+    except ValueError:
+        raise ValueError(f"--balance takes a ratio such as 1.05, or none, not {text!r}") from None
+
+
+def _report(file: Path, coloring: Coloring, of: str, bending: bool, seconds: float) -> None:
+    count, sizes = coloring.num_colors, coloring.sizes
+    verdict = "optimal" if count == coloring.lower_bound else f"the lower bound is {coloring.lower_bound:,}"
+    say(f"{file}: {coloring.colors.size:,} {of}{', with bending' * bending}")
+    say(f"{count:,} color{'s' * (count != 1)}: {verdict}")
+    block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
+    for k, size in enumerate(sizes[:_MOST_BARS].tolist()):
+        say(f"{k:4} {block * max(1, round(_BAR_WIDTH * size / sizes.max())):{_BAR_WIDTH}} {size:,}")
+    if count > _MOST_BARS:
+        say(
+            f"     and {count - _MOST_BARS:,} more, of {sizes[_MOST_BARS:].min():,} to {sizes[_MOST_BARS:].max():,}"
+        )
+    say(f"ratio {coloring.ratio:.3f} (largest group / smallest), in {seconds * 1e3:,.1f} ms")
+    if of != "vertices":
+        say(f"{of.capitalize()} of one color share no vertex: their constraints may be solved in parallel.")
+    elif bending:
+        say("Vertices of one color share no element and no hinge: they may be updated in parallel.")
+    else:
+        say("Vertices of one color share no element: they may be updated in parallel, if nothing bends.")
+
+
+def run(
+    file: Path,
+    of: str,
+    bending: bool,
+    output: Path | None,
+    plot: Path | None,
+    as_json: bool,
+    balance: str,
+    **options: Any,
+) -> None:
+    for path, types in ((output, (".npz",)), (plot, PICTURE_TYPES)):
+        if path is not None:
+            check_output(path, file, types)
+    options["balance"] = _target(balance)
+    announce_compiling()
+    mesh = load(file)
+    rows = constraint_rows(mesh, file, of, bending)
+
+    color(grid(4), **options)  # Loads the kernels, so that the time is the coloring's own.
+    start = time.perf_counter()
+    coloring = color(mesh, bending=bending, **options) if rows is None else color_constraints(rows, **options)
+    seconds = time.perf_counter() - start
+
+    if plot is not None:
+        plot_coloring(mesh, coloring, plot, of=of, title=file.name + ", with bending" * bending)
+    if output is not None:
+        about = {"elements": None if rows is None else rows.table(), "labels": mesh.labels}
+        coloring.save(output, of=of, bending=bending, **{key: v for key, v in about.items() if v is not None})
+    if as_json:
+        counts = {
+            "items": coloring.colors.size,
+            "colors": coloring.num_colors,
+            "lower_bound": coloring.lower_bound,
+        }
+        print(
+            json.dumps(
+                {**counts, "ratio": coloring.ratio, "sizes": coloring.sizes.tolist(), "seconds": seconds}
+            )
+        )
+    else:
+        _report(file, coloring, of, bending, seconds)
+    if options["balance"] is not None and coloring.ratio > options["balance"]:
+        note(
+            f"the balance target of {options['balance']:g} could not be met; the ratio is {coloring.ratio:.3f}"
+        )

@@ -1,0 +1,126 @@
+"""colorsweep simulate"""
+
+import math
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from ..arrays import to_host
+from ..arrays.arguments import real_number
+from ..arrays.devices import checked_device
+from ..coloring.storage import write_arrays
+from ..meshes import Mesh, load, save
+from ..meshes.mesh import element_rows
+from ..plots import save_animation
+from ..solver import XPBD, SimulationError, cloth
+from .terminal import announce_compiling, check_output, note, say
+
+_TO_Y_UP = {"y": np.eye(3), "z": np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])}
+_MOST_SUBSTEPS = 250
+
+
+@dataclass(frozen=True)
+class Staging:
+    frames: int
+    fps: float
+    pin: str
+    scale: float | None
+    up: str
+    substeps: int | None
+
+
+def _pins(choice: str, points: np.ndarray, joined: np.ndarray) -> np.ndarray:
+    if choice == "none":
+        return joined[:0]
+    if choice not in ("top", "corners"):
+        try:
+            return np.array([int(word) for word in choice.replace(",", " ").split()], np.int64)
+        except (ValueError, OverflowError):
+            raise ValueError(
+                f"--pin takes top, corners, none or indices such as 0,31, not {choice!r}"
+            ) from None
+    points = points[joined]
+    extent = np.ptp(points, axis=0)
+    # A level sheet has no top, so its far edge serves.
+    height = points[:, 1] if extent[1] > 0.02 * extent.max() else -points[:, 2 if extent[2] else 0]
+    top = np.flatnonzero(height >= height.max() - 0.03 * np.ptp(height))
+    if choice == "corners":
+        across = points[top, np.ptp(points[top], axis=0).argmax()]
+        top = np.unique(top[[(height[top] - across).argmax(), (height[top] + across).argmax()]])
+    return joined[top]
+
+
+def _edge_lengths(mesh: Mesh, points: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(points[mesh.edges[:, 0]] - points[mesh.edges[:, 1]], axis=1)
+
+
+def _enough_substeps(edge: float, extent: float, fps: float) -> int:
+    """One sweep leaves hanging cloth with a strain of about g * extent * (h / edge)**2. Keep it near 1%."""
+    return max(10, math.ceil(math.sqrt(9.81 * extent / 0.01) / edge / fps))
+
+
+def _with_points(mesh: Mesh, points: np.ndarray) -> Mesh:
+    rows = element_rows(mesh)
+    return Mesh(points, rows["faces"], cells=rows["cells"], lines=rows["lines"])
+
+
+def run(
+    file: Path, outputs: list[Path], staging: Staging, material: dict[str, Any], options: dict[str, Any]
+) -> None:
+    for output in outputs:
+        check_output(output, file, (".npz", ".obj", ".gif"))
+    checked_device(options["device"])
+    announce_compiling()
+    mesh = load(file)
+    joined = np.flatnonzero(np.bincount(mesh.edges.reshape(-1)))
+    if len(joined) == 0 or not (lengths := _edge_lengths(mesh, mesh.points)).any():
+        raise ValueError(f"{file}: there are no faces or lines to simulate")
+
+    # The solver sees the mesh centered, upright and in meters; outputs go back to the file's frame.
+    center, extent = mesh.points[joined].mean(axis=0), np.ptp(mesh.points[joined], axis=0).max()
+    scale = 1 / extent if staging.scale is None else real_number(staging.scale, "--scale")
+    rotation = _TO_Y_UP[staging.up]
+    staged = _with_points(mesh, (mesh.points - center) @ rotation * scale)
+    pins, substeps = _pins(staging.pin, staged.points, joined), staging.substeps
+    if substeps is None:
+        wanted = _enough_substeps(np.median(lengths[lengths > 0]) * scale, extent * scale, staging.fps)
+        if (substeps := min(wanted, _MOST_SUBSTEPS)) < wanted:
+            note(f"using {substeps} substeps; this mesh needs --substeps {wanted} not to look rubbery")
+    sim = XPBD(cloth(staged, pins=pins, **material), substeps=substeps, **options)
+
+    every_frame = any(output.suffix.lower() != ".obj" for output in outputs)
+    frames = np.empty((staging.frames + 1 if every_frame else 1, mesh.num_nodes, 3), options["dtype"])
+    frames[0], start = staged.points, time.perf_counter()
+    for frame in track(
+        range(1, staging.frames + 1), "simulating", console=Console(stderr=True), transient=True
+    ):
+        sim.step(1 / staging.fps)
+        frames[frame if every_frame else 0] = positions = to_host(sim.positions)
+        if frame % 10 == 0 or frame == staging.frames:
+            stretched = _edge_lengths(mesh, positions).mean() / (lengths.mean() * scale)
+            if stretched > 20:
+                raise SimulationError(
+                    f"the simulation blew up: by frame {frame}, edges are {stretched:.3g} times their length; "
+                    f"raise --substeps (now {substeps}) or --stretch, or lower --density"
+                )
+    seconds = time.perf_counter() - start
+
+    for output in outputs:
+        if output.suffix.lower() == ".gif":
+            save_animation(staged, frames, output, fps=staging.fps, pins=pins)
+            continue
+        # Adding displacements returns pins, and the first frame, exactly.
+        in_file_units = mesh.points + (frames - staged.points.astype(frames.dtype)) @ rotation.T / scale
+        if output.suffix.lower() == ".obj":
+            save(_with_points(mesh, in_file_units[-1]), output)
+        else:
+            write_arrays(output, {"positions": in_file_units, "fps": staging.fps, "pins": pins})
+    colors = " + ".join(str(coloring.num_colors) for coloring in sim.colorings)
+    say(f"{file}: {mesh.num_nodes:,} vertices, {len(pins):,} pinned, constraints in {colors} colors")
+    say(f"{staging.frames} frames of {substeps} substeps on {options['device']} in {seconds:.2f} s")
+    say(f"wrote {', '.join(map(str, outputs))}" if outputs else "nothing was saved; use -o")

@@ -1,0 +1,47 @@
+"""Messages, and the checks that come before any work."""
+
+import sys
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+
+def printable(text: object) -> str:
+    """One line with no control characters: names and tokens come from users' files."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def say(text: object) -> None:
+    print(printable(text))
+
+
+def note(text: object) -> None:
+    print(f"colorsweep: {printable(text)}", file=sys.stderr)
+
+
+def announce_compiling() -> None:
+    """Say so, once, if Numba has to compile rather than load from its cache."""
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                note("compiling kernels; this happens only on first use")
+            self.said = True
+
+        def on_end(self, _: Any) -> None:
+            """Numba requires this method."""
+
+    event.register("numba:run_pass", Announcer())
+
+
+def check_output(path: Path, source: Path, types: Collection[str]) -> None:
+    from ..meshes.writing import require_writable
+
+    if path.exists() and source.exists() and path.samefile(source):
+        raise ValueError(f"{path}: this is the input, which is never overwritten")
+    if path.suffix.lower() not in types:
+        raise ValueError(f"{path}: the file name must end in {' or '.join(types)}")
+    require_writable(path)

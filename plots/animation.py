@@ -1,0 +1,75 @@
+"""A simulation as an animated GIF."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays.arguments import one_of, real_number, whole_number
+from ..arrays.devices import host_view
+from ..arrays.rows import node_indices
+from ..meshes import Mesh
+from ..meshes.writing import whole_file
+from .raster import Camera, lighting, rasterize, with_ribbons
+
+# The GIF's palette: ramps from dark to light for the two sides of the cloth, then pins and paper.
+_SHADES = 127
+_FRONT, _BACK, _PIN, _PAPER = (70, 150, 225), (240, 175, 80), (200, 30, 40), (255, 255, 255)
+_RAMP = np.linspace(0.3, 1.05, _SHADES)[:, None]
+_PALETTE = np.vstack([_RAMP * _FRONT, _RAMP * _BACK, _PIN, _PAPER]).astype(np.uint8)
+
+
+def _frame(camera: Camera, mesh: Mesh, positions: np.ndarray, pins: np.ndarray) -> np.ndarray:
+    points, triangles, _ = with_ribbons(camera.project(positions), mesh.triangles, mesh.lines, 1.2)
+    seen = rasterize(camera, points, triangles)
+    brightness, front = lighting(points, triangles)
+    image = np.full(seen.covered.shape, 2 * _SHADES + 1, np.uint8)
+    image[seen.covered] = (brightness * (_SHADES - 1) + np.where(front, 0, _SHADES))[seen.triangle]
+    dot = np.arange(-1, 2)
+    columns, rows = points[pins, :2].round().astype(int).T[:, :, None, None]
+    image[(rows + dot[:, None]).clip(0, camera.height - 1), (columns + dot).clip(0, camera.width - 1)] = (
+        2 * _SHADES
+    )
+    return image
+
+
+def save_animation(
+    mesh: Mesh,
+    positions: ArrayLike,
+    path: str | os.PathLike[str],
+    *,
+    fps: float = 60,
+    pins: Any = None,
+    size: int = 560,
+) -> None:
+    """Draw (frames, n, 3) positions of `mesh` as a looping GIF of `size` pixels square.
+
+    The front of the cloth is blue, its back is orange, and `pins` are red. Viewers show at most
+    50 frames a second, so anything faster plays a little slowly.
+    """
+    from PIL import Image
+
+    frames = host_view(positions, "positions")
+    if frames.ndim != 3 or frames.shape[1:] != (mesh.num_nodes, 3) or len(frames) == 0:
+        raise ValueError(f"positions must have shape (frames, {mesh.num_nodes}, 3), not {frames.shape}")
+    if not np.isfinite(frames).all():
+        raise ValueError("positions must be finite")
+    one_of(Path(path).suffix.lower(), f"the extension of {path}", [".gif"])
+    pins, size = node_indices(pins, "pins", mesh.num_nodes), whole_number(size, "size", 16, 8192)
+    duration = 10 * max(2, round(100 / real_number(fps, "fps")))
+
+    sampled = frames[np.linspace(0, len(frames) - 1, min(len(frames), 40)).astype(int)]
+    camera = Camera.framing(sampled.reshape(-1, 3), size, size)
+
+    def picture(frame: np.ndarray) -> Image.Image:
+        image = Image.fromarray(_frame(camera, mesh, frame, pins))
+        image.putpalette(_PALETTE.tobytes())
+        return image
+
+    with whole_file(path) as file:
+        rest = map(picture, frames[1:])
+        picture(frames[0]).save(
+            file, "GIF", save_all=True, append_images=rest, duration=duration, loop=0, optimize=False
+        )
