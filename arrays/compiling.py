@@ -1,5 +1,6 @@
 """How Python functions become machine code, and how that code is cached on disk."""
 
+import contextlib
 import functools
 import hashlib
 import sys
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 Function = Callable[..., Any]
@@ -41,9 +44,24 @@ def stamped(function: Function) -> Function:
     return function
 
 
+class _QuickCache(FunctionCache):
+    """Numba's cache, less the half second that it spends importing a compiler before any load."""
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        if not hasattr(self, "_load_overload"):
+            return super().load_overload(signature, target_context)
+        rtsys.initialize(target_context)
+        with contextlib.suppress(OSError):
+            return self._load_overload(signature, target_context)
+        return None
+
+
 def compiled(function: Function, **options: Any) -> Function:
     """Compile a CPU function that Python calls. It is cached, and releases the GIL."""
-    return njit(cache=True, nogil=True, error_model="numpy", **options)(stamped(function))
+    dispatcher = njit(nogil=True, error_model="numpy", **options)(stamped(function))
+    with contextlib.suppress(RuntimeError):  # Nowhere is writable, so compile in each process.
+        dispatcher._cache = _QuickCache(function)
+    return dispatcher
 
 
 def inline(function: Function) -> Function:

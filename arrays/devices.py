@@ -21,9 +21,7 @@ class DeviceError(RuntimeError):
 def cuda_runtime() -> ModuleType:
     """The CUDA back end, or a DeviceError that says why there is none."""
     if importlib.util.find_spec("numba_cuda") is None:
-        raise DeviceError(
-            "CUDA needs numba-cuda, which is not installed; install colorsweep with its cuda12 or cuda13 extra"
-        )
+        raise DeviceError("CUDA needs numba-cuda; install colorsweep with its cuda12 or cuda13 extra")
     try:
         from .cuda import runtime
 

@@ -1,5 +1,7 @@
 """Commands, flags and exit codes."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -126,9 +128,13 @@ def main(args: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    args = list(sys.argv[1:] if args is None else args) or ["--help"]
+    if args is None:
+        # Importing Numba makes many objects and no garbage; sweeping them costs a fifth of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+        args = sys.argv[1:]
     try:
-        code = app(args, prog_name="colorsweep", standalone_mode=False)
+        code = app(list(args) or ["--help"], prog_name="colorsweep", standalone_mode=False)
         sys.stdout.flush()
     except BrokenPipeError:  # As after `| head`. Python would report it again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -43,9 +43,8 @@ def _report(file: Path, coloring: Coloring, of: str, bending: bool, seconds: flo
     for k, size in enumerate(sizes[:_MOST_BARS].tolist()):
         say(f"{k:4} {block * max(1, round(_BAR_WIDTH * size / sizes.max())):{_BAR_WIDTH}} {size:,}")
     if count > _MOST_BARS:
-        say(
-            f"     and {count - _MOST_BARS:,} more, of {sizes[_MOST_BARS:].min():,} to {sizes[_MOST_BARS:].max():,}"
-        )
+        rest = sizes[_MOST_BARS:]
+        say(f"     and {len(rest):,} more, of {rest.min():,} to {rest.max():,}")
     say(f"ratio {coloring.ratio:.3f} (largest group / smallest), in {seconds * 1e3:,.1f} ms")
     if of != "vertices":
         say(f"{of.capitalize()} of one color share no vertex: their constraints may be solved in parallel.")
@@ -97,6 +96,4 @@ def run(
     else:
         _report(file, coloring, of, bending, seconds)
     if options["balance"] is not None and coloring.ratio > options["balance"]:
-        note(
-            f"the balance target of {options['balance']:g} could not be met; the ratio is {coloring.ratio:.3f}"
-        )
+        note(f"the balance target of {options['balance']:g} was missed; the ratio is {coloring.ratio:.3f}")

@@ -96,16 +96,16 @@ def run(
     every_frame = any(output.suffix.lower() != ".obj" for output in outputs)
     frames = np.empty((staging.frames + 1 if every_frame else 1, mesh.num_nodes, 3), options["dtype"])
     frames[0], start = staged.points, time.perf_counter()
-    for frame in track(
-        range(1, staging.frames + 1), "simulating", console=Console(stderr=True), transient=True
-    ):
+    console = Console(stderr=True)
+    steps = range(1, staging.frames + 1)
+    for frame in track(steps, "simulating", console=console, transient=True, disable=not console.is_terminal):
         sim.step(1 / staging.fps)
         frames[frame if every_frame else 0] = positions = to_host(sim.positions)
         if frame % 10 == 0 or frame == staging.frames:
             stretched = _edge_lengths(mesh, positions).mean() / (lengths.mean() * scale)
             if stretched > 20:
                 raise SimulationError(
-                    f"the simulation blew up: by frame {frame}, edges are {stretched:.3g} times their length; "
+                    f"the simulation blew up: by frame {frame}, edges are {stretched:.3g} times too long; "
                     f"raise --substeps (now {substeps}) or --stretch, or lower --density"
                 )
     seconds = time.perf_counter() - start

@@ -15,7 +15,7 @@ _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
 
 @inline
 def _ends_line(byte: int) -> bool:
-    return byte == _LF or byte == _CR
+    return (byte == _LF) | (byte == _CR)
 
 
 @inline

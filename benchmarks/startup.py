@@ -1,0 +1,47 @@
+"""How long the command takes from a new process, and how fast OBJ loads beside trimesh."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from colorsweep.meshes import grid, load, save
+
+from .measure import DATA, describe_cpu, in_turns, optional, seconds, table
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        shirt, large = DATA / "surface" / "tshirt1000-tri.obj", Path(folder, "large.obj")
+        if not shirt.exists():
+            save(grid(38), shirt := Path(folder, "sheet.obj"))
+
+        def python(*args):
+            environment = {**os.environ, "NUMBA_CACHE_DIR": folder}
+            subprocess.run([sys.executable, *args], env=environment, check=True, capture_output=True)
+
+        start = time.perf_counter()
+        python("-m", "colorsweep.cli", "color", shirt)
+        rows = [
+            ["`color`, first run", time.perf_counter() - start],
+            ["`color`, later runs", seconds(lambda: python("-m", "colorsweep.cli", "color", shirt))],
+            ["`--help`", seconds(lambda: python("-m", "colorsweep.cli", "--help"))],
+            ["`import numba` alone", seconds(lambda: python("-c", "import numba"))],
+        ]
+        table(f"{shirt.name}; {describe_cpu()}", ["Command", "Seconds"], rows)
+
+        mesh = grid(708)
+        mesh.points = mesh.points.round(6)
+        save(mesh, large)
+        if trimesh := optional("trimesh"):
+            ours, theirs = in_turns(
+                [lambda: load(large), lambda: trimesh.load(large, process=False)], rounds=3
+            )
+            header = ["colorsweep, s", "trimesh, s", "Speed-up"]
+            table(f"Loading an OBJ of {len(mesh.faces):,} triangles", header, [[ours, theirs, theirs / ours]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,147 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from colorsweep.cli import main
+from colorsweep.meshes import Mesh, load, save
+from colorsweep.plots.palette import palette
+
+from .samples import crumpled, delaunay
+
+INPUTS = Path(__file__).with_name("inputs")
+
+
+@pytest.fixture
+def command(capsys, monkeypatch, tmp_path):
+    """Runs a command line in a folder that holds sheet.obj. Returns the exit code, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+    save(delaunay(200), "sheet.obj")
+
+    def run(line):
+        code = main(line.split(" "))
+        out, err = capsys.readouterr()
+        return code, out, [line for line in err.splitlines() if "compiling" not in line]
+
+    return run
+
+
+def test_help_loads_no_numba(python):
+    code = "import sys; from colorsweep.cli import main; main(['--help']); print('numba' in sys.modules)"
+    assert python(code).endswith("False")
+
+
+def test_only_the_first_run_says_that_it_compiles(python, tmp_path):
+    code = f"""
+import sys
+from colorsweep.cli import main
+sys.stderr = sys.stdout
+main(["color", {str(INPUTS / "obj_uv_seam.obj")!r}])
+"""
+    first, second = (python(code, NUMBA_CACHE_DIR=tmp_path / "cache") for _ in range(2))
+    assert first.count("compiling") == 1
+    assert "compiling" not in second
+    assert "3 colors: optimal" in second
+
+
+def test_cuda_with_no_gpu_is_an_error(python):
+    code = """
+import sys
+from colorsweep.cli import main
+sys.stderr = sys.stdout
+print(main(["simulate", "any.obj", "--device", "cuda"]), main(["info"]))
+"""
+    lines = python(code, CUDA_VISIBLE_DEVICES="").splitlines()
+    assert lines[0].startswith("colorsweep: CUDA")
+    assert "unavailable" in lines[-2]
+    assert lines[-1] == "2 0"
+
+
+@pytest.mark.parametrize("flags", ["", " --bending", " --of edges", " --of faces", " --of hinges"])
+def test_color_saves_draws_and_checks(command, flags):
+    code, out, _ = command(f"color sheet.obj -o c.npz --plot c.png --json{flags}")
+    report, stored = json.loads(out), dict(np.load("c.npz"))
+    assert code == 0
+    assert list(report) == ["items", "colors", "lower_bound", "ratio", "sizes", "seconds"]
+    assert np.bincount(stored["colors"]).tolist() == report["sizes"] == np.diff(stored["offsets"]).tolist()
+    assert stored["format_version"] == 1
+    if "--of" in flags:
+        assert np.array_equal(stored["elements"], getattr(load("sheet.obj"), flags.split()[-1]))
+    assert command("check sheet.obj c.npz")[0] == 0
+
+    # Each group's hue must cover a fair part of the mesh, on the picture's left half.
+    picture = np.array(Image.open("c.png").convert("RGB"), float)[::4, :700:4].reshape(-1, 3) + 1
+    for shade in palette(min(report["colors"], 7)) * 255 + 1:
+        cosines = picture @ shade / np.linalg.norm(picture, axis=1) / np.linalg.norm(shade)
+        assert (cosines > 0.999).mean() > 0.005
+
+
+def test_check_names_conflicts_in_anyones_coloring(command):
+    shutil.copy(INPUTS / "obj_uv_seam.obj", "square.obj")
+    np.savetxt("theirs.txt", [10, 20, 30, 20])
+    assert command("check square.obj theirs.txt")[0] == 0
+    code, out, _ = command("check square.obj theirs.txt --bending")
+    assert code == 1
+    assert "vertices 1 and 3 both have color 20" in out
+
+
+def test_simulate_writes_each_kind_of_file(command):
+    assert command("simulate sheet.obj --frames 12 --pin 3,5 -o a.npz -o a.obj -o a.gif")[0] == 0
+    positions, rest = np.load("a.npz")["positions"], load("sheet.obj").points
+    assert positions.shape == (13, 200, 3)
+    assert np.array_equal(positions[0], rest)
+    assert np.array_equal(positions[-1, [3, 5]], rest[[3, 5]])
+    assert positions[-1, :, 1].mean() < rest[:, 1].mean() - 0.001
+    assert np.array_equal(load("a.obj").points, positions[-1])
+    assert Image.open("a.gif").n_frames == 13
+
+
+@pytest.mark.parametrize("scale", [1e-7, 1e6])
+def test_simulate_looks_the_same_at_any_scale(command, scale):
+    mesh = crumpled(8)
+    save(mesh, "unit.obj")
+    save(Mesh((mesh.points + 3) * scale, mesh.faces), "scaled.obj")
+    for name in ("unit", "scaled"):
+        command(f"simulate {name}.obj --frames 10 --pin corners -o {name}.npz")
+    assert np.allclose(
+        np.load("scaled.npz")["positions"] / scale - 3, np.load("unit.npz")["positions"], atol=1e-3
+    )
+
+
+def test_simulate_with_z_up_falls_along_z(command):
+    command("simulate sheet.obj --frames 6 --pin none --up z --scale 1 --damping 0 -o a.npz")
+    positions = np.load("a.npz")["positions"]
+    assert np.allclose(positions[-1] - positions[0], [0, 0, -9.81 * 0.1**2 / 2], atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("color missing.obj", "missing.obj: No such file"),
+        ("color cut.obj -o a.npz", "cut.obj, line 6: face with fewer than 3"),
+        ("color \x1b[31m.obj", r"\x1b[31m.obj"),
+        ("color sheet.obj -o nowhere/a.npz", "nowhere/a.npz: No such file"),
+        ("color sheet.obj -o a.npz --plot a.exe", "must end in .png"),
+        ("color sheet.obj --balance 0.5", "at least 1"),
+        ("color sheet.obj --of cells", "has no cells"),
+        ("color sheet.obj --of edges --bending", "--of hinges"),
+        ("color sheet.obj --algorithm magic", "'magic' is not one of"),
+        ("check sheet.obj short.npy", "short.npy: there are 3 colors for 200 items"),
+        ("check sheet.obj broken.npz", "broken.npz: not a NumPy file"),
+        ("simulate sheet.obj -o ./sheet.obj", "never overwritten"),
+        ("simulate sheet.obj --pin 200 -o a.npz", "index 200 is out of range"),
+        ("simulate sheet.obj --stretch 1e-9 --frames 900 -o a.gif", "blew up"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_no_file(command, line, message):
+    shutil.copy(INPUTS / "obj_truncated.obj", "cut.obj")
+    np.save("short.npy", [0, 1, 2])
+    Path("broken.npz").write_bytes(b"PK\3\4 and no more")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    code, out, err = command(line)
+    assert (code, out, len(err)) == (2, "", 1)
+    assert message in err[0]
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before

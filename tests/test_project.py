@@ -1,0 +1,70 @@
+"""Layers, docstring examples, the manual's code and the examples."""
+
+import ast
+import doctest
+import importlib
+import re
+import runpy
+import sys
+
+import numpy as np
+import pytest
+
+from .conftest import ROOT
+
+LAYERS = ["arrays", "meshes", "coloring", "solver", "plots", "cli"]
+SOURCES = [path.relative_to(ROOT) for layer in LAYERS for path in sorted((ROOT / layer).rglob("*.py"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_a_folder_imports_only_from_those_before_it():
+    imports = {
+        (path.parts[0], node.module.split(".")[0])
+        for path in SOURCES
+        for node in ast.walk(ast.parse((ROOT / path).read_text(encoding="utf-8")))
+        if isinstance(node, ast.ImportFrom) and node.level == len(path.parts)
+    }
+    assert ("solver", "coloring") in imports
+    assert [pair for pair in imports if LAYERS.index(pair[0]) <= LAYERS.index(pair[1])] == []
+
+
+@pytest.mark.parametrize(
+    "path", [p for p in SOURCES if ">>>" in (ROOT / p).read_text(encoding="utf-8")], ids=str
+)
+def test_docstring_examples(path):
+    module = importlib.import_module(".".join(["colorsweep", *path.with_suffix("").parts]))
+    result = doctest.testmod(module)
+    assert (result.failed, result.attempted > 0) == (0, True)
+
+
+def code_of(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.cuda] * ('"cuda"' in code_of(page)))
+        for page in PAGES
+        if code_of(page)
+    ],
+)
+def test_the_manuals_code_runs(page, request, monkeypatch, tmp_path):
+    if '"cuda"' in code_of(page):
+        request.getfixturevalue("cuda")
+    monkeypatch.chdir(tmp_path)
+    exec(compile(code_of(page), str(page), "exec"), {"__name__": "manual"})
+
+
+def test_the_demo_makes_a_skirt_that_holds_together(monkeypatch, tmp_path):
+    from colorsweep.meshes import load
+
+    monkeypatch.setattr(sys, "argv", ["demo.py", str(tmp_path)])
+    runpy.run_path(str(ROOT / "examples" / "demo.py"), run_name="__main__")
+    mesh, positions = load(tmp_path / "skirt.obj"), np.load(tmp_path / "skirt.npz")["positions"]
+    first, last = (
+        np.linalg.norm(x[mesh.edges[:, 0]] - x[mesh.edges[:, 1]], axis=1) for x in positions[[0, -1]]
+    )
+    assert np.abs(last / first - 1).mean() < 0.02
+    assert positions[-1, :, 1].min() < positions[0, :, 1].min() - 0.1
+    assert {path.name for path in tmp_path.iterdir()} >= {"skirt.png", "skirt.gif"}

@@ -1,0 +1,81 @@
+"""Results don't depend on threads, and the threading layers' traps are avoided. Each needs a new process."""
+
+import os
+import shutil
+
+import pytest
+
+from .conftest import ROOT
+
+SETUP = """
+import hashlib, numba, numpy as np
+from colorsweep.meshes import grid
+from colorsweep.solver import XPBD, cloth
+
+mesh = grid(150, plane="xz")
+mesh.points += np.random.default_rng(0).normal(0, 1e-3, mesh.points.shape)
+model = cloth(mesh, pins=[0, 149])
+
+def digest(_=None):
+    sim = XPBD(model, substeps=3, iterations=2)
+    for _ in range(4):
+        sim.step()
+    return hashlib.sha256(sim.positions.tobytes() + sim.velocities.tobytes()).hexdigest()
+"""
+
+
+def test_one_state_hash_on_any_thread_count(python):
+    code = "for n in (1, 2, 3, 7): numba.set_num_threads(n); print(digest(), numba.get_num_threads() - n)"
+    lines = python(SETUP + code, NUMBA_NUM_THREADS=7).splitlines()
+    assert len(lines) == 4
+    assert len(set(lines)) == 1
+
+
+def test_concurrent_callers_survive_the_workqueue_layer(python):
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+from colorsweep.arrays import threads
+threads._WORKQUEUE_SHARE = threads._SHARE
+print(len({digest(), *ThreadPoolExecutor(3).map(digest, range(3))}), numba.threading_layer())
+"""
+    assert python(SETUP + code, NUMBA_THREADING_LAYER="workqueue", NUMBA_NUM_THREADS=2) == "1 workqueue"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_can_simulate(python):
+    code = """
+import os
+expected = digest()
+if os.fork() == 0:
+    os._exit(0 if digest() == expected else 1)
+print(os.wait()[1])
+"""
+    assert python(SETUP + code, NUMBA_NUM_THREADS=2) == "0"
+
+
+def test_a_second_process_compiles_nothing(python):
+    code = """
+from numba.core import event
+with event.install_recorder("numba:run_pass") as passes:
+    digest()
+print(len(passes.buffer))
+"""
+    python(SETUP + code)
+    assert python(SETUP + code) == "0"
+
+
+def test_an_edit_to_a_callee_in_another_file_is_not_hidden_by_the_cache(python, tmp_path):
+    copy = shutil.copytree(ROOT / "arrays", tmp_path / "colorsweep" / "arrays")
+    code = """
+import sys
+sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in repr(finder)]
+import numpy as np
+from colorsweep.arrays import radix_sort_pairs
+keys = np.int32([1, -1])
+radix_sort_pairs(keys, keys.copy())
+print(keys)
+"""
+    assert python(code) == "[-1  1]"
+    radix = copy / "radix.py"
+    radix.write_text(radix.read_text().replace("if key.signed", "if not key.signed"))
+    assert python(code) == "[ 1 -1]"
