@@ -56,9 +56,13 @@ class _QuickCache(FunctionCache):
         return None
 
 
-def compiled(function: Function, **options: Any) -> Function:
-    """Compile a CPU function that Python calls. It is cached, and releases the GIL."""
-    dispatcher = njit(nogil=True, error_model="numpy", **options)(stamped(function))
+def compiled(function: Function, parallel: bool = False) -> Function:
+    """Compile a CPU function that Python calls. It is cached, and releases the GIL.
+
+    It can't allocate: without Numba's reference counting, loops that pass arrays to helpers run
+    several times faster, and compile sooner.
+    """
+    dispatcher = njit(nogil=True, error_model="numpy", _nrt=parallel, parallel=parallel)(stamped(function))
     with contextlib.suppress(RuntimeError):  # Nowhere is writable, so compile in each process.
         dispatcher._cache = _QuickCache(function)
     return dispatcher

@@ -97,7 +97,7 @@ def assign(target: Array, source: np.ndarray) -> None:
     if isinstance(target, np.ndarray):
         target[...] = source
     elif source.size:
-        target.copy_to_device(np.require(source, requirements="CW"))
+        target.copy_to_device(np.require(source, requirements=["C", "W"]))
 
 
 def to_device(array: object, device: str = "cuda") -> Array:

@@ -61,6 +61,14 @@ def like(typing_context: Any, example: Any, value: Any) -> Any:
 
 
 @intrinsic
+def count_bits(typing_context: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
 def raise_to(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
     """Atomically raise `array[index]` to at least `value`, in a contiguous array of signed integers."""
 

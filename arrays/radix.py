@@ -19,8 +19,8 @@ def ordered_bits(key: Any) -> Any:
 
 @overload(ordered_bits, target="generic", jit_options={"forceinline": True})
 def _ordered_bits(key):  # type: ignore[no-untyped-def]  # Numba compares this signature to the inner ones.
-    unsigned: Any = np.uint32 if key.bitwidth == 32 else np.uint64
-    real: Any = np.float32 if key.bitwidth == 32 else np.float64
+    unsigned = np.uint32 if key.bitwidth == 32 else np.uint64
+    real = np.float32 if key.bitwidth == 32 else np.float64
     sign, last = unsigned(1 << (key.bitwidth - 1)), unsigned(2**key.bitwidth - 1)
     if isinstance(key, types.Integer):
         flip = sign if key.signed else unsigned(0)

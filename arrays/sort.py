@@ -12,10 +12,15 @@ _DTYPES = (np.int32, np.uint32, np.float32, np.int64, np.uint64, np.float64)
 
 @compiled
 def _sort_by_digit(
-    keys: np.ndarray, values: np.ndarray, shift: int, mask: int, out_keys: np.ndarray, out_values: np.ndarray
+    keys: np.ndarray,
+    values: np.ndarray,
+    shift: int,
+    mask: int,
+    places: np.ndarray,
+    out_keys: np.ndarray,
+    out_values: np.ndarray,
 ) -> bool:
     """One pass. Returns False, having moved nothing, if all keys have the same digit."""
-    places = np.zeros(DIGITS, np.uint32)
     for i in range(len(keys)):
         places[digit_of(keys[i], shift, mask)] += 1
     total = 0
@@ -34,7 +39,7 @@ def _sort_by_digit(
 def _sort_pairs(keys: np.ndarray, values: np.ndarray, begin_bit: int, end_bit: int) -> None:
     source, target = (keys, values), (np.empty_like(keys), np.empty_like(values))
     for shift, mask in digit_fields(begin_bit, end_bit):
-        if _sort_by_digit(*source, shift, mask, *target):
+        if _sort_by_digit(*source, shift, mask, np.zeros(DIGITS, np.uint32), *target):
             source, target = target, source
     if source[0] is not keys:
         keys[:], values[:] = source

@@ -80,8 +80,7 @@ def run(
     if plot is not None:
         plot_coloring(mesh, coloring, plot, of=of, title=file.name + ", with bending" * bending)
     if output is not None:
-        about = {"elements": None if rows is None else rows.table(), "labels": mesh.labels}
-        coloring.save(output, of=of, bending=bending, **{key: v for key, v in about.items() if v is not None})
+        coloring.save(output, of=of, bending=bending, **({} if rows is None else {"elements": rows.table()}))
     if as_json:
         counts = {
             "items": coloring.colors.size,

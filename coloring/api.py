@@ -1,40 +1,67 @@
-"""The stages in order: conflicts, ordering, first-fit, balancing, groups."""
+"""The stages in order: conflicts, ordering, first-fit, fewer colors, balance, groups."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..arrays.arguments import one_of, real_number
-from .balancing import even_out
-from .checking import compact_colors, verdict_on
-from .conflicts import Conflicts, conflicts_of
+from ..arrays.arguments import one_of, real_number, whole_number
+from .checking import valid_colors
+from .clusters import find_runs, problem_of_runs
+from .conflicts import conflicts_of
+from .efforts import EFFORTS, improved
 from .first_fit import first_fit
 from .orderings import ORDERINGS, largest_first
-from .result import Coloring
+from .result import Coloring, checked_weights
 from .sources import Problem, constraint_problem, problem_of, vertex_problem
 
 
-def _target_ratio(value: float, name: str) -> float:
-    if real_number(value, name, infinite=True) < 1:
-        raise ValueError(f"{name} is the largest group over the smallest, so at least 1, not {value}")
-    return float(value)
+@dataclass(frozen=True)
+class _Options:
+    effort: str
+    target: float | None
+    seed: int
+    algorithm: str = "mcs"
+
+    def __post_init__(self) -> None:
+        one_of(self.effort, "effort", EFFORTS)
+        one_of(self.algorithm, "algorithm", ORDERINGS)
+        whole_number(self.seed, "seed", 0, 2**64 - 1)
+        if self.target is not None and real_number(self.target, "the balance target", infinite=True) < 1:
+            raise ValueError(f"the balance target is largest / smallest, so at least 1, not {self.target}")
 
 
-def _finish(conflicts: Conflicts, colors: np.ndarray, target: float | None) -> Coloring:
-    sizes_before = np.bincount(colors)
-    if target is not None:
-        even_out(conflicts, colors, target)
-    coloring = Coloring(colors)
-    coloring.sizes_before = sizes_before
+def _solve(
+    problem: Problem,
+    options: _Options,
+    weights: np.ndarray | None,
+    runs: np.ndarray | None = None,
+    given: np.ndarray | None = None,
+) -> Coloring:
+    """Color `problem`, or only balance the `given` colors. With `runs`, whole runs are the items."""
+    conflicts = conflicts_of(problem if runs is None else problem_of_runs(problem, runs))
+    loads = weights if runs is None else np.bincount(runs, weights).astype(float)
+    colors = given
+    if colors is None:
+        ordering = largest_first if conflicts.crowded.size else ORDERINGS[options.algorithm]
+        colors = first_fit(conflicts, ordering(conflicts))
+    outcome = improved(
+        conflicts, colors, EFFORTS[options.effort], options.target, loads, options.seed, given is None
+    )
+    del conflicts, colors  # The largest arrays, which grouping doesn't need.
+
+    coloring = Coloring(
+        outcome.colors if runs is None else outcome.colors[runs], weights=weights, clusters=runs
+    )
+    coloring.lower_bound, coloring.target, coloring.labels = (
+        outcome.lower_bound,
+        options.target,
+        problem.labels,
+    )
+    if outcome.unbalanced is not outcome.colors:
+        coloring.loads_before = np.bincount(outcome.unbalanced, loads)
     return coloring
-
-
-def _color(problem: Problem, algorithm: str, balance: float | None) -> Coloring:
-    ordering = ORDERINGS[one_of(algorithm, "algorithm", ORDERINGS)]
-    target = None if balance is None else _target_ratio(balance, "balance")
-    conflicts = conflicts_of(problem)
-    order = largest_first(conflicts) if conflicts.crowded.size else ordering(conflicts)
-    return _finish(conflicts, first_fit(conflicts, order), target)
 
 
 def color(
@@ -43,38 +70,90 @@ def color(
     bending: bool = False,
     num_nodes: int | None = None,
     algorithm: str = "mcs",
+    effort: str = "default",
     balance: float | None = 1.05,
+    weights: ArrayLike | None = None,
+    seed: int = 0,
 ) -> Coloring:
-    """Color vertices so that no two in one element share a color."""
-    return _color(vertex_problem(source, num_nodes, bending), algorithm, balance)
+    """Color vertices so that no two in one element share a color.
+
+    Args:
+        source: A Mesh, an (m, k) array of elements padded with -1, a trimesh, a NetworkX graph,
+            or a square SciPy sparse matrix.
+        bending: Also keep apart the four vertices of each hinge.
+        num_nodes: For an array, the node count if it exceeds the highest index plus one.
+        algorithm: The order of the first pass: "mcs", "greedy", "smallest-last" or "dsatur".
+        effort: "fast" is that pass alone. "default" and "best" then search for fewer colors.
+        balance: The ratio of largest group to smallest to aim for. If the fewest colors found
+            can't reach it and a few more can, the result has more, but never more than the first
+            pass. None gives the fewest outright. See `Coloring.balanced`.
+        weights: Each item's cost, to balance by in place of counts.
+        seed: One seed gives one result, on any machine.
+
+    >>> color([[0, 1, 2], [0, 2, 3], [0, 3, 1]])
+    <Coloring: 4 items, 4 colors, ratio 1.000>
+    """
+    options, problem = _Options(effort, balance, seed, algorithm), vertex_problem(source, num_nodes, bending)
+    return _solve(problem, options, checked_weights(weights, problem.num_items))
 
 
 def color_constraints(
     rows: Any,
     *,
     static: Any = None,
+    cluster: int | None = None,
     num_nodes: int | None = None,
     algorithm: str = "mcs",
+    effort: str = "default",
     balance: float | None = 1.05,
+    weights: ArrayLike | None = None,
+    seed: int = 0,
 ) -> Coloring:
-    """Color constraints so that no two that move one particle share a color."""
-    return _color(constraint_problem(rows, static, num_nodes), algorithm, balance)
+    """Color constraints so that no two that move one particle share a color.
+
+    Args:
+        rows: Each constraint's particles: an (m, k) array padded with -1, a list of lists, or
+            the rows of a SciPy sparse matrix.
+        static: Indices, or a mask, of particles that are only read. They cause no conflict.
+        cluster: Join up to this many neighboring constraints into a cluster that one thread
+            solves in turn, and color the clusters. See `Coloring.clusters`.
+        num_nodes: The particle count, to check indices against.
+
+    The other arguments are as for `color`.
+
+    >>> color_constraints([[0, 1], [0, 2], [0, 3]], static=[0]).num_colors
+    1
+    """
+    options, problem = _Options(effort, balance, seed, algorithm), constraint_problem(rows, static, num_nodes)
+    runs = None if cluster is None else find_runs(problem, whole_number(cluster, "cluster", 1))
+    return _solve(problem, options, checked_weights(weights, problem.num_items), runs)
 
 
 def balance(
     source: Any,
     colors: Any,
-    target: float = 1.05,
+    target: float | None = 1.05,
     *,
     bending: bool = False,
     num_nodes: int | None = None,
     constraints: bool = False,
     static: Any = None,
+    effort: str = "default",
+    weights: ArrayLike | None = None,
+    seed: int = 0,
 ) -> Coloring:
-    """Even out the groups of a valid coloring."""
-    target = _target_ratio(target, "target")
-    problem = problem_of(source, constraints, static, num_nodes, bending)
-    colors = compact_colors(colors, problem)
-    if not (verdict := verdict_on(problem, colors)):
-        raise ValueError(f"only a valid coloring can be balanced, and this has {verdict}")
-    return _finish(conflicts_of(problem), colors, target)
+    """Even out the groups of a valid coloring, as a new Coloring.
+
+    It never adds a color or makes the ratio worse. The arguments are as for `check` and `color`.
+
+    >>> balance([[0, 1]], [0, 1, 0, 0], num_nodes=4).sizes.tolist()
+    [2, 2]
+    """
+    options, problem = (
+        _Options(effort, target, seed),
+        problem_of(source, constraints, static, num_nodes, bending),
+    )
+    if weights is None and isinstance(colors, Coloring):
+        weights = colors.weights
+    given, runs = valid_colors(problem, colors)
+    return _solve(problem, options, checked_weights(weights, problem.num_items), runs, given)

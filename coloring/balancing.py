@@ -1,45 +1,148 @@
-"""Even out group sizes without adding a color."""
+"""Even out the groups' loads without adding a color.
+
+Every change moves load from one color to a lighter one, and no more than their difference. So
+the heaviest never grows, the lightest never shrinks, and the ratio never gets worse.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from ..arrays.compiling import compiled
+from ..arrays.casts import i64, u32
+from ..arrays.compiling import compiled, inline
+from .chance import below
 from .conflicts import Conflicts, is_crowded, neighbor, neighborhood
-from .result import size_ratio
 
-_MOST_PASSES = 24
+_MOST_PASSES = 400
+# Lets a change that only trades two loads pass in spite of rounding.
+_SLACK = 1e-9
+
+
+@inline
+def _weight(weights: np.ndarray, item: int) -> Any:
+    return weights[item] if len(weights) else 1.0
 
 
 @compiled
 def _move_items(
-    conflicts: Conflicts, colors: np.ndarray, sizes: np.ndarray, small: np.ndarray, taken: np.ndarray
+    conflicts: Conflicts,
+    colors: np.ndarray,
+    weights: np.ndarray,
+    loads: np.ndarray,
+    floor: float,
+    light: np.ndarray,
+    taken: np.ndarray,
 ) -> int:
-    """Move each item to the smallest of a few free colors from `small`, if that evens the two out."""
+    """Move items from colors above `floor` to the lightest free color in `light`. Returns how many."""
     moved = cursor = 0
     for item in range(len(colors)):
-        own = best = colors[item]
-        if sizes[own] * len(sizes) <= len(colors) - len(sizes) or is_crowded(conflicts, item):
+        own = best = u32(colors[item])
+        if loads[own] <= floor or is_crowded(conflicts, item):
             continue
         first, last = neighborhood(conflicts, item)
         for at in range(first, last):
-            taken[colors[neighbor(conflicts, at)]] = item
-        # With very many colors, each item looks at only as many as it has neighbors.
-        for _ in range(min(len(small), np.int64(last - first) + 8)):
-            cursor = cursor + 1 if cursor + 1 < len(small) else 0
-            if taken[small[cursor]] != item and sizes[small[cursor]] < sizes[best]:
-                best = small[cursor]
-        if sizes[own] - sizes[best] >= 2:
+            taken[u32(colors[neighbor(conflicts, at)])] = item
+        # With very many colors, an item looks at only a few more than it has neighbors.
+        for _ in range(min(len(light), i64(last - first) + 8)):
+            cursor = cursor + 1 if cursor + 1 < len(light) else 0
+            color = u32(light[u32(cursor)])
+            best = color if (taken[color] != item) & (loads[color] < loads[best]) else best
+        weight = _weight(weights, item)
+        if weight > 0 and loads[best] + weight * (1 + _SLACK) < loads[own]:
             colors[item] = best
-            sizes[own] -= 1
-            sizes[best] += 1
+            loads[own] -= weight
+            loads[best] += weight
             moved += 1
     return moved
 
 
-def even_out(conflicts: Conflicts, colors: np.ndarray, target: float) -> None:
-    """Recolor in place until the ratio is at most `target`, or no move helps."""
-    sizes = np.bincount(colors)
-    for _ in range(_MOST_PASSES):
-        small = np.flatnonzero(sizes < sizes.max(initial=0) - 1)
-        taken = np.full(len(sizes), -1, np.int32)
-        if size_ratio(sizes) <= target or not _move_items(conflicts, colors, sizes, small, taken):
-            return
+@compiled
+def _swap_chains(
+    conflicts: Conflicts,
+    colors: np.ndarray,
+    weights: np.ndarray,
+    loads: np.ndarray,
+    light: np.ndarray,
+    chain: np.ndarray,
+    in_chain: np.ndarray,
+    state: np.ndarray,
+    stir: bool,
+    budget: int,
+) -> int:
+    """Swap the two colors of connected two-color pieces (Kempe chains) that fit in `chain`.
+
+    `stir` also makes swaps that gain nothing, which open the way for others. Returns the work done.
+    """
+    work, start = 0, below(state, len(colors))
+    for turn in range(len(colors)):
+        item = start + turn - (len(colors) if start + turn >= len(colors) else 0)
+        own, partner = colors[item], light[below(state, len(light))]
+        gap = loads[own] - loads[partner]
+        if own == partner or gap < 0 or (gap == 0 and not stir):
+            continue
+        if work > budget:
+            break
+        chain[0], in_chain[item], done, found, shift = item, True, 0, 1, 0.0
+        while done < found < len(chain) and not is_crowded(conflicts, chain[done]):
+            link = u32(chain[done])
+            if conflicts.degrees[link] > 256 * len(chain):
+                break
+            opposite = own + partner - colors[link]
+            shift += _weight(weights, link) if opposite == partner else -_weight(weights, link)
+            work += conflicts.degrees[link] + 4
+            done += 1
+            for at in range(*neighborhood(conflicts, link)):
+                other = neighbor(conflicts, at)
+                if colors[other] == opposite and not in_chain[other] and found < len(chain):
+                    chain[found], in_chain[other] = other, True
+                    found += 1
+        swap = done == found and (0 <= shift <= gap if stir else 0 < shift < gap)
+        for place in range(found):
+            link = u32(chain[place])
+            in_chain[link] = False
+            if swap:
+                colors[link] = own + partner - colors[link]
+        if swap:
+            loads[own] -= shift
+            loads[partner] += shift
+    return work + len(colors)
+
+
+def is_even(loads: np.ndarray, target: float, by_count: bool) -> bool:
+    """Whether the target is met, or the counts are as close as whole numbers can be."""
+    return len(loads) == 0 or loads.max() <= max(target * loads.min(), loads.min() + by_count)
+
+
+def even_out(
+    conflicts: Conflicts,
+    colors: np.ndarray,
+    num_colors: int,
+    weights: np.ndarray | None,
+    target: float,
+    state: np.ndarray,
+    budget: int,
+) -> bool:
+    """Recolor in place until `is_even`, or `budget` is spent. Returns whether it got there."""
+    loads, by_count = np.bincount(colors, weights, num_colors).astype(float), weights is None
+    weights = np.empty(0) if weights is None else weights
+    mean = loads.sum() / max(num_colors, 1)
+    for turn in range(8):
+        if is_even(loads, target, by_count):
+            return True
+        # At first only colors above the mean give, so that few items move twice.
+        floor, light = (loads.min(), loads < loads.max()) if turn else (mean, loads < mean)
+        taken, spread = np.full(num_colors, -1, np.int32), loads.std()
+        _move_items(conflicts, colors, weights, loads, floor, np.flatnonzero(light), taken)
+        if turn and loads.std() > 0.7 * spread:
+            break
+
+    in_chain = np.zeros(len(colors), bool)
+    for turn in range(_MOST_PASSES):
+        if budget <= 0 or is_even(loads, target, by_count):
+            break
+        light = np.flatnonzero(loads < (mean if turn % 4 < 3 else np.inf))
+        chain = np.empty(min(8 << turn // 4, 64), np.int32)
+        budget -= _swap_chains(
+            conflicts, colors, weights, loads, light, chain, in_chain, state, turn > 1, budget
+        )
+    return is_even(loads, target, by_count)

@@ -1,15 +1,19 @@
 """Check any coloring against the elements themselves, with none of the colorer's own tables."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..arrays.casts import i64
 from ..arrays.compiling import compiled
 from ..arrays.devices import host_view
 from ..arrays.rows import Rows, row_span
 from ..meshes.topology import unique_edges
-from .result import color_array
+from .clusters import problem_of_runs
+from .groups import compact_numbers
+from .result import Coloring, integer_array
 from .sources import Problem, problem_of
 
 # A hub whose items all share a color has quadratically many conflicts.
@@ -23,6 +27,7 @@ class Verdict:
     Attributes:
         conflicts: (m, 2) pairs of items that conflict and share a color, sorted. Where more than
             33 such items meet in one element or particle, all appear, but not in every pair.
+            Each cluster is represented by its first item.
     """
 
     conflicts: np.ndarray
@@ -45,8 +50,8 @@ def _find_pairs(
     found = 0
     for clique in range(cliques.size):
         start, stop = row_span(cliques, clique)
-        first = np.int64(start)
-        for at in range(first, np.int64(stop)):
+        first = i64(start)
+        for at in range(first, i64(stop)):
             item = cliques.entries[at]
             if item < 0:
                 continue
@@ -64,20 +69,27 @@ def _find_pairs(
     return found
 
 
-def compact_colors(colors: Any, problem: Problem) -> np.ndarray:
-    """Anyone's colors as a new int32 array that counts from 0 with no gaps, in the same order."""
-    array = host_view(color_array(colors), "colors")
+def _listed(problem: Problem, colors: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """Anyone's colors, counting from 0 with no gaps, and their clusters if they have any."""
+    clusters = None
+    if isinstance(colors, Coloring):
+        colors, clusters = colors.colors, colors.clusters
+    elif isinstance(colors, Mapping):
+        names = range(problem.num_items) if problem.labels is None else problem.labels.tolist()
+        if missing := [name for name in names if name not in colors]:
+            raise ValueError(f"node {missing[0]!r} has no color")
+        colors = [colors[name] for name in names]
+    array = host_view(integer_array(colors, "colors"), "colors")
     if len(array) != problem.num_items:
         raise ValueError(f"there are {len(array)} colors for {problem.num_items} items")
-    if array.size and array.min() < 0:
-        raise ValueError(f"item {array.argmin()} has no color: its value is {array.min()}")
-    if array.size == 0 or array.max() > len(array):
-        return np.unique(array, return_inverse=True)[1].astype(np.int32)
-    array = array.astype(np.int32)
-    return (np.cumsum(np.bincount(array) > 0, dtype=np.int32) - 1)[array]
+    return compact_numbers(array), clusters
 
 
-def verdict_on(problem: Problem, colors: np.ndarray) -> Verdict:
+def _verdict(problem: Problem, colors: np.ndarray, clusters: np.ndarray | None) -> Verdict:
+    if clusters is not None:
+        _, first_items = np.unique(clusters, return_index=True)
+        pairs = _verdict(problem_of_runs(problem, clusters), colors[first_items], None).conflicts
+        return Verdict(unique_edges(first_items[pairs].astype(np.int32), problem.num_items))
     earlier = np.empty(problem.cliques.width or problem.cliques.lengths().max(initial=0), np.int64)
 
     def find(pairs: np.ndarray) -> int:
@@ -90,6 +102,16 @@ def verdict_on(problem: Problem, colors: np.ndarray) -> Verdict:
     return Verdict(pairs)
 
 
+def valid_colors(problem: Problem, colors: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """The colors of the items, or of their clusters and then each item's cluster. Conflicts are an error."""
+    colors, clusters = _listed(problem, colors)
+    if not (verdict := _verdict(problem, colors, clusters)):
+        raise ValueError(f"the coloring has {verdict}")
+    return (
+        (colors, None) if clusters is None else (colors[np.unique(clusters, return_index=True)[1]], clusters)
+    )
+
+
 def check(
     source: Any,
     colors: Any,
@@ -99,7 +121,7 @@ def check(
     constraints: bool = False,
     static: Any = None,
 ) -> Verdict:
-    """Find the conflicts in a Coloring, or in any array of colors.
+    """Find the conflicts in a Coloring, an array of colors, or a dictionary of them by label.
 
     `source`, `bending` and `num_nodes` are as for `color`. With `constraints`, the items are the
     rows of `source`, as for `color_constraints`.
@@ -110,4 +132,4 @@ def check(
     True
     """
     problem = problem_of(source, constraints, static, num_nodes, bending)
-    return verdict_on(problem, compact_colors(colors, problem))
+    return _verdict(problem, *_listed(problem, colors))

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arrays.casts import i64, u32, u64
 from ..arrays.compiling import compiled, inline
 from ..arrays.rows import Rows, row_span, transposed
 from .sources import Problem
@@ -28,6 +29,7 @@ class Conflicts(NamedTuple):
         crowded: Marks the items of cliques too large to walk once for each member. Kernels leave
             such items as first colored. Empty if there are none.
         seen: For `neighborhood`: a mark for each item, all zero between calls.
+        size: The work of one pass over all items and their neighbors.
     """
 
     starts: np.ndarray
@@ -36,24 +38,25 @@ class Conflicts(NamedTuple):
     degrees: np.ndarray
     crowded: np.ndarray
     seen: np.ndarray
+    size: int
 
 
 @compiled
 def _collect(conflicts: Conflicts, item: int) -> tuple[Any, Any]:
     starts, members, seen = conflicts.starts, conflicts.members, conflicts.seen
-    first = last = np.uint64(starts[-1])
+    first = last = u64(starts[-1])
     seen[item] = 1
     for at in range(*row_span(conflicts.memberships, item)):
         clique = conflicts.memberships.entries[at]
         if clique >= 0:
-            for place in range(np.uint64(starts[clique]), np.uint64(starts[clique + 1])):
-                other = np.uint32(members[place])
+            for place in range(u64(starts[clique]), u64(starts[clique + 1])):
+                other = u32(members[place])
                 members[last] = other
-                last += np.uint64(1 - seen[other])
+                last += u64(1 - seen[other])
                 seen[other] = 1
     seen[item] = 0
     for place in range(first, last):
-        seen[np.uint32(members[place])] = 0
+        seen[u32(members[place])] = 0
     return first, last
 
 
@@ -61,13 +64,13 @@ def _collect(conflicts: Conflicts, item: int) -> tuple[Any, Any]:
 def neighborhood(conflicts: Conflicts, item: int) -> tuple[Any, Any]:
     """The span of `conflicts.members` with each neighbor of `item` once, valid until the next call."""
     if conflicts.memberships.size:
-        return _collect(conflicts, np.int64(item))
-    return np.uint64(conflicts.starts[np.uint32(item)]), np.uint64(conflicts.starts[np.uint32(item + 1)])
+        return _collect(conflicts, i64(item))
+    return u64(conflicts.starts[u32(item)]), u64(conflicts.starts[u32(item + 1)])
 
 
 @inline
 def neighbor(conflicts: Conflicts, at: int) -> Any:
-    return np.uint32(conflicts.members[at])
+    return u32(conflicts.members[at])
 
 
 @inline
@@ -76,49 +79,77 @@ def is_crowded(conflicts: Conflicts, item: int) -> bool:
 
 
 @compiled
-def _list_pairs(cliques: Rows, starts: np.ndarray, members: np.ndarray, degrees: np.ndarray) -> int:
-    entries, num_items = cliques.entries, len(degrees)
+def _list_pairs(cliques: Rows, starts: np.ndarray, members: np.ndarray) -> None:
+    """A counting sort of all ordered pairs. Counts go two places up, so that filling leaves the starts."""
+    entries = cliques.entries
     for clique in range(cliques.size):
         first, last = row_span(cliques, clique)
         for at in range(first, last):
             if entries[at] >= 0:
-                starts[np.uint32(entries[at] + 2)] += np.int64(last - first) - 1
-    for item in range(num_items):
-        starts[item + 2] += starts[item + 1]
+                starts[u32(entries[at] + 2)] += i64(last - first) - 1
+    for item in range(2, len(starts)):
+        starts[item] += starts[item - 1]
     for clique in range(cliques.size):
         first, last = row_span(cliques, clique)
         for at in range(first, last):
             if entries[at] >= 0:
-                place = starts[np.uint32(entries[at] + 1)]
+                place = starts[u32(entries[at] + 1)]
                 for other in range(first, last):
                     if other != at:
-                        members[np.uint64(place)] = entries[other]
+                        members[u64(place)] = entries[other]
                         place += 1
-                starts[np.uint32(entries[at] + 1)] = place
+                starts[u32(entries[at] + 1)] = place
 
-    # Drop repeats, self-loops and padding in place. Meanwhile `degrees` holds who last listed whom.
-    degrees[:] = -1
-    kept = first = np.uint64(0)
-    for item in range(num_items):
-        last, starts[item], degrees[item] = np.uint64(starts[item + 1]), kept, item
+
+@compiled
+def _list_edges(ends: np.ndarray, starts: np.ndarray, members: np.ndarray) -> bool:
+    """`_list_pairs` for edges, three times as fast. Returns whether they were sorted, and so unique."""
+    previous, ascending = -1, True
+    for at in range(u64(0), u64(len(ends)), u64(2)):
+        low, high = ends[at], ends[at + u64(1)]
+        if low | high >= 0:
+            starts[u32(low + 2)] += 1
+            starts[u32(high + 2)] += 1
+            ascending &= (low < high) & (low << 32 | high > previous)
+            previous = low << 32 | high
+    for item in range(2, len(starts)):
+        starts[item] += starts[item - 1]
+    for at in range(u64(0), u64(len(ends)), u64(2)):
+        low, high = ends[at], ends[at + u64(1)]
+        if low | high >= 0:
+            place = starts[u32(low + 1)]
+            members[u64(place)], starts[u32(low + 1)] = high, place + 1
+            place = starts[u32(high + 1)]
+            members[u64(place)], starts[u32(high + 1)] = low, place + 1
+    return ascending
+
+
+@compiled
+def _drop_repeats(starts: np.ndarray, members: np.ndarray, listed_by: np.ndarray) -> None:
+    """Also self-loops and padding, in place."""
+    kept = first = u64(0)
+    for item in range(len(listed_by)):
+        last, starts[item], listed_by[item] = u64(starts[item + 1]), kept, item
         for at in range(first, last):
-            other = np.uint32(members[at] if members[at] >= 0 else item)
+            other = u32(members[at] if members[at] >= 0 else item)
             members[kept] = other
-            kept += np.uint64(degrees[other] != item)
-            degrees[other] = item
+            kept += u64(listed_by[other] != item)
+            listed_by[other] = item
         first = last
-    starts[num_items] = kept
-    for item in range(num_items):
-        degrees[item] = starts[item + 1] - starts[item]
-    return np.int64(kept)
+    starts[len(listed_by)] = kept
 
 
 def _listed(problem: Problem, num_pairs: int) -> Conflicts:
-    starts, degrees = np.zeros(problem.num_items + 2, np.int64), np.empty(problem.num_items, np.int32)
-    members = np.empty(num_pairs, np.int32)
-    kept = _list_pairs(problem.cliques, starts, members, degrees)
-    members.resize(kept, refcheck=False)
-    return Conflicts(starts[:-1], members, _NO_ROWS, degrees, np.empty(0, bool), np.empty(0, np.uint8))
+    count, cliques = problem.num_items, problem.cliques
+    starts, members = np.zeros(count + 2, np.int64), np.empty(num_pairs, np.int32)
+    if cliques.width != 2:
+        _list_pairs(cliques, starts, members)
+    if cliques.width != 2 or not _list_edges(cliques.entries, starts, members):
+        _drop_repeats(starts, members, np.full(count, -1, np.int32))
+    members.resize(starts[count], refcheck=False)
+    degrees = np.subtract(starts[1:-1], starts[:-2], out=np.empty(count, np.int32), casting="unsafe")
+    no_marks = np.empty(0, bool), np.empty(0, np.uint8)
+    return Conflicts(starts[:-1], members, _NO_ROWS, degrees, *no_marks, len(members) + count)
 
 
 def _implied(num_items: int, cliques: Rows, memberships: Rows) -> Conflicts:
@@ -130,8 +161,9 @@ def _implied(num_items: int, cliques: Rows, memberships: Rows) -> Conflicts:
         crowded = np.zeros(num_items, bool)
         crowded[cliques.entries[np.repeat(sizes > _PAIRS_AN_ENTRY, sizes)]] = True
     members = np.concatenate([cliques.entries, np.empty(degrees.max(initial=0) + 1, np.int32)])
+    size = int(np.minimum(degrees, 16 * _PAIRS_AN_ENTRY).sum()) + num_items
     return Conflicts(
-        cliques.starts.copy(), members, memberships, degrees, crowded, np.zeros(num_items, np.uint8)
+        cliques.starts.copy(), members, memberships, degrees, crowded, np.zeros(num_items, np.uint8), size
     )
 
 

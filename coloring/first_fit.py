@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from ..arrays.casts import i64, u32, u64
 from ..arrays.compiling import compiled, inline
 from ..arrays.rows import Rows, row_span
 from .conflicts import Conflicts, neighbor, neighborhood
 
-_FULL = np.uint64(2**64 - 1)
-_ONE = np.uint64(1)
+_FULL = u64(2**64 - 1)
+_ONE = u64(1)
 
 
 @compiled
@@ -18,24 +19,24 @@ def _fit_by_neighbors(conflicts: Conflicts, order: np.ndarray, colors: np.ndarra
     for item in order:
         first, last = neighborhood(conflicts, item)
         # Uncolored neighbors, and colors from 63 up, all land on the top bit.
-        low_colors = np.uint64(0)
+        low_colors = u64(0)
         for at in range(first, last):
-            low_colors |= _ONE << np.uint64(min(np.uint32(colors[neighbor(conflicts, at)]), 63))
-        color = np.int64(trailing_zeros(~low_colors | _ONE << np.uint64(63)))
+            low_colors |= _ONE << u64(min(u32(colors[neighbor(conflicts, at)]), 63))
+        color = i64(trailing_zeros(~low_colors | _ONE << u64(63)))
         if color == 63:
             for at in range(first, last):
                 taken[colors[neighbor(conflicts, at)] + 1] = item
             while taken[color + 1] == item:
                 color += 1
-        colors[np.uint32(item)] = color
+        colors[u32(item)] = color
 
 
 @inline
 def _slot(keys: np.ndarray, clique: int, word: int) -> Any:
     """Where the hash table holds, or would hold, colors 64 * word and up of a clique."""
-    key, mask = np.int64(clique) << 32 | word, np.uint64(len(keys) - 1)
-    slot = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)
-    slot = (slot ^ slot >> np.uint64(29)) & mask
+    key, mask = i64(clique) << 32 | word, u64(len(keys) - 1)
+    slot = u64(key) * u64(0x9E3779B97F4A7C15)
+    slot = (slot ^ slot >> u64(29)) & mask
     while keys[slot] != key and keys[slot] != 0:
         slot = (slot + _ONE) & mask
     return slot
@@ -58,7 +59,7 @@ def _fit_by_cliques(
             if memberships.entries[at] >= 0:
                 word = max(word, full_words[memberships.entries[at]])
         while True:
-            taken = np.uint64(0)
+            taken = u64(0)
             for at in range(first, last):
                 clique = memberships.entries[at]
                 if clique >= 0:
@@ -66,23 +67,21 @@ def _fit_by_cliques(
             if taken != _FULL:
                 break
             word += 1
-        bit = np.uint64(trailing_zeros(~taken))
-        colors[item] = 64 * word + np.int64(bit)
+        bit = u64(trailing_zeros(~taken))
+        colors[item] = 64 * word + i64(bit)
         for at in range(first, last):
             clique = memberships.entries[at]
             if clique < 0:
                 continue
             if word:
                 slot = _slot(keys, clique, word)
-                keys[slot] = np.int64(clique) << 32 | word
+                keys[slot] = i64(clique) << 32 | word
                 high_colors[slot] |= _ONE << bit
             else:
                 low_colors[clique] |= _ONE << bit
             if full_words[clique] == 0 and low_colors[clique] == _FULL:
                 full_words[clique] = 1
-            while (
-                full_words[clique] and high_colors[_slot(keys, clique, np.int64(full_words[clique]))] == _FULL
-            ):
+            while full_words[clique] and high_colors[_slot(keys, clique, i64(full_words[clique]))] == _FULL:
                 full_words[clique] += 1
 
 

@@ -70,3 +70,15 @@ def group_by_color(colors: Array) -> tuple[Array, Array, Array]:
     else:
         run(device, _place_sizes.over(0, runs, run_colors, run_lengths, sizes))
     return copy, order, array_scan(sizes, sizes, inclusive=False)
+
+
+def compact_numbers(numbers: np.ndarray, what: str = "color") -> np.ndarray:
+    """Integers renumbered in order as int32, to count from 0 with no gaps. It may be the same array."""
+    if numbers.size and numbers.min() < 0:
+        raise ValueError(f"item {numbers.argmin()} has no {what}: its value is {numbers.min()}")
+    if numbers.size == 0 or numbers.max() > len(numbers):
+        return np.unique(numbers, return_inverse=True)[1].astype(np.int32)
+    numbers = np.require(numbers, np.int32, ["C", "W"])
+    used = np.zeros(numbers.max() + 1, bool)
+    used[numbers] = True
+    return numbers if used.all() else (np.cumsum(used, dtype=np.int32) - 1).take(numbers)

@@ -1,57 +1,163 @@
 """The Coloring class."""
 
+import math
 import os
+from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import to_host
-from ..arrays.devices import Array, view
-from .groups import group_by_color
-from .storage import write_arrays
+from ..arrays.devices import Array, host_view, view
+from ..arrays.rows import node_indices
+from .groups import compact_numbers, group_by_color
+from .storage import read_arrays, write_arrays
 
-_STORED = ("colors", "order", "offsets", "lower_bound", "sizes_before")
+_CLUSTERS = ("clusters", "cluster_starts", "cluster_offsets")
+_STORED = (
+    "colors",
+    "order",
+    "offsets",
+    "lower_bound",
+    "loads_before",
+    "target",
+    "labels",
+    "weights",
+    *_CLUSTERS,
+)
 
 
-def size_ratio(sizes: np.ndarray) -> float:
-    used = sizes[sizes > 0]
-    return float(used.max() / used.min()) if used.size else 1.0
+def load_ratio(loads: np.ndarray) -> float:
+    if len(loads) == 0 or loads.max() == loads.min():
+        return 1.0
+    return float(loads.max() / loads.min()) if loads.min() > 0 else math.inf
 
 
-def color_array(colors: object) -> Array:
-    """A view of one integer an item, from an array or a Coloring."""
-    array = view(colors.colors if isinstance(colors, Coloring) else colors, "colors")
+def integer_array(values: object, name: str) -> Array:
+    array = view(values, name)
     if array.ndim != 1:
-        raise ValueError(f"colors must be 1-D, not of shape {array.shape}")
+        raise ValueError(f"{name} must be 1-D, not of shape {array.shape}")
     if array.size and array.dtype.kind not in "iu":
-        raise TypeError(f"colors must be integers, not {array.dtype}")
+        raise TypeError(f"{name} must be integers, not {array.dtype}")
+    return array
+
+
+def checked_weights(weights: ArrayLike | None, count: int) -> np.ndarray | None:
+    if weights is None:
+        return None
+    array = host_view(weights, "weights").astype(float)
+    if array.shape != (count,):
+        raise ValueError(f"weights must have one value an item ({count}), not shape {array.shape}")
+    if not ((array >= 0) & (array < 1e150)).all():
+        raise ValueError("weights must be finite, and zero or positive")
     return array
 
 
 class Coloring:
     """A color for each item, and the items of each color.
 
-    `Coloring(colors)` groups any array of colors, on the host or on the GPU. It doesn't know
-    what conflicts; `check` does.
+    `Coloring(colors)` only groups an array of colors, on the host or on the GPU. `from_colors`
+    and `from_groups` also check them.
 
     Attributes:
         colors: int32 color of each item.
-        order: int32 items sorted by color, ascending within a color.
+        order: int32 items sorted by color, ascending within a color or a cluster.
         offsets: int32; color k is `order[offsets[k]:offsets[k + 1]]`.
         lower_bound: No valid coloring has fewer colors than this.
-        sizes_before: The group sizes before balancing.
+        target: The ratio that balancing aimed for, or None.
+        loads_before: `loads` before balancing.
+        weights: Each item's cost, or None if all count alike.
+        labels: Each item's name in its source, or None.
+        clusters: Each item's cluster, or None. Items of one cluster may conflict, and must run in
+            turn. Cluster j is `order[cluster_starts[j]:cluster_starts[j + 1]]`, and color k has
+            clusters `cluster_offsets[k]` up to `cluster_offsets[k + 1]`.
 
     >>> coloring = Coloring([1, 0, 1, 0, 2])
     >>> coloring.order.tolist(), coloring.offsets.tolist(), coloring.ratio
     ([1, 3, 0, 2, 4], [0, 2, 4, 5], 2.0)
     """
 
-    def __init__(self, colors: Array) -> None:
-        colors = color_array(colors)
-        self.colors, self.order, self.offsets = group_by_color(colors)
-        self.lower_bound = min(colors.size, 1)
-        self.sizes_before = self.sizes
+    def __init__(
+        self, colors: Array, *, weights: ArrayLike | None = None, clusters: ArrayLike | None = None
+    ) -> None:
+        self.colors, self.order, self.offsets = group_by_color(integer_array(colors, "colors"))
+        self.weights = checked_weights(weights, self.colors.size)
+        self.lower_bound = min(self.colors.size, 1)
+        self.loads_before = self.loads
+        self.target: float | None = None
+        self.labels: np.ndarray | None = None
+        self.clusters: Any = None
+        self.cluster_starts: Any = None
+        self.cluster_offsets: Any = None
+        if clusters is not None:
+            self._sort_clusters(host_view(integer_array(clusters, "clusters"), "clusters"))
+
+    def _sort_clusters(self, clusters: np.ndarray) -> None:
+        colors = host_view(self.colors, "colors")
+        if len(clusters) != len(colors):
+            raise ValueError(f"there are {len(clusters)} cluster numbers for {len(colors)} items")
+        clusters = compact_numbers(clusters, "cluster")
+        cluster_colors = np.zeros(clusters.max(initial=-1) + 1, np.int32)
+        cluster_colors[clusters] = colors
+        if not np.array_equal(cluster_colors[clusters], colors):
+            raise ValueError("the items of a cluster must all have one color")
+        _, by_color, self.cluster_offsets = group_by_color(cluster_colors)
+        renumbered = np.empty_like(by_color)
+        renumbered[by_color] = np.arange(len(by_color))
+        self.clusters, self.order, self.cluster_starts = group_by_color(renumbered[clusters])
+
+    @classmethod
+    def from_colors(cls, source: Any, colors: Any, **options: Any) -> "Coloring":
+        """Someone else's colors, renumbered from 0 with no gaps. The arguments are as for `check`.
+
+        Raises:
+            ValueError: If they conflict.
+        """
+        from .api import balance
+
+        return balance(source, colors, None, effort="fast", **options)
+
+    @classmethod
+    def from_groups(cls, source: Any, groups: Iterable[ArrayLike], **options: Any) -> "Coloring":
+        """Like `from_colors`, from each color's item indices. Each item must be in exactly one group."""
+        members = [node_indices(group, "a group") for group in groups]
+        items = np.concatenate([np.empty(0, np.int32), *members])
+        times = np.bincount(np.minimum(items, len(items)), minlength=len(items))[: len(items)]
+        if (times != 1).any():
+            item = int(np.argmax(times != 1))
+            raise ValueError(f"item {item} is in {times[item]} groups, and must be in exactly one")
+        colors = np.empty(len(items), np.int32)
+        colors[items] = np.repeat(np.arange(len(members)), [len(group) for group in members])
+        return cls.from_colors(source, colors, **options)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Coloring":
+        """Read what `save` wrote. This doesn't show that it suits your mesh; `check` does."""
+        stored = read_arrays(path)
+        try:
+            coloring = cls(stored["colors"], weights=stored.get("weights"), clusters=stored.get("clusters"))
+            for name in ("order", "offsets") if "format_version" in stored else ():
+                if not np.array_equal(stored.get(name, ()), getattr(coloring, name)):
+                    raise ValueError(f"its {name} and its colors disagree")
+            coloring.lower_bound = int(stored.get("lower_bound", coloring.lower_bound))
+            coloring.target = float(stored["target"]) if "target" in stored else None
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{path}: {error}") from error
+        coloring.loads_before, coloring.labels = (
+            stored.get("loads_before", coloring.loads),
+            stored.get("labels"),
+        )
+        return coloring
+
+    def save(self, path: str | os.PathLike[str], **extras: ArrayLike) -> None:
+        """Write an .npz, whole or not at all. `extras` are stored beside the coloring's own arrays."""
+        if taken := {"format_version", *_STORED} & extras.keys():
+            raise ValueError(f"the name {taken.pop()!r} is taken")
+        own = {name: getattr(self, name) for name in _STORED if getattr(self, name) is not None}
+        own |= {name: to_host(own[name]) for name in ("colors", "order", "offsets")}
+        write_arrays(path, own | extras)
 
     @property
     def num_colors(self) -> int:
@@ -62,10 +168,24 @@ class Coloring:
         """The number of items of each color, on the host."""
         return np.diff(to_host(self.offsets))
 
+    @cached_property
+    def loads(self) -> np.ndarray:
+        """The total weight of each color; with no weights, its size."""
+        return (
+            self.sizes
+            if self.weights is None
+            else np.bincount(host_view(self.colors, "colors"), self.weights)
+        )
+
     @property
     def ratio(self) -> float:
-        """The size of the largest group over that of the smallest. Unused colors don't count."""
-        return size_ratio(self.sizes)
+        """The load of the largest group over that of the smallest. Unused colors don't count."""
+        return load_ratio(self.loads[self.sizes > 0])
+
+    @property
+    def balanced(self) -> bool:
+        """False if balancing missed its target."""
+        return self.target is None or self.ratio <= self.target
 
     @cached_property
     def groups(self) -> list[Array]:
@@ -73,12 +193,13 @@ class Coloring:
         ends = np.cumsum(self.sizes).tolist()
         return [self.order[start:stop] for start, stop in zip([0, *ends], ends, strict=False)]
 
-    def save(self, path: str | os.PathLike[str], **extras: ArrayLike) -> None:
-        """Write an .npz, whole or not at all. `extras` are stored beside the coloring's own arrays."""
-        arrays = {name: to_host(getattr(self, name)) for name in _STORED}
-        if taken := {"format_version", *_STORED} & extras.keys():
-            raise ValueError(f"the name {taken.pop()!r} is taken")
-        write_arrays(path, {**arrays, **extras})
+    def as_dict(self) -> dict[Any, int]:
+        """The color of each label, or of each index, as NetworkX gives colorings."""
+        names = range(self.colors.size) if self.labels is None else self.labels.tolist()
+        return dict(zip(names, to_host(self.colors).tolist(), strict=True))
 
     def __repr__(self) -> str:
-        return f"<Coloring: {self.colors.size} items, {self.num_colors} colors, ratio {self.ratio:.3f}>"
+        missed = "" if self.balanced else f" (target {self.target:g} missed)"
+        return (
+            f"<Coloring: {self.colors.size} items, {self.num_colors} colors, ratio {self.ratio:.3f}{missed}>"
+        )

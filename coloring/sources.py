@@ -1,5 +1,6 @@
 """What users pass in, as items and the sets of them that must all differ in color."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,19 +22,52 @@ class Problem:
     num_items: int
     cliques: Rows
     memberships: Rows | None = None
+    labels: np.ndarray | None = None
 
 
 def _highest(rows: Rows) -> int:
     return int(rows.entries.max(initial=-1))
 
 
+def _is_a(source: Any, module: str, *names: str) -> bool:
+    """`isinstance` that imports nothing: if the user has such an object, its module is loaded."""
+    return module in sys.modules and isinstance(
+        source, tuple(getattr(sys.modules[module], name) for name in names)
+    )
+
+
+def _native(source: Any) -> Any:
+    """Other libraries' meshes and graphs as a Mesh, in their own node order."""
+    if _is_a(source, "trimesh", "Trimesh"):
+        return Mesh(faces=source.faces, num_nodes=len(source.vertices))
+    if _is_a(source, "networkx", "Graph"):
+        index = {node: i for i, node in enumerate(source)}
+        ends = np.fromiter((index[end] for edge in source.edges() for end in edge), np.int32)
+        return Mesh(lines=ends.reshape(-1, 2), num_nodes=len(index), labels=_label_array(list(index)))
+    if _is_a(source, "scipy.sparse", "sparray", "spmatrix"):
+        if source.ndim != 2 or source.shape[0] != source.shape[1]:
+            raise ValueError(f"a matrix must be square to be a graph, not of shape {source.shape}")
+        # Every stored entry is a conflict both ways, even a zero: a sweep still reads its column.
+        entries = source.tocoo()
+        return Mesh(lines=np.column_stack([entries.row, entries.col]), num_nodes=source.shape[0])
+    return source
+
+
+def _label_array(labels: list[Any]) -> np.ndarray:
+    """A plain array if that keeps the labels as they are, and an object array if not."""
+    if {type(label) for label in labels} in ({int}, {str}) and (plain := np.array(labels)).tolist() == labels:
+        return plain
+    return np.fromiter(labels, object, len(labels))
+
+
 def vertex_problem(source: Any, num_nodes: int | None, bending: bool) -> Problem:
     if num_nodes is not None:
         num_nodes = whole_number(num_nodes, "num_nodes")
+    source = _native(source)
     if isinstance(source, Mesh):
         if num_nodes not in (None, source.num_nodes):
             raise ValueError(f"num_nodes is {num_nodes}, but the mesh has {source.num_nodes} nodes")
-        return Problem(source.num_nodes, all_elements(source, bending))
+        return Problem(source.num_nodes, all_elements(source, bending), labels=source.labels)
     rows = index_rows(source, "elements", num_nodes)
     if bending:
         if rows.size and rows.width != 3:
@@ -48,6 +82,9 @@ def constraint_problem(source: Any, static: Any, num_nodes: int | None) -> Probl
         raise TypeError("constraints are rows of particles: pass mesh.edges, .faces, .cells or .hinges")
     if num_nodes is not None:
         num_nodes = whole_number(num_nodes, "num_nodes")
+    if _is_a(source, "scipy.sparse", "sparray", "spmatrix"):
+        matrix = source.tocsr()
+        source, num_nodes = Rows.ragged(matrix.indices[: matrix.nnz], matrix.indptr), matrix.shape[1]
     rows = index_rows(source, "rows", num_nodes)
     num_particles = _highest(rows) + 1
     if getattr(static, "dtype", None) == np.bool_ and len(static) < num_particles:

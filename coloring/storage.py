@@ -1,5 +1,6 @@
 """Colorings on disk: a NumPy .npz with a `format_version`."""
 
+import ast
 import os
 import zipfile
 import zlib
@@ -13,9 +14,29 @@ from ..meshes.writing import whole_file
 FORMAT_VERSION = 1
 
 
+def _literals(labels: np.ndarray) -> np.ndarray:
+    """Labels such as tuples, as Python literals. Pickles would let a file run code when it is loaded."""
+    texts = [repr(label.item() if isinstance(label, np.generic) else label) for label in labels]
+    for label, text in zip(labels, texts, strict=True):
+        try:
+            same = ast.literal_eval(text) == label
+        except (ValueError, SyntaxError):
+            same = False
+        if not same:
+            raise TypeError(
+                f"the label {text} can't be saved; use numbers, strings or tuples, or set labels to None"
+            )
+    return np.array(texts, str)
+
+
 def write_arrays(path: str | os.PathLike[str], arrays: dict[str, Any]) -> None:
     if Path(path).suffix.lower() != ".npz":
         raise ValueError(f"{path}: the file name must end in .npz")
+    arrays = {name: np.asarray(value) for name, value in arrays.items()}
+    if "labels" in arrays and arrays["labels"].dtype == object:
+        arrays["label_literals"] = _literals(arrays.pop("labels"))
+    if unsafe := [name for name, array in arrays.items() if array.dtype == object]:
+        raise TypeError(f"{unsafe[0]} must be an array of numbers or text")
     with whole_file(path) as file:
         np.savez(file, format_version=FORMAT_VERSION, **arrays)
 
@@ -47,7 +68,17 @@ def read_arrays(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
         try:
             stored = np.load(file, allow_pickle=False)
             arrays = {"colors": stored} if isinstance(stored, np.ndarray) else dict(stored)
-        except (ValueError, EOFError, OSError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+            if "label_literals" in arrays:
+                arrays["labels"] = np.fromiter(map(ast.literal_eval, arrays["label_literals"]), object)
+        except (
+            ValueError,
+            SyntaxError,
+            EOFError,
+            OSError,
+            MemoryError,
+            zipfile.BadZipFile,
+            zlib.error,
+        ) as error:
             raise ValueError(f"{path}: not a NumPy file of plain arrays, or a truncated one") from error
     version = arrays.get("format_version", np.array(FORMAT_VERSION))
     if version.tolist() not in range(1, FORMAT_VERSION + 1):

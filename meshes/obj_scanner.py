@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..arrays.casts import i64
 from ..arrays.compiling import compiled, inline
 
 DONE, FEW_COORDINATES, FEW_FACE_VERTICES, FEW_LINE_VERTICES, BAD_INDEX, ZERO_INDEX, BEFORE_FIRST = range(7)
@@ -43,7 +44,7 @@ def _next_token(text: np.ndarray, at: int) -> tuple[int, int]:
 def _digits(text: np.ndarray, at: int, value: int) -> tuple[int, int]:
     """Append the digits at `at` to `value`, which stops growing before it could overflow."""
     while _ZERO <= text[at] <= _ZERO + 9:
-        value = min(value, 1 << 56) * 10 + (np.int64(text[at]) - _ZERO)
+        value = min(value, 1 << 56) * 10 + (i64(text[at]) - _ZERO)
         at += 1
     return at, value
 
@@ -57,7 +58,7 @@ def _sign(text: np.ndarray, at: int) -> tuple[int, int]:
 def _simple_number(text: np.ndarray, start: int, stop: int) -> float:
     """The token's value if one exact multiplication or division gives it (Clinger 1990), else NaN."""
     first, sign = _sign(text, start)
-    at, mantissa = _digits(text, first, np.int64(0))
+    at, mantissa = _digits(text, first, i64(0))
     digits, power = at - first, 0
     if text[at] == _POINT:
         point = at + 1
@@ -65,7 +66,7 @@ def _simple_number(text: np.ndarray, start: int, stop: int) -> float:
         digits, power = digits + at - point, point - at
     if text[at] | _LOWER_CASE == _E:
         first, direction = _sign(text, at + 1)
-        at, exponent = _digits(text, first, np.int64(0))
+        at, exponent = _digits(text, first, i64(0))
         digits, power = min(digits, at - first), power + direction * exponent
     if at != stop or digits == 0 or mantissa > 1 << 53 or abs(power) > 22:
         return np.nan
@@ -93,7 +94,7 @@ def scan_obj(
     Returns DONE or a problem, and the span of the text at fault.
     """
     num_coordinates = num_hard = num_corners = num_faces = num_ends = num_unknown = 0
-    at = np.int64(0)
+    at = i64(0)
     while at < length:
         start, at = _next_token(text, at)
         keyword = text[start] | _LOWER_CASE
@@ -124,7 +125,7 @@ def scan_obj(
                 if token == at:
                     break
                 first, sign = _sign(text, token)
-                last, index = _digits(text, first, np.int64(0))
+                last, index = _digits(text, first, i64(0))
                 if last == first or (last < at and text[last] != _SLASH):
                     return BAD_INDEX, token, at
                 if index == 0:

@@ -32,7 +32,7 @@ def cell_sides(cells: Rows) -> np.ndarray:
     lengths = cells.lengths()
     starts = _row_starts(lengths)
     sides = [np.empty((0, 2), np.int32)]
-    for nodes in np.flatnonzero(np.bincount(lengths)):
+    for nodes in np.flatnonzero(np.bincount(lengths)).tolist():
         corners = np.array([[int(end) for end in side] for side in _CELL_SIDES[CELL_CORNERS[nodes]].split()])
         sides.append(cells.entries[starts[lengths == nodes, None, None] + corners].reshape(-1, 2))
     return np.concatenate(sides)

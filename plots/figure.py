@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import to_host
 from ..arrays.arguments import one_of
 from ..coloring import Coloring
-from ..coloring.result import size_ratio
+from ..coloring.result import load_ratio
 from ..meshes import Mesh
 from ..meshes.mesh import ITEM_KINDS, item_rows
 from ..meshes.writing import whole_file
@@ -33,7 +33,9 @@ def _draw_sizes(axes: Any, sizes: np.ndarray, title: str, of: str) -> None:
             axes.bar_label(bars, fmt="{:,.0f}", fontsize=8, padding=2)
     else:
         axes.plot(sizes, drawstyle="steps-mid")
-    axes.set_title(f"{title}: largest / smallest = {size_ratio(sizes):,.2f}", loc="left", fontsize=11)
+    axes.set_title(
+        f"{title}: largest / smallest = {load_ratio(sizes[sizes > 0]):,.2f}", loc="left", fontsize=11
+    )
     axes.set_ylabel(of)
     axes.margins(y=0.1)
     axes.xaxis.set_major_locator(MaxNLocator(12, integer=True, min_n_ticks=1))
@@ -72,8 +74,8 @@ def plot_coloring(
     axes["mesh"].imshow(painted(mesh, to_host(coloring.colors), of, 1400))
     axes["mesh"].set_axis_off()
     axes["after"].sharey(axes["before"])
-    _draw_sizes(axes["before"], coloring.sizes_before, "Before balancing", of)
-    _draw_sizes(axes["after"], coloring.sizes, "After", of)
+    _draw_sizes(axes["before"], coloring.loads_before, "Before balancing", of)
+    _draw_sizes(axes["after"], coloring.loads, "After", of)
     axes["after"].set_xlabel("color")
     summary = f"{count:,} {of} in {coloring.num_colors:,} colors"
     figure.suptitle(f"{title}: {summary}" if title else summary, fontsize=14, parse_math=False)

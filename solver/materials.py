@@ -29,7 +29,8 @@ def _lumped(elements: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:
 
 
 def _cloth_masses(mesh: Mesh, edges: np.ndarray, density: float, line_density: float) -> np.ndarray:
-    areas = _lengths(np.cross(*_spans(mesh.points, mesh.triangles))) / 2
+    first, second = _spans(mesh.points, mesh.triangles)
+    areas = _lengths(np.cross(first, second)) / 2
     masses = _lumped(mesh.triangles, density * areas, mesh.num_nodes)
     threads = _lumped(mesh.lines, line_density * _lengths(*_spans(mesh.points, mesh.lines)), mesh.num_nodes)
     masses = np.where(masses > 0, masses, threads)

@@ -95,7 +95,7 @@ class XPBD:
     def gravity(self, gravity: ArrayLike) -> None:
         array = host_view(gravity, "gravity")
         if array.shape != (3,) or not np.isfinite(array).all():
-            raise ValueError(f"gravity must be three finite numbers, such as (0, -9.81, 0), not {gravity}")
+            raise ValueError(f"gravity must be three finite numbers, such as (0, -9.81, 0), not {array}")
         self._gravity = tuple(array.astype(float).tolist())
 
     @property

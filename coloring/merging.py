@@ -1,0 +1,54 @@
+"""Colorings of scenes that don't touch, put together without coloring again."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..arrays.arguments import MAX_ITEMS, whole_number
+from ..arrays.devices import host_view
+from .result import Coloring
+
+
+def merge(colorings: Iterable[Coloring]) -> Coloring:
+    """One coloring of the items of all the parts, numbered in the order given.
+
+    No item of one part may conflict with an item of another. The result has as many colors as
+    the part with the most. Each part's colors are permuted to keep the groups even, so copies
+    of a scene don't all sweep in the same order.
+
+    >>> merge([Coloring([0, 0, 1]), Coloring([0, 0, 1])]).colors.tolist()
+    [0, 0, 1, 1, 1, 0]
+    """
+    parts = list(colorings)
+    if not all(isinstance(part, Coloring) for part in parts):
+        raise TypeError("merge takes a list of Colorings")
+    if not parts:
+        return Coloring(np.empty(0, np.int32))
+    starts = np.cumsum([0, *(part.colors.size for part in parts)])
+    whole_number(int(starts[-1]), "the number of items")
+    totals = np.zeros(max(part.num_colors for part in parts))
+    colors = np.empty(starts[-1], np.int32)
+    ranked = {id(part): np.argsort(-part.loads, kind="stable") for part in {id(p): p for p in parts}.values()}
+    # Big parts go first, so that small ones can fill what they leave; heavy groups go to light colors.
+    for i in np.argsort([-part.loads.max(initial=0) for part in parts], kind="stable"):
+        part, renamed = parts[i], np.empty(parts[i].num_colors, np.int32)
+        renamed[ranked[id(part)]] = np.argsort(totals, kind="stable")[: part.num_colors]
+        totals[renamed] += part.loads
+        colors[starts[i] : starts[i + 1]] = renamed[host_view(part.colors, "a coloring")]
+
+    weights = clusters = None
+    if any(part.weights is not None for part in parts):
+        weights = np.concatenate([np.ones(p.colors.size) if p.weights is None else p.weights for p in parts])
+    if any(part.clusters is not None for part in parts):
+        own = [np.arange(part.colors.size) if part.clusters is None else part.clusters for part in parts]
+        clusters = np.concatenate([ids + start for ids, start in zip(own, starts, strict=False)])
+    merged = Coloring(colors, weights=weights, clusters=clusters)
+    merged.lower_bound = max(part.lower_bound for part in parts)
+    return merged
+
+
+def replicate(coloring: Coloring, copies: int) -> Coloring:
+    """`merge` of so many copies: item i of copy k is item `k * n + i`."""
+    if not isinstance(coloring, Coloring):
+        raise TypeError(f"replicate takes a Coloring, not a {type(coloring).__name__}")
+    return merge([coloring] * whole_number(copies, "copies", 0, MAX_ITEMS // max(coloring.colors.size, 1)))
