@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .devices import Array, view
+from .devices import Array, cuda_runtime, view
 
 MAX_ITEMS = 2**31 - 1
 
@@ -64,7 +64,7 @@ def leading(array: Array, name: str, count: int) -> Array:
 def _address(array: Array) -> int:
     if isinstance(array, np.ndarray):
         return int(array.ctypes.data)
-    return int(array.__cuda_array_interface__["data"][0])
+    return int(cuda_runtime().address(array))
 
 
 def same_items(first: Array, second: Array) -> bool:

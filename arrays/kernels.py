@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .compiling import Function, inline, source_hash
-from .devices import Device, cuda_runtime
+from .devices import Device
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,9 @@ def program(launches: Sequence[Launch], device: Device, *, graph: bool = False) 
     """
     launches = [launch for launch in launches if launch.stop > launch.start]
     if device == "cuda":
-        return cuda_runtime().program(launches, graph)
+        from .cuda.launching import CudaProgram
+
+        return CudaProgram(launches, graph)
     from .threads import ThreadedProgram
 
     return ThreadedProgram(launches)

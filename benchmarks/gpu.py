@@ -28,8 +28,10 @@ def primitives(count, torch, warp):
     long_keys, long_values = (to_device(np.zeros(2 * count, np.int32)) for _ in range(2))
     keys, values = long_keys[:count], long_values[:count]
 
+    driver = cuda_runtime().cuda.cudadrv.driver
+
     def shuffle():
-        keys.copy_to_device(random)
+        driver.device_to_device(keys, random, 4 * count)
 
     ours = {
         "scan": lambda: array_scan(random, values),
@@ -54,7 +56,7 @@ def primitives(count, torch, warp):
             "sort pairs": lambda: warp.utils.radix_sort_pairs(w[4], w[5], count),
             "run-length encode": lambda: warp.utils.runlength_encode(w[1], w[2], w[3]),
         }
-    copy = timed(shuffle)
+    copy = timed(lambda: [shuffle() for _ in range(10)]) / 10
     yield [
         f"{count:,}",
         f"copy ({8 * count / copy / 1e9:,.0f} GB/s)",

@@ -34,7 +34,7 @@ def newton_xpbd_cloth(mesh, model, *, stretch, bend, substeps, iterations, devic
 
     builder = newton.ModelBuilder(up_axis="Y")
     builder.add_cloth_mesh(
-        **_placed(mesh.points, mesh.faces), tri_ke=0.0, tri_ka=0.0, edge_ke=bend, edge_kd=0.0
+        **placed(mesh.points, mesh.faces), tri_ke=0.0, tri_ka=0.0, edge_ke=bend, edge_kd=0.0
     )
     for first, second in mesh.edges.tolist():
         builder.add_spring(first, second, stretch, 0.0, 0.0)
@@ -45,7 +45,7 @@ def _masses(model):
     return np.where(model.inverse_masses > 0, model.masses, 0).tolist()
 
 
-def _placed(points, elements):
+def placed(points, elements):
     import warp as wp
 
     placement = {"pos": wp.vec3(0.0), "rot": wp.quat_identity(), "scale": 1.0, "vel": wp.vec3(0.0)}

@@ -24,7 +24,8 @@ app = typer.Typer(
 )
 
 Items = StrEnum("Items", "vertices edges faces cells hinges")
-Algorithm = StrEnum("Algorithm", "mcs greedy")
+Algorithm = StrEnum("Algorithm", "mcs greedy smallest-last dsatur")
+Effort = StrEnum("Effort", "fast default best")
 Solver = StrEnum("Solver", "xpbd")
 Device = StrEnum("Device", "cpu cuda")
 Precision = StrEnum("Precision", "float32 float64")
@@ -40,6 +41,11 @@ def color(
     of: Annotated[Items, Option(help="What to color.")] = Items.vertices,
     bending: Bending = False,
     algorithm: Annotated[Algorithm, Option(help="The order in which items are colored.")] = Algorithm.mcs,
+    effort: Annotated[Effort, Option(help="How hard to search for fewer colors.")] = Effort.default,
+    seed: Annotated[int, Option(help="One seed gives one result.")] = 0,
+    cluster: Annotated[
+        int | None, Option(metavar="N", help="Color serial runs of up to N constraints.")
+    ] = None,
     balance: Annotated[
         str, Option(metavar="R", help="Largest group over smallest to aim for, or 'none'.")
     ] = "1.05",
@@ -52,7 +58,8 @@ def color(
     """Color a mesh and show its groups."""
     from .color import run
 
-    run(file, of.value, bending, output, plot, as_json, balance, algorithm=algorithm.value)
+    options = {"algorithm": algorithm.value, "effort": effort.value, "seed": seed}
+    run(file, of.value, bending, output, plot, as_json, balance, cluster, **options)
 
 
 @app.command()

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays.arguments import one_of
 from ..arrays.rows import index_rows
-from ..coloring import check
+from ..coloring import Coloring, check
 from ..coloring.storage import read_arrays
 from ..meshes import load
 from ..meshes.mesh import ITEM_KINDS
@@ -32,7 +32,8 @@ def run(file: Path, colors_file: Path, of: str | None, bending: bool) -> int:
                 index_rows(stored["elements"], "elements").table(), rows.table()
             ):
                 raise ValueError(f"its elements are not the {of} of {file}, in colorsweep's order")
-            verdict = check(rows, colors, constraints=True)
+            given = Coloring(colors, clusters=stored["clusters"]) if "clusters" in stored else colors
+            verdict = check(rows, given, constraints=True)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{colors_file}: {error}") from error
 

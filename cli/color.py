@@ -3,12 +3,15 @@
 import json
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from numba.core import event
+
 from ..arrays.rows import Rows
 from ..coloring import Coloring, color, color_constraints
-from ..meshes import Mesh, grid, load
+from ..meshes import Mesh, load
 from ..meshes.mesh import item_rows
 from ..plots.figure import PICTURE_TYPES, plot_coloring
 from .terminal import announce_compiling, check_output, note, say
@@ -34,11 +37,22 @@ def _target(text: str) -> float | None:
         raise ValueError(f"--balance takes a ratio such as 1.05, or none, not {text!r}") from None
 
 
+def _timed(work: Callable[[], Coloring]) -> tuple[Coloring, float]:
+    """The result, and the seconds that it took apart from compiling or loading kernels."""
+    with event.install_listener("numba:compiler_lock", event.TimingListener()) as compiler:
+        start = time.perf_counter()
+        result = work()
+        seconds = time.perf_counter() - start
+    return result, seconds - (compiler.duration if compiler.done else 0)
+
+
 def _report(file: Path, coloring: Coloring, of: str, bending: bool, seconds: float) -> None:
     count, sizes = coloring.num_colors, coloring.sizes
     verdict = "optimal" if count == coloring.lower_bound else f"the lower bound is {coloring.lower_bound:,}"
     say(f"{file}: {coloring.colors.size:,} {of}{', with bending' * bending}")
-    say(f"{count:,} color{'s' * (count != 1)}: {verdict}")
+    say(
+        f"{count:,} color{'s' * (count != 1)}: {verdict}{' for these clusters' * (coloring.clusters is not None)}"
+    )
     block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
     for k, size in enumerate(sizes[:_MOST_BARS].tolist()):
         say(f"{k:4} {block * max(1, round(_BAR_WIDTH * size / sizes.max())):{_BAR_WIDTH}} {size:,}")
@@ -46,7 +60,9 @@ def _report(file: Path, coloring: Coloring, of: str, bending: bool, seconds: flo
         rest = sizes[_MOST_BARS:]
         say(f"     and {len(rest):,} more, of {rest.min():,} to {rest.max():,}")
     say(f"ratio {coloring.ratio:.3f} (largest group / smallest), in {seconds * 1e3:,.1f} ms")
-    if of != "vertices":
+    if coloring.clusters is not None:
+        say(f"Clusters of one color may be solved in parallel, the {of} of each cluster in turn.")
+    elif of != "vertices":
         say(f"{of.capitalize()} of one color share no vertex: their constraints may be solved in parallel.")
     elif bending:
         say("Vertices of one color share no element and no hinge: they may be updated in parallel.")
@@ -62,20 +78,26 @@ def run(
     plot: Path | None,
     as_json: bool,
     balance: str,
+    cluster: int | None,
     **options: Any,
 ) -> None:
     for path, types in ((output, (".npz",)), (plot, PICTURE_TYPES)):
         if path is not None:
             check_output(path, file, types)
     options["balance"] = _target(balance)
+    if cluster is not None and of == "vertices":
+        raise ValueError("--cluster joins constraints; use it with --of edges, faces, cells or hinges")
     announce_compiling()
     mesh = load(file)
     rows = constraint_rows(mesh, file, of, bending)
 
-    color(grid(4), **options)  # Loads the kernels, so that the time is the coloring's own.
-    start = time.perf_counter()
-    coloring = color(mesh, bending=bending, **options) if rows is None else color_constraints(rows, **options)
-    seconds = time.perf_counter() - start
+    coloring, seconds = _timed(
+        lambda: (
+            color(mesh, bending=bending, **options)
+            if rows is None
+            else color_constraints(rows, cluster=cluster, **options)
+        )
+    )
 
     if plot is not None:
         plot_coloring(mesh, coloring, plot, of=of, title=file.name + ", with bending" * bending)
@@ -94,5 +116,5 @@ def run(
         )
     else:
         _report(file, coloring, of, bending, seconds)
-    if options["balance"] is not None and coloring.ratio > options["balance"]:
+    if not coloring.balanced:
         note(f"the balance target of {options['balance']:g} was missed; the ratio is {coloring.ratio:.3f}")

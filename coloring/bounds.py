@@ -143,6 +143,24 @@ def _has_odd_cycle(conflicts: Conflicts, nodes: np.ndarray, sides: np.ndarray, q
     return False
 
 
+@compiled
+def _clique_around(conflicts: Conflicts, hub: int, shared: np.ndarray, pool: np.ndarray) -> int:
+    """The size of a greedy clique. `shared`, all zero at first, counts each item's neighbors in it."""
+    size, count = 0, 1
+    pool[0] = hub
+    while count:
+        member = pool[0]
+        for item in pool[:count]:
+            member = item if conflicts.degrees[item] > conflicts.degrees[member] else member
+        size, count = size + 1, 0
+        for at in range(*neighborhood(conflicts, member)):
+            other = neighbor(conflicts, at)
+            shared[other] += 1
+            if shared[other] == size:
+                pool[count], count = other, count + 1
+    return size
+
+
 def lower_bound(conflicts: Conflicts, colors: np.ndarray, budget: int) -> int:
     """`colors` is any valid coloring: it shows where to look, and when to stop."""
     count, ceiling = len(colors), int(colors.max(initial=-1)) + 1
@@ -155,6 +173,8 @@ def lower_bound(conflicts: Conflicts, colors: np.ndarray, budget: int) -> int:
     bound = _search_neighborhoods(conflicts, colors, *scratch, bound, ceiling, budget)
 
     sides, queue = np.zeros(count, np.int8), np.empty(count, np.int32)
+    if _WORD < ceiling > bound:  # Cliques too large for a word of bits.
+        bound = max(bound, _clique_around(conflicts, int(colors.argmax()), np.zeros(count, np.int32), queue))
     if bound == 2 < ceiling and _has_odd_cycle(conflicts, np.arange(count, dtype=np.int32), sides, queue):
         bound, sides[:] = 3, 0
     if bound == 3 < ceiling and conflicts.memberships.size == 0:

@@ -54,7 +54,8 @@ def group_by_color(colors: Array) -> tuple[Array, Array, Array]:
             empty(0, np.int32, device),
             to_device(np.zeros(1, np.int32), device),
         )
-    copy, order = empty(colors.size, np.int32, device), empty(colors.size, np.int32, device)
+    both = empty(2 * colors.size, np.int32, device)  # On a GPU, each allocation costs as much as the sort.
+    copy, order = both[: colors.size], both[colors.size :]
     keys = scratch("sorted colors", colors.size, np.int32, device)
     lowest, highest = _fill(colors, copy, keys, order, device)
     if lowest < 0 or highest >= colors.size + _MOST_GAPS:

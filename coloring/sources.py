@@ -87,7 +87,7 @@ def constraint_problem(source: Any, static: Any, num_nodes: int | None) -> Probl
         source, num_nodes = Rows.ragged(matrix.indices[: matrix.nnz], matrix.indptr), matrix.shape[1]
     rows = index_rows(source, "rows", num_nodes)
     num_particles = _highest(rows) + 1
-    if getattr(static, "dtype", None) == np.bool_ and len(static) < num_particles:
+    if np.ndim(static) == 1 and np.asarray(static).dtype == bool and len(static) < num_particles:
         raise ValueError(f"static is a mask of {len(static)} values, but rows use {num_particles} particles")
     moves = rows.entries >= 0
     if len(fixed := node_indices(static, "static", num_nodes)):

@@ -60,7 +60,9 @@ print(main(["simulate", "any.obj", "--device", "cuda"]), main(["info"]))
     assert lines[-1] == "2 0"
 
 
-@pytest.mark.parametrize("flags", ["", " --bending", " --of edges", " --of faces", " --of hinges"])
+@pytest.mark.parametrize(
+    "flags", ["", " --bending", " --of edges", " --of faces", " --of hinges", " --cluster 4 --of faces"]
+)
 def test_color_saves_draws_and_checks(command, flags):
     code, out, _ = command(f"color sheet.obj -o c.npz --plot c.png --json{flags}")
     report, stored = json.loads(out), dict(np.load("c.npz"))

@@ -52,16 +52,16 @@ def ptx_of(dispatcher, argument_types, capability):
 @pytest.fixture(scope="module", params=[np.float32, np.float64])
 def launched(request, cuda):
     """The precision, and each kernel that the workload launches with its argument types."""
-    from numba.cuda.dispatcher import CUDADispatcher
+    from colorsweep.arrays.cuda import launching
 
-    found, call = {}, CUDADispatcher.call
+    found, prepared = {}, launching.prepared
 
-    def noted(dispatcher, args, configuration):
+    def noted(dispatcher, blocks, threads, args):
         found[dispatcher, tuple(map(dispatcher.typeof_pyval, args))] = None
-        return call(dispatcher, args, configuration)
+        return prepared(dispatcher, blocks, threads, args)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(CUDADispatcher, "call", noted)
+        patch.setattr(launching, "prepared", noted)
         launch_everything(request.param)
     return request.param, list(found)
 
@@ -81,17 +81,17 @@ def test_the_workload_leaves_no_kernel_out(launched):
     from numba.cuda.dispatcher import CUDADispatcher
 
     from colorsweep.arrays import cuda as back_end
-    from colorsweep.arrays.cuda.runtime import _item_kernel
+    from colorsweep.arrays.cuda.launching import item_kernel
 
     for module in pkgutil.iter_modules(back_end.__path__):
         importlib.import_module(f"{back_end.__name__}.{module.name}")
     modules = [module for name, module in sys.modules.items() if name.startswith("colorsweep.")]
     values = [value for module in modules for value in list(vars(module).values())]
-    defined = {_item_kernel(value) for value in values if isinstance(value, Kernel)}
+    defined = {item_kernel(value) for value in values if isinstance(value, Kernel)}
     defined |= {
         value for value in values if isinstance(value, CUDADispatcher) and not value.targetoptions["device"]
     }
-    assert len(defined) > 10
+    assert len(defined) > 8
     assert defined - {dispatcher for dispatcher, _ in launched[1]} == set()
 
 

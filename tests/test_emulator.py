@@ -12,10 +12,11 @@ pytestmark = [pytest.mark.cuda, pytest.mark.usefixtures("emulated")]
 
 
 def run(make_kernel, blocks, threads, size, *args):
-    from colorsweep.arrays.cuda.runtime import configured, cuda
+    from colorsweep.arrays.cuda.launching import prepared
+    from colorsweep.arrays.cuda.runtime import cuda
 
     data = to_device(np.arange(size, dtype=np.int32))
-    configured(cuda.jit(make_kernel(cuda)), blocks, threads)(data, *args)
+    prepared(cuda.jit(make_kernel(cuda)), blocks, threads, (data, *args))(None)
     return to_host(data).tolist()
 
 

@@ -15,6 +15,7 @@ def launch_everything(dtype):
     Coloring(to_device(rng.integers(0, 200, 5000, dtype=np.int32)))
     keys, values = (to_device(rng.normal(size=4100).astype(dtype)) for _ in range(2))
     radix_sort_pairs(keys, values, end_bit=16)
+    radix_sort_pairs(keys, to_device(np.arange(4100, dtype=np.int32)), end_bit=8)
     array_scan(keys)
     sheet = grid(12)
     model = cloth(Mesh(sheet.points, faces=sheet.faces, lines=[[0, 50], [50, 99]]), pins=[0])
@@ -26,13 +27,14 @@ def launch_everything(dtype):
 
 def write_out_of_bounds():
     """A planted bug, to prove that the sanitizer is watching."""
-    from colorsweep.arrays.cuda.runtime import configured, cuda
+    from colorsweep.arrays.cuda.launching import launch_blocks
+    from colorsweep.arrays.cuda.runtime import cuda
 
     @cuda.jit
     def overrun(data):
         data[data.size] = 1
 
-    configured(overrun, 1, 1)(to_device(np.zeros(3)))
+    launch_blocks(overrun, 1, to_device(np.zeros(3)))
     synchronize()
 
 

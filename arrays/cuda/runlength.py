@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..devices import Array
-from .runtime import BLOCK, block_kernel, configured, cuda, device_function, scratch
+from .launching import launch_blocks
+from .runtime import BLOCK, block_kernel, cuda, device_function, scratch
 from .scan import scan
 from .tiles import (
     ALL_LANES,
@@ -11,44 +12,50 @@ from .tiles import (
     WARP,
     WARPS,
     first_item,
-    store_block_sum,
     sum_of_earlier_warps,
     tile_count,
 )
 
 
 @device_function
-def starts_run(values: Array, i: int) -> bool:
-    return i < values.size and (i == 0 or values[i] != values[i - 1])
+def load_tile(values: Array, held: Array, heads: Array) -> np.int32:
+    """Read this thread's values, mark the lanes where a run starts, and count those in the warp."""
+    first, last = first_item(ROUNDS), values.size - 1
+    # All loads come first, so that they are in flight together. Past the end, the last value repeats.
+    for turn in range(ROUNDS):
+        held[turn] = values[np.uint32(min(first + turn * WARP, last))]
+    carried = values[np.uint32(min(max(first - 1, 0), last))]
+    runs = 0
+    for turn in range(ROUNDS):
+        before = cuda.shfl_sync(ALL_LANES, held[turn], (cuda.threadIdx.x - 1) & 31)
+        is_head = held[turn] != (before if cuda.threadIdx.x & 31 else carried)
+        heads[turn] = cuda.ballot_sync(ALL_LANES, is_head | (first + turn == 0))
+        runs += cuda.popc(heads[turn])
+        carried = before
+    return np.int32(runs)
 
 
 @block_kernel
 def count_runs(values: Array, runs_in_tile: Array) -> None:
     totals = cuda.shared.array(WARPS, np.int32)
-    first = first_item(ROUNDS)
-    runs = 0
-    for turn in range(ROUNDS):
-        runs += starts_run(values, first + turn * WARP)
-    store_block_sum(np.int32(runs), totals, runs_in_tile)
+    runs = load_tile(values, cuda.local.array(ROUNDS, values.dtype), cuda.local.array(ROUNDS, np.uint32))
+    before = sum_of_earlier_warps(runs, totals)
+    if cuda.threadIdx.x == BLOCK - 1:
+        runs_in_tile[cuda.blockIdx.x] = before + runs
 
 
 @block_kernel
 def write_runs(values: Array, runs_through_tile: Array, run_values: Array, run_starts: Array) -> None:
     totals = cuda.shared.array(WARPS, np.int32)
-    heads = cuda.local.array(ROUNDS, np.uint32)
-    first = first_item(ROUNDS)
-    runs = 0
-    for turn in range(ROUNDS):
-        heads[turn] = cuda.ballot_sync(ALL_LANES, starts_run(values, first + turn * WARP))
-        runs += cuda.popc(heads[turn])
-
-    run = np.int64(sum_of_earlier_warps(np.int32(runs), totals))
+    held, heads = cuda.local.array(ROUNDS, values.dtype), cuda.local.array(ROUNDS, np.uint32)
+    first, runs = first_item(ROUNDS), load_tile(values, held, heads)
+    run = np.int64(sum_of_earlier_warps(runs, totals))
     if cuda.blockIdx.x > 0:
         run += runs_through_tile[cuda.blockIdx.x - 1]
     for turn in range(ROUNDS):
         if (heads[turn] >> (cuda.threadIdx.x & 31)) & 1:
-            mine = run + cuda.popc(np.uint32(heads[turn] & cuda.lanemask_lt()))
-            run_values[mine] = values[first + turn * WARP]
+            mine = np.uint32(run + cuda.popc(np.uint32(heads[turn] & cuda.lanemask_lt())))
+            run_values[mine] = held[turn]
             run_starts[mine] = first + turn * WARP
         run += cuda.popc(heads[turn])
 
@@ -66,7 +73,7 @@ def encode(values: Array, run_values: Array, run_lengths: Array, run_count: Arra
     tiles = tile_count(values.size)
     runs = scratch("runs in tile", tiles, np.int32)
     run_starts = scratch("run starts", values.size, np.int32)
-    configured(count_runs, tiles)(values, runs)
+    launch_blocks(count_runs, tiles, values, runs)
     scan(runs, runs, True)
-    configured(write_runs, tiles)(values, runs, run_values, run_starts)
-    configured(measure_runs, tiles)(run_starts, runs, run_lengths, run_count)
+    launch_blocks(write_runs, tiles, values, runs, run_values, run_starts)
+    launch_blocks(measure_runs, tiles, run_starts, runs, run_lengths, run_count)

@@ -1,9 +1,7 @@
-"""Memory, launches and graphs. This is the only module that imports numba-cuda."""
+"""Compiling and memory. This is the only module that imports numba-cuda."""
 
 import functools
 import threading
-import warnings
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +13,10 @@ if not hasattr(np, "row_stack"):  # numba-cuda 0.30 needs it, and NumPy 2.5 remo
 from cuda import core
 from numba import cuda
 
-from ..compiling import Function, named, stamped
+from ..compiling import Function, stamped
 from ..devices import Array
-from ..kernels import Kernel, Launch
 
 BLOCK = 256
-ITEM_BLOCK = 128
 
 _scratch = threading.local()
 
@@ -34,12 +30,19 @@ def device_function(function: Function) -> Any:
     return cuda.jit(device=True, forceinline=True)(function)
 
 
-@functools.lru_cache(maxsize=4096)
-def configured(compiled: Any, blocks: int, threads: int = BLOCK, stream: Any = 0) -> Function:
-    with warnings.catch_warnings():
-        # Small colors make small grids, and there is nothing that the user could do about it.
-        warnings.filterwarnings("ignore", message=".*Grid size")
-        return compiled[blocks, threads, stream]
+def device_id() -> int:
+    """The current GPU's number. Asking also makes its context current in this thread."""
+    return int(cuda.current_context().device.id)
+
+
+@functools.cache
+def default_stream() -> Any:
+    """The legacy default stream. All our work goes there, in order with Numba's own copies."""
+    return core.Stream.from_handle(0)
+
+
+def address(array: Array) -> int:
+    return array.device_ctypes_pointer.value or 0
 
 
 def view(array: Any, name: str, writable: bool) -> Array:
@@ -59,9 +62,10 @@ def download(array: Array) -> np.ndarray:
     # Numba copies only contiguous memory: fetch all that the view spans, and stride it here.
     reach = [stride * (length - 1) for stride, length in zip(array.strides, array.shape, strict=True)]
     before, after = -sum(min(r, 0) for r in reach), sum(max(r, 0) for r in reach)
-    address = array.__cuda_array_interface__["data"][0] - before
     span = {"shape": (before + after + array.dtype.itemsize,), "typestr": "|u1", "version": 3}
-    raw = cuda.from_cuda_array_interface({**span, "data": (address, False)}, owner=array).copy_to_host()
+    raw = cuda.from_cuda_array_interface(
+        {**span, "data": (address(array) - before, False)}, owner=array
+    ).copy_to_host()
     return np.ndarray(array.shape, array.dtype, raw, before, array.strides).copy()
 
 
@@ -71,7 +75,7 @@ def scratch(purpose: str, count: int, dtype: DTypeLike) -> Array:
     It is kept between calls, because allocating and freeing take longer than most primitives do.
     """
     held = vars(_scratch).setdefault("held", {})
-    key, dtype = (cuda.current_context().device.id, purpose), np.dtype(dtype)
+    key, dtype = (device_id(), purpose), np.dtype(dtype)
     memory, last = held.get(key, (None, None))
     if last is not None and last.size == count and last.dtype == dtype:
         return last
@@ -84,59 +88,6 @@ def scratch(purpose: str, count: int, dtype: DTypeLike) -> Array:
 
 def release_scratch() -> None:
     vars(_scratch).clear()
-
-
-@functools.cache
-def _item_kernel(kernel: Kernel) -> Any:
-    item = kernel.item
-
-    @named(f"cuda_{kernel.name}")
-    def entry(start: int, stop: int, args: tuple[Any, ...]) -> None:
-        i = start + cuda.grid(1)
-        if i < stop:
-            item(i, *args)
-
-    return cuda.jit(cache=kernel.cached)(entry)
-
-
-def _start(launch: Launch, stream: Any = 0) -> None:
-    blocks = -(-(launch.stop - launch.start) // ITEM_BLOCK)
-    configured(_item_kernel(launch.kernel), blocks, ITEM_BLOCK, stream)(
-        launch.start, launch.stop, launch.args
-    )
-
-
-class _Graph:
-    """Launches recorded once. A replay costs one call, however many colors there are."""
-
-    def __init__(self, launches: Sequence[Launch]) -> None:
-        self._launches = launches  # The graph holds bare addresses of their arrays.
-        device = core.Device(cuda.current_context().device.id)
-        device.set_current()
-        self._stream = device.default_stream
-        # Kernels compile and load as they are first recorded, which only the relaxed mode allows.
-        with cuda.defer_cleanup():
-            builder = device.create_graph_builder().begin_building(mode="relaxed")
-            try:
-                for launch in launches:
-                    _start(launch, builder.stream)
-            finally:
-                builder.end_building()
-        self._graph = builder.complete()
-
-    def __call__(self) -> None:
-        self._graph.launch(self._stream)
-
-
-def program(launches: Sequence[Launch], graph: bool) -> Callable[[], None]:
-    if graph and launches:
-        return _Graph(launches)
-
-    def launch_each() -> None:
-        for launch in launches:
-            _start(launch)
-
-    return launch_each
 
 
 def describe() -> str:

@@ -5,7 +5,8 @@ No block ever waits for another, so nothing depends on how the GPU schedules the
 
 from ..devices import Array
 from ..intrinsics import like
-from .runtime import block_kernel, configured, cuda, scratch
+from .launching import launch_blocks
+from .runtime import block_kernel, cuda, scratch
 from .tiles import (
     ALL_LANES,
     ROUNDS,
@@ -59,6 +60,6 @@ def scan(values: Array, out: Array, inclusive: bool, level: int = 0) -> None:
     tiles = tile_count(values.size)
     sums = scratch(f"tile sums {level}", tiles, values.dtype)
     if tiles > 1:
-        configured(sum_tiles, tiles)(values, sums)
+        launch_blocks(sum_tiles, tiles, values, sums)
         scan(sums, sums, True, level + 1)
-    configured(scan_tiles, tiles)(values, sums, out, inclusive)
+    launch_blocks(scan_tiles, tiles, values, sums, out, inclusive)

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -29,14 +30,9 @@ class Context:
     def synchronize(self):
         """Launches finish before they return."""
 
-    def defer_cleanup(self):
-        return contextlib.nullcontext()
-
 
 class Recording:
     """Plays the device, the graph builder, its stream and the graph of `cuda.core`."""
-
-    default_stream = 0
 
     def __init__(self, device_id):
         self.stream, self.launches = self, []
@@ -51,55 +47,56 @@ class Recording:
             replay()
 
 
-def _arrays_in(values):
-    for value in values:
-        if isinstance(value, np.ndarray):
-            raise KernelFault("a host array was passed to a kernel, which would copy it in silence")
-        if isinstance(value, tuple):
-            yield from _arrays_in(value)
-        elif hasattr(value, "__cuda_array_interface__") and value.size:
-            yield value
+class Loaded:
+    """Plays a kernel that the driver has loaded."""
+
+    def __init__(self, compiled):
+        self.kernel, self.compiled = self, compiled
+
+    @functools.cached_property
+    def host(self):
+        return compile_for_host(self.compiled)
 
 
-def _extent(array):
-    reach = [stride * (length - 1) for stride, length in zip(array.strides, array.shape, strict=True)]
-    start = array.__cuda_array_interface__["data"][0] + sum(min(r, 0) for r in reach)
-    return start, sum(map(abs, reach)) + array.dtype.itemsize
+def _extents(argument_types, words):
+    """The memory of each array among a kernel's parameters, as (start, bytes). It consumes `words`."""
+    for kind in argument_types:
+        if hasattr(kind, "ndim"):
+            _, _, size, width, address, *layout = itertools.islice(words, 5 + 2 * kind.ndim)
+            reach = [
+                (length - 1) * stride for length, stride in zip(layout, layout[kind.ndim :], strict=False)
+            ]
+            if size:
+                yield address + sum(min(r, 0) for r in reach), sum(map(abs, reach)) + width
+        elif hasattr(kind, "types"):
+            yield from _extents(kind.types, words)
+        else:
+            next(words)
 
 
-def _word(value):
-    if value is None or isinstance(value, int):
-        return int(value or 0).to_bytes(8, "little", signed=True)
-    return bytes(value).ljust(8, b"\0")
-
-
-_host_kernel = functools.cache(compile_for_host)
-
-
-def _launch(kernel, args, grid, block, stream=0, sharedmem=0):
-    if grid[1:] != (1, 1) or block[1:] != (1, 1) or sharedmem:
-        raise NotImplementedError("the emulator runs 1-D launches with static shared memory")
-    if grid[0] < 1 or not 1 <= block[0] <= 1024:
-        raise KernelFault(f"invalid launch of {grid[0]} blocks of {block[0]} threads")
-    host, library, flat = _host_kernel(kernel), threads_library(), []
-    extents = [_extent(array) for array in _arrays_in(args)]
+def _launch(stream, config, loaded, *words):
+    if config.grid < 1 or not 1 <= config.block <= 1024:
+        raise KernelFault(f"invalid launch of {config.grid} blocks of {config.block} threads")
+    host, library = loaded.host, threads_library()
+    extents = list(_extents(loaded.compiled.argument_types, iter(words)))
     extents += [(library.emu_shared(offset), size) for offset, size in host.shared_arrays]
-    for argument_type, value in zip(kernel.argument_types, args, strict=True):
-        kernel._prepare_args(argument_type, value, 0, [], flat)
-    packed = b"".join(map(_word, flat))
+    packed = b"".join(np.array(word).tobytes().ljust(8, b"\0") for word in words)
 
     def run():
         for extent in extents:
             library.emu_allow(*extent)
-        if fault := library.emu_launch(
-            host.address, packed, grid[0], block[0], host.shared_bytes, host.waits
-        ):
-            raise KernelFault(f"{kernel.py_func.__name__}: {fault.decode()}")
+        shape = config.grid, config.block, host.shared_bytes
+        if fault := library.emu_launch(host.address, packed, *shape, host.waits):
+            raise KernelFault(f"{loaded.compiled.py_func.__name__}: {fault.decode()}")
 
     if isinstance(stream, Recording):
         stream.launches.append(run)
     else:
         run()
+
+
+def _bind(compiled):
+    compiled.library.get_cufunc = functools.partial(Loaded, compiled)
 
 
 def _copy(target, source, size):
@@ -114,9 +111,8 @@ def install():
     devices._runtime.ensure_context = contextlib.nullcontext
     for direction in ("HtoD", "DtoH", "DtoD"):
         vars(driver.driver)[f"cuMemcpy{direction}"] = _copy
-    driver._to_core_stream = lambda stream: stream
-    dispatcher._Kernel.bind = lambda kernel: None
-    dispatcher._Kernel.launch = _launch
+    dispatcher._Kernel.bind = _bind
     # A kernel from the disk cache has lost its IR.
     dispatcher.CUDACache.load_overload = dispatcher.CUDACache.save_overload = lambda *args: None
-    runtime.core = SimpleNamespace(Device=Recording)
+    runtime.core = SimpleNamespace(Device=Recording, LaunchConfig=SimpleNamespace, launch=_launch)
+    runtime.default_stream = lambda: None
