@@ -4,6 +4,8 @@ import argparse
 import statistics
 import time
 
+import numpy as np
+
 from colorsweep.coloring import color
 from colorsweep.coloring.conflicts import conflicts_of
 from colorsweep.coloring.sources import vertex_problem
@@ -41,19 +43,16 @@ def compare(name, mesh, bending, warp, once=False):
 
 def graph_building():
     import newton
-    import warp as wp
     from newton._src.sim.graph_coloring import construct_particle_graph
 
     from .peers import placed
 
     sheet, builder = grid(512), newton.ModelBuilder()
     builder.add_cloth_mesh(**placed(sheet.points, sheet.faces))
-    triangles, hinges = (
-        wp.array(rows, dtype=int, device="cpu").numpy()
-        for rows in (builder.tri_indices, builder.edge_indices)
-    )
+    triangles, hinges = np.array(builder.tri_indices, np.int32), np.array(builder.edge_indices, np.int32)
+    active = np.ones(len(triangles), bool), np.ones(len(hinges), bool)
     # Newton is handed its hinges; ours are found anew each time.
-    theirs = seconds(lambda: construct_particle_graph(triangles, None, hinges, None, None, None), repeats=3)
+    theirs = seconds(lambda: construct_particle_graph(triangles, active[0], hinges, active[1], None, None), repeats=3)
     ours = seconds(lambda: conflicts_of(vertex_problem(Mesh(faces=sheet.faces), None, True)))
     table(
         "512 x 512 cloth with bending, mesh to graph",

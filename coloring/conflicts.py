@@ -12,7 +12,7 @@ from .sources import Problem
 # Listing the pairs of a clique is quadratic. It may cost this much for each entry of the input,
 # plus an allowance within which small inputs can do as they like.
 _PAIRS_AN_ENTRY = 128
-_PAIR_ALLOWANCE = 30_000_000
+_PAIR_ALLOWANCE = 2_000_000
 
 _NO_ROWS = Rows.uniform(np.empty((0, 1), np.int32))
 
@@ -175,7 +175,7 @@ def conflicts_of(problem: Problem) -> Conflicts:
         num_pairs = len(cliques.entries) * (cliques.width - 1)
     else:
         num_pairs = int(cliques.lengths() @ cliques.lengths()) - len(cliques.entries)
-    if num_pairs <= _PAIRS_AN_ENTRY // 4 * len(cliques.entries) + _PAIR_ALLOWANCE // 4:
+    if num_pairs <= _PAIRS_AN_ENTRY // 4 * len(cliques.entries) + _PAIR_ALLOWANCE:
         return _listed(problem, num_pairs)
     memberships = transposed(cliques, problem.num_items)
     return _implied(problem.num_items, transposed(memberships, cliques.size), memberships)

@@ -1,10 +1,15 @@
 """Edges, triangles and hinges from elements, in linear time."""
 
+from typing import Any
+
 import numpy as np
 
-from ..arrays.rows import Rows, stable_order
+from ..arrays.casts import u32, u64
+from ..arrays.compiling import compiled
+from ..arrays.rows import Rows
 
 MAX_HINGES = 200_000_000
+_SHORT = 48  # Lists up to this long are sorted by insertion.
 
 # A cell's kind follows from its node count. Second-order cells list their corners first.
 CELL_CORNERS = {4: 4, 10: 4, 5: 5, 13: 5, 14: 5, 6: 6, 15: 6, 18: 6, 8: 8, 20: 8, 27: 8}
@@ -47,38 +52,70 @@ def fan_triangles(faces: Rows) -> np.ndarray:
     return faces.entries[np.column_stack([apex, second, second + 1])]
 
 
-def _sorted_columns(columns: list[np.ndarray], num_nodes: int) -> list[np.ndarray]:
-    """The columns of a table, with its rows sorted and repeats removed."""
-    order = stable_order(columns[-1], num_nodes)
-    for column in columns[-2::-1]:
-        order = order.take(stable_order(column.take(order), num_nodes))
-    columns = [column.take(order) for column in columns]
-    is_new = np.ones(len(order), bool)
-    is_new[1:] = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
-    return [column[is_new] for column in columns]
+@compiled
+def _file_sides(first: np.ndarray, second: np.ndarray, tags: np.ndarray, starts: np.ndarray, keys: np.ndarray) -> None:
+    for side in range(len(first)):
+        starts[u32(min(first[side], second[side]) + 2)] += 1
+    for node in range(2, len(starts)):
+        starts[node] += starts[node - 1]
+    for side in range(len(first)):
+        slot = u32(min(first[side], second[side]) + 1)
+        keys[u64(starts[slot])] = max(first[side], second[side]) << 32 | tags[side]
+        starts[slot] += 1
+    for node in range(len(starts) - 2):
+        if starts[node + 1] - starts[node] <= _SHORT:
+            for place in range(starts[node] + 1, starts[node + 1]):
+                key = keys[u64(place)]
+                while place > starts[node] and keys[u64(place - 1)] > key:
+                    keys[u64(place)], place = keys[u64(place - 1)], place - 1
+                keys[u64(place)] = key
+
+
+def _sides_by_node(first: Any, second: Any, tags: Any, num_nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sides filed under their lower end, as sorted keys: the higher end above a 32-bit tag."""
+    starts, keys = np.zeros(num_nodes + 2, np.int64), np.empty(len(first), np.int64)
+    _file_sides(*(np.require(column, np.int32, ["C", "W"]) for column in (first, second, tags)), starts, keys)
+    for hub in np.flatnonzero(np.diff(starts[:-1]) > _SHORT).tolist():
+        keys[starts[hub] : starts[hub + 1]].sort()
+    return starts[:-1], keys
 
 
 def unique_edges(pairs: np.ndarray, num_nodes: int) -> np.ndarray:
-    low, high = np.minimum(pairs[:, 0], pairs[:, 1]), np.maximum(pairs[:, 0], pairs[:, 1])
-    proper = low != high
-    return np.column_stack(_sorted_columns([low[proper], high[proper]], num_nodes))
+    starts, keys = _sides_by_node(pairs[:, 0], pairs[:, 1], np.zeros(len(pairs), np.int32), num_nodes)
+    low, high = np.repeat(np.arange(num_nodes, dtype=np.int32), np.diff(starts)), (keys >> 32).astype(np.int32)
+    keep = low != high
+    keep[1:] &= (low[1:] != low[:-1]) | (high[1:] != high[:-1])
+    return np.column_stack([low[keep], high[keep]])
+
+
+@compiled
+def _pair_triangles(starts: np.ndarray, keys: np.ndarray, apexes: np.ndarray, hinges: np.ndarray) -> int:
+    """Returns the number of hinges, and writes them if there is room for all."""
+    found = 0
+    for low in range(len(starts) - 1):
+        sharing, previous = 0, -1
+        for key in keys[starts[low] : starts[low + 1]]:
+            high, apex = key >> 32, key & 0xFFFFFFFF
+            if key == previous or low == high or apex == low or apex == high:
+                continue
+            sharing, previous = sharing if high == previous >> 32 else 0, key
+            if len(hinges):
+                for k in range(sharing):
+                    row = u64(found + k)
+                    hinges[row, 0], hinges[row, 1], hinges[row, 2], hinges[row, 3] = low, high, apexes[k], apex
+            apexes[sharing] = apex
+            found, sharing = found + sharing, sharing + 1
+    return found
 
 
 def hinges(triangles: np.ndarray, num_nodes: int) -> np.ndarray:
-    a, b, c = triangles.T
-    proper = triangles[(a != b) & (b != c) & (c != a)]
-    first, second, apex = (np.roll(proper, -turn, axis=1).reshape(-1) for turn in range(3))
-    low, high, apex = _sorted_columns([np.minimum(first, second), np.maximum(first, second), apex], num_nodes)
-
-    # Each triangle on an edge pairs with all those after it.
-    edge_ends = np.flatnonzero(np.append((low[1:] != low[:-1]) | (high[1:] != high[:-1]), True)[: len(low)])
-    partners = np.repeat(edge_ends, np.diff(edge_ends, prepend=-1)) - np.arange(len(low))
-    if partners.sum() > MAX_HINGES:
-        worst = int(partners.argmax())
-        raise ValueError(
-            f"edge {low[worst]}-{high[worst]} has {partners[worst] + 1} triangles; "
-            f"the mesh would have more than {MAX_HINGES:,} hinges"
-        )
-    left = np.repeat(np.arange(len(low)), partners)
-    right = left + 1 + np.arange(len(left)) - _row_starts(partners)[left]
-    return np.column_stack([low[left], high[left], apex[left], apex[right]])
+    corners = np.concatenate([*triangles.T, *triangles.T[:2]])
+    count = len(triangles)
+    starts, keys = _sides_by_node(*(corners[k * count : (k + 3) * count] for k in range(3)), num_nodes)
+    apexes = np.empty(np.diff(starts).max(initial=0), np.int32)
+    found = _pair_triangles(starts, keys, apexes, np.empty((0, 4), np.int32))
+    if found > MAX_HINGES:
+        raise ValueError(f"so many triangles share an edge that the mesh would have {found:,} hinges")
+    result = np.empty((found, 4), np.int32)
+    _pair_triangles(starts, keys, apexes, result)
+    return result

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from colorsweep.meshes import Mesh, grid
 
+from .samples import fan
+
 polygons = st.lists(st.lists(st.integers(0, 7), min_size=3, max_size=5), max_size=12)
 
 
@@ -20,7 +22,12 @@ def test_edges_and_hinges_match_their_definitions(faces):
     assert mesh.triangles.tolist() == triangles
     proper = {frozenset(triangle) for triangle in triangles if len(set(triangle)) == 3}
     pairs = [(a, b) for a, b in itertools.combinations(proper, 2) if len(a & b) == 2]
-    assert mesh.hinges.tolist() == sorted(sorted(a & b) + sorted(a ^ b) for a, b in pairs)
+    assert sorted(mesh.hinges.tolist()) == sorted(sorted(a & b) + sorted(a ^ b) for a, b in pairs)
+
+
+def test_a_hub_has_its_edges_and_hinges():
+    mesh = Mesh(faces=np.random.default_rng(0).permutation(fan(300)))
+    assert (len(mesh.edges), mesh.hinges[:, :2].tolist()) == (600, [[0, rim] for rim in range(1, 301)])
 
 
 def test_a_grid_obeys_eulers_formula():
