@@ -52,7 +52,9 @@ def graph_building():
     triangles, hinges = np.array(builder.tri_indices, np.int32), np.array(builder.edge_indices, np.int32)
     active = np.ones(len(triangles), bool), np.ones(len(hinges), bool)
     # Newton is handed its hinges; ours are found anew each time.
-    theirs = seconds(lambda: construct_particle_graph(triangles, active[0], hinges, active[1], None, None), repeats=3)
+    theirs = seconds(
+        lambda: construct_particle_graph(triangles, active[0], hinges, active[1], None, None), repeats=3
+    )
     ours = seconds(lambda: conflicts_of(vertex_problem(Mesh(faces=sheet.faces), None, True)))
     table(
         "512 x 512 cloth with bending, mesh to graph",

@@ -33,7 +33,7 @@ def fan(count):
     return np.column_stack([0 * rim, rim, rim + 1])
 
 
-# Each case: its sizes, its rows, the edges (or nodes, or row entries) that memory is divided by, and the call.
+# Each case: its sizes, its rows, the edges (or nodes, or entries) that memory is divided by, and the call.
 CASES = {
     "irregular mesh": ((10**5, 10**6, 10**7), irregular, len, color),
     "isolated vertices": (

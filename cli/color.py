@@ -50,9 +50,8 @@ def _report(file: Path, coloring: Coloring, of: str, bending: bool, seconds: flo
     count, sizes = coloring.num_colors, coloring.sizes
     verdict = "optimal" if count == coloring.lower_bound else f"the lower bound is {coloring.lower_bound:,}"
     say(f"{file}: {coloring.colors.size:,} {of}{', with bending' * bending}")
-    say(
-        f"{count:,} color{'s' * (count != 1)}: {verdict}{' for these clusters' * (coloring.clusters is not None)}"
-    )
+    verdict += " for these clusters" * (coloring.clusters is not None)
+    say(f"{count:,} color{'s' * (count != 1)}: {verdict}")
     block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
     for k, size in enumerate(sizes[:_MOST_BARS].tolist()):
         say(f"{k:4} {block * max(1, round(_BAR_WIDTH * size / sizes.max())):{_BAR_WIDTH}} {size:,}")
@@ -116,5 +115,7 @@ def run(
         )
     else:
         _report(file, coloring, of, bending, seconds)
+    if mesh.num_nodes == 0:
+        note(f"{file} is empty: it has no vertices")
     if not coloring.balanced:
         note(f"the balance target of {options['balance']:g} was missed; the ratio is {coloring.ratio:.3f}")

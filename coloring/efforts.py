@@ -40,7 +40,7 @@ class Effort:
 EFFORTS = {
     "fast": Effort(Budget(0.02, 10_000), Budget(4, 100_000)),
     "default": Effort(
-        Budget(0.5, 300_000), Budget(20, 1_000_000), Budget(12, 3_000_000), Budget(0.5, 1_000_000)
+        Budget(0.5, 300_000), Budget(20, 1_000_000), Budget(12, 2_000_000), Budget(0.5, 1_000_000)
     ),
     "best": Effort(
         Budget(50, 30_000_000),
@@ -59,8 +59,9 @@ def _reduced(
     while budget > 0 and (count := int(colors.max(initial=-1)) + 1) > bound and not conflicts.crowded.size:
         fewer, work = evict(conflicts, colors, state, advance, budget)
         budget -= work
-        if fewer is None and tabu_budget > 0 and count * len(colors) <= MOST_CELLS:
-            fewer, work = tabu_search(conflicts, colors, state, tabu_budget)
+        # A tabu search that succeeds does so early, so several short ones beat one long one.
+        while fewer is None and tabu_budget > 0 and count * len(colors) <= MOST_CELLS:
+            fewer, work = tabu_search(conflicts, colors, state, effort.tabu // 8)
             tabu_budget -= work
         if fewer is None:
             break

@@ -53,7 +53,9 @@ def fan_triangles(faces: Rows) -> np.ndarray:
 
 
 @compiled
-def _file_sides(first: np.ndarray, second: np.ndarray, tags: np.ndarray, starts: np.ndarray, keys: np.ndarray) -> None:
+def _file_sides(
+    first: np.ndarray, second: np.ndarray, tags: np.ndarray, starts: np.ndarray, keys: np.ndarray
+) -> None:
     for side in range(len(first)):
         starts[u32(min(first[side], second[side]) + 2)] += 1
     for node in range(2, len(starts)):
@@ -82,7 +84,10 @@ def _sides_by_node(first: Any, second: Any, tags: Any, num_nodes: int) -> tuple[
 
 def unique_edges(pairs: np.ndarray, num_nodes: int) -> np.ndarray:
     starts, keys = _sides_by_node(pairs[:, 0], pairs[:, 1], np.zeros(len(pairs), np.int32), num_nodes)
-    low, high = np.repeat(np.arange(num_nodes, dtype=np.int32), np.diff(starts)), (keys >> 32).astype(np.int32)
+    low, high = (
+        np.repeat(np.arange(num_nodes, dtype=np.int32), np.diff(starts)),
+        (keys >> 32).astype(np.int32),
+    )
     keep = low != high
     keep[1:] &= (low[1:] != low[:-1]) | (high[1:] != high[:-1])
     return np.column_stack([low[keep], high[keep]])
@@ -96,13 +101,18 @@ def _pair_triangles(starts: np.ndarray, keys: np.ndarray, apexes: np.ndarray, hi
         sharing, previous = 0, -1
         for key in keys[starts[low] : starts[low + 1]]:
             high, apex = key >> 32, key & 0xFFFFFFFF
-            if key == previous or low == high or apex == low or apex == high:
+            if key == previous or low == high or (apex == low) | (apex == high):
                 continue
             sharing, previous = sharing if high == previous >> 32 else 0, key
             if len(hinges):
                 for k in range(sharing):
                     row = u64(found + k)
-                    hinges[row, 0], hinges[row, 1], hinges[row, 2], hinges[row, 3] = low, high, apexes[k], apex
+                    hinges[row, 0], hinges[row, 1], hinges[row, 2], hinges[row, 3] = (
+                        low,
+                        high,
+                        apexes[k],
+                        apex,
+                    )
             apexes[sharing] = apex
             found, sharing = found + sharing, sharing + 1
     return found
@@ -111,7 +121,8 @@ def _pair_triangles(starts: np.ndarray, keys: np.ndarray, apexes: np.ndarray, hi
 def hinges(triangles: np.ndarray, num_nodes: int) -> np.ndarray:
     corners = np.concatenate([*triangles.T, *triangles.T[:2]])
     count = len(triangles)
-    starts, keys = _sides_by_node(*(corners[k * count : (k + 3) * count] for k in range(3)), num_nodes)
+    first, second, apex = (corners[k * count : (k + 3) * count] for k in range(3))
+    starts, keys = _sides_by_node(first, second, apex, num_nodes)
     apexes = np.empty(np.diff(starts).max(initial=0), np.int32)
     found = _pair_triangles(starts, keys, apexes, np.empty((0, 4), np.int32))
     if found > MAX_HINGES:
