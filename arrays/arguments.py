@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .devices import Array, cuda_runtime, view
+from .devices import Array, cuda_runtime, host_view, view
 
 MAX_ITEMS = 2**31 - 1
 
@@ -33,6 +33,18 @@ def real_number(value: Any, name: str, *, zero: bool = False, infinite: bool = F
         wanted = ("zero or positive" if zero else "positive") + ("" if infinite else " and finite")
         raise ValueError(f"{name} must be {wanted}, not {number:g}")
     return number
+
+
+def real_numbers(
+    values: Any, name: str, count: int, *, zero: bool = False, infinite: bool = False
+) -> np.ndarray:
+    """`count` numbers like `real_number`'s, from that many or from one for all."""
+    array = host_view(values, name).astype(float)
+    if array.shape not in ((), (count,)):
+        raise ValueError(f"{name} must be one number or {count}, not of shape {array.shape}")
+    for extreme in (array.min(), array.max()) if array.size else ():
+        real_number(extreme, name, zero=zero, infinite=infinite)
+    return np.broadcast_to(array, count).copy()
 
 
 def one_of(value: Any, name: str, choices: Collection[str]) -> str:

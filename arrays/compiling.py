@@ -68,6 +68,7 @@ def compiled(function: Function, parallel: bool = False) -> Function:
     return dispatcher
 
 
+@functools.cache
 def inline(function: Function) -> Function:
     """Let compiled code on either device call `function`. It stays callable from Python."""
     return register_jitable(forceinline=True, error_model="numpy")(function)

@@ -61,6 +61,17 @@ def like(typing_context: Any, example: Any, value: Any) -> Any:
 
 
 @intrinsic
+def as_vectors(typing_context: Any, example: Any, vectors: Any) -> Any:
+    """A tuple of 3-tuples of any numbers, all in the type of `example`."""
+    result = types.UniTuple(types.UniTuple(example, 3), len(vectors))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.cast(builder, args[1], vectors, result)
+
+    return result(example, vectors), generate
+
+
+@intrinsic
 def count_bits(typing_context: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.ctpop(args[0])
@@ -85,6 +96,8 @@ def indexed_call(typing_context: Any, function: Any, args: Any) -> tuple[Any, An
     call = typing_context.resolve_function_type(function, (types.intp, *args), {})
 
     def generate(context: Any, builder: Any, index: Any, packed: Any) -> Any:
+        # Numba caches an intrinsic's typing, and lowers to whichever target typed a function last.
+        context.typing_context.resolve_function_type(function, (types.intp, *args), {})
         parts = [builder.extract_value(packed, i) for i in range(len(args))]
         rest = [context.cast(builder, *cast) for cast in zip(parts, args, call.args[1:], strict=True)]
         return context.get_function(function, call)(builder, [index, *rest])

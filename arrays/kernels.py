@@ -19,17 +19,21 @@ class Kernel:
         grain: Threads split a range at multiples of this from its start.
         cached: Whether the code may be cached on disk. We can't see edits to what a user's
             function calls, so those are compiled anew in each process.
+        blocks: With `span`, in place of `item`: returns a CUDA kernel `(start, stop, args)` that
+            takes `grain` items a block, and its threads a block.
     """
 
-    item: Function
+    item: Function | None
     cost: float
     span: Function | None = None
     grain: int = 64
     cached: bool = True
+    blocks: Callable[[], tuple[Any, int]] | None = None
 
     @property
     def name(self) -> str:
-        return f"{self.item.__name__}_{source_hash(self.item)}"
+        function: Any = self.item or self.span
+        return f"{function.__name__}_{source_hash(function)}"
 
     def over(self, start: int, stop: int, *args: Any) -> "Launch":
         return Launch(self, int(start), int(stop), args)

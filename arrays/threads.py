@@ -22,7 +22,7 @@ from numba.extending import intrinsic
 from .compiling import compiled, inline, named
 from .kernels import Kernel, Launch
 
-_ENTRY, _ARGS, _START, _STOP, _GRAIN, _NANOSECONDS = range(6)
+_ENTRY, _ARGS, _START, _STOP, _GRAIN, _NANOSECONDS, _FAILED = range(7)
 
 # The least work, in nanoseconds, that is worth a thread. Starting a parallel region takes
 # 1-3 us under OpenMP and TBB, and up to 120 us under the workqueue fallback.
@@ -49,12 +49,11 @@ if hasattr(os, "register_at_fork"):
 def _call(typing_context: Any, entry: Any, args: Any, start: Any, stop: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         word, pointer = ir.IntType(64), ir.IntType(8).as_pointer()
-        function_type = ir.FunctionType(ir.VoidType(), [pointer, word, word])
+        function_type = ir.FunctionType(word, [pointer, word, word])
         function = builder.inttoptr(values[0], function_type.as_pointer())
-        builder.call(function, [builder.inttoptr(values[1], pointer), values[2], values[3]])
-        return context.get_dummy_value()
+        return builder.call(function, [builder.inttoptr(values[1], pointer), values[2], values[3]])
 
-    return types.void(types.int64, types.int64, types.int64, types.int64), generate
+    return types.int64(types.int64, types.int64, types.int64, types.int64), generate
 
 
 @intrinsic
@@ -68,35 +67,38 @@ def _unpack(typing_context: Any, pointer: Any) -> Any:
 
 
 @compiled
-def _run_serially(table: np.ndarray) -> None:
+def _run_serially(table: np.ndarray) -> bool:
+    """Returns whether every kernel ended without an exception."""
     for row in range(len(table)):
-        _call(table[row, _ENTRY], table[row, _ARGS], table[row, _START], table[row, _STOP])
+        if _call(table[row, _ENTRY], table[row, _ARGS], table[row, _START], table[row, _STOP]):
+            return False
+    return True
 
 
 @functools.partial(compiled, parallel=True)
-def _run_on_threads(table: np.ndarray, threads: int, share: int) -> None:
+def _run_on_threads(table: np.ndarray, threads: int, share: int) -> bool:
     for row in range(len(table)):
-        entry, args, start, stop = (
-            table[row, _ENTRY],
-            table[row, _ARGS],
-            table[row, _START],
-            table[row, _STOP],
-        )
-        grain = table[row, _GRAIN]
+        entry, args, grain = table[row, _ENTRY], table[row, _ARGS], table[row, _GRAIN]
+        start, stop = table[row, _START], table[row, _STOP]
         grains = (stop - start + grain - 1) // grain
         parts = min(threads, grains, table[row, _NANOSECONDS] // share)
         if parts < 2:
-            _call(entry, args, start, stop)
+            table[row, _FAILED] = _call(entry, args, start, stop)
         else:
+            table[row, _FAILED] = 0
             for part in prange(parts):
                 first = start + grains * np.int64(part) // parts * grain
                 last = start + grains * (np.int64(part) + 1) // parts * grain
-                _call(entry, args, first, min(last, stop))
+                if _call(entry, args, first, min(last, stop)):
+                    table[row, _FAILED] = 1
+        if table[row, _FAILED]:
+            return False
+    return True
 
 
 @functools.cache
 def _entry(kernel: Kernel, argument_types: tuple[Any, ...]) -> Any:
-    item = kernel.item
+    item: Any = kernel.item
 
     def each_item(start: int, stop: int, *args: Any) -> None:
         for i in range(start, stop):
@@ -104,11 +106,21 @@ def _entry(kernel: Kernel, argument_types: tuple[Any, ...]) -> Any:
 
     span = kernel.span or inline(named(f"each_{kernel.name}")(each_item))
 
-    @named(f"cpu_{kernel.name}")
-    def entry(args: Any, start: int, stop: int) -> None:
+    def trusted(args: Any, start: int, stop: int) -> int:
         span(start, stop, *_unpack(args))
+        return 0
 
-    signature = types.void(types.CPointer(types.Tuple(argument_types)), types.int64, types.int64)
+    called = inline(trusted)
+
+    def guarded(args: Any, start: int, stop: int) -> int:
+        try:
+            called(args, start, stop)
+        except Exception:  # A C function would print it and carry on.
+            return 1
+        return 0
+
+    entry = named(f"cpu_{kernel.name}")(trusted if kernel.cached else guarded)
+    signature = types.int64(types.CPointer(types.Tuple(argument_types)), types.int64, types.int64)
     # Kernels allocate nothing, and reference counting would keep their loops from vectorizing.
     options = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
     return numba.cfunc(signature, cache=kernel.cached, **options)(entry)
@@ -131,31 +143,39 @@ class ThreadedProgram:
     """Launches, compiled and ready to be called any number of times."""
 
     def __init__(self, launches: Sequence[Launch]) -> None:
-        # The table holds bare addresses; this keeps what they point to alive.
-        self._packed = {launch: _pack(launch.args) for launch in dict.fromkeys(launches)}
-        rows = {
-            launch: (
-                _entry(launch.kernel, tuple(map(numba.typeof, launch.args))).address,
+        # The table holds bare addresses; these keep what they point to alive.
+        self._launches, self._packed, rows = launches, {}, {}
+        for launch in dict.fromkeys(launches):
+            kernel, key = launch.kernel, (launch.kernel, *map(id, launch.args))
+            if key not in self._packed:
+                self._packed[key] = _entry(kernel, tuple(map(numba.typeof, launch.args))), _pack(launch.args)
+            (entry, packed), work = self._packed[key], int(kernel.cost * (launch.stop - launch.start))
+            rows[launch] = (
+                entry.address,
                 ctypes.addressof(packed),
                 launch.start,
                 launch.stop,
-                launch.kernel.grain,
-                int(launch.kernel.cost * (launch.stop - launch.start)),
+                kernel.grain,
+                work,
+                0,
             )
-            for launch, packed in self._packed.items()
-        }
-        self._table = np.array([rows[launch] for launch in launches], np.int64).reshape(-1, 6)
+        self._table = np.array([rows[launch] for launch in launches], np.int64).reshape(-1, _FAILED + 1)
         self._longest = self._table[:, _NANOSECONDS].max(initial=0)
 
-    def __call__(self) -> None:
+    def _run(self) -> bool:
         if self._longest < 2 * _SHARE or _forked_from_openmp or (threads := numba.get_num_threads()) == 1:
-            _run_serially(self._table)
-        elif numba.threading_layer() != "workqueue":
-            _run_on_threads(self._table, threads, _SHARE)
-        elif _workqueue_in_use.acquire(blocking=False):  # It aborts the process on a second caller.
-            try:
-                _run_on_threads(self._table, threads, _WORKQUEUE_SHARE)
-            finally:
-                _workqueue_in_use.release()
-        else:
-            _run_serially(self._table)
+            return _run_serially(self._table)
+        if numba.threading_layer() != "workqueue":
+            return _run_on_threads(self._table, threads, _SHARE)
+        if not _workqueue_in_use.acquire(blocking=False):  # It aborts the process on a second caller.
+            return _run_serially(self._table)
+        try:
+            return _run_on_threads(self._table, threads, _WORKQUEUE_SHARE)
+        finally:
+            _workqueue_in_use.release()
+
+    def __call__(self) -> None:
+        if not self._run():
+            raise RuntimeError(
+                "your function raised an exception in compiled code; call it in Python to see which"
+            )

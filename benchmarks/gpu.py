@@ -85,7 +85,7 @@ def cloth_row(side, newton):
     if newton and side <= 256:  # Its model is built in Python, a spring at a time.
         peer = timed(newton_xpbd_cloth(mesh, model, **MATERIAL, substeps=10, iterations=1, device="cuda")[0])
     rate = graph * 1e9 / (10 * mesh.num_nodes)
-    colors = replayed.colorings[0].num_colors
+    colors = replayed.coloring.num_colors
     return [f"{side} x {side}", colors, graph * 1e3, rate, launches * 1e3, cpu * 1e3, peer and peer * 1e3]
 
 

@@ -26,12 +26,14 @@ app = typer.Typer(
 Items = StrEnum("Items", "vertices edges faces cells hinges")
 Algorithm = StrEnum("Algorithm", "mcs greedy smallest-last dsatur")
 Effort = StrEnum("Effort", "fast default best")
-Solver = StrEnum("Solver", "xpbd")
+Solver = StrEnum("Solver", "xpbd vbd")
 Device = StrEnum("Device", "cpu cuda")
 Precision = StrEnum("Precision", "float32 float64")
 Axis = StrEnum("Axis", "y z")
 
-MeshFile = Annotated[Path, Argument(metavar="FILE", help="The mesh, as OBJ.")]
+MeshFile = Annotated[
+    Path, Argument(metavar="FILE", help="The mesh: .obj, .msh, .vtk, .mesh, or TetGen's .node or .ele.")
+]
 Bending = Annotated[bool, Option("--bending", help="Also keep apart the four vertices of each hinge.")]
 
 
@@ -89,22 +91,29 @@ def simulate(
     ] = None,
     scale: Annotated[float | None, Option(help="Meters a file unit.  [default: make it 1 m across]")] = None,
     up: Annotated[Axis, Option(help="The file's upward axis.")] = Axis.y,
-    substeps: Annotated[
-        int | None, Option(help="Substeps a frame.  [default: from the edge lengths]")
-    ] = None,
-    iterations: Annotated[int, Option(help="Sweeps a substep.")] = 1,
-    density: Annotated[float, Option(help="In kg/m^2.")] = 0.2,
-    stretch: Annotated[float, Option(help="Edge stiffness in N/m.")] = 1e3,
-    bend: Annotated[float, Option(help="Flexural rigidity in N m.")] = 1e-5,
+    substeps: Annotated[int | None, Option(help="Substeps a frame.  [default: from the mesh]")] = None,
+    iterations: Annotated[int | None, Option(help="Sweeps a substep.  [default: 1, or 10 for vbd]")] = None,
+    density: Annotated[float | None, Option(help="[default: 0.2 kg/m^2, or 1000 kg/m^3 for a solid]")] = None,
+    stretch: Annotated[float | None, Option(help="Cloth: edge stiffness in N/m.  [default: 1000]")] = None,
+    bend: Annotated[float | None, Option(help="Cloth: flexural rigidity in N m.  [default: 1e-4]")] = None,
+    young: Annotated[float | None, Option(help="Solid: Young's modulus in Pa.  [default: 1e6]")] = None,
+    poisson: Annotated[float | None, Option(help="Solid: Poisson's ratio.  [default: 0.3]")] = None,
     damping: Annotated[float, Option(help="In 1/s.")] = 1.5,
     dtype: Annotated[Precision, Option(help="The precision.")] = Precision.float32,
 ) -> None:
-    """Let a mesh hang as cloth."""
+    """Let a mesh hang: as a soft body if it has volume cells, and as cloth if not."""
     from .simulate import Staging, run
 
-    material = {"density": density, "stretch": stretch, "bend": bend}
+    given = {"density": density, "stretch": stretch, "bend": bend, "young": young, "poisson": poisson}
+    material = {name: value for name, value in given.items() if value is not None}
     options = {"iterations": iterations, "damping": damping, "device": device.value, "dtype": dtype.value}
-    run(file, output or [], Staging(frames, fps, pin, scale, up.value, substeps), material, options)
+    run(
+        file,
+        output or [],
+        Staging(solver.value, frames, fps, pin, scale, up.value, substeps),
+        material,
+        options,
+    )
 
 
 @app.command()

@@ -38,6 +38,8 @@ def run(file: Path, colors_file: Path, of: str | None, bending: bool) -> int:
         raise ValueError(f"{colors_file}: {error}") from error
 
     scope = f"{len(colors):,} {of}{', with bending' * bending}"
+    if rows is not None and "clusters" in stored:
+        scope = f"the clusters of {scope}, if each cluster is solved in turn by one thread"
     if verdict:
         say(f"valid: no conflicts among {scope}, in {len(np.unique(colors)):,} colors")
         return 0

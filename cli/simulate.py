@@ -16,8 +16,9 @@ from ..arrays.devices import checked_device
 from ..coloring.storage import write_arrays
 from ..meshes import Mesh, load, save
 from ..meshes.mesh import element_rows
+from ..meshes.volumes import surface_of
 from ..plots import save_animation
-from ..solver import XPBD, SimulationError, cloth
+from ..solver import VBD, XPBD, Model, SimulationError, cloth, soft_body
 from .terminal import announce_compiling, check_output, note, say
 
 _TO_Y_UP = {"y": np.eye(3), "z": np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])}
@@ -26,6 +27,7 @@ _MOST_SUBSTEPS = 250
 
 @dataclass(frozen=True)
 class Staging:
+    solver: str
     frames: int
     fps: float
     pin: str
@@ -64,6 +66,15 @@ def _enough_substeps(edge: float, extent: float, fps: float) -> int:
     return max(10, math.ceil(math.sqrt(9.81 * extent / 0.01) / edge / fps))
 
 
+def _model(mesh: Mesh, pins: np.ndarray, material: dict[str, Any]) -> Model:
+    is_solid = len(mesh.cells) > 0
+    if misplaced := material.keys() & ({"stretch", "bend"} if is_solid else {"young", "poisson"}):
+        raise ValueError(
+            f"--{min(misplaced)} does not apply to {'a solid' if is_solid else 'cloth'}, which this mesh is"
+        )
+    return soft_body(mesh, pins=pins, **material) if is_solid else cloth(mesh, pins=pins, **material)
+
+
 def _with_points(mesh: Mesh, points: np.ndarray) -> Mesh:
     rows = element_rows(mesh)
     return Mesh(points, rows["faces"], cells=rows["cells"], lines=rows["lines"])
@@ -79,7 +90,7 @@ def run(
     mesh = load(file)
     joined = np.flatnonzero(np.bincount(mesh.edges.reshape(-1)))
     if len(joined) == 0 or not (lengths := _edge_lengths(mesh, mesh.points)).any():
-        raise ValueError(f"{file}: there are no faces or lines to simulate")
+        raise ValueError(f"{file}: there are no elements to simulate")
 
     # The solver sees the mesh centered, upright and in meters; outputs go back to the file's frame.
     center, extent = mesh.points[joined].mean(axis=0), np.ptp(mesh.points[joined], axis=0).max()
@@ -89,9 +100,13 @@ def run(
     pins, substeps = _pins(staging.pin, staged.points, joined), staging.substeps
     if substeps is None:
         wanted = _enough_substeps(np.median(lengths[lengths > 0]) * scale, extent * scale, staging.fps)
+        if staging.solver == "vbd":  # Its ten iterations do the work of some substeps.
+            wanted = max(10, wanted // 2)
         if (substeps := min(wanted, _MOST_SUBSTEPS)) < wanted:
             note(f"using {substeps} substeps; this mesh needs --substeps {wanted} not to look rubbery")
-    sim = XPBD(cloth(staged, pins=pins, **material), substeps=substeps, **options)
+    sim = (VBD if staging.solver == "vbd" else XPBD)(
+        _model(staged, pins, material), substeps=substeps, **options
+    )
 
     every_frame = any(output.suffix.lower() != ".obj" for output in outputs)
     frames = np.empty((staging.frames + 1 if every_frame else 1, mesh.num_nodes, 3), options["dtype"])
@@ -106,7 +121,7 @@ def run(
             if stretched > 20:
                 raise SimulationError(
                     f"the simulation blew up: by frame {frame}, edges are {stretched:.3g} times too long; "
-                    f"raise --substeps (now {substeps}) or --stretch, or lower --density"
+                    f"raise --substeps (now {substeps}) or the stiffness, or lower --density"
                 )
     seconds = time.perf_counter() - start
 
@@ -117,10 +132,12 @@ def run(
         # Adding displacements returns pins, and the first frame, exactly.
         in_file_units = mesh.points + (frames - staged.points.astype(frames.dtype)) @ rotation.T / scale
         if output.suffix.lower() == ".obj":
-            save(_with_points(mesh, in_file_units[-1]), output)
+            last = _with_points(mesh, in_file_units[-1])
+            save(surface_of(last)[0] if len(mesh.cells) else last, output)
         else:
             write_arrays(output, {"positions": in_file_units, "fps": staging.fps, "pins": pins})
-    colors = " + ".join(str(coloring.num_colors) for coloring in sim.colorings)
-    say(f"{file}: {mesh.num_nodes:,} vertices, {len(pins):,} pinned, constraints in {colors} colors")
+    say(
+        f"{file}: {mesh.num_nodes:,} vertices, {len(pins):,} pinned, {staging.solver} in {sim.coloring.num_colors} colors"
+    )
     say(f"{staging.frames} frames of {substeps} substeps on {options['device']} in {seconds:.2f} s")
     say(f"wrote {', '.join(map(str, outputs))}" if outputs else "nothing was saved; use -o")

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..arrays.arguments import one_of, real_number, whole_number
 from .checking import valid_colors
 from .clusters import find_runs, problem_of_runs
-from .conflicts import conflicts_of
+from .conflicts import conflicts_of, has_hubs
 from .efforts import EFFORTS, improved
 from .first_fit import first_fit
 from .orderings import ORDERINGS, largest_first
@@ -44,7 +44,7 @@ def _solve(
     loads = weights if runs is None else np.bincount(runs, weights).astype(float)
     colors = given
     if colors is None:
-        ordering = largest_first if conflicts.crowded.size else ORDERINGS[options.algorithm]
+        ordering = largest_first if has_hubs(conflicts) else ORDERINGS[options.algorithm]
         colors = first_fit(conflicts, ordering(conflicts))
     outcome = improved(
         conflicts, colors, EFFORTS[options.effort], options.target, loads, options.seed, given is None

@@ -12,6 +12,7 @@ from ..arrays.casts import i64, u32
 from ..arrays.compiling import compiled, inline
 from .chance import below
 from .conflicts import Conflicts, is_crowded, neighbor, neighborhood
+from .result import load_ratio, meets
 
 _MOST_PASSES = 400
 # Lets a change that only trades two loads pass in spite of rounding.
@@ -110,7 +111,7 @@ def _swap_chains(
 
 def is_even(loads: np.ndarray, target: float, by_count: bool) -> bool:
     """Whether the target is met, or the counts are as close as whole numbers can be."""
-    return len(loads) == 0 or loads.max() <= max(target * loads.min(), loads.min() + by_count)
+    return meets(load_ratio(loads), target) or (by_count and np.ptp(loads) <= 1)
 
 
 def even_out(
@@ -140,7 +141,7 @@ def even_out(
     for turn in range(_MOST_PASSES):
         if budget <= 0 or is_even(loads, target, by_count):
             break
-        light = np.flatnonzero(loads < (mean if turn % 4 < 3 else np.inf))
+        light = np.flatnonzero(loads <= (max(mean, loads.min()) if turn % 4 < 3 else np.inf))
         chain = np.empty(min(8 << turn // 4, 64), np.int32)
         budget -= _swap_chains(
             conflicts, colors, weights, loads, light, chain, in_chain, state, turn > 1, budget

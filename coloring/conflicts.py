@@ -13,6 +13,8 @@ from .sources import Problem
 # plus an allowance within which small inputs can do as they like.
 _PAIRS_AN_ENTRY = 128
 _PAIR_ALLOWANCE = 2_000_000
+# Beyond that, walks that stop when their budget is spent are still affordable, up to this.
+_WALK_ALLOWANCE = 400_000_000
 
 _NO_ROWS = Rows.uniform(np.empty((0, 1), np.int32))
 
@@ -157,7 +159,7 @@ def _implied(num_items: int, cliques: Rows, memberships: Rows) -> Conflicts:
     degrees = np.bincount(cliques.entries, np.repeat(sizes - 1, sizes), num_items)
     degrees = np.minimum(degrees, num_items - 1).astype(np.int32)
     crowded = np.empty(0, bool)
-    if int(sizes @ sizes) > _PAIRS_AN_ENTRY * len(cliques.entries) + _PAIR_ALLOWANCE:
+    if int(sizes @ sizes) > _PAIRS_AN_ENTRY * len(cliques.entries) + _WALK_ALLOWANCE:
         crowded = np.zeros(num_items, bool)
         crowded[cliques.entries[np.repeat(sizes > _PAIRS_AN_ENTRY, sizes)]] = True
     members = np.concatenate([cliques.entries, np.empty(degrees.max(initial=0) + 1, np.int32)])
@@ -165,6 +167,11 @@ def _implied(num_items: int, cliques: Rows, memberships: Rows) -> Conflicts:
     return Conflicts(
         cliques.starts.copy(), members, memberships, degrees, crowded, np.zeros(num_items, np.uint8), size
     )
+
+
+def has_hubs(conflicts: Conflicts) -> bool:
+    """Whether a walk around every item would cost far more than the input's size."""
+    return int(conflicts.degrees.sum()) > _PAIRS_AN_ENTRY * len(conflicts.members) + _PAIR_ALLOWANCE
 
 
 def conflicts_of(problem: Problem) -> Conflicts:

@@ -14,7 +14,7 @@ def merge(colorings: Iterable[Coloring]) -> Coloring:
 
     No item of one part may conflict with an item of another. The result has as many colors as
     the part with the most. Each part's colors are permuted to keep the groups even, so copies
-    of a scene don't all sweep in the same order.
+    of a scene don't all sweep in the same order. Labels are not kept, since parts may share them.
 
     >>> merge([Coloring([0, 0, 1]), Coloring([0, 0, 1])]).colors.tolist()
     [0, 0, 1, 1, 1, 0]
@@ -44,6 +44,7 @@ def merge(colorings: Iterable[Coloring]) -> Coloring:
         clusters = np.concatenate([ids + start for ids, start in zip(own, starts, strict=False)])
     merged = Coloring(colors, weights=weights, clusters=clusters)
     merged.lower_bound = max(part.lower_bound for part in parts)
+    merged.target = max((part.target for part in parts if part.target is not None), default=None)
     return merged
 
 

@@ -13,6 +13,7 @@ from ..arrays import to_host
 from ..arrays.devices import Array, host_view, view
 from ..arrays.rows import node_indices
 from .groups import compact_numbers, group_by_color
+from .sources import is_a
 from .storage import read_arrays, write_arrays
 
 _CLUSTERS = ("clusters", "cluster_starts", "cluster_offsets")
@@ -33,6 +34,10 @@ def load_ratio(loads: np.ndarray) -> float:
     if len(loads) == 0 or loads.max() == loads.min():
         return 1.0
     return float(loads.max() / loads.min()) if loads.min() > 0 else math.inf
+
+
+def meets(ratio: float, target: float) -> bool:
+    return ratio <= target * (1 + 1e-12)  # Sums of weights are rounded.
 
 
 def integer_array(values: object, name: str) -> Array:
@@ -120,8 +125,14 @@ class Coloring:
         return balance(source, colors, None, effort="fast", **options)
 
     @classmethod
-    def from_groups(cls, source: Any, groups: Iterable[ArrayLike], **options: Any) -> "Coloring":
-        """Like `from_colors`, from each color's item indices. Each item must be in exactly one group."""
+    def from_groups(cls, source: Any, groups: Iterable[Any], **options: Any) -> "Coloring":
+        """Like `from_colors`, from each color's indices, or labels if `source` is a NetworkX graph.
+
+        Each item must be in exactly one group.
+        """
+        if is_a(source, "networkx", "Graph"):
+            index = {node: i for i, node in enumerate(source)}
+            groups = [[index.get(node, -1) for node in group] for group in groups]
         members = [node_indices(group, "a group") for group in groups]
         items = np.concatenate([np.empty(0, np.int32), *members])
         times = np.bincount(np.minimum(items, len(items)), minlength=len(items))[: len(items)]
@@ -185,7 +196,7 @@ class Coloring:
     @property
     def balanced(self) -> bool:
         """False if balancing missed its target."""
-        return self.target is None or self.ratio <= self.target
+        return self.target is None or meets(self.ratio, self.target)
 
     @cached_property
     def groups(self) -> list[Array]:

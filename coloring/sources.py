@@ -29,7 +29,7 @@ def _highest(rows: Rows) -> int:
     return int(rows.entries.max(initial=-1))
 
 
-def _is_a(source: Any, module: str, *names: str) -> bool:
+def is_a(source: Any, module: str, *names: str) -> bool:
     """`isinstance` that imports nothing: if the user has such an object, its module is loaded."""
     return module in sys.modules and isinstance(
         source, tuple(getattr(sys.modules[module], name) for name in names)
@@ -38,13 +38,13 @@ def _is_a(source: Any, module: str, *names: str) -> bool:
 
 def _native(source: Any) -> Any:
     """Other libraries' meshes and graphs as a Mesh, in their own node order."""
-    if _is_a(source, "trimesh", "Trimesh"):
+    if is_a(source, "trimesh", "Trimesh"):
         return Mesh(faces=source.faces, num_nodes=len(source.vertices))
-    if _is_a(source, "networkx", "Graph"):
+    if is_a(source, "networkx", "Graph"):
         index = {node: i for i, node in enumerate(source)}
         ends = np.fromiter((index[end] for edge in source.edges() for end in edge), np.int32)
         return Mesh(lines=ends.reshape(-1, 2), num_nodes=len(index), labels=_label_array(list(index)))
-    if _is_a(source, "scipy.sparse", "sparray", "spmatrix"):
+    if is_a(source, "scipy.sparse", "sparray", "spmatrix"):
         if source.ndim != 2 or source.shape[0] != source.shape[1]:
             raise ValueError(f"a matrix must be square to be a graph, not of shape {source.shape}")
         # Every stored entry is a conflict both ways, even a zero: a sweep still reads its column.
@@ -82,7 +82,7 @@ def constraint_problem(source: Any, static: Any, num_nodes: int | None) -> Probl
         raise TypeError("constraints are rows of particles: pass mesh.edges, .faces, .cells or .hinges")
     if num_nodes is not None:
         num_nodes = whole_number(num_nodes, "num_nodes")
-    if _is_a(source, "scipy.sparse", "sparray", "spmatrix"):
+    if is_a(source, "scipy.sparse", "sparray", "spmatrix"):
         matrix = source.tocsr()
         source, num_nodes = Rows.ragged(matrix.indices[: matrix.nnz], matrix.indptr), matrix.shape[1]
     rows = index_rows(source, "rows", num_nodes)

@@ -38,7 +38,10 @@ def write_arrays(path: str | os.PathLike[str], arrays: dict[str, Any]) -> None:
     if unsafe := [name for name, array in arrays.items() if array.dtype == object]:
         raise TypeError(f"{unsafe[0]} must be an array of numbers or text")
     with whole_file(path) as file:
-        np.savez(file, format_version=FORMAT_VERSION, **arrays)
+        # Rows padded to one huge polygon are nearly all -1.
+        padded = "elements" in arrays and (arrays["elements"] < 0).any()
+        save: Any = np.savez_compressed if padded else np.savez
+        save(file, format_version=FORMAT_VERSION, **arrays)
 
 
 def _integers_in_text(path: Path) -> np.ndarray:

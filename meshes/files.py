@@ -6,9 +6,10 @@ from pathlib import Path
 from .mesh import Mesh
 from .obj import read_obj, write_obj
 from .problems import MeshFileError
+from .volume_files import FORMATS, read_volume
 from .writing import whole_file
 
-_READERS = {".obj": read_obj}
+_READERS = {".obj": read_obj, **dict.fromkeys(FORMATS, read_volume)}
 _WRITERS = {".obj": write_obj}
 
 

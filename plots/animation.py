@@ -11,6 +11,7 @@ from ..arrays.arguments import one_of, real_number, whole_number
 from ..arrays.devices import host_view
 from ..arrays.rows import node_indices
 from ..meshes import Mesh
+from ..meshes.volumes import surface_of
 from ..meshes.writing import whole_file
 from .raster import Camera, lighting, rasterize, with_ribbons
 
@@ -60,6 +61,7 @@ def save_animation(
     pins, size = node_indices(pins, "pins", mesh.num_nodes), whole_number(size, "size", 16, 8192)
     duration = 10 * max(2, round(100 / real_number(fps, "fps")))
 
+    mesh = surface_of(mesh)[0] if len(mesh.cells) else mesh
     sampled = frames[np.linspace(0, len(frames) - 1, min(len(frames), 40)).astype(int)]
     camera = Camera.framing(sampled.reshape(-1, 3), size, size)
 

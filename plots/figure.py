@@ -53,7 +53,7 @@ def plot_coloring(
 ) -> "Figure":
     """Draw the mesh by color, beside the group sizes before and after balancing.
 
-    `of` says what was colored: "vertices", or the mesh's "edges", "faces" or "hinges". The figure
+    `of` says what was colored: "vertices", or the mesh's "edges", "faces", "cells" or "hinges". The figure
     is saved if there is a `path`. It needs no display, and leaves pyplot's state alone.
     """
     from matplotlib.figure import Figure
@@ -64,8 +64,8 @@ def plot_coloring(
     count = mesh.num_nodes if of == "vertices" else item_rows(mesh, of).size
     if coloring.colors.size != count:
         raise ValueError(f"the coloring has {coloring.colors.size} items, but the mesh has {count} {of}")
-    if mesh.points is None or of == "cells" or len(mesh.cells):
-        raise ValueError("only meshes of faces and lines, with positions, can be drawn")
+    if mesh.points is None:
+        raise ValueError("only meshes with positions can be drawn")
     if path is not None:
         one_of(Path(path).suffix.lower(), f"the extension of {path}", PICTURE_TYPES)
 
@@ -77,7 +77,8 @@ def plot_coloring(
     _draw_sizes(axes["before"], coloring.loads_before, "Before balancing", of)
     _draw_sizes(axes["after"], coloring.loads, "After", of)
     axes["after"].set_xlabel("color")
-    summary = f"{count:,} {of} in {coloring.num_colors:,} colors"
+    summary = f"{count:,} {of} in {coloring.num_colors:,} color{'s' * (coloring.num_colors != 1)}"
+    summary += "" if coloring.clusters is None else ", by cluster"
     figure.suptitle(f"{title}: {summary}" if title else summary, fontsize=14, parse_math=False)
     if path is not None:
         with whole_file(path) as file:

@@ -47,10 +47,16 @@ def _draw(
         area = (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])
         if area == 0:
             continue
-        left, right = int(min(a[0], b[0], c[0])), int(max(a[0], b[0], c[0]))
         top, bottom = int(min(a[1], b[1], c[1])), int(max(a[1], b[1], c[1]))
         for y in range(max(top, 0), min(bottom + 1, height)):
-            for x in range(max(left, 0), min(right + 1, width)):
+            low, high = np.inf, -np.inf  # Where the row crosses the sides: a sliver's box is mostly empty.
+            for p, q in ((a, b), (b, c), (c, a)):
+                if p[1] != q[1] and min(p[1], q[1]) <= y <= max(p[1], q[1]):
+                    crossing = p[0] + (y - p[1]) / (q[1] - p[1]) * (q[0] - p[0])
+                    low, high = min(low, crossing), max(high, crossing)
+            if low > high:
+                continue
+            for x in range(max(int(low), 0), min(int(high + 1e-6) + 1, width)):
                 u = ((b[0] - x) * (c[1] - y) - (b[1] - y) * (c[0] - x)) / area
                 v = ((c[0] - x) * (a[1] - y) - (c[1] - y) * (a[0] - x)) / area
                 w = 1 - u - v
@@ -86,7 +92,10 @@ def with_ribbons(
     """
     ends = projected[lines]
     along = ends[:, 1, :2] - ends[:, 0, :2]
-    across = along[:, ::-1] * (1, -1) * half_width / np.maximum(np.hypot(*along.T), 1e-9)[:, None]
+    along[~along.any(axis=1)] = 1, 0
+    along *= half_width / np.hypot(*along.T)[:, None]
+    across = along[:, ::-1] * (1, -1)
+    ends[:, :, :2] += along[:, None] * [[-1], [1]]
     offset = np.pad(across, ((0, 0), (0, 1)))[:, None]
     corners = np.concatenate([ends + offset, ends - offset], axis=1) + np.array([0, 0, half_width])
     ribbons = len(projected) + 4 * np.arange(len(lines))[:, None] + (0, 1, 3, 0, 3, 2)

@@ -1,10 +1,4 @@
-"""Constraints stored in solve order, and the two drivers that gather, project and scatter them.
-
-Each color starts a new block of LANES constraints, and a block holds one field after another:
-field f of constraint i is at `((i // LANES) * fields + f) * LANES + i % LANES`. That is a run of
-SIMD vectors for a CPU, and a coalesced read for a warp. Particles are stored as 4 * index, the
-offset of their row, since an x86 address can scale by 4 or 8 but not by 16.
-"""
+"""Constraints stored in solve order, and the two drivers that gather, project and scatter them."""
 
 import functools
 from typing import Any
@@ -18,6 +12,7 @@ from ..arrays.intrinsics import like, load_row, store_row, unrolled
 from ..arrays.kernels import Kernel, Launch
 from ..arrays.lanes import LANES, each_lane, gather, scatter, stack_array
 from ..coloring import Coloring
+from .fields import field, padded_slots, row_of_lane
 from .particles import SOFTNESS, Particles, narrowed
 from .projection import ConstraintType
 
@@ -26,11 +21,6 @@ from .projection import ConstraintType
 def _place(i: int, fields: int) -> int:
     lane = i & (LANES - 1)
     return (i - lane) * fields + lane
-
-
-@inline
-def _field(k: int, data: Any, first: int) -> Any:
-    return data[np.uint64(first + k * LANES)]
 
 
 @inline
@@ -51,12 +41,6 @@ def _point_of_row(k: int, rows: Any) -> Any:
 @inline
 def _weight_of_row(k: int, rows: Any) -> Any:
     return rows[k][3]
-
-
-@inline
-def _row_of_lane(k: int, lanes: Any, lane: int) -> Any:
-    first = 4 * k * LANES + lane
-    return lanes[first], lanes[first + LANES], lanes[first + 2 * LANES], lanes[first + 3 * LANES]
 
 
 @functools.cache
@@ -84,12 +68,12 @@ def _kernel(kind: ConstraintType) -> Kernel:
         keep: bool,
     ) -> None:
         own, softness = _place(i, num_multipliers), settings[SOFTNESS]
-        offsets = unrolled(arity, _field, (indices, _place(i, arity)))
+        offsets = unrolled(arity, field, (indices, _place(i, arity)))
         rows = unrolled(arity, _row, (state, offsets))
         points, updated = project(
             unrolled(arity, _point_of_row, (rows,)),
             unrolled(arity, _weight_of_row, (rows,)),
-            unrolled(num_values, _field, (values, _place(i, num_values))),
+            unrolled(num_values, field, (values, _place(i, num_values))),
             unrolled(num_multipliers, _field_or_zero, (multipliers, own, read, softness)),
             softness,
         )
@@ -103,12 +87,12 @@ def _kernel(kind: ConstraintType) -> Kernel:
     @inline
     @named(f"solve_lane_{name}")
     def solve_lane(lane: int, lanes: Any, held: Any, values: Array, first_value: int, softness: Any) -> None:
-        rows = unrolled(arity, _row_of_lane, (lanes, lane))
+        rows = unrolled(arity, row_of_lane, (lanes, lane))
         points, updated = project(
             unrolled(arity, _point_of_row, (rows,)),
             unrolled(arity, _weight_of_row, (rows,)),
-            unrolled(num_values, _field, (values, first_value + lane)),
-            unrolled(num_multipliers, _field, (held, lane)),
+            unrolled(num_values, field, (values, first_value + lane)),
+            unrolled(num_multipliers, field, (held, lane)),
             softness,
         )
         for k in range(arity):
@@ -163,13 +147,11 @@ class Batch:
         coloring: Coloring,
         particles: Particles,
     ) -> None:
-        padded = -(-coloring.sizes // LANES) * LANES
-        starts = np.cumsum(padded) - padded
-        slots = np.repeat(starts - coloring.offsets[:-1], coloring.sizes) + np.arange(len(indices))
+        starts, slots, total = padded_slots(coloring.sizes)
         device: Device = particles.device
 
         def in_blocks(table: np.ndarray, padding: int) -> Array:
-            rows = np.full((padded.sum(), table.shape[1]), padding, table.dtype)
+            rows = np.full((total, table.shape[1]), padding, table.dtype)
             rows[slots] = table[coloring.order]
             return to_device(rows.reshape(-1, LANES, table.shape[1]).transpose(0, 2, 1).ravel(), device)
 

@@ -1,6 +1,6 @@
-"""XPBD constraints: each is its value and its gradients, written once for both devices.
+"""XPBD constraints, written once for both devices.
 
-A constraint takes its particles' positions and its own parameters, as tuples.
+A scalar one is just its value and its gradients. It takes its particles' positions and its own parameters, as tuples.
 """
 
 import math
@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from .projection import fused, scalar_constraint
-from .vectors import ONE, ZERO, add, add_scaled, angle, cross, dot, quotient, scale, subtract
+from ..arrays.compiling import inline
+from .energies import pressure
+from .projection import ConstraintType, fused, scalar_constraint
+from .vectors import ONE, ZERO, Vector, add, add_scaled, angle, cross, dot, quotient, scale, subtract
 
 # A triangle lower than a thousandth of a percent of its hinge has no normal worth trusting.
 FLAT = np.float32(1e-10)
 
 
-def stretch_of(points: Any, parameters: Any) -> Any:
+def stretch(points: Any, parameters: Any) -> Any:
     """The distance between two points, less the rest length."""
     span = subtract(points[1], points[0])
     length = math.sqrt(dot(span, span))
@@ -23,7 +25,7 @@ def stretch_of(points: Any, parameters: Any) -> Any:
     return length - parameters[0], (scale(-ONE, direction), direction)
 
 
-def fold_of(points: Any, parameters: Any) -> Any:
+def dihedral(points: Any, parameters: Any) -> Any:
     """How far a hinge has folded from its rest angle, whose cosine and sine are the parameters.
 
     With both zero, the hinge is free.
@@ -53,7 +55,84 @@ def fold_of(points: Any, parameters: Any) -> Any:
     return value, (start, end, left_gradient, right_gradient)
 
 
-distance = scalar_constraint("distance", stretch_of, particles=2, parameters=1, cost=3)
-dihedral = scalar_constraint("dihedral", fold_of, particles=4, parameters=2, cost=9)
+@inline
+def _form_times(form: Any, first: Vector, second: Vector, third: Vector) -> Any:
+    a, b, c, d, e, f = form
+    return (
+        add_scaled(add_scaled(scale(a, first), b, second), c, third),
+        add_scaled(add_scaled(scale(b, first), d, second), e, third),
+        add_scaled(add_scaled(scale(c, first), e, second), f, third),
+    )
+
+
+@inline
+def _moves(weights: Any, forces: Any) -> Any:
+    """How the three edges change under forces on corners 1 to 3, and their reaction on corner 0."""
+    back = scale(weights[0], add(forces[0], add(forces[1], forces[2])))
+    return (
+        add_scaled(back, weights[1], forces[0]),
+        add_scaled(back, weights[2], forces[1]),
+        add_scaled(back, weights[3], forces[2]),
+    )
+
+
+@inline
+def _dots(a: Any, b: Any) -> Any:
+    return dot(a[0], b[0]) + dot(a[1], b[1]) + dot(a[2], b[2])
+
+
+@inline
+def _plus_scaled(a: Any, factor: Any, b: Any) -> Any:
+    return add_scaled(a[0], factor, b[0]), add_scaled(a[1], factor, b[1]), add_scaled(a[2], factor, b[2])
+
+
+@inline
+def project_neo_hookean(points: Any, weights: Any, values: Any, multipliers: Any, softness: Any) -> Any:
+    """The energy of `energies`, with the forces that the element has applied so far as multipliers.
+
+    Macklin and Mueller split this energy into two scalar constraints, each under a large stress at
+    rest, and so a body holds its shape only once they converge. Here the element applies the force
+    that it still owes: none at rest, and at convergence exactly that of implicit Euler. The volume
+    term is solved exactly, and a line search along the result accounts for the shear term.
+    """
+    per_volume, shear, bulk, form = values[0], values[1], values[2], values[3:]
+    first, second, third = (
+        subtract(points[1], points[0]),
+        subtract(points[2], points[0]),
+        subtract(points[3], points[0]),
+    )
+    slope = (
+        scale(per_volume, cross(second, third)),
+        scale(per_volume, cross(third, first)),
+        scale(per_volume, cross(first, second)),
+    )
+    applied = multipliers[:3], multipliers[3:6], multipliers[6:]
+    gradient = _plus_scaled(
+        _form_times(form, first, second, third), pressure(dot(first, slope[0]), shear, bulk), slope
+    )
+    excess = _plus_scaled(gradient, ONE, applied)
+
+    swelling = _moves(weights, slope)
+    relief = bulk * _dots(excess, swelling) / (softness + bulk * _dots(slope, swelling))
+    direction = _plus_scaled(excess, -relief, slope)
+    move = _moves(weights, direction)
+    volume_change = _dots(slope, move)
+    resistance = (
+        _dots(move, _form_times(form, move[0], move[1], move[2])) + bulk * volume_change * volume_change
+    )
+    step = -quotient(_dots(excess, move), softness * _dots(direction, move) + resistance)
+
+    moved = (
+        add_scaled(points[0], -step * weights[0], add(direction[0], add(direction[1], direction[2]))),
+        add_scaled(points[1], step * weights[1], direction[0]),
+        add_scaled(points[2], step * weights[2], direction[1]),
+        add_scaled(points[3], step * weights[3], direction[2]),
+    )
+    applied = _plus_scaled(applied, step * softness, direction)
+    return moved, applied[0] + applied[1] + applied[2]
+
+
+distance = scalar_constraint(stretch, particles=2, parameters=1)
 # Stretching is the stiffer of the two, so it has the last word.
-hinge = fused("hinge", dihedral, distance)
+hinge = fused("hinge", scalar_constraint(dihedral, particles=4, parameters=2), distance)
+neo_hookean = ConstraintType("neo_hookean", project_neo_hookean, 4, 9, 9, cost=14, built_in=True)

@@ -5,22 +5,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays.arguments import real_number
+from ..arrays.arguments import real_numbers
 from ..arrays.devices import host_view
-from ..arrays.rows import Rows, frozen, node_indices
-from ..meshes.mesh import Mesh, checked_points
-from ..meshes.topology import polygon_sides, unique_edges
-from .constraints import FLAT, distance, hinge
-from .model import Constraints, Model
+from ..arrays.rows import node_indices
+from ..meshes.mesh import Mesh, checked_points, element_rows
+from ..meshes.volumes import tetrahedra_of
+from .geometry import areas, has_shape, lengths, signed_volumes, spans
+from .model import Model, model_of
+from .rest import Elements
 
 
-def _lengths(vectors: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-
-
-def _spans(points: np.ndarray, elements: np.ndarray) -> list[np.ndarray]:
-    """From each element's first vertex to each of its others."""
-    return [points[column] - points[elements[:, 0]] for column in elements.T[1:]]
+def _rest_points(mesh: Mesh, maker: str) -> np.ndarray:
+    if not isinstance(mesh, Mesh):
+        raise TypeError(f"{maker} takes a Mesh, not a {type(mesh).__name__}")
+    if mesh.points is None:
+        raise ValueError(f"{maker} needs positions, and this mesh is a graph with none")
+    return checked_points(mesh.points)
 
 
 def _lumped(elements: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:
@@ -28,115 +28,114 @@ def _lumped(elements: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:
     return np.bincount(elements.reshape(-1), np.repeat(masses / corners, corners), count).astype(float)
 
 
-def _cloth_masses(mesh: Mesh, edges: np.ndarray, density: float, line_density: float) -> np.ndarray:
-    first, second = _spans(mesh.points, mesh.triangles)
-    areas = _lengths(np.cross(first, second)) / 2
-    masses = _lumped(mesh.triangles, density * areas, mesh.num_nodes)
-    threads = _lumped(mesh.lines, line_density * _lengths(*_spans(mesh.points, mesh.lines)), mesh.num_nodes)
-    masses = np.where(masses > 0, masses, threads)
-    joined = np.bincount(edges.reshape(-1), minlength=mesh.num_nodes) > 0
+def _none_massless(masses: np.ndarray, parts: list[Elements], needs: str) -> np.ndarray:
+    """A vertex with only flat elements must follow the body, not hold it like a pin."""
     if not masses.any():
-        if mesh.num_nodes:
-            raise ValueError(
-                "cloth needs faces with some area or lines with some length, and the mesh has none"
-            )
+        if len(masses):
+            raise ValueError(f"{needs}, and the mesh has none")
         return masses
-    # A vertex with only zero-area faces must follow the cloth, not hold it like a pin.
+    joined = np.bincount(np.concatenate([part.indices.ravel() for part in parts]), minlength=len(masses)) > 0
     typical = np.median(masses[masses > 0])
     return np.where(joined & (masses < 1e-9 * typical), typical, masses)
-
-
-def _given_masses(masses: ArrayLike, count: int) -> np.ndarray:
-    array = host_view(masses, "masses").astype(float)
-    if array.shape not in ((), (count,)):
-        raise ValueError(f"masses must be one number or one a vertex ({count}), not of shape {array.shape}")
-    if not (np.isfinite(array) & (array >= 0)).all():
-        raise ValueError("masses must be finite, and zero or positive")
-    return np.broadcast_to(array, count).copy()
-
-
-def _stretch_values(points: np.ndarray, edges: np.ndarray, compliance: Any) -> np.ndarray:
-    return np.column_stack([np.broadcast_to(compliance, len(edges)), _lengths(*_spans(points, edges[:, :2]))])
-
-
-def _bend_values(points: np.ndarray, hinges: np.ndarray, rigidity: float) -> tuple[np.ndarray, np.ndarray]:
-    """The hinges whose triangles both have some area, and their parameters."""
-    edge, left, right = _spans(points, hinges)
-    left_normal, right_normal, length = np.cross(edge, left), np.cross(right, edge), _lengths(edge)
-    doubled_areas = np.stack([_lengths(left_normal), _lengths(right_normal)])
-    rest = np.arctan2(length * (left_normal * right).sum(axis=1), (left_normal * right_normal).sum(axis=1))
-    sound = (doubled_areas.min(axis=0) ** 2 > float(FLAT) * length**4) & (length > 0)
-    # With a hinge stiffness of rigidity * length**2 / area, a sheet bends alike at any resolution.
-    compliance = doubled_areas.sum(axis=0)[sound] / 2 / length[sound] ** 2 / rigidity
-    return hinges[sound], np.column_stack([compliance, np.cos(rest[sound]), np.sin(rest[sound])])
-
-
-def _edge_keys(edges: np.ndarray) -> np.ndarray:
-    return edges[:, 0].astype(np.int64) << 32 | edges[:, 1]
-
-
-def _fabric(
-    points: np.ndarray, sides: np.ndarray, hinges: np.ndarray, stretch: float, bend: float
-) -> Constraints:
-    """One constraint for each hinge, and for each side that has none."""
-    hinges, bending = _bend_values(points, hinges, bend)
-    if len(hinges) == 0:
-        return Constraints(distance, sides, _stretch_values(points, sides, 1 / stretch))
-    side_of_hinge = np.searchsorted(_edge_keys(sides), _edge_keys(hinges))
-    sharing = np.bincount(side_of_hinge, minlength=len(sides))
-    bare = np.pad(sides[sharing == 0], ((0, 0), (0, 2)), constant_values=-1)
-    values = [
-        # Where hinges share a side, each takes a part of its stiffness.
-        [bending, _stretch_values(points, hinges, sharing[side_of_hinge] / stretch)],
-        [np.zeros((len(bare), 3)), _stretch_values(points, bare, 1 / stretch)],
-    ]
-    return Constraints(hinge, np.concatenate([hinges, bare]), np.block(values))
 
 
 def cloth(
     mesh: Mesh,
     *,
-    density: float = 0.2,
-    stretch: float = 1e3,
-    bend: float = 1e-4,
+    density: ArrayLike = 0.2,
+    stretch: ArrayLike = 1e3,
+    bend: ArrayLike = 1e-4,
     pins: Any = None,
-    line_density: float = 0.01,
+    line_density: ArrayLike = 0.01,
+    line_stretch: ArrayLike | None = None,
     masses: ArrayLike | None = None,
 ) -> Model:
-    """Cloth that is at rest in the shape of `mesh`. Units are SI.
+    """Cloth that is at rest in the shape of `mesh`. Each material is one number, or one an element.
 
     Args:
-        mesh: Its faces are the fabric, and its lines are threads or stitches.
+        mesh: Its faces are the fabric, and its lines are springs.
         density: Mass of the fabric in kg/m^2, shared equally among each triangle's corners.
-        stretch: Stiffness of each edge and line in N/m; `math.inf` for no give at all.
-        bend: Flexural rigidity in N m; 0 for no bending constraints.
+        stretch: Stiffness of the fabric's edges in N/m. XPBD also takes `math.inf`.
+        bend: Flexural rigidity in N m; 0 for none.
         pins: Indices, or a mask, of the vertices that only the caller moves.
         line_density: Mass in kg/m that lines give to vertices outside the fabric.
+        line_stretch: Stiffness of the lines in N/m; by default the largest `stretch`.
         masses: Kilograms, for all vertices or for each, in place of the densities.
 
     >>> from colorsweep.meshes import grid
     >>> cloth(grid(3, 3), pins=[6, 8])
-    <Model: 9 particles, 2 pins, 16 hinge>
+    <Model: 9 particles, 2 pins, 8 triangles>
     """
-    if not isinstance(mesh, Mesh):
-        raise TypeError(f"cloth takes a Mesh, not a {type(mesh).__name__}")
-    if mesh.points is None:
-        raise ValueError("cloth needs positions, and this mesh is a graph with none")
+    points, faces, count = _rest_points(mesh, "cloth"), element_rows(mesh)["faces"], mesh.num_nodes
     if len(mesh.cells):
-        raise ValueError("cloth takes faces and lines, and this mesh has volume cells")
-    density, line_density = real_number(density, "density"), real_number(line_density, "line_density")
-    stretch = real_number(stretch, "stretch", infinite=True)
-    bend = real_number(bend, "bend", zero=True, infinite=True)
-    pins, points = node_indices(pins, "pins", mesh.num_nodes), checked_points(mesh.points)
+        raise ValueError("cloth takes faces and lines; for volume cells, use soft_body")
+    face_of = np.repeat(np.arange(faces.size), faces.lengths() - 2)
+    density = real_numbers(density, "density", faces.size)[face_of]
+    stiffness = real_numbers(stretch, "stretch", faces.size, infinite=True)
+    rigidity = real_numbers(bend, "bend", faces.size, zero=True, infinite=True)
+    line_stretch = np.max(stretch) if line_stretch is None else line_stretch
+    line_stretch = real_numbers(line_stretch, "line_stretch", len(mesh.lines), infinite=True)
+    line_density = real_numbers(line_density, "line_density", len(mesh.lines))
 
-    # The triangles' sides, unlike the polygons', include the diagonals that resist shear.
-    sides = unique_edges(polygon_sides(Rows.uniform(mesh.triangles)), mesh.num_nodes)
-    threads = unique_edges(mesh.lines, mesh.num_nodes)
+    line_lengths, proper = lengths(*spans(points, mesh.lines)), mesh.lines[:, 0] != mesh.lines[:, 1]
+    with np.errstate(divide="ignore"):
+        parts = [
+            Elements("triangle", mesh.triangles, 1 / np.column_stack([stiffness, rigidity])[face_of]),
+            Elements("spring", mesh.lines[proper], np.column_stack([1 / line_stretch, line_lengths])[proper]),
+        ]
     if masses is None:
-        masses = _cloth_masses(mesh, np.concatenate([sides, threads]), density, line_density)
+        fabric = _lumped(mesh.triangles, density * areas(points, mesh.triangles), count)
+        masses = np.where(fabric > 0, fabric, _lumped(mesh.lines, line_density * line_lengths, count))
+        masses = _none_massless(masses, parts, "cloth needs faces with some area or lines with some length")
+    return model_of(
+        points, real_numbers(masses, "masses", count, zero=True), node_indices(pins, "pins", count), parts
+    )
+
+
+def soft_body(
+    mesh: Mesh,
+    *,
+    density: ArrayLike = 1000.0,
+    young: ArrayLike = 1e6,
+    poisson: ArrayLike = 0.3,
+    pins: Any = None,
+) -> Model:
+    """A stable Neo-Hookean solid, at rest in the shape of `mesh`. Each material is one number, or one a cell.
+
+    Args:
+        mesh: Linear cells. Those that aren't tetrahedra are cut into some. Faces and lines, which
+            meshers add to mark the boundary, are not used.
+        density: In kg/m^3.
+        young: Young's modulus in Pa.
+        poisson: Poisson's ratio, from 0 up to but not including 0.5.
+        pins: As for `cloth`.
+
+    >>> from colorsweep.meshes import beam
+    >>> soft_body(beam(3, 2, 2))
+    <Model: 12 particles, 0 pins, 10 tets>
+    """
+    points, cells = _rest_points(mesh, "soft_body"), len(mesh.cells)
+    tets, cell_of = tetrahedra_of(mesh)
+    if not ((host_view(poisson, "poisson") >= 0) & (host_view(poisson, "poisson") < 0.5)).all():
+        raise ValueError("poisson must be from 0 up to but not including 0.5")
+    poisson, young = real_numbers(poisson, "poisson", cells, zero=True), real_numbers(young, "young", cells)
+    lame = np.column_stack([young / (2 + 2 * poisson), young * poisson / ((1 + poisson) * (1 - 2 * poisson))])
+
+    volumes = signed_volumes(points, tets)
+    solid = has_shape(points, tets, volumes)
+    # A flat cell has no rest shape to return to, so springs keep its corners with the body.
+    ties = tets[~solid][:, [0, 1, 1, 2, 2, 0, 0, 3, 1, 3, 2, 3]].reshape(-1, 2)
+    loose = np.bincount(tets[solid].ravel(), minlength=len(points)) == 0
+    ties = ties[loose[ties].any(axis=1) & (ties[:, 0] != ties[:, 1])]
+    tie_compliance = np.full(
+        len(ties), 1 / (young.mean() * np.cbrt(np.abs(volumes).mean())) if solid.any() else 0
+    )
     parts = [
-        _fabric(points, sides, mesh.hinges if bend else np.empty((0, 4), np.int32), stretch, bend),
-        Constraints(distance, threads, _stretch_values(points, threads, 1 / stretch)),
+        Elements("tet", tets[solid], lame[cell_of[solid]]),
+        Elements("spring", ties, np.column_stack([tie_compliance, lengths(*spans(points, ties))])),
     ]
-    constraints = tuple(part for part in parts if len(part.indices))
-    return Model(frozen(points), frozen(_given_masses(masses, mesh.num_nodes)), frozen(pins), constraints)
+    masses = _lumped(
+        tets, real_numbers(density, "density", cells)[cell_of] * np.abs(volumes) * solid, len(points)
+    )
+    masses = _none_massless(masses, parts, "soft_body needs cells with some volume")
+    return model_of(points, masses, node_indices(pins, "pins", len(points)), parts)

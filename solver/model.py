@@ -1,26 +1,51 @@
 """What is simulated, apart from how."""
 
+import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..arrays.rows import frozen
-from .projection import ConstraintType
+from ..arrays.arguments import real_numbers
+from ..arrays.compiling import Function
+from ..arrays.devices import host_view
+from ..arrays.rows import Rows, frozen, index_rows, stacked
+from ..meshes.mesh import checked_points
+from .geometry import lengths, spans
+from .rest import Constraints, Elements, xpbd_constraints
 
 
-@dataclass(frozen=True, eq=False)
-class Constraints:
-    """Constraints of one type: a row of particles, padded with -1, and a row of parameters each."""
+def _full_rows(source: Any, name: str, count: int) -> np.ndarray:
+    table = index_rows(source, name, count).table().copy()
+    if (table < 0).any() or (np.diff(np.sort(table, axis=1), axis=1) == 0).any():
+        raise ValueError(f"the rows of {name} must all have one length, with no particle twice in a row")
+    return table
 
-    kind: ConstraintType
-    indices: np.ndarray
-    values: np.ndarray
+
+def _require_gradients(function: Function, points: np.ndarray, parameters: np.ndarray) -> None:
+    """One call in plain Python gives a clearer error than the compiler would."""
+    with np.errstate(all="ignore"):
+        result = function(tuple(map(tuple, points)), tuple(parameters))
+    if not (
+        isinstance(result, tuple)
+        and len(result) == 2
+        and np.ndim(result[0]) == 0
+        and isinstance(result[1], tuple)
+        and [isinstance(gradient, tuple) and len(gradient) for gradient in result[1]] == [3] * len(points)
+    ):
+        raise TypeError(
+            f"{function.__name__} must return a value and a tuple of {len(points)} gradients, each a 3-tuple"
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Particles at rest and what joins them. `cloth` makes one, and it never changes.
+    """Particles at rest and what joins them, for either solver. It never changes.
+
+    Start from `cloth` or `soft_body`; the methods and `combine` make new models.
 
     Attributes:
         points: (n, 3) rest positions, in meters.
@@ -31,7 +56,7 @@ class Model:
     points: np.ndarray
     masses: np.ndarray
     pins: np.ndarray
-    constraints: tuple[Constraints, ...]
+    _parts: tuple[Elements, ...]
 
     @cached_property
     def inverse_masses(self) -> np.ndarray:
@@ -40,6 +65,118 @@ class Model:
         weights[self.pins] = 0
         return frozen(weights)
 
+    @cached_property
+    def _constraints(self) -> list[Constraints]:
+        return xpbd_constraints(self.points, self._parts)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The particles of every constraint, padded with -1: all that the model couples.
+
+        Color these rows to give XPBD a coloring, and their vertices to give VBD one.
+        """
+        return stacked(
+            [Rows.uniform(part.indices) for part in self._constraints] or [index_rows([], "")]
+        ).table(2)
+
+    def _with(self, kind: Any, indices: np.ndarray, *columns: np.ndarray) -> "Model":
+        return dataclasses.replace(
+            self, _parts=_merged([*self._parts, Elements(kind, indices, np.column_stack(columns))])
+        )
+
+    def with_springs(self, pairs: Any, stiffness: ArrayLike, rest: ArrayLike | None = None) -> "Model":
+        """This model plus springs, of `stiffness` in N/m. They are at rest as they are, unless `rest` says."""
+        if len(pairs := _full_rows(pairs, "pairs", len(self.points))) == 0:
+            return self
+        if pairs.shape[1] != 2:
+            raise ValueError(f"a spring joins 2 particles, not {pairs.shape[1]}")
+        rest = (
+            lengths(*spans(self.points, pairs))
+            if rest is None
+            else real_numbers(rest, "rest", len(pairs), zero=True)
+        )
+        return self._with(
+            "spring", pairs, 1 / real_numbers(stiffness, "stiffness", len(pairs), infinite=True), rest
+        )
+
+    def with_constraints(
+        self, function: Function, rows: Any, parameters: ArrayLike | None = None, compliance: ArrayLike = 0.0
+    ) -> "Model":
+        """This model plus constraints of your own type, one for each row of particles.
+
+        Args:
+            function: `function(points, parameters)` returns the value, which is zero when the
+                constraint is met, and its gradient for each point. All are tuples of numbers.
+            parameters: A number, or a row of numbers, for each constraint.
+            compliance: The energy is value**2 / (2 * compliance). VBD needs it above zero.
+        """
+        if not hasattr(function := getattr(function, "py_func", function), "__code__"):
+            raise TypeError(f"a constraint is a Python function, not a {type(function).__name__}")
+        if len(rows := _full_rows(rows, "rows", len(self.points))) == 0:
+            return self
+        table = (
+            np.empty((len(rows), 0))
+            if parameters is None
+            else host_view(parameters, "parameters").astype(float)
+        )
+        if table.ndim == 0:
+            table = np.full(len(rows), table)
+        if table.ndim > 2 or len(table) != len(rows) or not np.isfinite(table).all():
+            raise ValueError(
+                f"parameters must be finite, with a number or a row for each of {len(rows)} constraints"
+            )
+        _require_gradients(function, self.points[rows[0]], np.atleast_1d(table[0]))
+        return self._with(function, rows, real_numbers(compliance, "compliance", len(rows), zero=True), table)
+
+    def copies(self, offsets: ArrayLike) -> "Model":
+        """One copy of the scene at each of the (k, 3) offsets. Particle i of copy j is `j * n + i`."""
+        moves = checked_points(offsets, "offsets")
+        return combine(dataclasses.replace(self, points=self.points + move) for move in moves)
+
     def __repr__(self) -> str:
-        parts = "".join(f", {len(part.indices)} {part.kind.name}" for part in self.constraints)
+        parts = "".join(
+            f", {len(part.indices)} {getattr(part.kind, '__name__', part.kind)}s" for part in self._parts
+        )
         return f"<Model: {len(self.points)} particles, {len(self.pins)} pins{parts}>"
+
+
+def _merged(parts: list[Elements]) -> tuple[Elements, ...]:
+    """One part of each kind."""
+    alike: dict[Any, list[Elements]] = {}
+    for part in parts:
+        if len(part.indices):
+            alike.setdefault((part.kind, part.indices.shape[1], part.values.shape[1]), []).append(part)
+    return tuple(
+        Elements(kind, np.concatenate([p.indices for p in group]), np.concatenate([p.values for p in group]))
+        for (kind, _, _), group in alike.items()
+    )
+
+
+def model_of(points: np.ndarray, masses: np.ndarray, pins: np.ndarray, parts: list[Elements]) -> Model:
+    return Model(frozen(points), frozen(masses), frozen(pins), _merged(parts))
+
+
+def combine(models: Iterable[Model], *, shared: bool = False) -> Model:
+    """One model of several, with their particles numbered one model after another.
+
+    With `shared`, they are instead layers on the same particles, such as a skin on a solid, and
+    their masses add up. Either way, `pins` lists each model's pins in turn.
+    """
+    models = list(models)
+    if not models or not all(isinstance(model, Model) for model in models):
+        raise TypeError("combine takes a list of one or more Models")
+    if shared:
+        if not all(np.array_equal(model.points, models[0].points) for model in models):
+            raise ValueError("models that share particles must have the same points")
+        points, masses = models[0].points, np.sum([model.masses for model in models], axis=0)
+    else:
+        points, masses = (
+            np.concatenate([m.points for m in models]),
+            np.concatenate([m.masses for m in models]),
+        )
+    starts = np.cumsum([0] + [0 if shared else len(model.points) for model in models]).tolist()
+    placed = list(zip(models, starts, strict=False))
+    parts = [
+        dataclasses.replace(p, indices=p.indices + start) for model, start in placed for p in model._parts
+    ]
+    return model_of(points, masses, np.concatenate([model.pins + start for model, start in placed]), parts)

@@ -3,10 +3,9 @@
 import numpy as np
 
 from ..arrays.compiling import compiled
-from ..arrays.rows import Rows, stacked
+from ..arrays.rows import Rows
 from ..coloring.conflicts import Conflicts, conflicts_of, is_crowded, neighbor, neighborhood
 from ..coloring.sources import Problem
-from .model import Model
 
 
 @compiled
@@ -26,16 +25,18 @@ def _breadth_first(conflicts: Conflicts, roots: np.ndarray, order: np.ndarray, s
             done += 1
 
 
-def local_order(model: Model) -> np.ndarray:
-    """Free particles breadth first, so that a thread's share is one patch; then the fixed ones."""
-    count = len(model.points)
-    order = np.arange(count, dtype=np.int32)
-    if model.constraints:
-        conflicts = conflicts_of(
-            Problem(count, stacked([Rows.uniform(part.indices) for part in model.constraints]))
-        )
-        # The first search ends on the rim, and a search from the rim has narrow fronts.
-        for _ in range(2):
-            _breadth_first(conflicts, order[::-1].copy(), order, np.zeros(count, bool))
-    fixed = model.inverse_masses[order] == 0
-    return np.concatenate([order[~fixed], order[fixed]])
+def local_order(elements: Rows, count: int, keep_if_local: bool = False) -> np.ndarray:
+    """Nodes breadth first, so that neighbors are close and a thread's share is one patch.
+
+    `keep_if_local` is for pairs: it returns the given order unless that is far worse.
+    """
+    given, conflicts = np.arange(count, dtype=np.int32), conflicts_of(Problem(count, elements))
+    order = given.copy()
+    # The first search ends on the rim, and a search from the rim has narrow fronts.
+    for _ in range(2):
+        _breadth_first(conflicts, order[::-1].copy(), order, np.zeros(count, bool))
+    if not keep_if_local:
+        return order
+    rank, pairs = np.empty_like(order), elements.table()[:: 1 + elements.size // 100_003]
+    rank[order] = given
+    return given if np.abs(np.diff(pairs)).sum() <= 4 * np.abs(np.diff(rank[pairs])).sum() else order

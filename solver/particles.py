@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import to_device, to_host
+from ..arrays.casts import u64
 from ..arrays.compiling import inline
 from ..arrays.devices import Array, Device, assign, empty, on_gpu, view
 from ..arrays.intrinsics import like, raise_to
 from ..arrays.kernels import Kernel, Launch, kernel, run
-from ..arrays.rows import frozen
+from ..arrays.rows import Rows, frozen
 from ..meshes.mesh import checked_points
 from .model import Model
 from .numbering import local_order
@@ -23,10 +24,6 @@ STEP, RATE, SOFTNESS, DECAY, GRAVITY = range(5)
 _FARTHEST = np.float32(1e9)
 
 
-class SimulationError(FloatingPointError):
-    """The simulation blew up."""
-
-
 def narrowed(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
     with np.errstate(over="ignore"):
         result = values.astype(dtype)
@@ -36,21 +33,13 @@ def narrowed(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
 
 
 # Steps take rows apart into single numbers, so that CPU loops vectorize and GPU reads coalesce.
-# A row's fourth number has no velocity and feels no gravity, so it passes through unchanged.
+# A row's fourth number has no velocity and no acceleration, so it passes through unchanged.
 
 
-@inline
-def _fly(start: int, stop: int, x: Array, guesses: Array, v: Array, settings: Array) -> None:
-    step, rate, decay = settings[STEP], settings[RATE], settings[DECAY]
-    down = step * settings[GRAVITY], step * settings[GRAVITY + 1], step * settings[GRAVITY + 2]
-    for i in range(np.uint64(start), np.uint64(stop)):
-        axis = np.uint32(i & 3)
-        pull = (axis == 0) * down[0] + (axis == 1) * down[1] + (axis == 2) * down[2]
-        # Adding only what the constraints changed keeps the rounding of positions out of velocities.
-        # Gravity comes after damping, or damping would change the shape that cloth comes to rest in.
-        velocity = decay * (v[i] + rate * (x[i] - guesses[i])) + pull
-        moved = x[i] + step * velocity
-        x[i], guesses[i], v[i] = moved, moved, velocity
+@kernel(cost=3)
+def _accelerate(i: int, x: Array, forces: Array, settings: Array, accelerations: Array) -> None:
+    for axis in range(3):
+        accelerations[4 * i + axis] = settings[GRAVITY + axis] + forces[4 * i + axis] * x[4 * i + 3]
 
 
 @inline
@@ -60,13 +49,19 @@ def _advance_span(
     x: Array,
     guesses: Array,
     v: Array,
+    accelerations: Array,
     targets: Array,
     settings: Array,
     substeps_left: int,
 ) -> None:
     """Finish one substep and start the next."""
-    first_fixed = len(x) - len(targets)
-    _fly(start, min(stop, first_fixed), x, guesses, v, settings)
+    step, rate, decay, first_fixed = settings[STEP], settings[RATE], settings[DECAY], len(x) - len(targets)
+    for i in range(u64(start), u64(min(stop, first_fixed))):
+        # Adding only what the constraints changed keeps the rounding of positions out of velocities.
+        # Forces come after damping, or damping would change the shape that a body comes to rest in.
+        velocity = decay * (v[i] + rate * (x[i] - guesses[i])) + step * accelerations[i]
+        moved = x[i] + step * velocity
+        x[i], guesses[i], v[i] = moved, moved, velocity
     for i in range(max(start, first_fixed), stop):
         target = targets[i - first_fixed]
         v[i] = settings[RATE] / like(target, substeps_left) * (target - x[i])
@@ -83,7 +78,7 @@ _advance = Kernel(_advance_item, cost=0.3, span=_advance_span)
 
 @kernel(cost=1)
 def _finish(item: int, x: Array, guesses: Array, v: Array, settings: Array, blown: Array) -> None:
-    i = np.uint64(item)
+    i = u64(item)
     v[i] += settings[RATE] * (x[i] - guesses[i])
     guesses[i] = x[i]
     if not abs(x[i]) < _FARTHEST and item & 3 < 3:
@@ -114,7 +109,8 @@ class Particles:
     def __init__(self, model: Model, device: Device, dtype: np.dtype) -> None:
         self.device, self.dtype, self.count = device, dtype, len(model.points)
         self.spare = self.count
-        order = local_order(model)
+        order = local_order(Rows.uniform(model.rows), self.count)
+        order = order[np.argsort(model.inverse_masses[order] == 0, kind="stable")]
         self.rank = np.empty(self.count, np.int32)
         self.rank[order] = np.arange(self.count)
         origin = np.zeros(3, dtype)
@@ -125,8 +121,10 @@ class Particles:
 
         rows = np.zeros((self.count + 1, 4), dtype)
         rows[:-1, 3] = narrowed(model.inverse_masses[order], dtype, "a mass")
-        self.state, self._guesses = to_device(rows.flatten(), device), to_device(rows.flatten(), device)
-        self._velocities = to_device(np.zeros(rows.size, dtype), device)
+        self.state, self.guesses = to_device(rows.flatten(), device), to_device(rows.flatten(), device)
+        self._velocities, self._forces, self._accelerations = (
+            to_device(np.zeros(rows.size, dtype), device) for _ in range(3)
+        )
         # Particles that don't move freely go to their targets, which line up with the last rows.
         self.num_free = int(np.count_nonzero(model.inverse_masses))
         target_of = self.rank - np.int32(self.num_free)
@@ -145,15 +143,21 @@ class Particles:
                     [step, 1 / step, np.float64(step) ** -2, math.exp(-damping * step), *gravity]
                 )
             assign(self.settings, narrowed(values, self.dtype, "the time step or gravity"))
+            if self._settings[2:] != gravity:
+                self._update_accelerations()
             self._settings = (step, damping, *gravity)
 
+    def _update_accelerations(self) -> None:
+        args = self.state, self._forces, self.settings, self._accelerations
+        run(self.device, _accelerate.over(0, self.num_free, *args))
+
     def advance(self, substeps_left: int) -> Launch:
-        arrays = self.state, self._guesses, self._velocities, self._targets, self.settings
+        arrays = self.state, self.guesses, self._velocities, self._accelerations, self._targets, self.settings
         return _advance.over(0, 4 * self.count, *arrays, substeps_left)
 
     def finish(self) -> Launch:
         return _finish.over(
-            0, 4 * self.count, self.state, self._guesses, self._velocities, self.settings, self._blown
+            0, 4 * self.count, self.state, self.guesses, self._velocities, self.settings, self._blown
         )
 
     def has_blown_up(self) -> bool:
@@ -185,7 +189,7 @@ class Particles:
         return self._read(self._velocities, self._zero)
 
     def set_positions(self, values: ArrayLike) -> None:
-        into = (self._places, self.state), (self._places, self._guesses), (self._target_of, self._targets)
+        into = (self._places, self.state), (self._places, self.guesses), (self._target_of, self._targets)
         self._write(values, "positions", self._origin, *into)
         if self.has_blown_up():
             self.set_velocities(np.zeros((self.count, 3)))
@@ -193,6 +197,13 @@ class Particles:
 
     def set_velocities(self, values: ArrayLike) -> None:
         self._write(values, "velocities", self._zero, (self._places, self._velocities))
+
+    def forces(self) -> Array:
+        return self._read(self._forces, self._zero)
+
+    def set_forces(self, values: ArrayLike) -> None:
+        self._write(values, "forces", self._zero, (self._places, self._forces))
+        self._update_accelerations()
 
     def set_pin_targets(self, values: ArrayLike) -> None:
         self._write(values, "pin positions", self._origin, (self._target_of_pin, self._targets))

@@ -1,10 +1,11 @@
-"""The XPBD update (Macklin, Mueller and Chentanez 2016), for a constraint on any number of particles."""
+"""The XPBD update, for a constraint on any number of particles."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
 from ..arrays.compiling import Function, inline, named, source_hash
-from ..arrays.intrinsics import like, unrolled
+from ..arrays.intrinsics import as_vectors, like, unrolled
 from .vectors import add_scaled, dot, quotient
 
 
@@ -39,27 +40,27 @@ def _mobility(k: int, weights: Any, gradients: Any) -> Any:
     return weights[k] * dot(gradients[k], gradients[k])
 
 
-def scalar_constraint(
-    name: str, function: Function, particles: int, parameters: int, cost: float
-) -> ConstraintType:
+@functools.cache
+def scalar_constraint(function: Function, particles: int, parameters: int) -> ConstraintType:
     """Make a constraint type of `function(points, parameters) -> (value, gradients)`.
 
     The type's own first parameter is the compliance; the function gets those after it.
     """
-    evaluate = inline(function)
+    evaluate, name = inline(function), function.__name__
 
     @inline
     @named(f"project_{name}_{source_hash(function)}")
     def project(points: Any, weights: Any, values: Any, multipliers: Any, softness: Any) -> Any:
-        value, gradients = evaluate(points, values[1:])
+        value, given = evaluate(points, values[1:])
+        gradients = as_vectors(softness, given)
         total = compliance = values[0] * softness
         for mobility in unrolled(particles, _mobility, (weights, gradients)):
             total += mobility
-        step = like(softness, quotient(-value - compliance * multipliers[0], total))
+        step = like(softness, quotient(-like(softness, value) - compliance * multipliers[0], total))
         return unrolled(particles, _moved, (points, weights, gradients, step)), (multipliers[0] + step,)
 
     return ConstraintType(
-        name, project, particles, parameters + 1, 1, cost, source_hash(function) is not None
+        name, project, particles, parameters + 1, 1, 2.0 * particles, source_hash(function) is not None
     )
 
 

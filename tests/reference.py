@@ -1,6 +1,7 @@
 """Plain serial float64 versions of the solver's math, written from the definitions."""
 
 import numpy as np
+import scipy.optimize
 
 
 def gradient(function, points, step=1e-6):
@@ -39,3 +40,38 @@ def xpbd_step(x, v, weights, constraints, dt, substeps, iterations, gravity):
                 multipliers[k] += change
         v = (x - before) / h
     return x, v
+
+
+def neo_hookean(points, rest, mu, lam):
+    """The energy of one triangle or tetrahedron, from its deformation gradient."""
+    now, before = (points[1:] - points[0]).T, (rest[1:] - rest[0]).T
+    if len(points) == 3:
+        before = np.linalg.qr(before)[1]
+    f, size = now @ np.linalg.inv(before), abs(np.linalg.det(before)) / (2 if len(points) == 3 else 6)
+    j = np.sqrt(np.linalg.det(f.T @ f)) if len(points) == 3 else np.linalg.det(f)
+    return size * (mu / 2 * ((f**2).sum() - f.shape[1]) - mu * (j - 1) + (lam + mu) / 2 * (j - 1) ** 2)
+
+
+def hinge_energy(points, rest, rigidity):
+    area = sum(np.linalg.norm(np.cross(rest[1] - rest[0], tip - rest[0])) for tip in rest[2:]) / 2
+    return rigidity * length(rest) ** 2 / area / 2 * (fold(points) - fold(rest)) ** 2
+
+
+def implicit_euler(model, energy, velocities, dt, gravity):
+    """The positions that minimize inertia plus `energy`, found by SciPy."""
+    free, guess = model.inverse_masses > 0, model.points + dt * (velocities + dt * np.array(gravity))
+
+    def placed(values):
+        x = model.points.copy()
+        x[free] = values.reshape(-1, 3)
+        return x
+
+    def cost(values):
+        x = placed(values)
+        return (model.masses[free, None] * (x - guess)[free] ** 2).sum() / 2 / dt**2 + energy(x)
+
+    found = scipy.optimize.root(
+        lambda values: gradient(cost, values), guess[free].ravel(), method="krylov", tol=1e-7
+    )
+    assert np.abs(found.fun).max() < 1e-6
+    return placed(found.x)

@@ -2,12 +2,13 @@ import json
 import shutil
 from pathlib import Path
 
+import meshio
 import numpy as np
 import pytest
 from PIL import Image
 
 from colorsweep.cli import main
-from colorsweep.meshes import Mesh, load, save
+from colorsweep.meshes import Mesh, beam, load, save
 from colorsweep.plots.palette import palette
 
 from .samples import crumpled, delaunay
@@ -111,6 +112,18 @@ def test_simulate_looks_the_same_at_any_scale(command, scale):
     assert np.allclose(
         np.load("scaled.npz")["positions"] / scale - 3, np.load("unit.npz")["positions"], atol=1e-3
     )
+
+
+@pytest.mark.parametrize("solver", ["xpbd", "vbd"])
+def test_a_volume_mesh_is_colored_drawn_and_simulated(command, solver):
+    bar = beam(3, 9, 3)
+    meshio.Mesh(bar.points, [("tetra", bar.cells)]).write("bar.vtk")
+    assert command("color bar.vtk --of cells --plot bar.png")[0] == 0
+    flags = f"--solver {solver} --young 2e5 --poisson 0 --damping 30 --substeps 60 --frames 40"
+    assert command(f"simulate bar.vtk {flags} -o a.npz -o a.obj -o a.gif")[0] == 0
+    assert -np.load("a.npz")["positions"][-1, :, 1].min() == pytest.approx(9810 / 4e5, rel=0.1)
+    assert len(load("a.obj").faces) == 2 * 2 * (4 + 16 + 16)
+    assert "does not apply to a solid" in command("simulate bar.vtk --bend 1")[2][0]
 
 
 def test_simulate_with_z_up_falls_along_z(command):

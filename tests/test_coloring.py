@@ -244,6 +244,26 @@ def test_a_rigid_coloring_gives_colors_back_to_balance():
     assert even.ratio <= 1.05
 
 
+def test_weights_that_differ_by_rounding_or_are_zero_count_as_even():
+    for weights, target in [([1, 1 + 2e-16], 1), ([0.1 + 0.2, 0.3], 1), ([0, 0], np.inf), ([0, 0], 1)]:
+        assert color([[0, 1]], weights=weights, balance=target).balanced
+
+
+def test_many_busy_particles_are_still_reduced_and_balanced():
+    rows = np.random.default_rng(0).integers(0, 133, (20_000, 2))
+    coloring = color_constraints(rows)
+    assert check(rows, coloring, constraints=True)
+    assert (coloring.num_colors, coloring.balanced) == (coloring.lower_bound, True)
+
+
+def test_overlapping_hubs_skip_ahead_soundly():
+    rows = np.random.default_rng(0).integers(0, 3, (60_000, 3)) + np.array([0, 3, 6])
+    coloring = color_constraints(rows, effort="fast")
+    assert check(rows, coloring, constraints=True)
+    assert coloring.sizes.all()
+    assert coloring.num_colors < 1.3 * coloring.lower_bound
+
+
 def test_a_target_that_cannot_be_met_is_reported():
     coloring = color(nx.star_graph(200))
     assert (coloring.num_colors, coloring.ratio, coloring.balanced) == (2, 200, False)

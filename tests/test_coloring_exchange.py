@@ -58,6 +58,8 @@ def test_networkx_is_answered_by_label(kind, tmp_path):
     assert list(answer) == list(graph)
     assert all(answer[a] != answer[b] for a, b in graph.edges() if a != b)
     assert check(graph, answer)
+    groups = [coloring.labels[group] for group in coloring.groups]
+    assert Coloring.from_groups(graph, groups).as_dict() == answer
     assert not check(graph, {**answer, "a": answer[7]})
     coloring.save(tmp_path / "c.npz")
     assert Coloring.load(tmp_path / "c.npz").as_dict() == answer

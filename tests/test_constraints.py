@@ -18,11 +18,11 @@ def as_tuples(points):
 def test_values_and_gradients(seed):
     rng = np.random.default_rng(seed)
     points, rest = rng.normal(size=(4, 3)), rng.uniform(-np.pi, np.pi)
-    value, gradients = constraints.stretch_of(as_tuples(points[:2]), (0.3,))
+    value, gradients = constraints.stretch(as_tuples(points[:2]), (0.3,))
     assert value == pytest.approx(reference.length(points) - 0.3)
     assert np.allclose(gradients, reference.gradient(reference.length, points[:2]), atol=1e-7)
 
-    value, gradients = constraints.fold_of(as_tuples(points), (np.cos(rest), np.sin(rest)))
+    value, gradients = constraints.dihedral(as_tuples(points), (np.cos(rest), np.sin(rest)))
     assert value == pytest.approx((reference.fold(points) - rest + np.pi) % (2 * np.pi) - np.pi)
     assert np.allclose(gradients, reference.gradient(reference.fold, points), atol=1e-6)
 
@@ -30,8 +30,8 @@ def test_values_and_gradients(seed):
 @pytest.mark.parametrize("tip", [(0, 0, 0), (0.5, 0, 0), (0.5, 1e-9, 0)])
 def test_a_collapsed_triangle_does_not_bend(tip):
     points = as_tuples(np.array([(0, 0, 0), (1, 0, 0), tip, (0.5, -1, 1)], float))
-    assert not np.any(constraints.fold_of(points, (1.0, 0.0))[1])
-    assert not np.any(constraints.stretch_of(points[:1] * 2, (1.0,))[1])
+    assert not np.any(constraints.dihedral(points, (1.0, 0.0))[1])
+    assert not np.any(constraints.stretch(points[:1] * 2, (1.0,))[1])
 
 
 def test_the_float32_arctangent_is_good_to_rounding():

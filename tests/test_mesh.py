@@ -1,11 +1,13 @@
 import itertools
 
+import meshio
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from colorsweep.meshes import Mesh, grid
+from colorsweep.meshes import Mesh, MeshFileError, beam, grid, load
+from colorsweep.meshes.volumes import surface_of, tetrahedra_of
 
 from .samples import fan
 
@@ -68,3 +70,35 @@ def test_checked_indices_cannot_change_afterwards():
 def test_bad_meshes_are_refused(error, message, arguments):
     with pytest.raises(error, match=message):
         Mesh(**{"points": np.zeros((3, 3)), **arguments})
+
+
+def test_a_beam_is_filled_by_matching_tetrahedra():
+    mesh = beam(4, 3, 5, size=(1, 2, 3))
+    volumes = np.linalg.det(mesh.points[mesh.cells[:, 1:]] - mesh.points[mesh.cells[:, :1]]) / 6
+    assert (volumes.min() > 0, volumes.sum()) == (True, pytest.approx(6))
+    assert len(surface_of(mesh)[0].faces) == 4 * (3 * 2 + 2 * 4 + 3 * 4)
+
+
+@pytest.mark.parametrize(
+    ("corners", "volume"),
+    [([0, 1, 2, 3, 4, 5, 6, 7], 1), ([0, 1, 3, 4, 5, 7], 1 / 2), ([0, 1, 2, 3, 4], 1 / 3)],
+)
+def test_tetrahedra_and_outer_faces_enclose_a_cells_volume(corners, volume):
+    cube = [[x, y, z] for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))]
+    mesh = Mesh(np.add(cube, 2), cells=[corners])
+    tets = mesh.points[tetrahedra_of(mesh)[0]]
+    assert np.abs(np.linalg.det(tets[:, 1:] - tets[:, :1])).sum() / 6 == pytest.approx(volume)
+    assert np.linalg.det(mesh.points[surface_of(mesh)[0].triangles]).sum() / 6 == pytest.approx(volume)
+
+
+@pytest.mark.parametrize("name", ["a.msh", "a.vtk", "a.mesh", "a.node"])
+def test_volume_files_load_whole_or_not_at_all(tmp_path, name):
+    mesh, path = beam(3, 3, 2), tmp_path / name
+    meshio.Mesh(mesh.points, [("tetra", mesh.cells)]).write(path, "gmsh" if name == "a.msh" else None)
+    assert np.array_equal(load(path).cells, mesh.cells)
+    assert np.array_equal(load(path).points, mesh.points)
+    data = path.read_bytes()
+    for size in (len(data) * 3 // 4, 0):
+        path.write_bytes(data[:size])
+        with pytest.raises(MeshFileError, match=name):
+            load(path)

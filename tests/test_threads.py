@@ -9,18 +9,20 @@ from .conftest import ROOT
 
 SETUP = """
 import hashlib, numba, numpy as np
-from colorsweep.meshes import grid
-from colorsweep.solver import XPBD, cloth
+from colorsweep.meshes import beam, grid
+from colorsweep.solver import VBD, XPBD, cloth, combine, soft_body
 
 mesh = grid(150, plane="xz")
 mesh.points += np.random.default_rng(0).normal(0, 1e-3, mesh.points.shape)
-model = cloth(mesh, pins=[0, 149])
+model = combine([cloth(mesh, pins=[0, 149]), soft_body(beam(30, 12, 12), pins=[0])])
 
 def digest(_=None):
-    sim = XPBD(model, substeps=3, iterations=2)
-    for _ in range(4):
+    state = hashlib.sha256()
+    for solver in (XPBD, VBD):
+        sim = solver(model, substeps=2, iterations=2)
         sim.step()
-    return hashlib.sha256(sim.positions.tobytes() + sim.velocities.tobytes()).hexdigest()
+        state.update(sim.positions.tobytes() + sim.velocities.tobytes())
+    return state.hexdigest()
 """
 
 

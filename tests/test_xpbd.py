@@ -54,7 +54,7 @@ def test_a_step_equals_a_serial_sweep_in_color_order(device):
     model, rest = cloth(mesh, stretch=stretch, bend=bend, pins=[2]), mesh.points
     sim = XPBD(model, substeps=2, iterations=2, device=device, dtype=np.float64)
     serial = []
-    for row in model.constraints[0].indices[sim.colorings[0].order]:
+    for row in model.rows[sim.coloring.order]:
         if row[2] >= 0:
             a, b, *tips = rest[row]
             area = sum(np.linalg.norm(np.cross(b - a, tip - a)) for tip in tips) / 2
@@ -136,7 +136,7 @@ def test_a_far_mesh_moves_like_a_near_one():
 def test_a_pinned_hub_costs_no_colors():
     turn = np.linspace(0, 2 * np.pi, 300, endpoint=False)
     mesh = Mesh(np.vstack([[0, 0], np.column_stack([np.cos(turn), np.sin(turn)])]), faces=fan(300))
-    assert XPBD(cloth(mesh, pins=[0])).colorings[0].num_colors < 10
+    assert XPBD(cloth(mesh, pins=[0])).coloring.num_colors < 10
 
 
 def test_a_blow_up_stops_with_advice_and_can_be_reset(device):
@@ -193,7 +193,7 @@ SQUARE = grid(2)
         (ValueError, "mask of 2", lambda: cloth(SQUARE, pins=[True, False])),
         (ValueError, "density must be positive", lambda: cloth(SQUARE, density=0)),
         (ValueError, "stretch must be positive", lambda: cloth(SQUARE, stretch=math.nan)),
-        (ValueError, "masses must be finite", lambda: cloth(SQUARE, masses=-1)),
+        (ValueError, "masses must be zero or positive", lambda: cloth(SQUARE, masses=-1)),
         (ValueError, "graph", lambda: cloth(Mesh(lines=[[0, 1]]))),
         (ValueError, "some area", lambda: cloth(Mesh([[0, 0], [1, 0], [2, 0]], faces=[[0, 1, 2]]))),
         (TypeError, "takes a model", lambda: XPBD(SQUARE)),

@@ -3,11 +3,21 @@
 import sys
 
 import numpy as np
+import scipy.sparse
 
 from colorsweep.arrays import array_scan, radix_sort_pairs, synchronize, to_device
-from colorsweep.coloring import Coloring
-from colorsweep.meshes import Mesh, grid
-from colorsweep.solver import XPBD, cloth
+from colorsweep.coloring import Coloring, color_constraints
+from colorsweep.meshes import Mesh, beam, grid
+from colorsweep.solver import VBD, XPBD, GaussSeidel, cloth, combine, soft_body, sweep
+
+
+def height(points, parameters):
+    return points[0][1], ((0, 1, 0),)
+
+
+@sweep
+def halve(i, x):
+    x[i] *= np.float32(0.5)
 
 
 def launch_everything(dtype):
@@ -18,10 +28,27 @@ def launch_everything(dtype):
     radix_sort_pairs(keys, to_device(np.arange(4100, dtype=np.int32)), end_bit=8)
     array_scan(keys)
     sheet = grid(12)
+    body = (
+        soft_body(beam(4, 3, 3)).with_springs([[0, 9]], 10).with_constraints(height, [[3], [4]], compliance=1)
+    )
     model = cloth(Mesh(sheet.points, faces=sheet.faces, lines=[[0, 50], [50, 99]]), pins=[0])
     sim = XPBD(model, substeps=2, iterations=2, device="cuda", dtype=dtype)
     sim.step()
     assert sim.positions.shape == (144, 3)
+    for solver, options in ((XPBD, {}), (VBD, {"chebyshev": 0.5})):
+        mixed = solver(
+            combine([cloth(grid(36), pins=[0]), body]),
+            substeps=1,
+            iterations=2,
+            device="cuda",
+            dtype=dtype,
+            record_residuals=True,
+            **options,
+        )
+        mixed.step()
+    matrix = scipy.sparse.diags_array([-1.0, 3.0, -1.0], offsets=[-1, 0, 1], shape=(700, 700), dtype=dtype)
+    GaussSeidel(matrix, 1.2, device="cuda").solve(keys[:700], maxiter=2)
+    halve(color_constraints(sheet.edges, cluster=3), keys)
     synchronize()
 
 

@@ -5,17 +5,20 @@ is more than most of our kernels take. So numba-cuda compiles them, and `cuda.co
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..compiling import named
+from ..devices import to_device
 from ..kernels import Kernel, Launch
 from . import runtime
 from .runtime import BLOCK, cuda
 
 ITEM_BLOCK = 128
+TAIL = 256
 
 Start = Callable[[Any], None]
 
@@ -48,7 +51,11 @@ def prepared(compiled: Any, blocks: int, threads: int, args: tuple[Any, ...]) ->
     if key not in _loaded:
         _loaded[key] = compiled.compile(tuple(map(compiled.typeof_pyval, args))).library.get_cufunc()
     function, config = _loaded[key].kernel, runtime.core.LaunchConfig(grid=blocks, block=threads)
-    return lambda stream: runtime.core.launch(stream, config, function, *words)
+
+    def start(stream: Any, keep_alive: Any = args) -> None:  # `words` holds bare addresses.
+        runtime.core.launch(stream, config, function, *words)
+
+    return start
 
 
 def launch_blocks(compiled: Any, blocks: int, *args: Any) -> None:
@@ -58,7 +65,7 @@ def launch_blocks(compiled: Any, blocks: int, *args: Any) -> None:
 
 @functools.cache
 def item_kernel(kernel: Kernel) -> Any:
-    item = kernel.item
+    item: Any = kernel.item
 
     @named(f"cuda_{kernel.name}")
     def entry(start: int, stop: int, args: tuple[Any, ...]) -> None:
@@ -69,9 +76,40 @@ def item_kernel(kernel: Kernel) -> Any:
     return cuda.jit(cache=kernel.cached)(entry)
 
 
-def _prepared_items(launch: Launch) -> Start:
-    blocks = -(-(launch.stop - launch.start) // ITEM_BLOCK)
-    return prepared(item_kernel(launch.kernel), blocks, ITEM_BLOCK, (launch.start, launch.stop, launch.args))
+@functools.cache
+def tail_kernel(kernel: Kernel) -> Any:
+    """One block runs several small colors, with a barrier in place of each launch."""
+    item: Any = kernel.item
+
+    @named(f"cuda_tail_{kernel.name}")
+    def entry(spans: Any, args: tuple[Any, ...]) -> None:
+        for turn in range(len(spans)):
+            i = spans[turn, 0] + cuda.threadIdx.x
+            if i < spans[turn, 1]:
+                item(i, *args)
+            cuda.syncthreads()
+
+    return cuda.jit(cache=kernel.cached, launch_bounds=TAIL)(entry)
+
+
+def _in_tails(launches: Sequence[Launch]) -> list[tuple[Launch, ...]]:
+    """Each launch alone, but for neighbors that are small and differ only in their range."""
+
+    def tail_of(launch: Launch) -> Any:
+        is_small = launch.kernel.item is not None and launch.stop - launch.start <= TAIL
+        return (launch.kernel, *map(id, launch.args)) if is_small else object()
+
+    return [tuple(group) for _, group in itertools.groupby(launches, tail_of)]
+
+
+def _prepared_group(group: tuple[Launch, ...]) -> Start:
+    kernel, start, stop, args = group[0].kernel, group[0].start, group[0].stop, group[0].args
+    if len(group) > 1:
+        spans = to_device(np.array([(launch.start, launch.stop) for launch in group]))
+        return prepared(tail_kernel(kernel), 1, TAIL, (spans, args))
+    compiled, threads = kernel.blocks() if kernel.blocks else (item_kernel(kernel), ITEM_BLOCK)
+    items = kernel.grain if kernel.blocks else threads
+    return prepared(compiled, -(-(stop - start) // items), threads, (start, stop, args))
 
 
 def graph_of(starts: Sequence[Start]) -> Any:
@@ -92,9 +130,9 @@ class CudaProgram:
     """Launches, compiled and ready to be called any number of times."""
 
     def __init__(self, launches: Sequence[Launch], graph: bool) -> None:
-        # Started kernels hold bare addresses; this keeps the arrays alive.
-        self._prepared = {launch: _prepared_items(launch) for launch in dict.fromkeys(launches)}
-        self._starts = [self._prepared[launch] for launch in launches]
+        groups = _in_tails(launches) if graph else [(launch,) for launch in launches]
+        self._prepared = {group: _prepared_group(group) for group in dict.fromkeys(groups)}
+        self._starts = [self._prepared[group] for group in groups]
         if graph and launches:
             self._starts = [graph_of(self._starts).launch]
 

@@ -1,0 +1,47 @@
+"""Tetrahedra and outer surfaces of volume meshes."""
+
+import numpy as np
+
+from .mesh import Mesh, element_rows
+from .topology import CELL_CORNERS
+
+_TETRAHEDRA = {4: "0123", 5: "0124 0234", 6: "0123 1234 2345", 8: "0126 0236 0376 0746 0456 0516"}
+_FACES = {4: "021 013 123 032", 5: "0321 014 124 234 304", 6: "012 354 0341 1452 2530"}
+_FACES[8] = "0321 4567 0154 1265 2376 3047"
+
+
+def _parts(mesh: Mesh, table: dict[int, str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's parts of up to four corners, padded with -1, and the cell that each is from."""
+    cells, found, owners = element_rows(mesh)["cells"], [np.empty((0, 4), np.int32)], [np.empty(0, int)]
+    sizes = cells.lengths()
+    starts = np.cumsum(sizes) - sizes
+    for nodes in np.flatnonzero(np.bincount(sizes)).tolist():
+        corners = np.array([[*map(int, part), -1][:4] for part in table[CELL_CORNERS[nodes]].split()])
+        picked = cells.entries[starts[sizes == nodes, None, None] + corners]
+        found.append(np.where(corners < 0, np.int32(-1), picked).reshape(-1, 4))
+        owners.append(np.repeat(np.flatnonzero(sizes == nodes), len(corners)))
+    return np.concatenate(found), np.concatenate(owners)
+
+
+def tetrahedra_of(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
+    """Tetrahedra that fill the cells, and the cell that each is from."""
+    if not np.isin(element_rows(mesh)["cells"].lengths(), list(_TETRAHEDRA)).all():
+        raise ValueError("the mesh has second-order cells, and only linear ones can be simulated")
+    return _parts(mesh, _TETRAHEDRA)
+
+
+def surface_of(mesh: Mesh) -> tuple[Mesh, np.ndarray]:
+    """The faces that belong to one cell only, on the same points and facing out, and their cells."""
+    faces, owners = _parts(mesh, _FACES)
+    ascending = np.sort(faces, axis=1)
+    order = np.lexsort(ascending.T)
+    differs = np.concatenate([[True], np.diff(ascending[order], axis=0).any(axis=1), [True]])
+    outer = order[(differs[:-1] & differs[1:])[: len(order)]]
+    faces, owners = faces[outer], owners[outer]
+
+    # Files disagree on which way round a cell's corners go.
+    cells, (a, b, c) = mesh.cells[owners], mesh.points[faces[:, :3].T]
+    centers = (mesh.points[cells] * (cells >= 0)[:, :, None]).sum(axis=1) / (cells >= 0).sum(axis=1)[:, None]
+    inward = (np.cross(b - a, c - a) * (centers - a)).sum(axis=1) > 0
+    faces[inward] = faces[inward][:, [2, 1, 0, 3]]
+    return Mesh(mesh.points, faces=faces), owners

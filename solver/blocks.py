@@ -1,0 +1,236 @@
+"""VBD's vertex solve, and its data: blocks of LANES vertices of one color, with their corners.
+
+Slot j of a block holds the j-th corner of each of its vertices, one field after another, padded
+to the block's busiest vertex. A CPU takes a slot as SIMD vectors. On a GPU each warp takes a
+share of the slots, so several threads work for one vertex and every read is coalesced.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..arrays import to_device
+from ..arrays.casts import u64
+from ..arrays.compiling import Function, inline, named, source_hash
+from ..arrays.devices import Array
+from ..arrays.intrinsics import like, load_row, unrolled
+from ..arrays.kernels import Kernel, Launch
+from ..arrays.lanes import LANES, each_lane, gather, scatter, stack_array
+from ..arrays.rows import stable_order
+from .energies import Term, added
+from .fields import field, padded_slots, point_of_lane, row_of_lane
+from .particles import STEP, Particles, narrowed
+from .rest import Incidences
+from .vectors import ONE, ZERO, quotient
+
+SUMS = 9
+_SLOTS, _INDICES, _VALUES = range(3)
+# Vertices are sorted by valence within windows this long: less padding, and still near in memory.
+_WINDOW = 512
+
+
+@inline
+def relaxed(row: Any, guess: Any, sums: Any, step: Any) -> Any:
+    """One Newton step on inertia plus elasticity for one vertex, by LDL^T. A fixed vertex stays."""
+    give = step * step * row[3]
+    bx, by = give * sums[0] - (row[0] - guess[0]), give * sums[1] - (row[1] - guess[1])
+    bz = give * sums[2] - (row[2] - guess[2])
+    xy, xz, per_x = give * sums[4], give * sums[5], ONE / (ONE + give * sums[3])
+    y_on_x, z_on_x = xy * per_x, xz * per_x
+    yz, per_y = give * sums[7] - y_on_x * xz, quotient(ONE, ONE + give * sums[6] - y_on_x * xy)
+    z_on_y, by = yz * per_y, by - y_on_x * bx
+    dz = quotient(bz - z_on_x * bx - z_on_y * by, ONE + give * sums[8] - z_on_x * xz - z_on_y * yz)
+    dy = by * per_y - z_on_y * dz
+    return row[0] + (bx * per_x - y_on_x * dy - z_on_x * dz), row[1] + dy, row[2] + dz, row[3]
+
+
+@inline
+def _nothing_in_lanes(
+    block: int, lanes: Any, sums: Any, state: Array, table: Array, indices: Array, values: Array
+) -> None:
+    for at in range(SUMS * LANES):
+        sums[at] = ZERO
+
+
+@inline
+def _zero(k: int, example: Any) -> Any:
+    return like(example, 0)
+
+
+@inline
+def _nothing_in_share(
+    i: int, share: int, shares: int, own: Any, state: Array, table: Array, indices: Array, values: Array
+) -> Any:
+    return unrolled(SUMS, _zero, (own[0],))
+
+
+@inline
+def _neighbor(k: int, state: Array, indices: Array, first: int) -> Any:
+    return load_row(state, field(k, indices, first))[:3]
+
+
+def _with_term(
+    in_lanes: Function, in_share: Function, number: int, term: Term, name: str
+) -> tuple[Function, Function]:
+    """Extend the two drivers' sums over corners by one more kind of corner."""
+    respond, particles, others, num_values = (
+        term.function,
+        term.particles,
+        term.particles - 1,
+        term.parameters,
+    )
+
+    @inline
+    @named(f"add_lane_{name}")
+    def add_lane(lane: int, lanes: Any, sums: Any, values: Array, first: int) -> None:
+        found = respond(
+            unrolled(particles, point_of_lane, (lanes, lane)),
+            unrolled(num_values, field, (values, first + lane)),
+        )
+        for k in range(SUMS):
+            sums[k * LANES + lane] += found[k]
+
+    @inline
+    @named(f"sum_lanes_{name}")
+    def sum_lanes(
+        block: int, lanes: Any, sums: Any, state: Array, table: Array, indices: Array, values: Array
+    ) -> None:
+        in_lanes(block, lanes, sums, state, table, indices, values)
+        for slot in range(table[block, number, _SLOTS]):
+            for k in range(others):
+                gather(
+                    lanes,
+                    4 * (k + 1) * LANES,
+                    state,
+                    indices,
+                    table[block, number, _INDICES] + (slot * others + k) * LANES,
+                )
+            each_lane(
+                add_lane, (lanes, sums, values, table[block, number, _VALUES] + slot * num_values * LANES)
+            )
+
+    @inline
+    @named(f"sum_share_{name}")
+    def sum_share(
+        i: int, share: int, shares: int, own: Any, state: Array, table: Array, indices: Array, values: Array
+    ) -> Any:
+        sums, block, lane = (
+            in_share(i, share, shares, own, state, table, indices, values),
+            u64(i >> 5),
+            i & (LANES - 1),
+        )
+        # Each kind starts on another share, so that no thread gets all the odd slots.
+        slot = (share + 3 * number) & (shares - 1)
+        while slot < table[block, number, _SLOTS]:
+            first = table[block, number, _INDICES] + slot * others * LANES + lane
+            points = (own[:3],) + unrolled(others, _neighbor, (state, indices, first))  # noqa: RUF005
+            first = table[block, number, _VALUES] + slot * num_values * LANES + lane
+            sums = added(sums, respond(points, unrolled(num_values, field, (values, first))))
+            slot += shares
+        return sums
+
+    return sum_lanes, sum_share
+
+
+@inline
+def _relax_lane(lane: int, lanes: Any, sums: Any, step: Any) -> None:
+    moved = relaxed(
+        row_of_lane(0, lanes, lane), row_of_lane(1, lanes, lane), unrolled(SUMS, field, (sums, lane)), step
+    )
+    lanes[lane], lanes[LANES + lane], lanes[2 * LANES + lane] = moved[:3]
+
+
+@functools.cache
+def _kernel(terms: tuple[Term, ...]) -> Kernel:
+    in_lanes, in_share, name = _nothing_in_lanes, _nothing_in_share, f"{source_hash(relaxed)}"
+    for number, term in enumerate(terms):
+        name = f"{term.name}_{name}"
+        in_lanes, in_share = _with_term(in_lanes, in_share, number, term, name)
+    lane_values, lane_sums = 4 * LANES * max([2, *(term.particles for term in terms)]), SUMS * LANES
+
+    @inline
+    @named(f"relax_lanes_{name}")
+    def relax_lanes(
+        start: int,
+        stop: int,
+        state: Array,
+        guesses: Array,
+        settings: Array,
+        vertices: Array,
+        table: Array,
+        indices: Array,
+        values: Array,
+    ) -> None:
+        lanes, sums = stack_array(state, lane_values), stack_array(state, lane_sums)
+        for first in range(start, stop, LANES):
+            gather(lanes, 0, state, vertices, first)
+            in_lanes(u64(first >> 5), lanes, sums, state, table, indices, values)
+            gather(lanes, 4 * LANES, guesses, vertices, first)
+            each_lane(_relax_lane, (lanes, sums, settings[STEP]))
+            scatter(lanes, 0, state, vertices, first)
+
+    cached = all(term.built_in for term in terms)
+
+    def on_cuda() -> Any:
+        from .blocks_cuda import sharing_kernel
+
+        return sharing_kernel(in_share, name, cached)
+
+    return Kernel(
+        None, 4 + 8 * sum(term.cost for term in terms), relax_lanes, LANES, cached, functools.cache(on_cuda)
+    )
+
+
+class Blocks:
+    """The free vertices of each color, with the corners that pull on them, on the solver's device."""
+
+    def __init__(self, parts: list[Incidences], colors: np.ndarray, particles: Particles) -> None:
+        """`colors` are those of the free particles, in the solver's numbering, with no gaps."""
+        free, owners = particles.num_free, [particles.rank[part.indices[:, 0]] for part in parts]
+        valences = [np.bincount(owner, minlength=particles.count)[:free] for owner in owners]
+        sizes = np.bincount(colors)
+        window = np.arange(free) // (_WINDOW * max(len(sizes), 1))
+        order = np.lexsort([sum(valences, np.zeros(free, int)), window, colors])
+        starts, slots, total = padded_slots(sizes)
+        place = np.empty(free, np.int64)
+        place[order] = slots
+        vertices = np.full(total, 4 * particles.spare, np.uint32)
+        vertices[slots] = 4 * order
+
+        table = np.zeros((total // LANES, len(parts), 3), np.int64)
+        all_indices, all_values = [np.empty(0, np.uint32)], [np.empty(0, particles.dtype)]
+        for number, (part, owner, valence) in enumerate(zip(parts, owners, valences, strict=True)):
+            padded = np.zeros(total, np.int64)
+            padded[place] = valence
+            counts = padded.reshape(-1, LANES).max(axis=1)
+            firsts = np.cumsum(counts) - counts
+            table[:, number, _SLOTS] = counts
+            table[:, number, _INDICES] = (
+                sum(map(len, all_indices)) + firsts * (part.term.particles - 1) * LANES
+            )
+            table[:, number, _VALUES] = sum(map(len, all_values)) + firsts * part.term.parameters * LANES
+
+            corners = stable_order(owner, particles.count)[: valence.sum()]
+            at = np.repeat(place, valence)
+            slot = firsts[at // LANES] + np.arange(len(at)) - np.repeat(np.cumsum(valence) - valence, valence)
+            indices = np.full((counts.sum(), part.term.particles - 1, LANES), 4 * particles.spare, np.uint32)
+            indices[slot, :, at % LANES] = 4 * particles.rank[part.indices[corners, 1:]].astype(np.uint32)
+            values = np.zeros((counts.sum(), part.term.parameters, LANES), particles.dtype)
+            values[slot, :, at % LANES] = narrowed(
+                part.values[corners], particles.dtype, "a stiffness or a size"
+            )
+            all_indices.append(indices.ravel())
+            all_values.append(values.ravel())
+
+        arrays = vertices, table, np.concatenate(all_indices), np.concatenate(all_values)
+        args = (
+            particles.state,
+            particles.guesses,
+            particles.settings,
+            *(to_device(a, particles.device) for a in arrays),
+        )
+        kernel = _kernel(tuple(part.term for part in parts))
+        self.sweep: list[Launch] = [
+            kernel.over(start, start + size, *args) for start, size in zip(starts, sizes, strict=True)
+        ]

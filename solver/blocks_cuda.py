@@ -1,0 +1,46 @@
+"""VBD on CUDA: a block of threads takes 32 vertices, and each of its warps a share of their corners."""
+
+from typing import Any
+
+from ..arrays.casts import u64
+from ..arrays.compiling import Function, inline, named
+from ..arrays.cuda.runtime import cuda
+from ..arrays.devices import Array
+from ..arrays.intrinsics import load_row, store_row, unrolled
+from ..arrays.lanes import LANES
+from .blocks import SUMS, relaxed
+from .particles import STEP
+
+SHARES = 4
+
+
+@inline
+def _total(k: int, sums: Any, partial: Array, lane: int, shares: int) -> Any:
+    total = sums[k]
+    for share in range(shares - 1):
+        total += partial[u64((share * SUMS + k) * LANES + lane)]
+    return total
+
+
+def sharing_kernel(in_share: Function, name: str, cached: bool) -> tuple[Any, int]:
+    """The kernel, and its threads a block."""
+    shares, partial_sums = SHARES, (SHARES - 1) * SUMS * LANES
+
+    @named(f"cuda_relax_{shares}_{name}")
+    def relax(start: int, stop: int, args: tuple[Any, ...]) -> None:
+        state, guesses, settings, vertices, table, indices, values = args
+        partial = cuda.shared.array(partial_sums, state.dtype)
+        lane, share = cuda.threadIdx.x & (LANES - 1), cuda.threadIdx.x >> 5
+        i = start + cuda.blockIdx.x * LANES + lane
+        offset = vertices[u64(i)]
+        own = load_row(state, offset)
+        sums = in_share(i, share, shares, own, state, table, indices, values)
+        if share:
+            for k in range(SUMS):
+                partial[u64(((share - 1) * SUMS + k) * LANES + lane)] = sums[k]
+        cuda.syncthreads()
+        if share == 0 and i < stop:
+            totals = unrolled(SUMS, _total, (sums, partial, lane, shares))
+            store_row(state, offset, relaxed(own, load_row(guesses, offset), totals, settings[STEP]))
+
+    return cuda.jit(cache=cached)(relax), shares * LANES

@@ -1,0 +1,173 @@
+"""What the two solvers share: state, settings, and the step."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ..arrays.arguments import real_number, whole_number
+from ..arrays.devices import Array, checked_device, host_view
+from ..arrays.kernels import Launch, program
+from ..coloring import Coloring
+from .iterates import Residuals
+from .model import Model
+from .particles import Particles
+
+
+class SimulationError(FloatingPointError):
+    """The simulation blew up."""
+
+
+class Simulation(ABC):
+    """Steps a model. Colors run in turn, and the items of a color in parallel.
+
+    Args:
+        model: From `cloth`, `soft_body` or `combine`.
+        substeps: Each `step` is cut into this many.
+        iterations: Sweeps in each substep.
+        gravity: In m/s^2. It may be changed between steps, as may `damping`.
+        damping: In 1/s: velocities decay as exp(-damping * t).
+        device: "cpu" or "cuda". With no usable GPU, "cuda" raises DeviceError.
+        dtype: float32 or float64.
+        coloring: Your own, in place of the solver's. It is checked against `model.rows`.
+        record_residuals: Keep `residuals`, at the cost of one more pass for each sweep.
+        graph: On CUDA, replay each step as one CUDA graph. The result is the same without.
+
+    Attributes:
+        time: Seconds simulated so far.
+    """
+
+    _default_iterations: int
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        substeps: int = 10,
+        iterations: int | None = None,
+        gravity: ArrayLike = (0.0, -9.81, 0.0),
+        damping: float = 0.0,
+        device: str = "cpu",
+        dtype: DTypeLike = np.float32,
+        coloring: Any = None,
+        record_residuals: bool = False,
+        graph: bool = True,
+    ) -> None:
+        if not isinstance(model, Model):
+            raise TypeError(f"the solver takes a model from cloth or soft_body, not a {type(model).__name__}")
+        if np.dtype(dtype) not in (np.float32, np.float64):
+            raise TypeError(f"dtype must be float32 or float64, not {np.dtype(dtype)}")
+        self._model, self._substeps = model, whole_number(substeps, "substeps", 1)
+        iterations = whole_number(
+            self._default_iterations if iterations is None else iterations, "iterations", 1
+        )
+        self.gravity, self.damping, self.time = gravity, damping, 0.0
+        self._particles = particles = Particles(model, checked_device(device), np.dtype(dtype))
+        self._residuals = Residuals(particles, substeps, iterations) if record_residuals else None
+
+        self._coloring, sweeps = self._plan(coloring, iterations)
+        launches = []
+        for substep in range(substeps):
+            launches.append(particles.advance(substeps - substep))
+            for iteration, sweep in enumerate(sweeps):
+                launches += sweep + ([self._residuals.record(substep, iteration)] if self._residuals else [])
+        self._step = program([*launches, particles.finish()], particles.device, graph=graph)
+
+    @abstractmethod
+    def _plan(self, coloring: Any, iterations: int) -> tuple[Coloring, list[list[Launch]]]:
+        """The coloring to use, and the launches of each iteration."""
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    @property
+    def coloring(self) -> Coloring:
+        """What a sweep runs, in order: of `model.rows` for XPBD, and of the particles for VBD."""
+        return self._coloring
+
+    @property
+    def gravity(self) -> Any:
+        return self._gravity
+
+    @gravity.setter
+    def gravity(self, gravity: ArrayLike) -> None:
+        array = host_view(gravity, "gravity")
+        if array.shape != (3,) or not np.isfinite(array).all():
+            raise ValueError(f"gravity must be three finite numbers, such as (0, -9.81, 0), not {array}")
+        self._gravity = tuple(array.astype(float).tolist())
+
+    @property
+    def damping(self) -> float:
+        return self._damping
+
+    @damping.setter
+    def damping(self, damping: float) -> None:
+        self._damping = real_number(damping, "damping", zero=True)
+
+    @property
+    def positions(self) -> Array:
+        """A copy of the (n, 3) positions, in the mesh's numbering, on the solver's device.
+
+        Assign a whole array to move the particles at once, pins included.
+        """
+        self._require_sound()
+        return self._particles.positions()
+
+    @positions.setter
+    def positions(self, positions: ArrayLike) -> None:
+        self._particles.set_positions(positions)
+
+    @property
+    def velocities(self) -> Array:
+        """A copy of the (n, 3) velocities, like `positions`."""
+        self._require_sound()
+        return self._particles.velocities()
+
+    @velocities.setter
+    def velocities(self, velocities: ArrayLike) -> None:
+        self._particles.set_velocities(velocities)
+
+    @property
+    def forces(self) -> Array:
+        """A copy of the (n, 3) external forces in newtons. They act until others are assigned."""
+        return self._particles.forces()
+
+    @forces.setter
+    def forces(self, forces: ArrayLike) -> None:
+        self._particles.set_forces(forces)
+
+    @property
+    def residuals(self) -> np.ndarray:
+        """How far each sweep of the last step moved the free particles, as a root mean square in meters.
+
+        Its shape is (substeps, iterations). It falls to rounding as a substep converges.
+        """
+        if self._residuals is None:
+            raise ValueError("residuals are kept only with record_residuals=True")
+        return self._residuals.read()
+
+    def move_pins(self, positions: ArrayLike) -> None:
+        """Move `model.pins` to these positions, at an even speed over the next step."""
+        self._particles.set_pin_targets(positions)
+
+    def step(self, dt: float = 1 / 60) -> None:
+        """Advance by `dt` seconds.
+
+        Raises:
+            SimulationError: If the simulation blew up. On CUDA a step doesn't wait for the GPU,
+                so it is the next reading of `positions` or `velocities` that raises.
+        """
+        self._particles.configure(real_number(dt, "dt") / self._substeps, self._damping, self._gravity)
+        self._step()
+        self.time += dt
+        if self._particles.device == "cpu":
+            self._require_sound()
+
+    def _require_sound(self) -> None:
+        if self._particles.has_blown_up():
+            raise SimulationError(
+                f"the simulation blew up within {self.time:.3g} s; use more substeps (now {self._substeps}), "
+                "a softer material, more damping or less acceleration, and check that the units are SI"
+            )

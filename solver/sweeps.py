@@ -1,0 +1,123 @@
+"""A user's own update, run over the colors."""
+
+import functools
+import inspect
+import itertools
+import numbers
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..arrays import to_device
+from ..arrays.arguments import one_of, whole_number
+from ..arrays.compiling import Function, inline
+from ..arrays.devices import Array, Device, device_of, view
+from ..arrays.kernels import Kernel, Launch, program
+from ..coloring import Coloring
+
+DIRECTIONS = ("forward", "backward", "symmetric")
+
+# We can't know what a user's function costs. Guessing high wastes a microsecond a color.
+_COST = 20
+
+_on_devices: "weakref.WeakKeyDictionary[Coloring, dict[Device, tuple[Array, ...]]]" = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def directed(forward: list[Launch], backward: list[Launch], direction: str, iterations: int) -> list[Launch]:
+    one_of(direction, "direction", DIRECTIONS)
+    sweep = forward * (direction != "backward") + backward[::-1] * (direction != "forward")
+    return sweep * whole_number(iterations, "iterations")
+
+
+def _argument(value: Any, name: str) -> Any:
+    if isinstance(value, numbers.Real | np.bool_):
+        return value
+    if isinstance(value, list | tuple | str) or value is None:
+        raise TypeError(f"{name} must be an array or a number, not a {type(value).__name__}")
+    return view(value, name)
+
+
+class Sweep:
+    """A function of one item, compiled to run over a coloring. `sweep` makes one."""
+
+    def __init__(self, function: Function) -> None:
+        function = getattr(function, "py_func", function)
+        if not inspect.isfunction(function):
+            raise TypeError(f"sweep takes a Python function, not a {type(function).__name__}")
+        functools.update_wrapper(self, function)
+        self._signature, update = inspect.signature(function), inline(function)
+
+        @inline
+        def one_item(place: int, order: Array, *args: Any) -> None:
+            update(order[place], *args)
+
+        @inline
+        def one_cluster(cluster: int, order: Array, starts: Array, backward: bool, *args: Any) -> None:
+            first, last = starts[cluster], starts[cluster + 1] - 1
+            for place in range(first, last + 1):
+                update(order[first + last - place if backward else place], *args)
+
+        self._items = Kernel(one_item, _COST, grain=16, cached=False)
+        self._clusters = Kernel(one_cluster, 4 * _COST, grain=4, cached=False)
+
+    def _launches(
+        self, coloring: Coloring, args: tuple[Any, ...], direction: str, iterations: int
+    ) -> tuple[list[Launch], Device]:
+        if not isinstance(coloring, Coloring):
+            raise TypeError(f"a sweep takes a Coloring first, not a {type(coloring).__name__}")
+        bound = self._signature.bind(0, *args)
+        bound.apply_defaults()
+        names = [*list(self._signature.parameters)[1:], *["args"] * len(args)]
+        args = tuple(map(_argument, bound.args[1:], names))
+        device = device_of(
+            **{name: arg for name, arg in zip(names, args, strict=False) if getattr(arg, "ndim", 0)}
+        )
+
+        copies = _on_devices.setdefault(coloring, {})
+        if device not in copies:
+            tables = coloring.order, coloring.cluster_starts
+            copies[device] = tuple(to_device(table, device) for table in tables if table is not None)
+        if coloring.clusters is None:
+            kernel, ends = self._items, np.cumsum([0, *coloring.sizes])
+            ways = [(*copies[device], *args)] * 2
+        else:
+            kernel, ends = self._clusters, coloring.cluster_offsets
+            ways = [(*copies[device], backward, *args) for backward in (False, True)]
+        spans = list(itertools.pairwise(ends.tolist()))
+        forward, backward = ([Launch(kernel, *span, way) for span in spans] for way in ways)
+        return directed(forward, backward, direction, iterations), device
+
+    def __call__(
+        self, coloring: Coloring, *args: Any, iterations: int = 1, direction: str = "forward"
+    ) -> None:
+        """Call the function on every item, one color after another, on the device of the arrays."""
+        program(*self._launches(coloring, args, direction, iterations))()
+
+    def prepare(
+        self, coloring: Coloring, *args: Any, iterations: int = 1, direction: str = "forward"
+    ) -> Callable[[], None]:
+        """The same call, to repeat on the same arrays with no set-up. On CUDA it is one graph."""
+        return program(*self._launches(coloring, args, direction, iterations), graph=True)
+
+
+def sweep(function: Function) -> Sweep:
+    """Compile `function(i, *args)`, the update of item i, for CPU threads and for CUDA.
+
+    It may use what Numba compiles for both, and can't allocate arrays. No bounds are checked, and
+    it is for you to color by everything that it reads and writes.
+
+    >>> from colorsweep.coloring import color
+    >>> @sweep
+    ... def smooth(i, x):
+    ...     if 0 < i < len(x) - 1:
+    ...         x[i] = (x[i - 1] + x[i + 1]) / 2
+    >>> x = np.array([0.0, 9, 9, 3])
+    >>> smooth(color([[0, 1], [1, 2], [2, 3]]), x, iterations=30)
+    >>> x.round(6).tolist()
+    [0.0, 1.0, 2.0, 3.0]
+    """
+    return Sweep(function)

@@ -1,0 +1,58 @@
+"""Vertex Block Descent."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays.arguments import real_number
+from ..arrays.kernels import Launch
+from ..coloring import Coloring, color
+from ..coloring.groups import compact_numbers
+from .blocks import Blocks
+from .iterates import Chebyshev
+from .model import Model
+from .rest import vbd_incidences
+from .simulation import Simulation
+
+
+class VBD(Simulation):
+    """Takes a Newton step on implicit Euler for one vertex at a time. Iterations default to 10.
+
+    `chebyshev` is an estimate of the sweep's spectral radius, such as 0.9, for acceleration; 0
+    turns it off. Too high a value overshoots. See `Simulation` for the other arguments.
+
+    >>> from colorsweep.meshes import beam
+    >>> from colorsweep.solver import soft_body
+    >>> mesh = beam(6, 2, 2)
+    >>> sim = VBD(soft_body(mesh, pins=mesh.points[:, 0] == 0))
+    >>> sim.step(1 / 60)
+    >>> bool(sim.velocities[-1, 1] < 0)
+    True
+    """
+
+    _default_iterations = 10
+
+    def __init__(self, model: Model, *, chebyshev: float = 0.0, **options: Any) -> None:
+        self._chebyshev = real_number(chebyshev, "chebyshev", zero=True)
+        if self._chebyshev >= 1:
+            raise ValueError(f"chebyshev must be below 1, not {chebyshev}")
+        super().__init__(model, **options)
+
+    def _plan(self, coloring: Any, iterations: int) -> tuple[Coloring, list[list[Launch]]]:
+        model, particles = self._model, self._particles
+        moves = np.append(model.inverse_masses > 0, False)
+        rows = np.where(moves[model.rows], model.rows, -1)  # A fixed particle is only read.
+        if coloring is None:
+            in_order = color(np.append(particles.rank, -1)[rows], num_nodes=particles.count, balance=None)
+            coloring = Coloring(in_order.colors[particles.rank])
+        else:
+            coloring = Coloring.from_colors(rows, coloring, num_nodes=particles.count)
+        colors = np.empty(particles.count, np.int32)
+        colors[particles.rank] = coloring.colors
+        parts = vbd_incidences(model.points, model._parts)
+        sweep = Blocks(parts, compact_numbers(colors[: particles.num_free]), particles).sweep
+        if not self._chebyshev:
+            return coloring, [sweep] * iterations
+        return coloring, [
+            [*sweep, push] for push in Chebyshev(particles, self._chebyshev, iterations).launches
+        ]
