@@ -10,11 +10,14 @@ import numpy as np
 from colorsweep.arrays import array_scan, radix_sort_pairs, runlength_encode, synchronize, to_device
 from colorsweep.arrays.devices import cuda_runtime
 from colorsweep.coloring import Coloring
-from colorsweep.solver import XPBD
+from colorsweep.meshes import beam, grid
+from colorsweep.solver import VBD, XPBD, GaussSeidel
 
-from .cloth import MATERIAL, sheet
+from .benefit import cluster_table
+from .cloth import MATERIAL
 from .measure import describe_cpu, optional, seconds, table
-from .peers import newton_xpbd_cloth
+from .peers import newton_vbd, newton_xpbd_cloth
+from .solids import SOLID, model_for, poisson
 
 timed = functools.partial(seconds, repeats=15, wait=synchronize)
 
@@ -75,18 +78,38 @@ def primitives(count, torch, warp):
         yield [f"{count:,}", name, time * 1e3, time / copy, *ratios]
 
 
-def cloth_row(side, newton):
-    mesh, model = sheet(side)
-    replayed = XPBD(model, device="cuda")
-    graph = timed(replayed.step)
-    launches = timed(XPBD(model, device="cuda", graph=False).step, repeats=3)
-    cpu = seconds(XPBD(model).step, repeats=3)
-    peer = None
-    if newton and side <= 256:  # Its model is built in Python, a spring at a time.
-        peer = timed(newton_xpbd_cloth(mesh, model, **MATERIAL, substeps=10, iterations=1, device="cuda")[0])
-    rate = graph * 1e9 / (10 * mesh.num_nodes)
-    colors = replayed.coloring.num_colors
-    return [f"{side} x {side}", colors, graph * 1e3, rate, launches * 1e3, cpu * 1e3, peer and peer * 1e3]
+def solver_rows(newton):
+    flat = functools.partial(grid, plane="xz")
+    meshes = {f"{side} x {side} cloth": functools.partial(flat, side) for side in (64, 256, 768)}
+    meshes |= {"49 x 13 x 13 beam": lambda: beam(49, 13, 13), "161 x 41 x 41 beam": lambda: beam(161, 41, 41)}
+    for name, make in meshes.items():
+        model = model_for(mesh := make())
+        material, is_small = SOLID if len(mesh.cells) else MATERIAL, mesh.num_nodes < 100_000
+        for solver, peer_solver in ((XPBD, newton_xpbd_cloth), (VBD, newton_vbd)):
+            work = {"substeps": 10, "iterations": 1 if solver is XPBD else 10}
+            replayed = solver(model, device="cuda", **work)
+            graph, plain, cpu, peer = timed(replayed.step), None, None, None
+            if is_small:
+                plain = timed(solver(model, device="cuda", graph=False, **work).step) * 1e3
+                cpu = seconds(solver(model, **work).step, repeats=3) * 1e3
+            # Newton builds its model in Python, an element at a time.
+            if newton and is_small and (solver is VBD or len(mesh.faces)):
+                peer = timed(peer_solver(mesh, model, **material, **work, device="cuda")[0]) * 1e3
+            rate = graph * 1e9 / (10 * work["iterations"] * mesh.num_nodes)
+            yield [name, solver.__name__, replayed.coloring.num_colors, graph * 1e3, rate, plain, cpu, peer]
+
+
+def sparse_rows(cupy):
+    for side in (100, 160):
+        matrix = poisson(side)
+        solver, (x, b) = GaussSeidel(matrix, device="cuda"), (to_device(np.ones(side**3)) for _ in range(2))
+        ours, product = timed(functools.partial(solver.sweep, x, b, 10)), None
+        if cupy:
+            import cupyx.scipy.sparse
+
+            theirs, vector = cupyx.scipy.sparse.csr_matrix(matrix), cupy.asarray(x)
+            product = timed(lambda theirs=theirs, vector=vector: [theirs @ vector for _ in range(10)]) * 1e3
+        yield [f"{side}^3", ours * 1e3, product]
 
 
 def main():
@@ -98,10 +121,13 @@ def main():
         (row for count in (10**7, 10**8) for row in primitives(count, torch, warp)),
     )
     table(
-        f"XPBD cloth, ms a frame of 10 substeps; {card}; CPU: {describe_cpu()}",
-        ["Vertices", "Colors", "Graph", "ns a vertex-iteration", "Plain launches", "CPU", "Newton XPBD"],
-        (cloth_row(side, newton) for side in (64, 256, 1024)),
+        f"Solvers, ms a frame of 10 substeps (VBD: of 10 iterations); CPU: {describe_cpu()}",
+        ["Model", "Solver", "Colors", "Graph", "ns a vertex-iteration", "Plain launches", "CPU", "Newton"],
+        solver_rows(newton),
     )
+    header = ["Poisson", "Ten sweeps", "Ten products in CuPy"]
+    table("Sparse Gauss-Seidel in float64, ms", header, sparse_rows(optional("cupy")))
+    cluster_table("cuda")
 
 
 if __name__ == "__main__":

@@ -41,6 +41,30 @@ def newton_xpbd_cloth(mesh, model, *, stretch, bend, substeps, iterations, devic
     return _replayed(builder, model, newton.solvers.SolverXPBD, substeps, iterations, device)
 
 
+def newton_vbd(mesh, model, *, substeps, iterations, device, stretch=0, bend=0, young=0, poisson=0):
+    """Newton's VBD, for triangles or tetrahedra. Its CPU back end has one thread."""
+    import newton
+
+    builder = newton.ModelBuilder(up_axis="Y")
+    if len(mesh.cells):
+        mu, lam = young / (2 + 2 * poisson), young * poisson / ((1 + poisson) * (1 - 2 * poisson))
+        shape = placed(mesh.points, mesh.cells)
+        builder.add_soft_mesh(**shape, k_mu=mu, k_lambda=lam, k_damp=0.0, add_surface_mesh_edges=False)
+    else:
+        # Our constants in its terms: Lame's for the membrane, and a hinge stiffness for each meter of edge.
+        lame, hinge = stretch * 3**0.5 / 4, bend * np.sqrt(mesh.num_nodes)
+        builder.add_cloth_mesh(
+            **placed(mesh.points, mesh.faces),
+            tri_ke=lame,
+            tri_ka=lame,
+            tri_kd=0.0,
+            edge_ke=hinge,
+            edge_kd=0.0,
+        )
+    builder.color(include_bending=True)
+    return _replayed(builder, model, newton.solvers.SolverVBD, substeps, iterations, device)
+
+
 def _masses(model):
     return np.where(model.inverse_masses > 0, model.masses, 0).tolist()
 
@@ -56,6 +80,7 @@ def placed(points, elements):
 def _replayed(builder, model, solver_type, substeps, iterations, device):
     import warp as wp
 
+    wp.config.log_level = wp.LOG_WARNING
     wp.set_device(device)
     for i, mass in enumerate(_masses(model)):
         builder.particle_mass[i] = mass

@@ -136,8 +136,6 @@ def run(
             save(surface_of(last)[0] if len(mesh.cells) else last, output)
         else:
             write_arrays(output, {"positions": in_file_units, "fps": staging.fps, "pins": pins})
-    say(
-        f"{file}: {mesh.num_nodes:,} vertices, {len(pins):,} pinned, {staging.solver} in {sim.coloring.num_colors} colors"
-    )
+    say(f"{file}: {mesh.num_nodes:,} vertices, {len(pins):,} pinned, {sim.coloring.num_colors} colors")
     say(f"{staging.frames} frames of {substeps} substeps on {options['device']} in {seconds:.2f} s")
     say(f"wrote {', '.join(map(str, outputs))}" if outputs else "nothing was saved; use -o")

@@ -12,8 +12,6 @@ from .conflicts import Conflicts, neighbor, neighborhood
 
 _FULL = u64(2**64 - 1)
 _ONE = u64(1)
-# Among several hubs, low colors can be free at each and never at all: look this far, then skip ahead.
-_MOST_WORDS = 16
 
 
 @compiled
@@ -51,18 +49,15 @@ def _fit_by_cliques(
     colors: np.ndarray,
     low_colors: np.ndarray,
     full_words: np.ndarray,
-    last_words: np.ndarray,
     keys: np.ndarray,
     high_colors: np.ndarray,
 ) -> None:
     for item in order:
         first, last = row_span(memberships, item)
-        word = highest = 0
+        word = 0
         for at in range(first, last):
             if memberships.entries[at] >= 0:
                 word = max(word, full_words[memberships.entries[at]])
-                highest = max(highest, last_words[memberships.entries[at]])
-        give_up = word + _MOST_WORDS
         while True:
             taken = u64(0)
             for at in range(first, last):
@@ -71,14 +66,13 @@ def _fit_by_cliques(
                     taken |= high_colors[_slot(keys, clique, word)] if word else low_colors[clique]
             if taken != _FULL:
                 break
-            word = word + 1 if word != give_up else max(word + 1, highest - _MOST_WORDS)
+            word += 1
         bit = u64(trailing_zeros(~taken))
         colors[item] = 64 * word + i64(bit)
         for at in range(first, last):
             clique = memberships.entries[at]
             if clique < 0:
                 continue
-            last_words[clique] = max(last_words[clique], word)
             if word:
                 slot = _slot(keys, clique, word)
                 keys[slot] = i64(clique) << 32 | word
@@ -100,7 +94,7 @@ def first_fit(conflicts: Conflicts, order: np.ndarray) -> np.ndarray:
     # Only an item with 64 neighbors can need the table.
     num_cliques = len(conflicts.starts) - 1
     slots = 1 << int(1.5 * conflicts.memberships.lengths()[conflicts.degrees >= 64].sum()).bit_length()
-    per_clique = np.zeros(num_cliques, np.uint64), *np.zeros((2, num_cliques), np.int32)
+    per_clique = np.zeros(num_cliques, np.uint64), np.zeros(num_cliques, np.int32)
     table = np.zeros(slots, np.int64), np.zeros(slots, np.uint64)
     _fit_by_cliques(conflicts.memberships, order, colors, *per_clique, *table)
     return colors

@@ -1,6 +1,7 @@
 """XPBD constraints, written once for both devices.
 
-A scalar one is just its value and its gradients. It takes its particles' positions and its own parameters, as tuples.
+A scalar one is just its value and its gradients. It takes its particles'
+positions and its own parameters, as tuples.
 """
 
 import math

@@ -85,7 +85,7 @@ class Model:
         )
 
     def with_springs(self, pairs: Any, stiffness: ArrayLike, rest: ArrayLike | None = None) -> "Model":
-        """This model plus springs, of `stiffness` in N/m. They are at rest as they are, unless `rest` says."""
+        """This model plus springs, of `stiffness` in N/m. `rest` defaults to their present lengths."""
         if len(pairs := _full_rows(pairs, "pairs", len(self.points))) == 0:
             return self
         if pairs.shape[1] != 2:

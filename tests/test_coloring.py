@@ -256,14 +256,6 @@ def test_many_busy_particles_are_still_reduced_and_balanced():
     assert (coloring.num_colors, coloring.balanced) == (coloring.lower_bound, True)
 
 
-def test_overlapping_hubs_skip_ahead_soundly():
-    rows = np.random.default_rng(0).integers(0, 3, (60_000, 3)) + np.array([0, 3, 6])
-    coloring = color_constraints(rows, effort="fast")
-    assert check(rows, coloring, constraints=True)
-    assert coloring.sizes.all()
-    assert coloring.num_colors < 1.3 * coloring.lower_bound
-
-
 def test_a_target_that_cannot_be_met_is_reported():
     coloring = color(nx.star_graph(200))
     assert (coloring.num_colors, coloring.ratio, coloring.balanced) == (2, 200, False)
