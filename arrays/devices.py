@@ -14,7 +14,7 @@ Array: TypeAlias = Any
 
 
 class DeviceError(RuntimeError):
-    """CUDA was asked for and cannot be used."""
+    """CUDA was asked for and cannot be used, or it failed."""
 
 
 @functools.cache
@@ -121,7 +121,7 @@ def to_host(array: object) -> np.ndarray:
 def synchronize(device: str = "cuda") -> None:
     """Wait until `device` has finished the work given to it."""
     if checked_device(device) == "cuda":
-        cuda_runtime().cuda.synchronize()
+        cuda_runtime().synchronize()
 
 
 def release_scratch() -> None:

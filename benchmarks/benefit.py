@@ -46,7 +46,9 @@ def error_curves():
             begin = time.perf_counter()
             twenty_sweeps(x)
             times.append(times[-1] + time.perf_counter() - begin)
-            errors.append(np.linalg.norm(x) / np.linalg.norm(start))
+            errors.append(
+                np.sqrt((x * x).sum() / (start * start).sum())
+            )  # BLAS would leave threads spinning.
         yield name, times, errors
 
 
@@ -82,7 +84,7 @@ def project_tet(i, x, cells, values):
     v, one, zero = values[i], np.float32(1), np.float32(0)
     material, applied = (v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7], v[8]), (zero, zero, zero)
     moved, _ = project_neo_hookean(
-        points, (one, one, one, one), material, applied + applied + applied, np.float32(4e5)
+        points, (one, one, one, one), material, applied + applied + applied + applied[:1], np.float32(4e5)
     )
     for k in range(4):
         x[cells[i, k], 0], x[cells[i, k], 1], x[cells[i, k], 2] = moved[k]

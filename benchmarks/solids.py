@@ -58,7 +58,7 @@ def numbering_rows():
         models = model_for(mesh), model_for(shuffled(mesh))
         for solver in (XPBD, VBD):
             ordered, random = in_turns(
-                [solver(model, substeps=4, iterations=2).step for model in models], rounds=15
+                [solver(model, substeps=10, iterations=2).step for model in models], rounds=9
             )
             yield [name, solver.__name__, ordered * 1e3, random * 1e3, random / ordered]
 

@@ -100,6 +100,8 @@ def run(
     pins, substeps = _pins(staging.pin, staged.points, joined), staging.substeps
     if substeps is None:
         wanted = _enough_substeps(np.median(lengths[lengths > 0]) * scale, extent * scale, staging.fps)
+        if len(mesh.cells):  # A solid's whole weight hangs on its pins, and XPBD tears if it lags far.
+            wanted *= 3
         if staging.solver == "vbd":  # Its ten iterations do the work of some substeps.
             wanted = max(10, wanted // 2)
         if (substeps := min(wanted, _MOST_SUBSTEPS)) < wanted:

@@ -11,7 +11,8 @@ from ..arrays.lanes import LANES
 from .blocks import SUMS, relaxed
 from .particles import STEP
 
-SHARES = 4
+# On an H200, 8 is within 20% of the best from 4,000 to 150,000 vertices, and 1 is up to 4 times slower.
+SHARES = 8
 
 
 @inline

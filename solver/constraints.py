@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays.compiling import inline
 from .energies import pressure
 from .projection import ConstraintType, fused, scalar_constraint
-from .vectors import ONE, ZERO, Vector, add, add_scaled, angle, cross, dot, quotient, scale, subtract
+from .vectors import ONE, TWO, ZERO, add, add_scaled, angle, cross, dot, quotient, scale, subtract
 
 # A triangle lower than a thousandth of a percent of its hinge has no normal worth trusting.
 FLAT = np.float32(1e-10)
@@ -57,8 +57,8 @@ def dihedral(points: Any, parameters: Any) -> Any:
 
 
 @inline
-def _form_times(form: Any, first: Vector, second: Vector, third: Vector) -> Any:
-    a, b, c, d, e, f = form
+def _form_times(form: Any, edges: Any) -> Any:
+    (a, b, c, d, e, f), (first, second, third) = form, edges
     return (
         add_scaled(add_scaled(scale(a, first), b, second), c, third),
         add_scaled(add_scaled(scale(b, first), d, second), e, third),
@@ -88,52 +88,60 @@ def _plus_scaled(a: Any, factor: Any, b: Any) -> Any:
 
 
 @inline
+def _cofactors(factor: Any, edges: Any) -> Any:
+    """The gradient of the edges' determinant, times `factor`."""
+    return (
+        scale(factor, cross(edges[1], edges[2])),
+        scale(factor, cross(edges[2], edges[0])),
+        scale(factor, cross(edges[0], edges[1])),
+    )
+
+
+@inline
 def project_neo_hookean(points: Any, weights: Any, values: Any, multipliers: Any, softness: Any) -> Any:
-    """The energy of `energies`, with the forces that the element has applied so far as multipliers.
+    """The energy of `energies`, as a projection for shape and then one for volume.
 
-    Macklin and Mueller split this energy into two scalar constraints, each under a large stress at
-    rest, and so a body holds its shape only once they converge. Here the element applies the force
-    that it still owes: none at rest, and at convergence exactly that of implicit Euler. The volume
-    term is solved exactly, and a line search along the result accounts for the shear term.
+    Macklin and Mueller's two constraints are each under a large stress at rest, so a body holds
+    its shape only once they converge. Here the split is such that both parts vanish at rest:
+    lambda / 2 * (J - 1)**2 is a plain XPBD constraint, and the remainder is a line search along
+    the force that the element still owes. The multipliers are the forces applied so far and the
+    volume's pressure, so iterations converge to implicit Euler. Solving the two parts as one
+    block overshoots when the material is nearly incompressible.
     """
-    per_volume, shear, bulk, form = values[0], values[1], values[2], values[3:]
-    first, second, third = (
-        subtract(points[1], points[0]),
-        subtract(points[2], points[0]),
-        subtract(points[3], points[0]),
-    )
-    slope = (
-        scale(per_volume, cross(second, third)),
-        scale(per_volume, cross(third, first)),
-        scale(per_volume, cross(first, second)),
-    )
-    applied = multipliers[:3], multipliers[3:6], multipliers[6:]
-    gradient = _plus_scaled(
-        _form_times(form, first, second, third), pressure(dot(first, slope[0]), shear, bulk), slope
-    )
-    excess = _plus_scaled(gradient, ONE, applied)
+    per_volume, shear, lame, form = values[0], values[1], values[2] - values[1], values[3:]
+    applied, held = (multipliers[:3], multipliers[3:6], multipliers[6:9]), multipliers[9]
+    edges = subtract(points[1], points[0]), subtract(points[2], points[0]), subtract(points[3], points[0])
 
-    swelling = _moves(weights, slope)
-    relief = bulk * _dots(excess, swelling) / (softness + bulk * _dots(slope, swelling))
-    direction = _plus_scaled(excess, -relief, slope)
-    move = _moves(weights, direction)
-    volume_change = _dots(slope, move)
-    resistance = (
-        _dots(move, _form_times(form, move[0], move[1], move[2])) + bulk * volume_change * volume_change
+    slope = _cofactors(per_volume, edges)
+    push = pressure(dot(edges[0], slope[0]), shear, shear) + held
+    owed = _plus_scaled(_plus_scaled(_form_times(form, edges), push, slope), ONE, applied)
+    move = _moves(weights, owed)
+    work, swelling = _dots(owed, move), _dots(slope, move)
+    # J's own curvature has either sign. Counting it as stiffness never lets the step grow.
+    twist = abs(TWO * push * _dots(edges, _cofactors(per_volume, move)))
+    stiffness = _dots(move, _form_times(form, move)) + shear * swelling * swelling + twist
+    step = -quotient(work, softness * work + stiffness)
+    edges, shift = (
+        _plus_scaled(edges, step, move),
+        (scale(step, owed[0]), scale(step, owed[1]), scale(step, owed[2])),
     )
-    step = -quotient(_dots(excess, move), softness * _dots(direction, move) + resistance)
+
+    slope = _cofactors(per_volume, edges)
+    mobility = _dots(slope, _moves(weights, slope))
+    step = (held - lame * (dot(edges[0], slope[0]) - ONE)) / (softness + lame * mobility)
+    shift = _plus_scaled(shift, step, slope)
 
     moved = (
-        add_scaled(points[0], -step * weights[0], add(direction[0], add(direction[1], direction[2]))),
-        add_scaled(points[1], step * weights[1], direction[0]),
-        add_scaled(points[2], step * weights[2], direction[1]),
-        add_scaled(points[3], step * weights[3], direction[2]),
+        add_scaled(points[0], -weights[0], add(shift[0], add(shift[1], shift[2]))),
+        add_scaled(points[1], weights[1], shift[0]),
+        add_scaled(points[2], weights[2], shift[1]),
+        add_scaled(points[3], weights[3], shift[2]),
     )
-    applied = _plus_scaled(applied, step * softness, direction)
-    return moved, applied[0] + applied[1] + applied[2]
+    applied = _plus_scaled(applied, softness, shift)
+    return moved, applied[0] + applied[1] + applied[2] + (held - step * softness,)
 
 
 distance = scalar_constraint(stretch, particles=2, parameters=1)
 # Stretching is the stiffer of the two, so it has the last word.
 hinge = fused("hinge", scalar_constraint(dihedral, particles=4, parameters=2), distance)
-neo_hookean = ConstraintType("neo_hookean", project_neo_hookean, 4, 9, 9, cost=14, built_in=True)
+neo_hookean = ConstraintType("neo_hookean", project_neo_hookean, 4, 9, 10, cost=18, built_in=True)

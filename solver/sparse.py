@@ -56,7 +56,7 @@ def _residual_norms(
     largest = total = diagonal[0] * ZERO
     for turn in range(_CHUNK):
         row = u64(turn * len(norms) + part if strided else part * _CHUNK + turn)
-        if row < len(x):
+        if row < u64(len(x)):
             size = abs((_less_neighbors(row, x, b, starts, columns, values) - x[row]) * diagonal[row])
             if not size <= largest:
                 total, largest = ONE + total * (largest / size) * (largest / size), size
@@ -232,8 +232,11 @@ class GaussSeidel:
         def residual() -> float:
             measure()
             largest, squares = to_host(norms).astype(float).T
+            # No BLAS here: its idle threads spin, and take the cores from the next sweep.
             scale = largest.max(initial=0)
-            return float(scale * np.sqrt(squares @ (largest / scale) ** 2) if 0 < scale < np.inf else scale)
+            return float(
+                scale * np.sqrt((squares * (largest / scale) ** 2).sum()) if 0 < scale < np.inf else scale
+            )
 
         self._load(x, b)
         history = [residual()]

@@ -9,10 +9,12 @@ from numba.extending import overload
 
 from ..arrays.compiling import inline
 
+__all__ = ["add", "add_scaled", "cross", "dot", "scale", "subtract"]
+
 Vector = tuple[Any, Any, Any]
 
 # These are exact in float32, and don't widen float32 arithmetic as bare literals would.
-ZERO, HALF, ONE, TWO = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
+ZERO, ONE, TWO = np.float32(0), np.float32(1), np.float32(2)
 TINY = np.float32(1e-36)
 
 # atan(t) / t as a polynomial in t * t on [0, 1], highest power first, by Chebyshev interpolation.

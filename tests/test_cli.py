@@ -2,7 +2,6 @@ import json
 import shutil
 from pathlib import Path
 
-import meshio
 import numpy as np
 import pytest
 from PIL import Image
@@ -116,6 +115,8 @@ def test_simulate_looks_the_same_at_any_scale(command, scale):
 
 @pytest.mark.parametrize("solver", ["xpbd", "vbd"])
 def test_a_volume_mesh_is_colored_drawn_and_simulated(command, solver):
+    import meshio
+
     bar = beam(3, 9, 3)
     meshio.Mesh(bar.points, [("tetra", bar.cells)]).write("bar.vtk")
     assert command("color bar.vtk --of cells --plot bar.png")[0] == 0

@@ -1,6 +1,5 @@
 import itertools
 
-import meshio
 import numpy as np
 import pytest
 from hypothesis import given
@@ -93,6 +92,8 @@ def test_tetrahedra_and_outer_faces_enclose_a_cells_volume(corners, volume):
 
 @pytest.mark.parametrize("name", ["a.msh", "a.vtk", "a.mesh", "a.node"])
 def test_volume_files_load_whole_or_not_at_all(tmp_path, name):
+    import meshio
+
     mesh, path = beam(3, 3, 2), tmp_path / name
     meshio.Mesh(mesh.points, [("tetra", mesh.cells)]).write(path, "gmsh" if name == "a.msh" else None)
     assert np.array_equal(load(path).cells, mesh.cells)

@@ -4,10 +4,7 @@ import ast
 import doctest
 import importlib
 import re
-import runpy
-import sys
 
-import numpy as np
 import pytest
 
 from .conftest import ROOT
@@ -54,17 +51,3 @@ def test_the_manuals_code_runs(page, request, monkeypatch, tmp_path):
         request.getfixturevalue("cuda")
     monkeypatch.chdir(tmp_path)
     exec(compile(code_of(page), str(page), "exec"), {"__name__": "manual"})
-
-
-def test_the_demo_makes_a_skirt_that_holds_together(monkeypatch, tmp_path):
-    from colorsweep.meshes import load
-
-    monkeypatch.setattr(sys, "argv", ["demo.py", str(tmp_path)])
-    runpy.run_path(str(ROOT / "examples" / "demo.py"), run_name="__main__")
-    mesh, positions = load(tmp_path / "skirt.obj"), np.load(tmp_path / "skirt.npz")["positions"]
-    first, last = (
-        np.linalg.norm(x[mesh.edges[:, 0]] - x[mesh.edges[:, 1]], axis=1) for x in positions[[0, -1]]
-    )
-    assert np.abs(last / first - 1).mean() < 0.02
-    assert positions[-1, :, 1].min() < positions[0, :, 1].min() - 0.1
-    assert {path.name for path in tmp_path.iterdir()} >= {"skirt.png", "skirt.gif"}

@@ -68,6 +68,14 @@ def test_a_flattened_or_inverted_body_recovers_its_volume(solver, squash):
     assert np.allclose(volumes, signed_volumes(mesh.points, mesh.cells), rtol=0.02, atol=0)
 
 
+@pytest.mark.parametrize(("young", "poisson"), [(1e7, 0.3), (1e6, 0.49)])
+@pytest.mark.parametrize(("substeps", "iterations"), [(3, 2), (10, 1)])
+def test_a_stiff_or_incompressible_beam_far_from_converged_stays_whole(young, poisson, substeps, iterations):
+    mesh = beam(25, 7, 7)
+    model = soft_body(mesh, young=young, poisson=poisson, pins=mesh.points[:, 0] == 0)
+    assert np.abs(stepped(XPBD(model, substeps=substeps, iterations=iterations), 90)).max() < 1.5
+
+
 def test_xpbd_solids_conserve_momentum():
     model = soft_body(lumpy(4, 3, 3), young=1e4)
     sim = XPBD(model, gravity=(0, 0, 0), iterations=2, dtype=np.float64)

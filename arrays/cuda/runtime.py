@@ -11,14 +11,15 @@ if not hasattr(np, "row_stack"):  # numba-cuda 0.30 needs it, and NumPy 2.5 remo
     setattr(np, "row_stack", np.vstack)  # noqa: B010
 
 from cuda import core
+from cuda.bindings import driver
 from numba import cuda
 
 from ..compiling import Function, stamped
-from ..devices import Array
+from ..devices import Array, DeviceError
 
 BLOCK = 256
 
-_scratch = threading.local()
+_scratch, _current = threading.local(), threading.local()
 
 
 def block_kernel(function: Function) -> Any:
@@ -30,15 +31,29 @@ def device_function(function: Function) -> Any:
     return cuda.jit(device=True, forceinline=True)(function)
 
 
+def context_handle() -> int:
+    return int(driver.cuCtxGetCurrent()[1])
+
+
 def device_id() -> int:
     """The current GPU's number. Asking also makes its context current in this thread."""
-    return int(cuda.current_context().device.id)
+    # Numba takes 15 us to answer, so it is asked only when the context has changed.
+    if getattr(_current, "handle", None) != context_handle():
+        _current.device_id = int(cuda.current_context().device.id)
+        _current.handle = context_handle()
+    return int(_current.device_id)
 
 
 @functools.cache
 def default_stream() -> Any:
     """The legacy default stream. All our work goes there, in order with Numba's own copies."""
     return core.Stream.from_handle(0)
+
+
+def synchronize() -> None:
+    device_id()
+    if (status := driver.cuCtxSynchronize()[0]) != driver.CUresult.CUDA_SUCCESS:
+        raise DeviceError(f"a CUDA kernel failed: {status.name}")
 
 
 def address(array: Array) -> int:

@@ -27,9 +27,6 @@ class Context:
         address = -(-memory.ctypes.data // 256) * 256
         return driver.MemoryPointer(self, ctypes.c_void_p(address), size, owner=memory)
 
-    def synchronize(self):
-        """Launches finish before they return."""
-
 
 class Recording:
     """Plays the device, the graph builder, its stream and the graph of `cuda.core`."""
@@ -115,4 +112,5 @@ def install():
     # A kernel from the disk cache has lost its IR.
     dispatcher.CUDACache.load_overload = dispatcher.CUDACache.save_overload = lambda *args: None
     runtime.core = SimpleNamespace(Device=Recording, LaunchConfig=SimpleNamespace, launch=_launch)
-    runtime.default_stream = lambda: None
+    runtime.default_stream = runtime.synchronize = lambda: None
+    runtime.context_handle = lambda: 1

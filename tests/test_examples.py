@@ -1,0 +1,68 @@
+import runpy
+
+import numpy as np
+import pytest
+
+from colorsweep.meshes import load
+
+from .conftest import ROOT
+
+
+@pytest.fixture
+def example(monkeypatch, tmp_path):
+    """Runs an example in an empty folder, and returns its variables."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["example"])
+    return lambda name: runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+
+
+def mean_strain(mesh, positions):
+    now, rest = (
+        np.linalg.norm(x[mesh.edges[:, 0]] - x[mesh.edges[:, 1]], axis=1) for x in (positions, mesh.points)
+    )
+    return np.abs(now / rest - 1).mean()
+
+
+def test_the_demo_makes_a_skirt_that_holds_together(example, tmp_path):
+    example("demo")
+    mesh, last = load("out/skirt.obj"), np.load("out/skirt.npz")["positions"][-1]
+    assert mean_strain(mesh, last) < 0.02
+    assert last[:, 1].min() < mesh.points[:, 1].min() - 0.1
+    assert {path.name for path in (tmp_path / "out").iterdir()} >= {"skirt.png", "skirt.gif"}
+
+
+def test_the_flag_flies_and_flutters(example):
+    found = example("flag")
+    tips = np.array(found["frames"])[75:, -1]
+    assert tips[:, 0].mean() > 1.1
+    assert tips[:, 2].std() > 0.03
+    assert mean_strain(found["mesh"], found["frames"][-1]) < 0.03
+
+
+def test_the_beam_sags_as_theory_says(example):
+    found = example("soft_beam")
+    assert list(found["sags"].values()) == pytest.approx([found["theory"]] * 2, rel=0.15)
+
+
+def test_the_custom_constraint_keeps_the_area(example):
+    areas = example("custom_constraint")["areas"]
+    assert (areas["plain"] > 1.1, areas["constrained"]) == (True, pytest.approx(1, abs=0.002))
+    assert len((ROOT / "examples" / "custom_constraint.py").read_text().splitlines()) < 40
+
+
+def test_multigrid_gains_a_digit_a_cycle(example):
+    residuals = np.array(example("multigrid")["residuals"])
+    assert (residuals[1:] < 0.12 * residuals[:-1]).all()
+
+
+def test_our_groups_drive_a_warp_kernel(example):
+    pytest.importorskip("warp")
+    assert np.allclose(example("drive_warp")["heat"].numpy(), 0.5, atol=1e-3)
+
+
+def test_our_groups_drive_newton(example):
+    pytest.importorskip("newton")
+    found = example("drive_newton")
+    assert len(found["model"].particle_color_groups) == 4
+    assert found["positions"][:, 1].min() < -0.8
+    assert mean_strain(found["mesh"], found["positions"]) < 0.02
