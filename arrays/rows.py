@@ -107,7 +107,7 @@ def index_rows(source: Any, name: str, limit: int | None = None) -> Rows:
     if isinstance(source, Rows):
         entries, lengths, shape = source.entries, source.lengths(), None
     elif isinstance(source, list | tuple) and all(hasattr(row, "__len__") for row in source):
-        if any(np.ndim(next(iter(row), 0)) for row in source[:1] + source[-1:]):
+        if any(np.ndim(next(iter(row), 0)) for row in (*source[:1], *source[-1:])):
             raise ValueError(f"{name} must be rows of indices; to mix arrays of rows, pass [*first, *second]")
         entries = host_view(list(itertools.chain.from_iterable(source)), name)
         lengths, shape = np.fromiter(map(len, source), np.int64, len(source)), None

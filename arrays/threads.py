@@ -10,6 +10,7 @@ import functools
 import os
 import struct
 import threading
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -144,7 +145,8 @@ class ThreadedProgram:
 
     def __init__(self, launches: Sequence[Launch]) -> None:
         # The table holds bare addresses; these keep what they point to alive.
-        self._launches, self._packed, rows = launches, {}, {}
+        self._launches, rows = launches, {}
+        self._packed: dict[Any, Any] = {}
         for launch in dict.fromkeys(launches):
             kernel, key = launch.kernel, (launch.kernel, *map(id, launch.args))
             if key not in self._packed:
@@ -161,10 +163,27 @@ class ThreadedProgram:
             )
         self._table = np.array([rows[launch] for launch in launches], np.int64).reshape(-1, _FAILED + 1)
         self._longest = self._table[:, _NANOSECONDS].max(initial=0)
+        self._serial_seconds = self._table[:, _NANOSECONDS].sum() * 1e-9  # A guess, until it is measured.
+        self._serial_until, self._threaded_seconds, self._has_run = 0.0, 0.0, False
 
     def _run(self) -> bool:
         if self._longest < 2 * _SHARE or _forked_from_openmp or (threads := numba.get_num_threads()) == 1:
             return _run_serially(self._table)
+        # On a busy machine, each barrier waits for a thread that isn't running, and threads are many
+        # times slower than none. The result is the same either way, so go serial for a while.
+        serial = (start := time.perf_counter()) < self._serial_until
+        done = _run_serially(self._table) if serial else self._run_threaded(threads)
+        seconds = time.perf_counter() - start
+        if serial:
+            self._serial_seconds = seconds
+            if 1.5 * seconds > self._threaded_seconds:  # A false alarm.
+                self._serial_until = 0.0
+        elif seconds > 2 * self._serial_seconds + 0.005 and self._has_run:
+            self._serial_until, self._threaded_seconds = start + 10 * seconds, seconds
+        self._has_run = True  # The first run may have compiled the driver.
+        return done
+
+    def _run_threaded(self, threads: int) -> bool:
         if numba.threading_layer() != "workqueue":
             return _run_on_threads(self._table, threads, _SHARE)
         if not _workqueue_in_use.acquire(blocking=False):  # It aborts the process on a second caller.

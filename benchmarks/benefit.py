@@ -46,9 +46,7 @@ def error_curves():
             begin = time.perf_counter()
             twenty_sweeps(x)
             times.append(times[-1] + time.perf_counter() - begin)
-            errors.append(
-                np.sqrt((x * x).sum() / (start * start).sum())
-            )  # BLAS would leave threads spinning.
+            errors.append(np.sqrt((x * x).sum() / (start * start).sum()))  # No BLAS: its threads spin.
         yield name, times, errors
 
 

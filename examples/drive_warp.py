@@ -23,7 +23,7 @@ mesh = grid(12)
 coloring = color_constraints(mesh.edges)
 order, edges = wp.array(coloring.order, dtype=int), wp.array(mesh.edges, dtype=int)
 heat = wp.array(mesh.points[:, 0], dtype=float)
-for _ in range(100):
+for _ in range(200):
     for first, stop in itertools.pairwise(coloring.offsets.tolist()):
         wp.launch(share_heat, dim=stop - first, inputs=[order, first, edges, heat])
 print(f"heat is spread to within {np.ptp(heat.numpy()):.1e}")

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import to_device
 from ..arrays.compiling import inline, named, source_hash
-from ..arrays.devices import Array, Device
+from ..arrays.devices import Array
 from ..arrays.intrinsics import like, load_row, store_row, unrolled
 from ..arrays.kernels import Kernel, Launch
 from ..arrays.lanes import LANES, each_lane, gather, scatter, stack_array
@@ -148,20 +148,23 @@ class Batch:
         particles: Particles,
     ) -> None:
         starts, slots, total = padded_slots(coloring.sizes)
-        device: Device = particles.device
+        # Padding repeats a color's last constraint. Its lanes store the same result again, and a
+        # user's function never sees made-up points.
+        source = np.zeros(total, np.int64)
+        source[slots] = np.arange(len(slots))
+        source = coloring.order[np.maximum.accumulate(source)]
 
-        def in_blocks(table: np.ndarray, padding: int) -> Array:
-            rows = np.full((total, table.shape[1]), padding, table.dtype)
-            rows[slots] = table[coloring.order]
-            return to_device(rows.reshape(-1, LANES, table.shape[1]).transpose(0, 2, 1).ravel(), device)
+        def in_blocks(table: np.ndarray) -> Array:
+            blocks = table.take(source, axis=0).reshape(-1, LANES, table.shape[1])
+            return to_device(blocks.transpose(0, 2, 1).ravel(), particles.device)
 
         self._kernel = _kernel(kind)
         self._spans = list(zip(starts, starts + coloring.sizes, strict=True))
         self._args = (
             particles.state,
-            in_blocks(4 * indices.astype(np.uint32), 4 * particles.spare),
-            in_blocks(narrowed(values, particles.dtype, f"a {kind.name} constraint's stiffness or size"), 0),
-            in_blocks(np.zeros((len(indices), kind.multipliers), particles.dtype), 0),
+            in_blocks(4 * indices.astype(np.uint32)),
+            in_blocks(narrowed(values, particles.dtype, f"a {kind.name} constraint's stiffness or size")),
+            to_device(np.zeros(total * kind.multipliers, particles.dtype), particles.device),
             particles.settings,
         )
 

@@ -1,11 +1,17 @@
-"""Results don't depend on threads, and the threading layers' traps are avoided. Each needs a new process."""
+"""Results don't depend on threads, and the traps of threading layers and caches are avoided."""
 
 import os
 import shutil
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+from colorsweep.arrays import threads
+from colorsweep.coloring import Coloring
+
 from .conftest import ROOT
+from .workload import halve
 
 SETUP = """
 import hashlib, numba, numpy as np
@@ -31,6 +37,19 @@ def test_one_state_hash_on_any_thread_count(python):
     lines = python(SETUP + code, NUMBA_NUM_THREADS=7).splitlines()
     assert len(lines) == 4
     assert len(set(lines)) == 1
+
+
+@pytest.mark.parametrize(("threaded_seconds", "share"), [(0.1, (0.9, 1)), (1, (0.9, 1)), (4, (0, 0.1))])
+def test_threads_are_used_only_while_they_are_not_slower(monkeypatch, threaded_seconds, share):
+    """On a mock clock, by which a serial run takes a second."""
+    replay, spent = halve.prepare(Coloring(np.zeros(10_000, int)), np.ones(10_000)), []
+    monkeypatch.setattr(threads, "time", SimpleNamespace(perf_counter=lambda: sum(cost for cost, _ in spent)))
+    monkeypatch.setattr(threads.numba, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(threads, "_run_serially", lambda table: not spent.append((1, False)))
+    monkeypatch.setattr(replay, "_run_threaded", lambda count: not spent.append((threaded_seconds, True)))
+    for _ in range(100):
+        replay()
+    assert share[0] <= np.mean([threaded for _, threaded in spent]) <= share[1]
 
 
 def test_concurrent_callers_survive_the_workqueue_layer(python):
