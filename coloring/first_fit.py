@@ -91,9 +91,11 @@ def first_fit(conflicts: Conflicts, order: np.ndarray) -> np.ndarray:
         _fit_by_neighbors(conflicts, order, colors, np.full(highest + 3, -1, np.int32))
         return colors
     # Each clique keeps its colors as bits: the first 64 in an array, the rest in a hash table.
-    # Only an item with 64 neighbors can need the table.
+    # Only an item with 64 neighbors can need the table, and no color exceeds the highest degree.
     num_cliques = len(conflicts.starts) - 1
-    slots = 1 << int(1.5 * conflicts.memberships.lengths()[conflicts.degrees >= 64].sum()).bit_length()
+    by_items = conflicts.memberships.lengths()[conflicts.degrees >= 64].sum()
+    by_cliques = np.minimum(np.diff(conflicts.starts), highest // 64).sum()
+    slots = 1 << int(1.5 * min(by_items, by_cliques)).bit_length()
     per_clique = np.zeros(num_cliques, np.uint64), np.zeros(num_cliques, np.int32)
     table = np.zeros(slots, np.int64), np.zeros(slots, np.uint64)
     _fit_by_cliques(conflicts.memberships, order, colors, *per_clique, *table)

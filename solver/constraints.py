@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays.compiling import inline
+from .angles import angle
 from .energies import pressure
 from .projection import ConstraintType, fused, scalar_constraint
-from .vectors import ONE, TWO, ZERO, add, add_scaled, angle, cross, dot, quotient, scale, subtract
+from .vectors import ONE, TWO, ZERO, add, add_scaled, cross, dot, quotient, scale, subtract
 
 # A triangle lower than a thousandth of a percent of its hinge has no normal worth trusting.
 FLAT = np.float32(1e-10)
@@ -43,7 +44,7 @@ def dihedral(points: Any, parameters: Any) -> Any:
     # Turning back by the rest angle before measuring keeps the result within half a turn.
     sine, cosine = length * dot(left_normal, right), dot(left_normal, right_normal)
     rest_cosine, rest_sine = parameters
-    value = angle(sine * rest_cosine - cosine * rest_sine, cosine * rest_cosine + (sine * rest_sine + ZERO))
+    value = angle(sine * rest_cosine - cosine * rest_sine, cosine * rest_cosine + sine * rest_sine)
 
     least = FLAT * edge2 * edge2
     weight = length if (left2 > least) & (right2 > least) else ZERO

@@ -103,7 +103,7 @@ class Particles:
     """Positions and velocities, renumbered so that neighbors are close in memory.
 
     `state` is flat, with rows of four: x, y, z and inverse mass. Free particles come first, then those that
-    don't move, then one spare row for the padding of constraints to point at.
+    don't move, then one spare row for padding to point at.
     """
 
     def __init__(self, model: Model, device: Device, dtype: np.dtype) -> None:
@@ -193,6 +193,8 @@ class Particles:
         self._write(values, "positions", self._origin, *into)
         if self.has_blown_up():
             self.set_velocities(np.zeros((self.count, 3)))
+            spare = to_device(np.array([self.spare], np.int32), self.device)
+            self._write(np.zeros((1, 3)), "spare", self._zero, (spare, self.state))
             assign(self._blown, np.zeros(1, np.int32))
 
     def set_velocities(self, values: ArrayLike) -> None:

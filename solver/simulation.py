@@ -20,7 +20,7 @@ class SimulationError(FloatingPointError):
 
 
 class Simulation(ABC):
-    """Steps a model. Colors run in turn, and the items of a color in parallel.
+    """The base of XPBD and VBD. Colors run in turn, and the items of a color in parallel.
 
     Args:
         model: From `cloth`, `soft_body` or `combine`.

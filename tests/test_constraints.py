@@ -5,7 +5,7 @@ import pytest
 from numba import njit
 
 from colorsweep.solver import constraints
-from colorsweep.solver.vectors import angle
+from colorsweep.solver.angles import angle
 
 from . import reference
 
@@ -34,10 +34,13 @@ def test_a_collapsed_triangle_does_not_bend(tip):
     assert not np.any(constraints.stretch(points[:1] * 2, (1.0,))[1])
 
 
-def test_the_float32_arctangent_is_good_to_rounding():
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_arctangent_is_good_to_rounding(dtype):
     compiled = njit(lambda sine, cosine: angle(sine, cosine))
     turns = np.concatenate([np.linspace(-3.1415, 3.1415, 2001), np.geomspace(1e-9, 1, 50)])
     for radius in (1e-20, 1, 1e20):
-        sines, cosines = np.float32(radius * np.sin(turns)), np.float32(radius * np.cos(turns))
-        assert np.allclose(list(map(compiled, sines, cosines)), turns, rtol=4e-7, atol=1e-15)
-    assert compiled(np.float32(0), np.float32(0)) == 0
+        sines, cosines = dtype(radius * np.sin(turns)), dtype(radius * np.cos(turns))
+        assert np.allclose(
+            list(map(compiled, sines, cosines)), turns, rtol=3.5 * np.finfo(dtype).eps, atol=1e-15
+        )
+    assert compiled(dtype(0), dtype(-0.0)) == 0  # A free hinge relies on this.
