@@ -1,8 +1,11 @@
 """Work described once for both devices: kernels, their launches, and programs of launches."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from numba.core.errors import TypingError
 
 from .compiling import Function, inline, source_hash
 from .devices import Device
@@ -61,13 +64,20 @@ def program(launches: Sequence[Launch], device: Device, *, graph: bool = False) 
     CUDA graph. Scalar arguments are fixed here; what changes between runs belongs in an array.
     """
     launches = [launch for launch in launches if launch.stop > launch.start]
-    if device == "cuda":
-        from .cuda.launching import CudaProgram
+    try:
+        if device == "cuda":
+            from .cuda.launching import CudaProgram
 
-        return CudaProgram(launches, graph)
-    from .threads import ThreadedProgram
+            return CudaProgram(launches, graph)
+        from .threads import ThreadedProgram
 
-    return ThreadedProgram(launches)
+        return ThreadedProgram(launches)
+    except TypingError as error:
+        if all(launch.kernel.cached for launch in launches):
+            raise
+        # Numba nests one report for each of our drivers; the innermost is about the user's line.
+        innermost = re.split(r"Failed in \w+ mode pipeline.*\n", str(error))[-1].partition("raised from")[0]
+        raise TypeError(f"your function can't be compiled for {device}:\n{innermost.strip()}") from None
 
 
 def run(device: Device, *launches: Launch) -> None:

@@ -130,7 +130,8 @@ class Model:
 
     def copies(self, offsets: ArrayLike) -> "Model":
         """One copy of the scene at each of the (k, 3) offsets. Particle i of copy j is `j * n + i`."""
-        moves = checked_points(offsets, "offsets")
+        if len(moves := checked_points(offsets, "offsets")) == 0:
+            raise ValueError("offsets must have at least one row")
         return combine(dataclasses.replace(self, points=self.points + move) for move in moves)
 
     def __repr__(self) -> str:
@@ -141,14 +142,15 @@ class Model:
 
 
 def _merged(parts: list[Elements]) -> tuple[Elements, ...]:
-    """One part of each kind."""
+    """One part of each kind, and for triangles of each layer."""
     alike: dict[Any, list[Elements]] = {}
     for part in parts:
         if len(part.indices):
-            alike.setdefault((part.kind, part.indices.shape[1], part.values.shape[1]), []).append(part)
+            layer = part.layer if part.kind == "triangle" else 0
+            alike.setdefault((part.kind, layer, part.indices.shape[1], part.values.shape[1]), []).append(part)
     return tuple(
-        Elements(kind, np.concatenate([p.indices for p in group]), np.concatenate([p.values for p in group]))
-        for (kind, _, _), group in alike.items()
+        Elements(kind, np.vstack([p.indices for p in group]), np.vstack([p.values for p in group]), layer)
+        for (kind, layer, _, _), group in alike.items()
     )
 
 
@@ -179,4 +181,6 @@ def combine(models: Iterable[Model], *, shared: bool = False) -> Model:
     parts = [
         dataclasses.replace(p, indices=p.indices + start) for model, start in placed for p in model._parts
     ]
+    if shared:
+        parts = [dataclasses.replace(part, layer=layer) for layer, part in enumerate(parts)]
     return model_of(points, masses, np.concatenate([model.pins + start for model, start in placed]), parts)

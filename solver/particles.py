@@ -114,8 +114,10 @@ class Particles:
         self.rank = np.empty(self.count, np.int32)
         self.rank[order] = np.arange(self.count)
         origin = np.zeros(3, dtype)
-        if self.count and (np.abs(model.points).max() > 16 * np.ptp(model.points, axis=0).max()):
-            # Far from the origin, float32 has too few digits left for the mesh itself.
+        is_far = self.count and np.abs(model.points).max() > 16 * np.ptp(model.points, axis=0).max()
+        # Far from the origin, float32 has too few digits left for the mesh itself. But a user's
+        # constraint may depend on where its points are, so it must see them unmoved.
+        if is_far and all(part.kind.built_in for part in model._constraints):
             origin = narrowed(model.points.mean(axis=0), dtype, "a position")
         self._origin, self._zero = to_device(origin, device), to_device(np.zeros(3, dtype), device)
 

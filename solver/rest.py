@@ -30,11 +30,14 @@ class Elements:
     | "triangle" | 1 / stretch, 1 / bend |
     | "tet" | Lame's mu and lambda |
     | a user's function | compliance, and then its parameters |
+
+    Triangles share sides and hinges only within one `layer`.
     """
 
     kind: Any
     indices: np.ndarray
     values: np.ndarray
+    layer: int = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,6 +62,7 @@ class Simulation(ABC):
         iterations = whole_number(
             self._default_iterations if iterations is None else iterations, "iterations", 1
         )
+        self._iterations = iterations
         self.gravity, self.damping, self.time = gravity, damping, 0.0
         self._particles = particles = Particles(model, checked_device(device), np.dtype(dtype))
         self._residuals = Residuals(particles, substeps, iterations) if record_residuals else None
@@ -81,6 +82,15 @@ class Simulation(ABC):
     @property
     def model(self) -> Model:
         return self._model
+
+    @property
+    def substeps(self) -> int:
+        """Fixed when the solver is made, as `iterations` is."""
+        return self._substeps
+
+    @property
+    def iterations(self) -> int:
+        return self._iterations
 
     @property
     def coloring(self) -> Coloring:

@@ -14,9 +14,9 @@ from ..arrays.compiling import inline
 from ..arrays.devices import Array, checked_device, device_of, empty
 from ..arrays.kernels import Launch, kernel, program, run
 from ..arrays.rows import Rows, stable_order
-from ..coloring import Coloring, color
+from ..coloring import color
 from .numbering import local_order
-from .sweeps import directed
+from .sweeps import checked_coloring, directed
 from .vectors import ONE, ZERO
 
 _CHUNK = 32
@@ -136,7 +136,7 @@ class GaussSeidel:
             raise ValueError(f"omega must be below 2, not {omega}")
         self._device, matrix = checked_device(device), _checked_matrix(A)
         self._dtype, self._size, diagonal = matrix.dtype, matrix.shape[0], matrix.diagonal()
-        self.coloring = color(matrix) if coloring is None else Coloring.from_colors(matrix, coloring)
+        self.coloring = color(matrix) if coloring is None else checked_coloring(matrix, coloring)
 
         entries = matrix.tocoo()
         pairs = np.column_stack([entries.row, entries.col])
@@ -253,7 +253,7 @@ class GaussSeidel:
         return Solution(self._store(x), np.array(history), history[-1] <= goal)
 
     def aspreconditioner(self, iterations: int = 1) -> Any:
-        """Symmetric sweeps from zero, as the `M` of SciPy's `cg`, `gmres` and the like.
+        """Symmetric sweeps from zero, as the `M` of SciPy's `cg`, `minres`, `gmres` or `bicgstab`.
 
         SciPy's vectors are on the host, so with device="cuda" each use copies one there and back.
         """
@@ -262,6 +262,8 @@ class GaussSeidel:
         whole_number(iterations, "iterations", 1)
 
         def apply(residual: np.ndarray) -> np.ndarray:
+            if np.iscomplexobj(residual):
+                return apply(residual.real) + 1j * apply(residual.imag)
             x = self._zeros()
             self.sweep(
                 x,

@@ -16,6 +16,7 @@ from ..arrays.compiling import Function, inline
 from ..arrays.devices import Array, Device, device_of, view
 from ..arrays.kernels import Kernel, Launch, program
 from ..coloring import Coloring
+from ..coloring.groups import compact_numbers
 
 DIRECTIONS = ("forward", "backward", "symmetric")
 
@@ -27,6 +28,19 @@ _on_devices: "weakref.WeakKeyDictionary[Coloring, dict[Device, tuple[Array, ...]
 )
 
 
+def checked_coloring(source: Any, colors: Any, **options: Any) -> Coloring:
+    """A user's coloring for a solver that runs items singly.
+
+    Clusters unfold into more colors, in the same order: the first item of each, then the second...
+    """
+    coloring = Coloring.from_colors(source, colors, **options)
+    if coloring.clusters is None:
+        return coloring
+    starts, turn = coloring.cluster_starts, np.empty(len(coloring.order), np.int64)
+    turn[coloring.order] = np.arange(len(turn)) - np.repeat(starts[:-1], np.diff(starts))
+    return Coloring(compact_numbers(coloring.colors * (turn.max(initial=0) + 1) + turn))
+
+
 def directed(forward: list[Launch], backward: list[Launch], direction: str, iterations: int) -> list[Launch]:
     one_of(direction, "direction", DIRECTIONS)
     sweep = forward * (direction != "backward") + backward[::-1] * (direction != "forward")
@@ -34,6 +48,10 @@ def directed(forward: list[Launch], backward: list[Launch], direction: str, iter
 
 
 def _argument(value: Any, name: str) -> Any:
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool | np.generic):
+        return whole_number(value, name, -(2**63), 2**63 - 1)
+    if isinstance(value, numbers.Real) and not isinstance(value, bool | np.integer | np.float32):
+        return float(value)
     if isinstance(value, numbers.Real | np.bool_):
         return value
     if isinstance(value, list | tuple | str) or value is None:
@@ -50,6 +68,10 @@ class Sweep:
             raise TypeError(f"sweep takes a Python function, not a {type(function).__name__}")
         functools.update_wrapper(self, function)
         self._signature, update = inspect.signature(function), inline(function)
+        if function.__code__.co_kwonlyargcount:
+            raise TypeError(
+                f"{function.__name__} has keyword-only parameters, which compiled code can't take"
+            )
 
         @inline
         def one_item(place: int, order: Array, *args: Any) -> None:

@@ -13,6 +13,7 @@ from .iterates import Chebyshev
 from .model import Model
 from .rest import vbd_incidences
 from .simulation import Simulation
+from .sweeps import checked_coloring
 
 
 class VBD(Simulation):
@@ -46,7 +47,7 @@ class VBD(Simulation):
             in_order = color(np.append(particles.rank, -1)[rows], num_nodes=particles.count, balance=None)
             coloring = Coloring(in_order.colors[particles.rank])
         else:
-            coloring = Coloring.from_colors(rows, coloring, num_nodes=particles.count)
+            coloring = checked_coloring(rows, coloring, num_nodes=particles.count)
         colors = np.empty(particles.count, np.int32)
         colors[particles.rank] = coloring.colors
         parts = vbd_incidences(model.points, model._parts)

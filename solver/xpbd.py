@@ -10,17 +10,7 @@ from ..coloring import Coloring, color_constraints
 from ..coloring.groups import compact_numbers
 from .batches import Batch
 from .simulation import Simulation
-
-
-def _without_clusters(coloring: Coloring) -> np.ndarray:
-    """Colors that keep the same order: the first item of each cluster of a color, then the second..."""
-    if coloring.clusters is None:
-        return coloring.colors
-    turn = np.empty(len(coloring.order), np.int64)
-    turn[coloring.order] = np.arange(len(turn)) - np.repeat(
-        coloring.cluster_starts[:-1], np.diff(coloring.cluster_starts)
-    )
-    return coloring.colors * (turn.max(initial=0) + 1) + turn
+from .sweeps import checked_coloring
 
 
 class XPBD(Simulation):
@@ -42,7 +32,7 @@ class XPBD(Simulation):
         model, particles, given = self._model, self._particles, None
         if coloring is not None:
             options = {"constraints": True, "static": model.inverse_masses == 0}
-            given = _without_clusters(Coloring.from_colors(model.rows, coloring, **options))
+            given = checked_coloring(model.rows, coloring, **options).colors
         fixed = np.arange(particles.num_free, particles.spare + 1)
         colors, batches = np.empty(len(model.rows), np.int32), []
         first_row = first_color = 0

@@ -225,6 +225,27 @@ def test_a_users_constraints_need_only_values_and_gradients(solver, device):
 
 
 @both
+def test_a_users_constraint_sees_true_coordinates_far_from_the_origin(solver):
+    bead = cloth(Mesh([[0, -20, 0]]), masses=0.1).with_constraints(on_sphere, [[0]], 20, compliance=1e-2)
+    assert stepped(solver(bead, damping=40), 50)[0, 1] == pytest.approx(-20 - 0.1 * G * 1e-2, abs=1e-3)
+
+
+@both
+def test_two_layers_of_cloth_sag_as_one_does(solver):
+    one = cloth(grid(4), stretch=20, bend=0, pins=[12, 13, 14, 15])
+    single, double = (
+        stepped(solver(model, iterations=10, damping=20), 90)
+        for model in (one, combine([one, one], shared=True))
+    )
+    assert np.allclose(single, double, atol=1e-4)
+
+
+def test_vbd_runs_a_cluster_in_turn():
+    everything = Coloring(np.zeros(16, int), clusters=np.zeros(16, int))
+    assert VBD(cloth(grid(4)), coloring=everything).coloring.colors.tolist() == list(range(16))
+
+
+@both
 def test_flat_elements_hang_on(solver):
     points = [[0, 0, 0], [1, 0, 0], [0, 0, 1], [0, 1, 0], [1, 0, 1], [2, 0, 0]]
     solid = soft_body(Mesh(points, cells=[[0, 1, 2, 3], [0, 1, 2, 4], [0, 0, 1, 2]]), pins=[0, 1, 3])
@@ -266,6 +287,7 @@ BODY = soft_body(beam(2, 2, 2))
         (ValueError, "finite stiffness", lambda: VBD(cloth(grid(2), stretch=np.inf))),
         (ValueError, "finite stiffness", lambda: VBD(BODY.with_constraints(halfway, [[0, 1, 2]]))),
         (ValueError, "below 1", lambda: VBD(BODY, chebyshev=1)),
+        (AttributeError, "substeps", lambda: setattr(XPBD(BODY), "substeps", 50)),
         (ValueError, "record_residuals", lambda: VBD(BODY).residuals),
         (ValueError, "twice", lambda: BODY.with_springs([[1, 1]], 1)),
         (ValueError, "out of range", lambda: BODY.with_springs([[1, 8]], 1)),

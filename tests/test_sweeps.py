@@ -69,7 +69,20 @@ def test_an_exception_in_a_sweep_is_not_lost(count):
         fussy(Coloring(np.zeros(count, int)), np.arange(count))
 
 
+def test_a_compile_error_points_at_the_users_line():
+    @sweep
+    def misspelled(i, x):
+        x[i] = x.lenght
+
+    with pytest.raises(
+        TypeError, match=r"compiled for cpu:\nUnknown attribute 'lenght'(?s:.*)x\[i\] = x.lenght"
+    ):
+        misspelled(Coloring([0]), np.zeros(1))
+
+
 def test_sweep_arguments_are_checked():
+    with pytest.raises(ValueError, match="factor must be at most"):
+        mix_all(Coloring([0]), np.arange(2), np.int32([[0, 1]]), 2**63)
     with pytest.raises(TypeError, match="Coloring first"):
         mix_all(np.arange(3), np.arange(3))
     with pytest.raises(TypeError, match="x must be an array"):
@@ -111,6 +124,23 @@ def test_solve_reports_true_residuals(device, dtype, size):
     assert np.allclose(early.residuals[[0, -1]], norms, rtol=1e-4, atol=0)
     assert np.allclose(to_host(done.x) / size, np.linalg.solve(matrix.toarray(), exact / size), atol=1e-4)
     assert len(solver.solve(to_device(b, device), done.x).residuals) == 1
+
+
+def test_clustered_rows_run_in_turn():
+    shuffle, b = np.random.default_rng(0).permutation(200), np.ones(200)
+    matrix = scipy.sparse.diags_array([-1.0, 2.5, -1.0], offsets=[-1, 0, 1], shape=(200, 200)).tocsr()[
+        shuffle
+    ][:, shuffle]
+    clustered, (x, expected) = Coloring(shuffle // 10 % 2, clusters=shuffle // 10), np.zeros((2, 200))
+    GaussSeidel(matrix, coloring=clustered).sweep(x, b)
+    for i in clustered.order:
+        expected[i] += (b[i] - (matrix @ expected)[i]) / 2.5
+    assert np.allclose(x, expected, atol=1e-14)
+
+
+def test_the_preconditioner_is_linear_over_complex_vectors():
+    apply, b = GaussSeidel(dominant(30)).aspreconditioner(), np.arange(30.0)
+    assert np.allclose(apply @ ((2 + 3j) * b), (2 + 3j) * (apply @ b))
 
 
 def test_solve_stops_when_it_diverges_and_when_there_is_nothing_to_do():
