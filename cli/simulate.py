@@ -57,6 +57,18 @@ def _pins(choice: str, points: np.ndarray, joined: np.ndarray) -> np.ndarray:
     return joined[top]
 
 
+def _note_loose_pieces(mesh: Mesh, pins: np.ndarray, joined: np.ndarray) -> None:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(len(mesh.edges), bool), mesh.edges.T), shape=(mesh.num_nodes,) * 2)
+    piece = connected_components(links, directed=False)[1]
+    if len(pins) and (loose := np.setdiff1d(piece[joined], piece[pins]).size):
+        note(
+            f"no pin holds {loose:,} of the mesh's {np.unique(piece[joined]).size:,} separate pieces, which fall"
+        )
+
+
 def _edge_lengths(mesh: Mesh, points: np.ndarray) -> np.ndarray:
     return np.linalg.norm(points[mesh.edges[:, 0]] - points[mesh.edges[:, 1]], axis=1)
 
@@ -110,6 +122,7 @@ def run(
         _model(staged, pins, material), substeps=substeps, **options
     )
 
+    _note_loose_pieces(mesh, pins, joined)
     every_frame = any(output.suffix.lower() != ".obj" for output in outputs)
     frames = np.empty((staging.frames + 1 if every_frame else 1, mesh.num_nodes, 3), options["dtype"])
     frames[0], start = staged.points, time.perf_counter()

@@ -30,7 +30,7 @@ def _read(path: Path) -> Any:
             found = importlib.import_module(f"meshio.{name}").read(str(path))
         except Exception as error:  # A broken file raises whatever the parser trips over.
             raise MeshFileError(
-                path, f"not a readable {name} file ({error or type(error).__name__})"
+                path, f"not a readable {name} file ({str(error) or type(error).__name__})"
             ) from error
     # It only warns when it drops cells or meets the end too soon, and a lost cell is a data race.
     if any(sign in remarks.getvalue() for sign in ("cannot handle", "not closed", "kipping")):

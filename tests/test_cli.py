@@ -127,6 +127,12 @@ def test_a_volume_mesh_is_colored_drawn_and_simulated(command, solver):
     assert "does not apply to a solid" in command("simulate bar.vtk --bend 1")[2][0]
 
 
+def test_simulate_says_when_a_piece_has_no_pin(command):
+    shutil.copy(INPUTS / "obj_coincident_panels.obj", "panels.obj")
+    assert "no pin holds 1 of the mesh's 2" in command("simulate panels.obj --pin 0 --frames 1")[2][0]
+    assert command("simulate panels.obj --pin 0,4 --frames 1")[2] == []
+
+
 def test_simulate_with_z_up_falls_along_z(command):
     command("simulate sheet.obj --frames 6 --pin none --up z --scale 1 --damping 0 -o a.npz")
     positions = np.load("a.npz")["positions"]
