@@ -64,9 +64,7 @@ def _note_loose_pieces(mesh: Mesh, pins: np.ndarray, joined: np.ndarray) -> None
     links = coo_array((np.ones(len(mesh.edges), bool), mesh.edges.T), shape=(mesh.num_nodes,) * 2)
     piece = connected_components(links, directed=False)[1]
     if len(pins) and (loose := np.setdiff1d(piece[joined], piece[pins]).size):
-        note(
-            f"no pin holds {loose:,} of the mesh's {np.unique(piece[joined]).size:,} separate pieces, which fall"
-        )
+        note(f"no pin holds {loose:,} of the mesh's {np.unique(piece[joined]).size:,} pieces, which fall")
 
 
 def _edge_lengths(mesh: Mesh, points: np.ndarray) -> np.ndarray:
