@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-FOLDERS := arrays meshes coloring solver plots cli
+FOLDERS := arrays meshes coloring solver plots compat cli
 # NVIDIA's wheels let the CUDA tests run with no GPU, on Linux.
 CUDA ?= $(if $(filter Linux,$(shell uname -s)),cuda13)
 comma := ,
@@ -34,7 +34,7 @@ lint: $(VENV)/.test
 		--cache-dir "$(CURDIR)/.mypy_cache" $(FOLDERS:%=-p colorsweep.%)
 
 bench: $(VENV)/.bench
-	for name in startup coloring scaling cloth solids benefit; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in startup primitives coloring scaling cloth solids benefit; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 # Installs nothing: it uses the project's environment if there is one, and $(PYTHON) if not.
 gpu-check:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .devices import Array, cuda_runtime, host_view, view
+from .devices import Array, host_view, view
+from .layouts import first_rows
 
 MAX_ITEMS = 2**31 - 1
 
@@ -47,6 +48,15 @@ def real_numbers(
     return np.broadcast_to(array, count).copy()
 
 
+def scalar(value: Any, name: str) -> Any:
+    """A number as kernels take it, or None for anything else."""
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool | np.generic):
+        return whole_number(value, name, -(2**63), 2**63 - 1)
+    if isinstance(value, numbers.Real) and not isinstance(value, bool | np.integer | np.float32 | np.float64):
+        return float(value)
+    return value if isinstance(value, numbers.Real | np.bool_) else None
+
+
 def one_of(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
@@ -58,44 +68,21 @@ def vector(array: object, name: str, dtypes: Collection[Any], *, writable: bool 
     result = view(array, name, writable=writable)
     if result.ndim != 1:
         raise ValueError(f"{name} must be 1-D, not of shape {result.shape}")
-    if result.dtype not in dtypes:
-        names = " or ".join(np.dtype(dtype).name for dtype in dtypes)
-        raise TypeError(f"{name} must be {names}, not {result.dtype}")
-    if result.size > MAX_ITEMS:
-        raise ValueError(f"{name} has {result.size} items, and at most {MAX_ITEMS} are supported")
-    return result
+    return typed(result, name, dtypes)
+
+
+def typed(array: Array, name: str, dtypes: Collection[Any]) -> Array:
+    """A view, if it holds one of `dtypes` and is not too long."""
+    if array.dtype not in dtypes:
+        names = " or ".join(dict.fromkeys(np.dtype(dtype).name for dtype in dtypes))
+        raise TypeError(f"{name} must be {names}, not {array.dtype}")
+    if array.size > MAX_ITEMS:
+        raise ValueError(f"{name} has {array.size} items, and at most {MAX_ITEMS} are supported")
+    return array
 
 
 def leading(array: Array, name: str, count: int) -> Array:
     """The first `count` items of a 1-D array."""
     if array.size < count:
         raise ValueError(f"{name} must hold at least {count} items, but has {array.size}")
-    return array if array.size == count else array[:count]
-
-
-def _address(array: Array) -> int:
-    if isinstance(array, np.ndarray):
-        return int(array.ctypes.data)
-    return int(cuda_runtime().address(array))
-
-
-def same_items(first: Array, second: Array) -> bool:
-    """Whether two 1-D arrays of one length and type are views of the very same items."""
-    return bool(_address(first) == _address(second) and first.strides == second.strides)
-
-
-def require_disjoint(**arrays: Array) -> None:
-    """Refuse 1-D arrays that share memory: a kernel would overwrite what it has yet to read."""
-    spans: list[tuple[str, int, int, int, int]] = []
-    for name, array in arrays.items():
-        if array.size == 0:
-            continue
-        first, stride, width = _address(array), array.strides[0], array.dtype.itemsize
-        low, high = sorted((first, first + stride * (array.size - 1)))
-        for other, other_low, other_high, other_stride, other_width in spans:
-            apart = low >= other_high + other_width or other_low >= high + width
-            # Columns of one table interleave without touching.
-            step = math.gcd(stride, other_stride) or 1
-            if not apart and not other_width <= (low - other_low) % step <= step - width:
-                raise ValueError(f"{other} and {name} must not share memory")
-        spans.append((name, low, high, stride, width))
+    return first_rows(array, count)

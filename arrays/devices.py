@@ -8,9 +8,12 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .foreign import Memory, host_array, on_gpu, require_numbers
+from .recording import refuse_while_recording
+
 Device: TypeAlias = Literal["cpu", "cuda"]
 Array: TypeAlias = Any
-"""A NumPy array, or an array on the GPU."""
+"""An array of any library, on the host or on the GPU."""
 
 
 class DeviceError(RuntimeError):
@@ -41,13 +44,6 @@ def checked_device(device: str) -> Device:
     return "cuda"
 
 
-def on_gpu(array: object) -> bool:
-    if isinstance(array, np.ndarray):
-        return False
-    # Numba's own arrays are known by a flag: building their interface dictionary is slow.
-    return hasattr(array, "__cuda_ndarray__") or hasattr(array, "__cuda_array_interface__")
-
-
 def device_of(**arrays: object) -> Device:
     """The one device that all the named arrays share; None stands for an array not given."""
     places = {name: on_gpu(array) for name, array in arrays.items() if array is not None}
@@ -62,18 +58,30 @@ def device_of(**arrays: object) -> Device:
 
 def view(array: object, name: str, *, writable: bool = False) -> Array:
     """`array` as kernels take it, on the device where it is. An array is never copied."""
-    if on_gpu(array):
-        return cuda_runtime().view(array, name, writable)
     if isinstance(array, np.matrix | np.ma.MaskedArray):
         raise TypeError(f"{name} must be a plain array, not a {type(array).__name__}")
-    if writable and isinstance(array, list | tuple):
-        raise TypeError(f"{name} is written to, so it must be an array, not a {type(array).__name__}")
-    result = np.asarray(array)
-    if result.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold numbers, not {result.dtype}")
-    if writable and not result.flags.writeable:
-        raise ValueError(f"{name} is written to, but it is read-only")
+    if on_gpu(array):
+        result = cuda_runtime().view(array, name)
+    else:
+        result = np.asarray(array) if isinstance(array, np.ndarray) else host_array(array, name, writable)
+    require_numbers(result.dtype, name)
+    if writable and result.size:
+        if (not result.flags.writeable) if isinstance(result, np.ndarray) else memory_of(result).read_only:
+            raise ValueError(f"{name} is written to, but it is read-only")
+        if any(
+            stride == 0 and length > 1 for stride, length in zip(result.strides, result.shape, strict=True)
+        ):
+            raise ValueError(f"{name} is written to, but it is a broadcast, whose items share memory")
     return result
+
+
+def memory_of(array: Array) -> Memory:
+    """The memory of a `view`."""
+    if isinstance(array, np.ndarray):
+        return Memory(
+            array.ctypes.data, array.shape, array.strides, array.dtype, not array.flags.writeable, array
+        )
+    return cuda_runtime().memory_of(array)
 
 
 def host_view(array: object, name: str) -> np.ndarray:
@@ -85,6 +93,12 @@ def host_view(array: object, name: str) -> np.ndarray:
 
 def empty(shape: int | tuple[int, ...], dtype: DTypeLike, device: Device) -> Array:
     return np.empty(shape, dtype) if device == "cpu" else cuda_runtime().cuda.device_array(shape, dtype)
+
+
+def new_output(name: str, shape: tuple[int, ...], dtype: DTypeLike, device: Device) -> Array:
+    """An output that the caller left to a primitive."""
+    refuse_while_recording(f"a call with no {name}")
+    return empty(shape, dtype, device)
 
 
 def scratch(purpose: str, count: int, dtype: DTypeLike, device: Device) -> Array:
@@ -101,12 +115,12 @@ def assign(target: Array, source: np.ndarray) -> None:
 
 
 def to_device(array: object, device: str = "cuda") -> Array:
-    """`array` on `device`; it is copied only if it is somewhere else."""
-    if checked_device(device) == "cpu":
-        return to_host(array)
+    """`array` itself if it is on `device`, and otherwise a copy: a NumPy array or a Numba device array."""
     source = view(array, "array")
-    if on_gpu(source):
-        return source
+    if on_gpu(source) == (checked_device(device) == "cuda"):
+        return array if hasattr(array, "shape") else source
+    if device == "cpu":
+        return to_host(source)
     target = empty(source.shape, source.dtype, "cuda")
     assign(target, source)
     return target
@@ -114,6 +128,7 @@ def to_device(array: object, device: str = "cuda") -> Array:
 
 def to_host(array: object) -> np.ndarray:
     """`array` as a NumPy array; it is copied only if it is on the GPU."""
+    refuse_while_recording("to_host")
     source = view(array, "array")
     return cuda_runtime().download(source) if on_gpu(source) else source
 
@@ -122,6 +137,24 @@ def synchronize(device: str = "cuda") -> None:
     """Wait until `device` has finished the work given to it."""
     if checked_device(device) == "cuda":
         cuda_runtime().synchronize()
+
+
+def use_rmm_pool(initial_size: int | None = None, maximum_size: int | None = None) -> None:
+    """From now on, take all GPU memory from an RMM pool. Sizes are in bytes.
+
+    The pool becomes RMM's resource for the current GPU, and RMM becomes Numba's memory manager,
+    so other users of either share it.
+    """
+    try:
+        import rmm
+    except ImportError as error:
+        raise ImportError("use_rmm_pool needs RMM; install rmm-cu13, or rmm-cu12 for CUDA 12") from error
+    runtime = cuda_runtime()
+    from rmm.allocators.numba import RMMNumbaManager
+
+    pool = rmm.mr.PoolMemoryResource(rmm.mr.CudaMemoryResource(), initial_size, maximum_size)
+    rmm.mr.set_current_device_resource(pool)
+    runtime.use_memory_manager(RMMNumbaManager)
 
 
 def release_scratch() -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 _INT32 = ir.IntType(32)
@@ -79,16 +80,89 @@ def count_bits(typing_context: Any, word: Any) -> Any:
     return types.int64(types.uint64), generate
 
 
+def _atomic(operation: str) -> Any:
+    def update(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            data = context.make_array(array)(context, builder, args[0]).data
+            return builder.atomic_rmw(operation, builder.gep(data, [args[1]]), args[2], "monotonic")
+
+        return array.dtype(array, types.intp, array.dtype), generate
+
+    update.__name__ = update.__qualname__ = f"atomic_{operation}"
+    return intrinsic(update)
+
+
+# `f(array, index, value)` updates contiguous signed integers atomically, and returns the old value.
+raise_to, add_to = _atomic("max"), _atomic("add")
+
+
 @intrinsic
-def raise_to(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
-    """Atomically raise `array[index]` to at least `value`, in a contiguous array of signed integers."""
+def add_in_any_order(typing_context: Any, total: Any, term: Any) -> Any:
+    """`total + term` in the type of `total`. The compiler may regroup such sums, so their loops vectorize."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
-        builder.atomic_rmw("max", builder.gep(data, [args[1]]), args[2], "monotonic")
+        if isinstance(total, types.Float):
+            return builder.fadd(*args, flags=["reassoc"])
+        return builder.add(*args)
+
+    return total(total, total), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """On the CPU, start fetching an item of a contiguous array. The index may be out of range."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data, pointer = context.make_array(array)(context, builder, args[0]).data, ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [pointer, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(builder.gep(data, [args[1]]), pointer)
+        builder.call(function, [address, _INT32(0), _INT32(2), _INT32(1)])  # Data, into the second level.
         return context.get_dummy_value()
 
-    return types.void(array, types.intp, array.dtype), generate
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
+def unravel(typing_context: Any, number: Any, shape: Any) -> Any:
+    """The index of item `number` of an array of `shape`, in row-major order."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        rest, index = args[0], []
+        for axis in range(len(shape) - 1, 0, -1):
+            length = builder.extract_value(args[1], axis)
+            index.append(builder.urem(rest, length))
+            rest = builder.udiv(rest, length)
+        return context.make_tuple(builder, signature.return_type, [rest, *reversed(index)])
+
+    return types.UniTuple(types.uintp, len(shape))(types.intp, shape), generate
+
+
+@intrinsic
+def along_row(typing_context: Any, index: Any, steps: Any) -> Any:
+    """`index`, moved `steps` along its last axis."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        last = builder.extract_value(args[0], len(index) - 1)
+        return builder.insert_value(args[0], builder.add(last, args[1]), len(index) - 1)
+
+    return index(index, types.intp), generate
+
+
+@intrinsic(prefer_literal=True)
+def stack_array(typing_context: Any, example: Any, count: Any) -> Any:
+    """A pointer to `count` uninitialized values of the type of `example`, or of its items."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    dtype = getattr(example, "dtype", example)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        with builder.goto_entry_block():
+            memory = builder.alloca(context.get_data_type(dtype), count.literal_value)
+        memory.align = 64
+        return memory
+
+    return types.CPointer(dtype)(example, count), generate
 
 
 def indexed_call(typing_context: Any, function: Any, args: Any) -> tuple[Any, Any]:

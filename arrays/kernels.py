@@ -1,6 +1,7 @@
 """Work described once for both devices: kernels, their launches, and programs of launches."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 from numba.core.errors import TypingError
 
 from .compiling import Function, inline, source_hash
-from .devices import Device
+from .devices import Array, Device
+from .recording import Step, current_recording, refuse_while_recording, submit
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,26 +40,57 @@ class Kernel:
         function: Any = self.item or self.span
         return f"{function.__name__}_{source_hash(function)}"
 
-    def over(self, start: int, stop: int, *args: Any) -> "Launch":
-        return Launch(self, int(start), int(stop), args)
+    def over(self, start: int, stop: int, *args: Any, weight: float = 1) -> "Launch":
+        return Launch(self, int(start), int(stop), args, weight)
 
 
 @dataclass(frozen=True, eq=False)
 class Launch:
-    """A kernel, the items start..stop that it covers, and its arrays and scalars."""
+    """A kernel, the items start..stop that it covers, its arrays and scalars, and a factor on its cost."""
 
     kernel: Kernel
     start: int
     stop: int
     args: tuple[Any, ...]
+    weight: float = 1
 
 
-def kernel(cost: float) -> Callable[[Function], Kernel]:
+def kernel(cost: float, grain: int = 64) -> Callable[[Function], Kernel]:
     """Make a kernel of a function of one item."""
-    return lambda function: Kernel(inline(function), cost)
+    return lambda function: Kernel(inline(function), cost, grain=grain)
 
 
-def program(launches: Sequence[Launch], device: Device, *, graph: bool = False) -> Callable[[], None]:
+@kernel(cost=0.5)
+def fill(i: int, array: Array, value: Any) -> None:
+    array[i] = value
+
+
+class Program(ABC):
+    """Launches, compiled and ready to be called any number of times."""
+
+    device: Device
+
+    @abstractmethod
+    def steps(self) -> Sequence[Step]:
+        """What a recording of it holds."""
+
+    @abstractmethod
+    def execute(self) -> None: ...
+
+    def __call__(self) -> None:
+        """Run now, for a caller that goes on to use the result."""
+        refuse_while_recording("this call")
+        self.execute()
+
+    def submit(self) -> None:
+        """Run now, or record."""
+        if current_recording() is None:
+            self.execute()
+        else:
+            submit(self.device, *self.steps())
+
+
+def program(launches: Sequence[Launch], device: Device, *, graph: bool = False) -> Program:
     """A function that runs `launches` in order, each one finishing before the next begins.
 
     On the CPU the whole sequence runs in compiled code. On CUDA, `graph` records it once as a
@@ -75,10 +108,19 @@ def program(launches: Sequence[Launch], device: Device, *, graph: bool = False) 
     except TypingError as error:
         if all(launch.kernel.cached for launch in launches):
             raise
-        # Numba nests one report for each of our drivers; the innermost is about the user's line.
-        innermost = re.split(r"Failed in \w+ mode pipeline.*\n", str(error))[-1].partition("raised from")[0]
-        raise TypeError(f"your function can't be compiled for {device}:\n{innermost.strip()}") from None
+        raise compile_error(error, device) from None
+
+
+def compile_error(error: Exception, device: Device) -> TypeError:
+    # Numba nests one report for each of our drivers; the innermost is about the user's line.
+    innermost = re.split(r"Failed in \w+ mode pipeline.*\n", str(error))[-1].partition("raised from")[0]
+    return TypeError(f"your function can't be compiled for {device}:\n{innermost.strip()}")
 
 
 def run(device: Device, *launches: Launch) -> None:
     program(launches, device)()
+
+
+def enqueue(device: Device, *launches: Launch) -> None:
+    """Like `run`, for work that may be recorded."""
+    program(launches, device).submit()

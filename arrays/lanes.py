@@ -19,21 +19,6 @@ LANES = 32
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
-@intrinsic(prefer_literal=True)
-def stack_array(typing_context: Any, example: Any, count: Any) -> Any:
-    """A pointer to `count` uninitialized values of the type that the array `example` holds."""
-    if not isinstance(count, types.IntegerLiteral):
-        return None
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        with builder.goto_entry_block():
-            memory = builder.alloca(context.get_data_type(example.dtype), count.literal_value)
-        memory.align = 64
-        return memory
-
-    return types.CPointer(example.dtype)(example, count), generate
-
-
 @intrinsic
 def each_lane(typing_context: Any, function: Any, args: Any) -> Any:
     """`for lane in range(LANES): function(lane, *args)`, with two vectors in flight at a time.

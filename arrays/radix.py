@@ -26,10 +26,14 @@ def _ordered_bits(key):  # type: ignore[no-untyped-def]  # Numba compares this s
         flip = sign if key.signed else unsigned(0)
         return lambda key: unsigned(unsigned(key) ^ flip)
 
+    top, below_sign, infinity = unsigned(key.bitwidth - 1), unsigned(sign - 1), real(np.inf).view(unsigned)
+
     def of_float(key):  # type: ignore[no-untyped-def]
+        # No branch on the sign, which a CPU could not predict. Negation takes both zeros to one number.
         bits = real(key).view(unsigned)
-        flipped = unsigned(bits ^ last) if bits > sign else unsigned(bits | sign)
-        return flipped if key == key else last
+        size, negative = unsigned(bits & below_sign), unsigned(bits >> top)
+        ordered = unsigned(sign + (size ^ unsigned(-negative)) + negative)
+        return ordered if size <= infinity else last
 
     return of_float
 

@@ -1,24 +1,46 @@
 """Run-length encoding."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from .arguments import leading, require_disjoint, vector, whole_number
+from .arguments import leading, vector, whole_number
+from .casts import i64, u32, u64
 from .compiling import compiled
-from .devices import Array, assign, device_of, empty, scratch, to_host
+from .devices import Array, device_of, new_output, scratch, to_host
+from .intrinsics import count_bits
+from .layouts import first_rows, require_disjoint
+from .libraries import library_of
+from .recording import refuse_while_recording, submit
 
 _DTYPES = (np.int32, np.uint32, np.int64, np.uint64)
+_BLOCK = 64
 
 
 @compiled
-def _encode(values: np.ndarray, run_values: np.ndarray, run_lengths: np.ndarray) -> int:
-    runs, start = 0, 0
-    for i in range(1, len(values) + 1):
-        if i == len(values) or values[i] != values[i - 1]:
-            run_values[runs], run_lengths[runs] = values[i - 1], i - start
-            runs, start = runs + 1, i
-    return runs
+def _encode(values: np.ndarray, run_values: np.ndarray, run_lengths: np.ndarray, count: np.ndarray) -> None:
+    runs = start = 0
+    whole = max(len(values) - 1, 0) // _BLOCK * _BLOCK
+    for first in range(0, whole, _BLOCK):
+        # Where runs end, as bits: comparing vectorizes, and no branch depends on a single value.
+        low = high = u32(0)
+        for lane in range(32):
+            low = u32(low | u32(values[u64(first + lane)] != values[u64(first + lane + 1)]) << u32(lane))
+        for lane in range(32):
+            high = u32(
+                high | u32(values[u64(first + lane + 32)] != values[u64(first + lane + 33)]) << u32(lane)
+            )
+        ends = u64(low) | u64(high) << u64(32)
+        while ends:
+            last = first + count_bits(~ends & (ends - u64(1)))
+            run_values[u64(runs)], run_lengths[u64(runs)] = values[u64(last)], last + 1 - start
+            runs, start, ends = runs + 1, last + 1, ends & (ends - u64(1))
+    for last in range(i64(whole), len(values)):
+        if last + 1 == len(values) or values[last] != values[last + 1]:
+            run_values[runs], run_lengths[runs] = values[last], last + 1 - start
+            runs, start = runs + 1, last + 1
+    count[0] = runs
 
 
 def runlength_encode(
@@ -40,13 +62,13 @@ def runlength_encode(
     number there and returns that array, so that the host need not wait for a GPU.
     """
     device = device_of(values=values, run_values=run_values, run_lengths=run_lengths, run_count=run_count)
-    values = vector(values, "values", _DTYPES)
+    library, values = library_of(values), vector(values, "values", _DTYPES)
     count = values.size if value_count is None else whole_number(value_count, "value_count")
     values = leading(values, "values", count)
     if run_values is None and run_lengths is None and run_count is None:
-        run_values, run_lengths = empty(count, values.dtype, device), empty(count, np.int32, device)
-        runs = runlength_encode(values, run_values, run_lengths)
-        return run_values[:runs], run_lengths[:runs]
+        outputs = [new_output("run_count", (count,), dtype, device) for dtype in (values.dtype, np.int32)]
+        runs = runlength_encode(values, *outputs)
+        return tuple(library.array(first_rows(output, runs)) for output in outputs)
     if run_values is None or run_lengths is None:
         raise TypeError("give both run_values and run_lengths, or no output at all")
 
@@ -55,13 +77,12 @@ def runlength_encode(
     if run_count is not None:
         counter = leading(vector(run_count, "run_count", [np.int32], writable=True), "run_count", 1)
     else:
+        refuse_while_recording("a call with no run_count")
         counter = scratch("runs", 1, np.int32, device)
     require_disjoint(values=values, run_values=run_values, run_lengths=run_lengths, run_count=counter)
 
     if device == "cpu":
-        counter[0] = _encode(values, run_values, run_lengths)
-    elif count == 0:
-        assign(counter, np.zeros(1, np.int32))
+        submit(device, functools.partial(_encode, values, run_values, run_lengths, counter))
     else:
         from .cuda.runlength import encode
 

@@ -1,46 +1,78 @@
 """Prefix sums."""
 
+from typing import Any
+
 import numpy as np
 
-from .arguments import require_disjoint, same_items, vector
-from .compiling import compiled
-from .devices import Array, device_of, empty
-from .intrinsics import like
+from . import scan_cpu
+from .arguments import typed
+from .devices import Array, Device, device_of, new_output, view
+from .intrinsics import along_row, like, unravel
+from .kernels import enqueue, kernel
+from .layouts import permuted, require_same_or_disjoint, window
+from .libraries import library_of
 
 _DTYPES = (np.int32, np.int64, np.float32, np.float64)
 
+_MOST_COMPONENTS = 16
 
-@compiled
-def _scan(values: np.ndarray, out: np.ndarray, inclusive: bool, total: float) -> None:
-    for i in range(len(values)):
-        before, total = total, like(total, total + values[i])
-        out[i] = total if inclusive else before
+
+@kernel(cost=50)
+def _scan_component(component: int, values: Array, out: Array, inclusive: bool, total: Any) -> None:
+    """For many short scans. They run along the last axis."""
+    first = unravel(component * values.shape[-1], values.shape)
+    for i in range(values.shape[-1]):
+        before, total = total, like(total, total + values[along_row(first, i)])
+        out[along_row(first, i)] = total if inclusive else before
+
+
+def _zero(values: Array) -> Any:
+    # A serial float32 total would stop growing at 2**24 times the size of an item.
+    return 0.0 if values.dtype.kind == "f" else values.dtype.type(0)
+
+
+def _scan_vector(values: Array, out: Array, inclusive: bool, device: Device) -> None:
+    if device == "cuda":
+        from .cuda.scan import scan
+
+        return scan(values, out, inclusive)
+    scan_cpu.scan(values, out, inclusive, _zero(values))
 
 
 def array_scan(in_array: Array, out_array: Array | None = None, inclusive: bool = True) -> Array:
-    """Running sums of a 1-D array of int32, int64, float32 or float64.
+    """Running sums along the first axis of an array of int32, int64, float32 or float64.
 
     Item i of the result sums the items before i, and item i itself if `inclusive`. Integers wrap
     on overflow. `out_array` may be `in_array`.
 
     >>> array_scan(np.array([3, 1, 4]), inclusive=False).tolist()
     [0, 3, 4]
+    >>> array_scan(np.array([[1, 10], [2, 20]])).tolist()
+    [[1, 10], [3, 30]]
     """
     device = device_of(in_array=in_array, out_array=out_array)
-    values = vector(in_array, "in_array", _DTYPES)
+    values = typed(view(in_array, "in_array"), "in_array", _DTYPES)
+    if values.ndim == 0:
+        raise ValueError("in_array must have an axis to scan along")
     if out_array is None:
-        out = out_array = empty(values.size, values.dtype, device)
+        out = new_output("out_array", values.shape, values.dtype, device)
     else:
-        out = vector(out_array, "out_array", [values.dtype], writable=True)
-        if out.size != values.size:
-            raise ValueError(f"in_array has {values.size} items but out_array has {out.size}")
-        if not same_items(values, out):
-            require_disjoint(in_array=values, out_array=out)
-    if device == "cpu":
-        # A float32 total would stop growing at 2**24 times the size of an item.
-        _scan(values, out, bool(inclusive), 0.0 if values.dtype.kind == "f" else 0)
-    elif values.size:
-        from .cuda.scan import scan
+        out = typed(view(out_array, "out_array", writable=True), "out_array", [values.dtype])
+        if out.shape != values.shape:
+            raise ValueError(f"in_array has shape {values.shape} but out_array has shape {out.shape}")
+        require_same_or_disjoint(in_array=values, out_array=out)
 
-        scan(values, out, bool(inclusive))
-    return out_array
+    if values.size > _MOST_COMPONENTS * len(values):
+        rows = [permuted(array, [*range(1, values.ndim), 0]) for array in (values, out)]
+        enqueue(
+            device, _scan_component.over(0, values.size // len(values), *rows, bool(inclusive), _zero(values))
+        )
+    elif values.size:
+        for component in np.ndindex(values.shape[1:]) if values.ndim > 1 else [()]:
+            _scan_vector(_column(values, component), _column(out, component), bool(inclusive), device)
+    return library_of(in_array).array(out, in_array) if out_array is None else out_array
+
+
+def _column(array: Array, component: tuple[int, ...]) -> Array:
+    offset = sum(index * stride for index, stride in zip(component, array.strides[1:], strict=True))
+    return window(array, array.shape[:1], array.strides[:1], offset)

@@ -1,48 +1,35 @@
-"""Stable radix sort of key-value pairs."""
+"""Stable sorts of key-value pairs, whole or by segment."""
+
+import functools
 
 import numpy as np
 
-from .arguments import leading, require_disjoint, vector, whole_number
-from .compiling import compiled
-from .devices import Array, device_of
-from .radix import DIGITS, digit_fields, digit_of
+from . import radix_cpu
+from .arguments import leading, vector, whole_number
+from .devices import Array, device_of, view
+from .foreign import item_shape
+from .layouts import first_rows, require_disjoint, window
+from .recording import submit
 
-_DTYPES = (np.int32, np.uint32, np.float32, np.int64, np.uint64, np.float64)
-
-
-@compiled
-def _sort_by_digit(
-    keys: np.ndarray,
-    values: np.ndarray,
-    shift: int,
-    mask: int,
-    places: np.ndarray,
-    out_keys: np.ndarray,
-    out_values: np.ndarray,
-) -> bool:
-    """One pass. Returns False, having moved nothing, if all keys have the same digit."""
-    for i in range(len(keys)):
-        places[digit_of(keys[i], shift, mask)] += 1
-    total = 0
-    for digit in range(DIGITS):
-        if places[digit] == len(keys):
-            return False
-        places[digit], total = total, total + places[digit]
-    for i in range(len(keys)):
-        digit = digit_of(keys[i], shift, mask)
-        place = places[digit]
-        out_keys[place], out_values[place] = keys[i], values[i]
-        places[digit] = place + 1
-    return True
+_KEYS = (np.int32, np.uint32, np.float32, np.int64, np.uint64, np.float64)
 
 
-def _sort_pairs(keys: np.ndarray, values: np.ndarray, begin_bit: int, end_bit: int) -> None:
-    source, target = (keys, values), (np.empty_like(keys), np.empty_like(values))
-    for shift, mask in digit_fields(begin_bit, end_bit):
-        if _sort_by_digit(*source, shift, mask, np.zeros(DIGITS, np.uint32), *target):
-            source, target = target, source
-    if source[0] is not keys:
-        keys[:], values[:] = source
+class SegmentError(ValueError):
+    """Segments are out of range, or overlap."""
+
+
+def _pairs(keys: Array, values: Array, count: int | None) -> tuple[Array, Array]:
+    keys = vector(keys, "keys", _KEYS, writable=True)
+    item, values = item_shape(values), view(values, "values", writable=True)
+    if item and values.ndim == len(item) + 1 and (width := values.strides[1] * item[0]) in (4, 8):
+        values = window(values, values.shape[:1], values.strides[:1], dtype=np.dtype(f"u{width}"))
+    values = vector(values, "values", _KEYS)
+    if count is None and keys.size != values.size:
+        raise ValueError(f"there are {keys.size} keys but {values.size} values")
+    count = keys.size if count is None else whole_number(count, "count")
+    keys, values = leading(keys, "keys", count), leading(values, "values", count)
+    require_disjoint(keys=keys, values=values)
+    return keys, values
 
 
 def radix_sort_pairs(
@@ -51,8 +38,8 @@ def radix_sort_pairs(
     """Sort the first `count` pairs by key, in place. Equal keys keep their order.
 
     Keys and values are integers or floats of 4 or 8 bytes. Floats order as in NumPy: -0.0 equals
-    0.0, and NaN comes last. Only bits `begin_bit` up to `end_bit` of a key count, and each 8 bits
-    cost one pass, so keys that are known to be small sort faster with a small `end_bit`.
+    0.0, and NaN comes last. Only bits `begin_bit` up to `end_bit` of a key count. On the GPU each 8
+    bits cost one pass, so keys that are known to be small sort faster with a small `end_bit`.
 
     >>> keys, values = np.array([2, 0, 2, 1]), np.arange(4)
     >>> radix_sort_pairs(keys, values)
@@ -60,19 +47,74 @@ def radix_sort_pairs(
     ([0, 1, 2, 2], [1, 3, 0, 2])
     """
     device = device_of(keys=keys, values=values)
-    keys = vector(keys, "keys", _DTYPES, writable=True)
-    values = vector(values, "values", _DTYPES, writable=True)
-    if count is None and keys.size != values.size:
-        raise ValueError(f"there are {keys.size} keys but {values.size} values")
-    count = keys.size if count is None else whole_number(count, "count")
-    keys, values = leading(keys, "keys", count), leading(values, "values", count)
-    require_disjoint(keys=keys, values=values)
+    keys, values = _pairs(keys, values, count)
     bits = 8 * keys.dtype.itemsize
     end_bit = bits if end_bit is None else whole_number(end_bit, "end_bit", 0, bits)
     begin_bit = whole_number(begin_bit, "begin_bit", 0, end_bit)
     if device == "cpu":
-        _sort_pairs(keys, values, begin_bit, end_bit)
-    elif count:
+        submit(device, functools.partial(radix_cpu.sort_pairs, keys, values, begin_bit, end_bit))
+    elif keys.size:
         from .cuda.sort import sort_pairs
 
         sort_pairs(keys, values, begin_bit, end_bit)
+
+
+def check_segments(starts: np.ndarray, ends: np.ndarray, count: int) -> None:
+    if (bad := np.flatnonzero((starts < 0) | (ends < starts) | (ends > count))).size:
+        k = bad[0]
+        raise SegmentError(f"segment {k} runs from {starts[k]} to {ends[k]}, but there are {count} pairs")
+    if (starts[1:] < ends[:-1]).any():
+        filled = np.flatnonzero(starts < ends)
+        filled = filled[np.argsort(starts[filled], kind="stable")]
+        if (bad := np.flatnonzero(starts[filled[1:]] < ends[filled[:-1]])).size:
+            raise SegmentError("segments {} and {} overlap".format(*sorted(filled[bad[0] : bad[0] + 2])))
+
+
+def _sort_segments(keys: np.ndarray, values: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> None:
+    starts, ends = starts.astype(np.int64), ends.astype(np.int64)
+    check_segments(starts, ends, len(keys))
+    sort = functools.partial(radix_cpu.sort_ranges, starts=starts, stops=ends, begin=0, end=8 * keys.itemsize)
+    radix_cpu.packed_sort(keys, values, sort)
+
+
+def segmented_sort_pairs(
+    keys: Array,
+    values: Array,
+    count: int | None,
+    segment_start_indices: Array,
+    segment_end_indices: Array | None = None,
+) -> None:
+    """Like `radix_sort_pairs` on each segment of the first `count` pairs. Other pairs stay as they are.
+
+    With no ends given, each start is also the end of the segment before it. Segments may come in
+    any order.
+
+    Raises:
+        ValueError: If a segment is out of range, or two overlap. Nothing has then been changed.
+
+    >>> keys, values = np.array([3, 1, 2, 9, 0, 5]), np.arange(6)
+    >>> segmented_sort_pairs(keys, values, None, np.array([0, 3, 5]))
+    >>> keys.tolist()
+    [1, 2, 3, 0, 9, 5]
+    """
+    given = {"segment_start_indices": segment_start_indices, "segment_end_indices": segment_end_indices}
+    device = device_of(keys=keys, values=values, **given)
+    keys, values = _pairs(keys, values, count)
+    bounds = {name: vector(a, name, (np.int32, np.int64)) for name, a in given.items() if a is not None}
+    for name, array in bounds.items():
+        require_disjoint(keys=keys, values=values, **{name: array})
+    starts, ends = bounds["segment_start_indices"], bounds.get("segment_end_indices")
+    if ends is None:
+        segments = max(starts.size - 1, 0)
+        starts, ends = (
+            first_rows(starts, segments),
+            window(starts, [segments], starts.strides, starts.strides[0]),
+        )
+    if starts.size != ends.size:
+        raise ValueError(f"there are {starts.size} segment starts but {ends.size} ends")
+    if starts.size and device == "cpu":
+        submit(device, functools.partial(_sort_segments, keys, values, starts, ends))
+    elif starts.size:
+        from .cuda.segments import sort_segments
+
+        sort_segments(keys, values, starts, ends)

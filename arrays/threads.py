@@ -21,7 +21,8 @@ from numba import prange, types
 from numba.extending import intrinsic
 
 from .compiling import compiled, inline, named
-from .kernels import Kernel, Launch
+from .kernels import Kernel, Launch, Program
+from .recording import Step
 
 _ENTRY, _ARGS, _START, _STOP, _GRAIN, _NANOSECONDS, _FAILED = range(7)
 
@@ -140,8 +141,8 @@ def _pack(args: tuple[Any, ...]) -> Any:
     return ctypes.create_string_buffer(struct.pack(layout + "0q", *fields))
 
 
-class ThreadedProgram:
-    """Launches, compiled and ready to be called any number of times."""
+class ThreadedProgram(Program):
+    device = "cpu"
 
     def __init__(self, launches: Sequence[Launch]) -> None:
         # The table holds bare addresses; these keep what they point to alive.
@@ -151,7 +152,8 @@ class ThreadedProgram:
             kernel, key = launch.kernel, (launch.kernel, *map(id, launch.args))
             if key not in self._packed:
                 self._packed[key] = _entry(kernel, tuple(map(numba.typeof, launch.args))), _pack(launch.args)
-            (entry, packed), work = self._packed[key], int(kernel.cost * (launch.stop - launch.start))
+            entry, packed = self._packed[key]
+            work = int(kernel.cost * launch.weight * (launch.stop - launch.start))
             rows[launch] = (
                 entry.address,
                 ctypes.addressof(packed),
@@ -193,7 +195,10 @@ class ThreadedProgram:
         finally:
             _workqueue_in_use.release()
 
-    def __call__(self) -> None:
+    def steps(self) -> Sequence[Step]:
+        return [self.execute]
+
+    def execute(self) -> None:
         if not self._run():
             raise RuntimeError(
                 "your function raised an exception in compiled code; call it in Python to see which"

@@ -7,6 +7,7 @@ import functools
 
 import numpy as np
 
+from colorsweep import arrays
 from colorsweep.arrays import array_scan, radix_sort_pairs, runlength_encode, synchronize, to_device
 from colorsweep.arrays.devices import cuda_runtime
 from colorsweep.coloring import Coloring
@@ -31,6 +32,8 @@ def primitives(count, torch, warp):
     long_keys, long_values = (to_device(np.zeros(2 * count, np.int32)) for _ in range(2))
     keys, values = long_keys[:count], long_values[:count]
 
+    reals, total = to_device(rng.random(count, np.float32)), to_device(np.zeros(1, np.float32))
+    results, segments = to_device(np.zeros(count, np.float32)), to_device(np.arange(0, count + 1, 100))
     driver = cuda_runtime().cuda.cudadrv.driver
 
     def shuffle():
@@ -40,20 +43,32 @@ def primitives(count, torch, warp):
         "scan": lambda: array_scan(random, values),
         "sort pairs": lambda: radix_sort_pairs(keys, values),
         "run-length encode": lambda: runlength_encode(runs, keys, values),
+        "sort segments of 100": lambda: arrays.segmented_sort_pairs(keys, values, count, segments),
+        "sum": lambda: arrays.array_sum(reals, total),
+        "inner product": lambda: arrays.array_inner(reals, reals, total),
+        "cast": lambda: arrays.array_cast(random, results),
+        "map": lambda: arrays.map(lambda x: x * x, reals, out=results),
         "group 8 colors": lambda: Coloring(colors),
     }
     by_torch, by_warp = {}, {}
     if torch:
-        t = [torch.as_tensor(array, device="cuda") for array in (random, runs, colors, values)]
+        t = [
+            torch.as_tensor(array, device="cuda") for array in (random, runs, colors, values, reals, results)
+        ]
         by_torch = {
             "scan": lambda: torch.cumsum(t[0], 0, dtype=torch.int32, out=t[3]),
             "sort pairs": lambda: torch.sort(t[0], stable=True),
             "run-length encode": lambda: torch.unique_consecutive(t[1], return_counts=True),
+            "sort segments of 100": lambda: torch.sort(t[0].view(-1, 100), stable=True),
+            "sum": lambda: t[4].sum(),
+            "inner product": lambda: torch.dot(t[4], t[4]),
+            "cast": lambda: t[5].copy_(t[0]),
+            "map": lambda: torch.mul(t[4], t[4], out=t[5]),
             "group 8 colors": lambda: (torch.argsort(t[2], stable=True), torch.bincount(t[2]).cumsum(0)),
         }
     if warp:
-        arrays = random, runs, keys, values, long_keys, long_values
-        w = [warp.array(array, dtype=warp.int32, device="cuda", copy=False) for array in arrays]
+        shared = random, runs, keys, values, long_keys, long_values
+        w = [warp.array(array, dtype=warp.int32, device="cuda", copy=False) for array in shared]
         by_warp = {
             "scan": lambda: warp.utils.array_scan(w[0], w[3]),
             "sort pairs": lambda: warp.utils.radix_sort_pairs(w[4], w[5], count),
@@ -64,6 +79,7 @@ def primitives(count, torch, warp):
         f"{count:,}",
         f"copy ({8 * count / copy / 1e9:,.0f} GB/s)",
         copy * 1e3,
+        None,
         1.0,
         None,
         None,
@@ -75,7 +91,12 @@ def primitives(count, torch, warp):
             f and timed(f, before=shuffle) for f in (function, by_torch.get(name), by_warp.get(name))
         )
         ratios = [cell for peer in peers for cell in (peer and peer * 1e3, peer and peer / time)]
-        yield [f"{count:,}", name, time * 1e3, time / copy, *ratios]
+        replayed = None
+        if name not in ("run-length encode", "group 8 colors"):  # These two return results to the host.
+            with arrays.record() as replay:
+                function()
+            replayed = timed(replay, before=shuffle) * 1e3
+        yield [f"{count:,}", name, time * 1e3, replayed, time / copy, *ratios]
 
 
 def solver_rows(newton):
@@ -116,8 +137,18 @@ def main():
     card = cuda_runtime().describe()
     torch, warp, newton = optional("torch"), optional("warp"), optional("newton")
     table(
-        f"Primitives on int32; {card}",
-        ["Items", "Operation", "ms", "Copies", "PyTorch, ms", "Speed-up", "Warp, ms", "Speed-up"],
+        f"Primitives on int32 and float32; {card}",
+        [
+            "Items",
+            "Operation",
+            "ms",
+            "Replayed, ms",
+            "Copies",
+            "PyTorch, ms",
+            "Speed-up",
+            "Warp, ms",
+            "Speed-up",
+        ],
         (row for count in (10**7, 10**8) for row in primitives(count, torch, warp)),
     )
     table(

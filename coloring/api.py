@@ -7,13 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays.arguments import one_of, real_number, whole_number
+from ..arrays.libraries import library_of
+from .balancing import even_out, move_few
+from .chance import random_state
 from .checking import valid_colors
 from .clusters import find_runs, problem_of_runs
 from .conflicts import conflicts_of, has_hubs
 from .efforts import EFFORTS, improved
 from .first_fit import first_fit
 from .orderings import ORDERINGS, largest_first
-from .result import Coloring, checked_weights
+from .result import Coloring, checked_weights, load_ratio, meets
 from .sources import Problem, constraint_problem, problem_of, vertex_problem
 
 
@@ -94,7 +97,7 @@ def color(
     <Coloring: 4 items, 4 colors, ratio 1.000>
     """
     options, problem = _Options(effort, balance, seed, algorithm), vertex_problem(source, num_nodes, bending)
-    return _solve(problem, options, checked_weights(weights, problem.num_items))
+    return _solve(problem, options, checked_weights(weights, problem.num_items))._for(library_of(source))
 
 
 def color_constraints(
@@ -126,7 +129,7 @@ def color_constraints(
     """
     options, problem = _Options(effort, balance, seed, algorithm), constraint_problem(rows, static, num_nodes)
     runs = None if cluster is None else find_runs(problem, whole_number(cluster, "cluster", 1))
-    return _solve(problem, options, checked_weights(weights, problem.num_items), runs)
+    return _solve(problem, options, checked_weights(weights, problem.num_items), runs)._for(library_of(rows))
 
 
 def balance(
@@ -156,4 +159,30 @@ def balance(
     if weights is None and isinstance(colors, Coloring):
         weights = colors.weights
     given, runs = valid_colors(problem, colors)
-    return _solve(problem, options, checked_weights(weights, problem.num_items), runs, given)
+    library = library_of(source, colors.colors if isinstance(colors, Coloring) else colors)
+    return _solve(problem, options, checked_weights(weights, problem.num_items), runs, given)._for(library)
+
+
+def rebalance(
+    edges: np.ndarray, colors: np.ndarray, num_colors: int, target: float, most_changes: int
+) -> tuple[np.ndarray, bool]:
+    """Like `balance`, but colors keep their numbers, unused ones fill up, and few items may change.
+
+    Returns the new colors, and whether that limit kept them from a better ratio that was asked for.
+    """
+    problem = vertex_problem(edges, len(colors), False)
+    valid_colors(problem, colors)
+
+    def ratio(candidate: np.ndarray) -> float:
+        return load_ratio(np.bincount(candidate, minlength=num_colors))
+
+    if meets(ratio(colors), target):
+        return colors, False
+    conflicts, free, limited = conflicts_of(problem), colors.copy(), colors.copy()
+    if most_changes < len(colors):  # Single moves get the most from few changes.
+        move_few(conflicts, limited, num_colors, target, most_changes)
+    budget = EFFORTS["default"].balancing.on(conflicts)
+    even_out(conflicts, free, num_colors, None, target, random_state(0), budget)
+    allowed = [colors, limited] + [free] * int(np.count_nonzero(free != colors) <= most_changes)
+    best = min(allowed, key=ratio)
+    return best, not meets(ratio(best), max(target, ratio(free)))

@@ -15,7 +15,7 @@ from .conflicts import Conflicts, is_crowded, neighbor, neighborhood
 from .result import load_ratio, meets
 
 _MOST_PASSES = 400
-# Lets a change that only trades two loads pass in spite of rounding.
+# Tells a change that only trades two loads from one that evens them, in spite of rounding.
 _SLACK = 1e-9
 
 
@@ -33,10 +33,17 @@ def _move_items(
     floor: float,
     light: np.ndarray,
     taken: np.ndarray,
+    most: int,
+    slack: float,
 ) -> int:
-    """Move items from colors above `floor` to the lightest free color in `light`. Returns how many."""
+    """Move up to `most` items from colors above `floor` to the lightest free color in `light`.
+
+    Returns how many. A negative `slack` also allows moves that only trade two loads.
+    """
     moved = cursor = 0
     for item in range(len(colors)):
+        if moved == most:
+            break
         own = best = u32(colors[item])
         if loads[own] <= floor or is_crowded(conflicts, item):
             continue
@@ -49,7 +56,7 @@ def _move_items(
             color = u32(light[u32(cursor)])
             best = color if (taken[color] != item) & (loads[color] < loads[best]) else best
         weight = _weight(weights, item)
-        if weight > 0 and loads[best] + weight * (1 + _SLACK) < loads[own]:
+        if weight > 0 and loads[best] + weight * (1 + slack) < loads[own]:
             colors[item] = best
             loads[own] -= weight
             loads[best] += weight
@@ -133,7 +140,9 @@ def even_out(
         # At first only colors above the mean give, so that few items move twice.
         floor, light = (loads.min(), loads < loads.max()) if turn else (mean, loads < mean)
         taken, spread = np.full(num_colors, -1, np.int32), loads.std()
-        _move_items(conflicts, colors, weights, loads, floor, np.flatnonzero(light), taken)
+        _move_items(
+            conflicts, colors, weights, loads, floor, np.flatnonzero(light), taken, len(colors), _SLACK
+        )
         if turn and loads.std() > 0.7 * spread:
             break
 
@@ -147,3 +156,21 @@ def even_out(
             conflicts, colors, weights, loads, light, chain, in_chain, state, turn > 1, budget
         )
     return is_even(loads, target, by_count)
+
+
+def move_few(conflicts: Conflicts, colors: np.ndarray, num_colors: int, target: float, most: int) -> None:
+    """Even out counts in place by at most so many moves, from the largest groups first."""
+    loads = np.bincount(colors, minlength=num_colors).astype(float)
+
+    mean = loads.mean()
+
+    def move(floor: float, ceiling: float, count: int, slack: float) -> int:
+        light, taken = np.flatnonzero(loads < ceiling), np.full(num_colors, -1, np.int32)
+        return _move_items(conflicts, colors, np.empty(0), loads, floor, light, taken, count, slack)
+
+    for turn in range(1, 17):
+        if most == 0 or is_even(loads, target, by_count=True):
+            return
+        # Only the extremes set the ratio. Where none can move between them, a trade may open the way.
+        high, low = mean + (loads.max() - mean) / 2**turn, mean - (mean - loads.min()) / 2**turn
+        most -= move(high, low, most, _SLACK) or move(loads.min(), low, 1, -_SLACK)

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..arrays.casts import i64
 from ..arrays.compiling import compiled
-from ..arrays.devices import host_view
+from ..arrays.devices import Array, host_view
+from ..arrays.libraries import library_of
 from ..arrays.rows import Rows, row_span
 from ..meshes.topology import unique_edges
 from .clusters import problem_of_runs
@@ -30,16 +31,16 @@ class Verdict:
             Each cluster is represented by its first item.
     """
 
-    conflicts: np.ndarray
+    conflicts: Array
 
     def __bool__(self) -> bool:
-        return len(self.conflicts) == 0
+        return bool(self.conflicts.shape[0] == 0)
 
     def __str__(self) -> str:
         if self:
             return "no conflicts"
-        shown = ", ".join(f"{first} and {second}" for first, second in self.conflicts[:3].tolist())
-        count = len(self.conflicts)
+        count = len(pairs := host_view(self.conflicts, "conflicts"))
+        shown = ", ".join(f"{first} and {second}" for first, second in pairs[:3].tolist())
         return f"{count:,} conflict{'s' * (count > 1)}: items {shown}{', ...' * (count > 3)}"
 
 
@@ -73,7 +74,7 @@ def _listed(problem: Problem, colors: Any) -> tuple[np.ndarray, np.ndarray | Non
     """Anyone's colors, counting from 0 with no gaps, and their clusters if they have any."""
     clusters = None
     if isinstance(colors, Coloring):
-        colors, clusters = colors.colors, colors.clusters
+        colors, clusters = colors._colors, colors.clusters
     elif isinstance(colors, Mapping):
         names = range(problem.num_items) if problem.labels is None else problem.labels.tolist()
         if missing := [name for name in names if name not in colors]:
@@ -132,4 +133,4 @@ def check(
     True
     """
     problem = problem_of(source, constraints, static, num_nodes, bending)
-    return _verdict(problem, *_listed(problem, colors))
+    return Verdict(library_of(source, colors).array(_verdict(problem, *_listed(problem, colors)).conflicts))

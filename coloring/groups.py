@@ -6,6 +6,7 @@ from ..arrays import array_scan, radix_sort_pairs, runlength_encode, to_device, 
 from ..arrays.devices import Array, Device, assign, device_of, empty, scratch
 from ..arrays.intrinsics import raise_to
 from ..arrays.kernels import kernel, run
+from ..arrays.recording import refuse_while_recording
 
 # Colors may leave gaps, but each unused one still costs an offset.
 _MOST_GAPS = 1 << 16
@@ -47,6 +48,7 @@ def _fill(colors: Array, copy: Array, keys: Array, order: Array, device: Device)
 
 def group_by_color(colors: Array) -> tuple[Array, Array, Array]:
     """An int32 copy of the colors, `order` and `offsets`: color k is `order[offsets[k]:offsets[k + 1]]`."""
+    refuse_while_recording("a coloring")
     device = device_of(colors=colors)
     if colors.size == 0:
         return (

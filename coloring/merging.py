@@ -24,7 +24,7 @@ def merge(colorings: Iterable[Coloring]) -> Coloring:
         raise TypeError("merge takes a list of Colorings")
     if not parts:
         return Coloring(np.empty(0, np.int32))
-    starts = np.cumsum([0, *(part.colors.size for part in parts)])
+    starts = np.cumsum([0, *(part._colors.size for part in parts)])
     whole_number(int(starts[-1]), "the number of items")
     totals = np.zeros(max(part.num_colors for part in parts))
     colors = np.empty(starts[-1], np.int32)
@@ -34,22 +34,22 @@ def merge(colorings: Iterable[Coloring]) -> Coloring:
         part, renamed = parts[i], np.empty(parts[i].num_colors, np.int32)
         renamed[ranked[id(part)]] = np.argsort(totals, kind="stable")[: part.num_colors]
         totals[renamed] += part.loads
-        colors[starts[i] : starts[i + 1]] = renamed[host_view(part.colors, "a coloring")]
+        colors[starts[i] : starts[i + 1]] = renamed[host_view(part._colors, "a coloring")]
 
     weights = clusters = None
     if any(part.weights is not None for part in parts):
-        weights = np.concatenate([np.ones(p.colors.size) if p.weights is None else p.weights for p in parts])
+        weights = np.concatenate([np.ones(p._colors.size) if p.weights is None else p.weights for p in parts])
     if any(part.clusters is not None for part in parts):
-        own = [np.arange(part.colors.size) if part.clusters is None else part.clusters for part in parts]
+        own = [np.arange(part._colors.size) if part.clusters is None else part.clusters for part in parts]
         clusters = np.concatenate([ids + start for ids, start in zip(own, starts, strict=False)])
     merged = Coloring(colors, weights=weights, clusters=clusters)
     merged.lower_bound = max(part.lower_bound for part in parts)
     merged.target = max((part.target for part in parts if part.target is not None), default=None)
-    return merged
+    return merged._for(parts[0]._library)
 
 
 def replicate(coloring: Coloring, copies: int) -> Coloring:
     """`merge` of so many copies: item i of copy k is item `k * n + i`."""
     if not isinstance(coloring, Coloring):
         raise TypeError(f"replicate takes a Coloring, not a {type(coloring).__name__}")
-    return merge([coloring] * whole_number(copies, "copies", 0, MAX_ITEMS // max(coloring.colors.size, 1)))
+    return merge([coloring] * whole_number(copies, "copies", 0, MAX_ITEMS // max(coloring._colors.size, 1)))

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from ..arrays import to_host
 from ..arrays.devices import Array, host_view, view
+from ..arrays.foreign import is_a
+from ..arrays.libraries import Library, library_of
 from ..arrays.rows import node_indices
 from .groups import compact_numbers, group_by_color
-from .sources import is_a
 from .storage import read_arrays, write_arrays
 
 _CLUSTERS = ("clusters", "cluster_starts", "cluster_offsets")
@@ -64,7 +65,8 @@ class Coloring:
     """A color for each item, and the items of each color.
 
     `Coloring(colors)` only groups an array of colors, on the host or on the GPU. `from_colors`
-    and `from_groups` also check them.
+    and `from_groups` also check them. `colors`, `order`, `offsets` and `groups` are arrays of the
+    library that the input came from; the rest are NumPy's.
 
     Attributes:
         colors: int32 color of each item.
@@ -87,9 +89,10 @@ class Coloring:
     def __init__(
         self, colors: Array, *, weights: ArrayLike | None = None, clusters: ArrayLike | None = None
     ) -> None:
-        self.colors, self.order, self.offsets = group_by_color(integer_array(colors, "colors"))
-        self.weights = checked_weights(weights, self.colors.size)
-        self.lower_bound = min(self.colors.size, 1)
+        self._colors, self._order, self._offsets = group_by_color(integer_array(colors, "colors"))
+        self._library = library_of(colors)
+        self.weights = checked_weights(weights, self._colors.size)
+        self.lower_bound = min(self._colors.size, 1)
         self.loads_before = self.loads
         self.target: float | None = None
         self.labels: np.ndarray | None = None
@@ -99,8 +102,13 @@ class Coloring:
         if clusters is not None:
             self._sort_clusters(host_view(integer_array(clusters, "clusters"), "clusters"))
 
+    def _for(self, library: Library) -> "Coloring":
+        """This new coloring, with its arrays given out as `library`'s."""
+        self._library = library
+        return self
+
     def _sort_clusters(self, clusters: np.ndarray) -> None:
-        colors = host_view(self.colors, "colors")
+        colors = host_view(self._colors, "colors")
         if len(clusters) != len(colors):
             raise ValueError(f"there are {len(clusters)} cluster numbers for {len(colors)} items")
         clusters = compact_numbers(clusters, "cluster")
@@ -111,7 +119,7 @@ class Coloring:
         _, by_color, self.cluster_offsets = group_by_color(cluster_colors)
         renumbered = np.empty_like(by_color)
         renumbered[by_color] = np.arange(len(by_color))
-        self.clusters, self.order, self.cluster_starts = group_by_color(renumbered[clusters])
+        self.clusters, self._order, self.cluster_starts = group_by_color(renumbered[clusters])
 
     @classmethod
     def from_colors(cls, source: Any, colors: Any, **options: Any) -> "Coloring":
@@ -170,14 +178,26 @@ class Coloring:
         own |= {name: to_host(own[name]) for name in ("colors", "order", "offsets")}
         write_arrays(path, own | extras)
 
+    @cached_property
+    def colors(self) -> Array:
+        return self._library.array(self._colors)
+
+    @cached_property
+    def order(self) -> Array:
+        return self._library.array(self._order)
+
+    @cached_property
+    def offsets(self) -> Array:
+        return self._library.array(self._offsets)
+
     @property
     def num_colors(self) -> int:
-        return int(self.offsets.size) - 1
+        return int(self._offsets.size) - 1
 
     @cached_property
     def sizes(self) -> np.ndarray:
         """The number of items of each color, on the host."""
-        return np.diff(to_host(self.offsets))
+        return np.diff(to_host(self._offsets))
 
     @cached_property
     def loads(self) -> np.ndarray:
@@ -185,7 +205,7 @@ class Coloring:
         return (
             self.sizes
             if self.weights is None
-            else np.bincount(host_view(self.colors, "colors"), self.weights)
+            else np.bincount(host_view(self._colors, "colors"), self.weights)
         )
 
     @property
@@ -202,15 +222,16 @@ class Coloring:
     def groups(self) -> list[Array]:
         """Each color's items, as views of `order`."""
         ends = np.cumsum(self.sizes).tolist()
-        return [self.order[start:stop] for start, stop in zip([0, *ends], ends, strict=False)]
+        spans = zip([0, *ends], ends, strict=False)
+        return [self._library.array(self._order[start:stop]) for start, stop in spans]
 
     def as_dict(self) -> dict[Any, int]:
         """The color of each label, or of each index, as NetworkX gives colorings."""
-        names = range(self.colors.size) if self.labels is None else self.labels.tolist()
-        return dict(zip(names, to_host(self.colors).tolist(), strict=True))
+        names = range(self._colors.size) if self.labels is None else self.labels.tolist()
+        return dict(zip(names, to_host(self._colors).tolist(), strict=True))
 
     def __repr__(self) -> str:
         missed = "" if self.balanced else f" (target {self.target:g} missed)"
         return (
-            f"<Coloring: {self.colors.size} items, {self.num_colors} colors, ratio {self.ratio:.3f}{missed}>"
+            f"<Coloring: {self._colors.size} items, {self.num_colors} colors, ratio {self.ratio:.3f}{missed}>"
         )

@@ -1,12 +1,13 @@
 """What users pass in, as items and the sets of them that must all differ in color."""
 
-import sys
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..arrays.arguments import whole_number
+from ..arrays.devices import host_view
+from ..arrays.foreign import is_a
 from ..arrays.rows import Rows, index_rows, node_indices, transposed
 from ..meshes.mesh import Mesh, all_elements
 
@@ -27,13 +28,6 @@ class Problem:
 
 def _highest(rows: Rows) -> int:
     return int(rows.entries.max(initial=-1))
-
-
-def is_a(source: Any, module: str, *names: str) -> bool:
-    """`isinstance` that imports nothing: if the user has such an object, its module is loaded."""
-    return module in sys.modules and isinstance(
-        source, tuple(getattr(sys.modules[module], name) for name in names)
-    )
 
 
 def _native(source: Any) -> Any:
@@ -87,7 +81,9 @@ def constraint_problem(source: Any, static: Any, num_nodes: int | None) -> Probl
         source, num_nodes = Rows.ragged(matrix.indices[: matrix.nnz], matrix.indptr), matrix.shape[1]
     rows = index_rows(source, "rows", num_nodes)
     num_particles = _highest(rows) + 1
-    if np.ndim(static) == 1 and np.asarray(static).dtype == bool and len(static) < num_particles:
+    if static is not None and not isinstance(static, set | frozenset):
+        static = host_view(static, "static")
+    if np.ndim(static) == 1 and static.dtype == bool and len(static) < num_particles:
         raise ValueError(f"static is a mask of {len(static)} values, but rows use {num_particles} particles")
     moves = rows.entries >= 0
     if len(fixed := node_indices(static, "static", num_nodes)):

@@ -62,8 +62,8 @@ def plot_coloring(
         raise TypeError("plot_coloring takes a Mesh and a Coloring")
     one_of(of, "of", ITEM_KINDS)
     count = mesh.num_nodes if of == "vertices" else item_rows(mesh, of).size
-    if coloring.colors.size != count:
-        raise ValueError(f"the coloring has {coloring.colors.size} items, but the mesh has {count} {of}")
+    if len(colors := to_host(coloring.colors)) != count:
+        raise ValueError(f"the coloring has {len(colors)} items, but the mesh has {count} {of}")
     if mesh.points is None:
         raise ValueError("only meshes with positions can be drawn")
     if path is not None:
@@ -71,7 +71,7 @@ def plot_coloring(
 
     figure = Figure(figsize=(12, 6.4), dpi=130, layout="constrained")
     axes = figure.subplot_mosaic([["mesh", "before"], ["mesh", "after"]], width_ratios=[1.15, 1])
-    axes["mesh"].imshow(painted(mesh, to_host(coloring.colors), of, 1400))
+    axes["mesh"].imshow(painted(mesh, colors, of, 1400))
     axes["mesh"].set_axis_off()
     axes["after"].sharey(axes["before"])
     _draw_sizes(axes["before"], coloring.loads_before, "Before balancing", of)

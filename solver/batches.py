@@ -8,9 +8,9 @@ import numpy as np
 from ..arrays import to_device
 from ..arrays.compiling import inline, named, source_hash
 from ..arrays.devices import Array
-from ..arrays.intrinsics import like, load_row, store_row, unrolled
+from ..arrays.intrinsics import like, load_row, stack_array, store_row, unrolled
 from ..arrays.kernels import Kernel, Launch
-from ..arrays.lanes import LANES, each_lane, gather, scatter, stack_array
+from ..arrays.lanes import LANES, each_lane, gather, scatter
 from ..coloring import Coloring
 from .fields import field, padded_slots, row_of_lane
 from .particles import SOFTNESS, Particles, narrowed

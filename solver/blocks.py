@@ -14,9 +14,9 @@ from ..arrays import to_device
 from ..arrays.casts import u64
 from ..arrays.compiling import Function, inline, named, source_hash
 from ..arrays.devices import Array
-from ..arrays.intrinsics import like, load_row, unrolled
+from ..arrays.intrinsics import like, load_row, stack_array, unrolled
 from ..arrays.kernels import Kernel, Launch
-from ..arrays.lanes import LANES, each_lane, gather, scatter, stack_array
+from ..arrays.lanes import LANES, each_lane, gather, scatter
 from ..arrays.rows import stable_order
 from .energies import Term, added
 from .fields import field, padded_slots, point_of_lane, row_of_lane

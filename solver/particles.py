@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from ..arrays import to_device, to_host
 from ..arrays.casts import u64
 from ..arrays.compiling import inline
-from ..arrays.devices import Array, Device, assign, empty, on_gpu, view
+from ..arrays.devices import Array, Device, assign, empty, view
+from ..arrays.foreign import on_gpu
 from ..arrays.intrinsics import like, raise_to
 from ..arrays.kernels import Kernel, Launch, kernel, run
 from ..arrays.rows import Rows, frozen

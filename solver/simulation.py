@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..arrays.arguments import real_number, whole_number
 from ..arrays.devices import Array, checked_device, host_view
 from ..arrays.kernels import Launch, program
+from ..arrays.recording import refuse_while_recording
 from ..coloring import Coloring
 from .iterates import Residuals
 from .model import Model
@@ -169,6 +170,7 @@ class Simulation(ABC):
             SimulationError: If the simulation blew up. On CUDA a step doesn't wait for the GPU,
                 so it is the next reading of `positions` or `velocities` that raises.
         """
+        refuse_while_recording("a step")
         self._particles.configure(real_number(dt, "dt") / self._substeps, self._damping, self._gravity)
         self._step()
         self.time += dt

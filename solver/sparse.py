@@ -1,18 +1,20 @@
 """Multicolor Gauss-Seidel for sparse matrices."""
 
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..arrays import to_device, to_host
-from ..arrays.arguments import MAX_ITEMS, real_number, require_disjoint, vector, whole_number
+from ..arrays.arguments import MAX_ITEMS, real_number, vector, whole_number
 from ..arrays.casts import u64
 from ..arrays.compiling import inline
-from ..arrays.devices import Array, checked_device, device_of, empty
-from ..arrays.kernels import Launch, kernel, program, run
+from ..arrays.devices import Array, checked_device, device_of, empty, view
+from ..arrays.kernels import Launch, Program, enqueue, kernel, program
+from ..arrays.layouts import require_disjoint
+from ..arrays.libraries import library_of
+from ..arrays.recording import current_recording, refuse_while_recording
 from ..arrays.rows import Rows, stable_order
 from ..coloring import color
 from .numbering import local_order
@@ -164,9 +166,9 @@ class GaussSeidel:
         self._system = self._x, self._b, *stored
         args, ends = (*self._system, self._dtype.type(omega)), self.coloring.offsets.tolist()
         self._colors = [Launch(_relax_row, *span, args) for span in itertools.pairwise(ends)]
-        self._programs: dict[tuple[str, int], Callable[[], None]] = {}
+        self._programs: dict[tuple[str, int], Program] = {}
 
-    def _sweeps(self, direction: str, iterations: int) -> Callable[[], None]:
+    def _sweeps(self, direction: str, iterations: int) -> Program:
         launches = directed(self._colors, self._colors, direction, iterations)
         if (direction, iterations) not in self._programs:
             if len(self._programs) >= 8:
@@ -177,21 +179,22 @@ class GaussSeidel:
     def _vector(self, values: Any, name: str, writable: bool = False) -> Array:
         if device_of(values=values) != self._device:
             raise ValueError(f"{name} must be on the solver's device, {self._device}; move it with to_device")
-        if self._device == "cpu" and not writable and np.asarray(values).dtype.kind in "iuf":
-            values = np.asanyarray(values, self._dtype)
+        # A replay would not see changes to an array that had been converted.
+        if self._device == "cpu" and not writable and current_recording() is None:
+            values = np.asarray(view(values, name), self._dtype)
         array = vector(values, name, [self._dtype], writable=writable)
         if array.size != self._size:
             raise ValueError(f"{name} has {array.size} values, but A has {self._size} rows")
         return array
 
     def _load(self, x: Array, b: Array) -> None:
-        run(
+        enqueue(
             self._device,
             _enter.over(0, self._size, x, b, self._rank, self._inverse_diagonal, self._x, self._b),
         )
 
     def _store(self, x: Array) -> Array:
-        run(self._device, _leave.over(0, self._size, self._x, self._rank, x))
+        enqueue(self._device, _leave.over(0, self._size, self._x, self._rank, x))
         return x
 
     def _zeros(self) -> Array:
@@ -202,7 +205,7 @@ class GaussSeidel:
         x, b, sweeps = self._vector(x, "x", True), self._vector(b, "b"), self._sweeps(direction, iterations)
         require_disjoint(x=x, b=b)
         self._load(x, b)
-        sweeps()
+        sweeps.submit()
         self._store(x)
 
     def solve(
@@ -219,6 +222,8 @@ class GaussSeidel:
         `tol` defaults to 1e-8, or 1e-5 in float32. Check `converged`: Gauss-Seidel is only sure to
         converge for a symmetric positive definite or a diagonally dominant matrix.
         """
+        refuse_while_recording("solve")
+        library = library_of(b, x0)
         tol = (
             (1e-5 if self._dtype == np.float32 else 1e-8)
             if tol is None
@@ -250,7 +255,7 @@ class GaussSeidel:
                 break
             one_sweep()
             history.append(residual())
-        return Solution(self._store(x), np.array(history), history[-1] <= goal)
+        return Solution(library.array(self._store(x)), np.array(history), history[-1] <= goal)
 
     def aspreconditioner(self, iterations: int = 1) -> Any:
         """Symmetric sweeps from zero, as the `M` of SciPy's `cg`, `minres`, `gmres` or `bicgstab`.

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import itertools
-import numbers
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -11,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays import to_device
-from ..arrays.arguments import one_of, whole_number
+from ..arrays.arguments import one_of, scalar, whole_number
 from ..arrays.compiling import Function, inline
 from ..arrays.devices import Array, Device, device_of, view
 from ..arrays.kernels import Kernel, Launch, program
+from ..arrays.libraries import Library
 from ..coloring import Coloring
 from ..coloring.groups import compact_numbers
 
@@ -33,7 +33,7 @@ def checked_coloring(source: Any, colors: Any, **options: Any) -> Coloring:
 
     Clusters unfold into more colors, in the same order: the first item of each, then the second...
     """
-    coloring = Coloring.from_colors(source, colors, **options)
+    coloring = Coloring.from_colors(source, colors, **options)._for(Library())
     if coloring.clusters is None:
         return coloring
     starts, turn = coloring.cluster_starts, np.empty(len(coloring.order), np.int64)
@@ -48,12 +48,8 @@ def directed(forward: list[Launch], backward: list[Launch], direction: str, iter
 
 
 def _argument(value: Any, name: str) -> Any:
-    if isinstance(value, numbers.Integral) and not isinstance(value, bool | np.generic):
-        return whole_number(value, name, -(2**63), 2**63 - 1)
-    if isinstance(value, numbers.Real) and not isinstance(value, bool | np.integer | np.float32):
-        return float(value)
-    if isinstance(value, numbers.Real | np.bool_):
-        return value
+    if (number := scalar(value, name)) is not None:
+        return number
     if isinstance(value, list | tuple | str) or value is None:
         raise TypeError(f"{name} must be an array or a number, not a {type(value).__name__}")
     return view(value, name)
@@ -101,8 +97,10 @@ class Sweep:
 
         copies = _on_devices.setdefault(coloring, {})
         if device not in copies:
-            tables = coloring.order, coloring.cluster_starts
-            copies[device] = tuple(to_device(table, device) for table in tables if table is not None)
+            tables = coloring._order, coloring.cluster_starts
+            copies[device] = tuple(
+                view(to_device(table, device), "coloring") for table in tables if table is not None
+            )
         if coloring.clusters is None:
             kernel, ends = self._items, np.cumsum([0, *coloring.sizes])
             ways = [(*copies[device], *args)] * 2
@@ -117,13 +115,13 @@ class Sweep:
         self, coloring: Coloring, *args: Any, iterations: int = 1, direction: str = "forward"
     ) -> None:
         """Call the function on every item, one color after another, on the device of the arrays."""
-        program(*self._launches(coloring, args, direction, iterations))()
+        program(*self._launches(coloring, args, direction, iterations)).submit()
 
     def prepare(
         self, coloring: Coloring, *args: Any, iterations: int = 1, direction: str = "forward"
     ) -> Callable[[], None]:
         """The same call, to repeat on the same arrays with no set-up. On CUDA it is one graph."""
-        return program(*self._launches(coloring, args, direction, iterations), graph=True)
+        return program(*self._launches(coloring, args, direction, iterations), graph=True).submit
 
 
 def sweep(function: Function) -> Sweep:

@@ -68,8 +68,14 @@ def launched(request, cuda):
 
 def test_every_kernel_assembles_cleanly(launched):
     dtype, kernels = launched
+
+    def is_narrow(dispatcher):  # These two keep their totals in float64 by design.
+        return dtype == np.float32 and not re.search(
+            "sum_interleaved|scan_component", dispatcher.py_func.__name__
+        )
+
     found = {
-        (dispatcher.py_func.__name__, capability): flaws(ptx, capability, dtype == np.float32)
+        (dispatcher.py_func.__name__, capability): flaws(ptx, capability, is_narrow(dispatcher))
         for dispatcher, argument_types in kernels
         for capability in [(7, 5), (9, 0)]
         for ptx in [ptx_of(dispatcher, argument_types, capability)]
@@ -87,7 +93,8 @@ def test_the_workload_leaves_no_kernel_out(launched):
         importlib.import_module(f"{back_end.__name__}.{module.name}")
     modules = [module for name, module in sys.modules.items() if name.startswith("colorsweep.")]
     values = [value for module in modules for value in list(vars(module).values())]
-    defined = {item_kernel(value) for value in values if isinstance(value, Kernel)}
+    kernels = [value for value in values if isinstance(value, Kernel) and value.item]
+    defined = {item_kernel(k) for k in kernels if not k.item.__module__.endswith("_cpu")}
     defined |= {
         value for value in values if isinstance(value, CUDADispatcher) and not value.targetoptions["device"]
     }

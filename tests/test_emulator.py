@@ -16,7 +16,7 @@ def run(make_kernel, blocks, threads, size, *args):
     from colorsweep.arrays.cuda.runtime import cuda
 
     data = to_device(np.arange(size, dtype=np.int32))
-    prepared(cuda.jit(make_kernel(cuda)), blocks, threads, (data, *args))(None)
+    prepared(cuda.jit(make_kernel(cuda)), blocks, threads, (data, *args))()
     return to_host(data).tolist()
 
 

@@ -13,6 +13,7 @@ from colorsweep.arrays import (
     radix_sort_pairs,
     release_scratch,
     runlength_encode,
+    segmented_sort_pairs,
     to_device,
     to_host,
 )
@@ -89,6 +90,105 @@ def test_sort_reads_only_the_bits_asked_for(device, keys, first, second):
     )
 
 
+@pytest.mark.parametrize("shape", [(4100, 3), (40, 2, 2), (5, 70), (3, 4, 5), (0, 40), (2, 0)])
+def test_scan_goes_by_component(device, shape):
+    values = np.random.default_rng(0).integers(-99, 100, shape).astype(np.float32)
+    assert np.array_equal(to_host(array_scan(on(device, values))), values.cumsum(axis=0))
+    in_place = on(device, values)
+    array_scan(in_place, in_place, inclusive=False)
+    assert np.array_equal(to_host(in_place), values.cumsum(axis=0) - values)
+
+
+def test_scan_writes_only_through_its_view(device):
+    table = on(device, np.arange(12).reshape(4, 3))
+    array_scan(table[:, 0], table[:, 2])
+    assert to_host(table).T.tolist() == [[0, 3, 6, 9], [1, 4, 7, 10], [0, 3, 9, 18]]
+
+
+def test_long_scans_on_threads():
+    values = np.random.default_rng(0).integers(-(2**31), 2**31, 1_200_001, dtype=np.int32)
+    sums = np.cumsum(values, dtype=np.int32)
+    assert np.array_equal(array_scan(values), sums)
+    assert np.array_equal(array_scan(values, values, inclusive=False)[1:], sums[:-1])
+    tenths = np.full(2_000_000, 0.1, np.float32)
+    assert np.allclose(array_scan(tenths), np.cumsum(tenths, dtype=float), rtol=1e-7, atol=0)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rng, n: rng.integers(-(2**31), 2**31, n, dtype=np.int32),
+        lambda rng, n: rng.integers(0, 2**64, n, dtype=np.uint64),
+        lambda rng, n: rng.integers(-3, 4, n),
+        lambda rng, n: rng.choice([-0.0, 0.0, np.nan, -np.inf, 1e-310, *rng.normal(size=3)], n),
+        lambda rng, n: rng.lognormal(size=n).astype(np.float32),
+        lambda rng, n: np.where(rng.random(n) < 0.9, 1, 2**40) * rng.integers(0, 2**18, n) << 3,
+        lambda rng, n: np.full(n, 7, np.uint32),
+    ],
+)
+def test_sorts_that_outgrow_the_cache(make):
+    keys = make(np.random.default_rng(0), 500_000)
+    sorted_keys, values = sorted_by("cpu", keys)
+    assert np.array_equal(values, np.argsort(keys, kind="stable"))
+    assert sorted_keys.tobytes() == keys[values].tobytes()
+    if keys.dtype.kind == "u":
+        field = keys >> 5 & 2**14 - 1
+        assert np.array_equal(
+            sorted_by("cpu", keys, begin_bit=5, end_bit=19)[1], np.argsort(field, kind="stable")
+        )
+
+
+def assert_sorts_segments(device, keys, starts, ends):
+    order = np.arange(len(keys))
+    for start, end in zip(starts, ends, strict=True):
+        order[start:end] = start + np.argsort(keys[start:end], kind="stable")
+    pairs = on(device, keys), on(device, np.arange(len(keys), dtype=np.int32))
+    segmented_sort_pairs(*pairs, len(keys), on(device, np.int32(starts)), on(device, np.int32(ends)))
+    assert np.array_equal(to_host(pairs[1]), order)
+    assert to_host(pairs[0]).tobytes() == keys[order].tobytes()
+
+
+@settings(max_examples=30)
+@given(arrays(np.float32, st.integers(0, 90), elements=st.floats(width=32)), st.data())
+def test_segments_are_sorted_and_the_rest_is_untouched(device, keys, data):
+    cuts = sorted(data.draw(st.lists(st.integers(0, len(keys)), max_size=8)))
+    chosen = data.draw(st.permutations(list(itertools.pairwise(cuts))))[1:]
+    assert_sorts_segments(device, keys, [start for start, _ in chosen], [end for _, end in chosen])
+
+
+def test_long_segments(device):
+    size = 400_000 if device == "cpu" else 4500
+    keys = np.random.default_rng(0).integers(-900, 900, size).astype(np.float32)
+    assert_sorts_segments(device, keys, [600, 3, 40, 300, 700], [size - 9, 28, 297, 556, 700])
+
+
+@pytest.mark.parametrize(
+    ("starts", "ends", "message"),
+    [
+        ([0, -1], [2, 0], "segment 1 runs from -1"),
+        ([2], [7], "to 7, but there are 6"),
+        ([3], [2], "from 3 to 2"),
+        ([3, 0], [6, 4], "segments 0 and 1 overlap"),
+        ([0, 1, 1], [1, 3, 3], "segments 1 and 2 overlap"),
+        ([0, 4, 2], None, "from 4 to 2"),
+        ([0, 2], [1], "2 segment starts but 1 ends"),
+    ],
+)
+def test_bad_segments_are_refused_before_any_is_sorted(device, starts, ends, message):
+    keys, values = (on(device, np.arange(8, dtype=np.int32)[::-1]) for _ in range(2))
+    with pytest.raises(ValueError, match=message):
+        segmented_sort_pairs(
+            keys, values, 6, on(device, np.int32(starts)), ends and on(device, np.int32(ends))
+        )
+    assert to_host(keys).tolist() == [7, 6, 5, 4, 3, 2, 1, 0]
+
+
+@given(st.lists(st.tuples(st.integers(-2, 2), st.integers(1, 70)), max_size=12))
+def test_runs_of_any_length(device, runs):
+    values = np.repeat(np.int32([value for value, _ in runs]), np.intp([length for _, length in runs]))
+    assert [to_host(part).tolist() for part in runlength_encode(on(device, values))] == runs_of(values)
+
+
 def test_counts_leave_the_rest_untouched(device):
     assert sorted_by(device, np.int32([3, 1, 2, 0, -1]), count=3)[0].tolist() == [1, 2, 3, 0, -1]
     outputs = [on(device, np.full(5, -7, np.int32)) for _ in range(3)]
@@ -127,9 +227,9 @@ def test_impossible_colors_are_refused(device, colors):
 def test_bad_arguments_are_refused(device):
     ints, short = on(device, np.arange(6, dtype=np.int32)), on(device, np.arange(2, dtype=np.int32))
     cases = [
-        (ValueError, "has 6 items but", lambda: array_scan(ints, short)),
+        (ValueError, "has shape .6,. but", lambda: array_scan(ints, short)),
         (TypeError, "must be int32", lambda: array_scan(ints, on(device, np.zeros(6)))),
-        (ValueError, "1-D", lambda: array_scan(on(device, np.zeros((2, 2))))),
+        (ValueError, "1-D", lambda: runlength_encode(on(device, np.zeros((2, 2), int)))),
         (ValueError, "share memory", lambda: array_scan(ints[:4], ints[1:5])),
         (ValueError, "share memory", lambda: radix_sort_pairs(ints, ints)),
         (ValueError, "at least 3 items", lambda: radix_sort_pairs(ints, short, 3)),

@@ -9,14 +9,14 @@ import pytest
 
 from .conftest import ROOT
 
-LAYERS = ["arrays", "meshes", "coloring", "solver", "plots", "cli"]
+LAYERS = ["arrays", "meshes", "coloring", "solver", "plots", "compat", "cli"]
 SOURCES = [path.relative_to(ROOT) for layer in LAYERS for path in sorted((ROOT / layer).rglob("*.py"))]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_a_folder_imports_only_from_those_before_it():
     imports = {
-        (path.parts[0], node.module.split(".")[0])
+        (path.parts[0], (node.module or node.names[0].name).split(".")[0])
         for path in SOURCES
         for node in ast.walk(ast.parse((ROOT / path).read_text(encoding="utf-8")))
         if isinstance(node, ast.ImportFrom) and node.level == len(path.parts)

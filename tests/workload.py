@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import scipy.sparse
 
+from colorsweep import arrays
 from colorsweep.arrays import array_scan, radix_sort_pairs, synchronize, to_device
 from colorsweep.coloring import Coloring, color_constraints
 from colorsweep.meshes import Mesh, beam, grid
@@ -27,6 +28,15 @@ def launch_everything(dtype):
     radix_sort_pairs(keys, values, end_bit=16)
     radix_sort_pairs(keys, to_device(np.arange(4100, dtype=np.int32)), end_bit=8)
     array_scan(keys)
+    table = to_device(rng.normal(size=(70, 40)).astype(dtype))
+    array_scan(table)
+    arrays.array_inner(table, table, axis=0)
+    arrays.array_sum(keys)
+    arrays.array_cast(table, dtype=np.int32)
+    arrays.map(lambda x, y: (x + y, x < y), table, keys[:40])
+    arrays.runlength_encode(to_device(np.zeros(0, np.int32)))
+    for offsets in ([0, 7, 30], [5, 400, 4100]):
+        arrays.segmented_sort_pairs(keys, values, None, to_device(np.int32(offsets)))
     sheet = grid(12)
     body = (
         soft_body(beam(4, 3, 3)).with_springs([[0, 9]], 10).with_constraints(height, [[3], [4]], compliance=1)

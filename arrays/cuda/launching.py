@@ -7,34 +7,54 @@ is more than most of our kernels take. So numba-cuda compiles them, and `cuda.co
 import functools
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..compiling import named
 from ..devices import to_device
-from ..kernels import Kernel, Launch
+from ..kernels import Kernel, Launch, Program
+from ..recording import submit
 from . import runtime
 from .runtime import BLOCK, cuda
 
 ITEM_BLOCK = 128
 TAIL = 256
 
-Start = Callable[[Any], None]
+
+@dataclass(frozen=True)
+class Start:
+    """`on(stream)` starts a kernel or a graph. `streams` are those of the other libraries' arrays in it."""
+
+    on: Callable[[Any], None]
+    streams: frozenset[int]
+
+    def __call__(self) -> None:
+        if self.streams:
+            with runtime.in_turn_with(self.streams):
+                self.on(runtime.default_stream())
+        else:
+            self.on(runtime.default_stream())
+
 
 _loaded: dict[tuple[Any, ...], Any] = {}
 
 
-def _flatten(args: tuple[Any, ...], words: list[Any], kinds: list[Any]) -> None:
+def _flatten(args: tuple[Any, ...], words: list[Any], kinds: list[Any], streams: set[int]) -> None:
     """Append the parameters that Numba's kernels take for `args`, and what decides their types."""
     for value in args:
         if type(value) is tuple:
             kinds.append(len(value))
-            _flatten(value, words, kinds)
+            _flatten(value, words, kinds, streams)
         elif hasattr(value, "gpu_data"):
             shape, strides, size = value.shape, value.strides, value.dtype.itemsize
             words += 0, 0, value.size, size, runtime.address(value), *shape, *strides
-            kinds.append(value.dtype if strides == (size,) else value._numba_type_)
+            memory = getattr(value, "memory", None)
+            is_plain = strides == (size,) and not (memory and memory.read_only)
+            kinds.append(value.dtype if is_plain else value._numba_type_)
+            if memory and memory.stream:
+                streams.add(memory.stream)
         elif isinstance(value, np.ndarray):
             raise TypeError("a host array can't be passed to a GPU kernel; move it with to_device")
         else:
@@ -43,10 +63,11 @@ def _flatten(args: tuple[Any, ...], words: list[Any], kinds: list[Any]) -> None:
 
 
 def prepared(compiled: Any, blocks: int, threads: int, args: tuple[Any, ...]) -> Start:
-    """A function that starts a `cuda.jit` kernel on the stream that it is given."""
+    """A `cuda.jit` kernel, compiled and bound to its arguments."""
     words: list[Any] = []
     kinds: list[Any] = []
-    _flatten(args, words, kinds)
+    streams: set[int] = set()
+    _flatten(args, words, kinds, streams)
     key = compiled, runtime.device_id(), *kinds
     if key not in _loaded:
         _loaded[key] = compiled.compile(tuple(map(compiled.typeof_pyval, args))).library.get_cufunc()
@@ -55,12 +76,12 @@ def prepared(compiled: Any, blocks: int, threads: int, args: tuple[Any, ...]) ->
     def start(stream: Any, keep_alive: Any = args) -> None:  # `words` holds bare addresses.
         runtime.core.launch(stream, config, function, *words)
 
-    return start
+    return Start(start, frozenset(streams))
 
 
 def launch_blocks(compiled: Any, blocks: int, *args: Any) -> None:
-    """Start a `block_kernel`."""
-    prepared(compiled, blocks, BLOCK, args)(runtime.default_stream())
+    """Start a `block_kernel`, or record it."""
+    submit("cuda", prepared(compiled, blocks, BLOCK, args))
 
 
 @functools.cache
@@ -112,7 +133,7 @@ def _prepared_group(group: tuple[Launch, ...]) -> Start:
     return prepared(compiled, -(-(stop - start) // items), threads, (start, stop, args))
 
 
-def graph_of(starts: Sequence[Start]) -> Any:
+def graph_of(starts: Sequence[Start]) -> Start:
     """The launches as a CUDA graph. A replay costs one call, however many colors there are."""
     device = runtime.core.Device(runtime.device_id())
     device.set_current()
@@ -120,24 +141,30 @@ def graph_of(starts: Sequence[Start]) -> Any:
     builder = device.create_graph_builder().begin_building(mode="relaxed")
     try:
         for start in starts:
-            start(builder.stream)
+            start.on(builder.stream)
     finally:
         builder.end_building()
-    return builder.complete()
+    graph = builder.complete()
+
+    def replay(stream: Any, keep_alive: Any = tuple(starts)) -> None:
+        graph.launch(stream)
+
+    return Start(replay, frozenset().union(*(start.streams for start in starts)))
 
 
-class CudaProgram:
-    """Launches, compiled and ready to be called any number of times."""
+class CudaProgram(Program):
+    device = "cuda"
 
     def __init__(self, launches: Sequence[Launch], graph: bool) -> None:
         groups = _in_tails(launches) if graph else [(launch,) for launch in launches]
-        self._prepared = {group: _prepared_group(group) for group in dict.fromkeys(groups)}
-        self._starts = [self._prepared[group] for group in groups]
-        if graph and launches:
-            self._starts = [graph_of(self._starts).launch]
+        ready = {group: _prepared_group(group) for group in dict.fromkeys(groups)}
+        self._steps = [ready[group] for group in groups]
+        self._starts = [graph_of(self._steps)] if graph and launches else self._steps
 
-    def __call__(self) -> None:
+    def steps(self) -> Sequence[Start]:
+        return self._steps
+
+    def execute(self) -> None:
         runtime.device_id()  # Makes the context current, in case this is a new thread.
-        stream = runtime.default_stream()
         for start in self._starts:
-            start(stream)
+            start()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..devices import Array
+from ..kernels import enqueue, fill
 from .launching import launch_blocks
 from .runtime import BLOCK, block_kernel, cuda, device_function, scratch
 from .scan import scan
@@ -70,6 +71,8 @@ def measure_runs(run_starts: Array, runs_through_tile: Array, run_lengths: Array
 
 
 def encode(values: Array, run_values: Array, run_lengths: Array, run_count: Array) -> None:
+    if values.size == 0:
+        return enqueue("cuda", fill.over(0, 1, run_count, 0))
     tiles = tile_count(values.size)
     runs = scratch("runs in tile", tiles, np.int32)
     run_starts = scratch("run starts", values.size, np.int32)

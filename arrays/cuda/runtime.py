@@ -1,7 +1,10 @@
 """Compiling and memory. This is the only module that imports numba-cuda."""
 
+import contextlib
 import functools
+import math
 import threading
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,8 @@ from numba import cuda
 
 from ..compiling import Function, stamped
 from ..devices import Array, DeviceError
+from ..foreign import UNKNOWN_STREAM, Memory, gpu_memory
+from ..recording import current_recording
 
 BLOCK = 256
 
@@ -60,28 +65,85 @@ def address(array: Array) -> int:
     return array.device_ctypes_pointer.value or 0
 
 
-def view(array: Any, name: str, writable: bool) -> Array:
-    if hasattr(array, "__cuda_ndarray__"):
+class Borrowed(cuda.devicearray.DeviceNDArray):
+    """A view that remembers whose memory it is. Cut it with `layouts.window`, since slicing forgets."""
+
+    memory: Memory
+
+
+def array_of(memory: Memory) -> Array:
+    address = driver.CUdeviceptr(memory.address)
+    pointer = cuda.MemoryPointer(None, address, memory.dtype.itemsize * math.prod(memory.shape), memory.owner)
+    array = Borrowed(memory.shape, memory.strides, memory.dtype, gpu_data=pointer)
+    array.memory = memory
+    if memory.read_only:  # A kernel that writes to it then fails to compile.
+        array._numba_type_ = array._numba_type_.copy(readonly=True)
+    return array
+
+
+def memory_of(array: Array) -> Memory:
+    if hasattr(array, "memory"):
+        return array.memory
+    return Memory(address(array), array.shape, array.strides, array.dtype, False, array)
+
+
+def view(array: Any, name: str) -> Array:
+    if hasattr(array, "gpu_data") and not array.stream:
         return array
-    interface = array.__cuda_array_interface__
-    if writable and interface["data"][1]:
-        raise ValueError(f"{name} is written to, but it is read-only")
-    return cuda.from_cuda_array_interface(interface, owner=array)
+    if hasattr(array, "__dlpack_device__") and (number := array.__dlpack_device__()[1]) != device_id():
+        raise ValueError(
+            f"{name} is on GPU {number}, but GPU {device_id()} is current; move it, or make its GPU current"
+        )
+    memory = gpu_memory(array, name)
+    if any(part % memory.dtype.itemsize for part in (memory.address, *memory.strides)):
+        raise ValueError(f"{name} is not aligned to the size of its items, which a GPU needs")
+    return array_of(memory)
+
+
+def order_streams(first: int, then: int) -> None:
+    """Make stream `then` wait for the work now in stream `first`. The host doesn't wait."""
+    status, event = driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+    statuses = status, driver.cuEventRecord(event, first)[0], driver.cuStreamWaitEvent(then, event, 0)[0]
+    driver.cuEventDestroy(event)
+    if any(statuses):
+        raise DeviceError(f"an array's CUDA stream can't be used: {max(statuses).name}")
+
+
+@contextlib.contextmanager
+def in_turn_with(streams: Collection[int]) -> Iterator[None]:
+    """Put the work started inside after all that is in other libraries' `streams`, and before all to come."""
+    known = [stream for stream in streams if stream != UNKNOWN_STREAM]
+    for stream in known:
+        order_streams(stream, 0)
+    yield
+    for stream in known:
+        order_streams(0, stream)
+    if UNKNOWN_STREAM in streams:
+        synchronize()
 
 
 def download(array: Array) -> np.ndarray:
     if array.size == 0:
         return np.empty(array.shape, array.dtype)
-    if array.is_c_contiguous() or array.is_f_contiguous():
-        return array.copy_to_host()
     # Numba copies only contiguous memory: fetch all that the view spans, and stride it here.
+    memory = memory_of(array)
     reach = [stride * (length - 1) for stride, length in zip(array.strides, array.shape, strict=True)]
     before, after = -sum(min(r, 0) for r in reach), sum(max(r, 0) for r in reach)
-    span = {"shape": (before + after + array.dtype.itemsize,), "typestr": "|u1", "version": 3}
-    raw = cuda.from_cuda_array_interface(
-        {**span, "data": (address(array) - before, False)}, owner=array
-    ).copy_to_host()
-    return np.ndarray(array.shape, array.dtype, raw, before, array.strides).copy()
+    raw = np.empty(before + after + array.dtype.itemsize, np.uint8)
+    span = array_of(Memory(memory.address - before, raw.shape, (1,), raw.dtype, False, array))
+    with in_turn_with({memory.stream} - {0}):
+        cuda.cudadrv.driver.device_to_host(raw, span, raw.size)
+    result = np.ndarray(array.shape, array.dtype, raw, before, array.strides)
+    return result if result.flags.forc else result.copy()
+
+
+def use_memory_manager(manager: type) -> None:
+    cuda.set_memory_manager(manager)
+    # That alone affects only contexts yet to be made.
+    context = cuda.current_context()
+    context.memory_manager = manager(context=context)
+    context.memory_manager.initialize()
+    release_scratch()
 
 
 def scratch(purpose: str, count: int, dtype: DTypeLike) -> Array:
@@ -89,7 +151,8 @@ def scratch(purpose: str, count: int, dtype: DTypeLike) -> Array:
 
     It is kept between calls, because allocating and freeing take longer than most primitives do.
     """
-    held = vars(_scratch).setdefault("held", {})
+    # A recording may be replayed by any thread, so it has its own.
+    held = vars(current_recording() or _scratch).setdefault("held", {})
     key, dtype = (device_id(), purpose), np.dtype(dtype)
     memory, last = held.get(key, (None, None))
     if last is not None and last.size == count and last.dtype == dtype:

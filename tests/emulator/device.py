@@ -113,4 +113,5 @@ def install():
     dispatcher.CUDACache.load_overload = dispatcher.CUDACache.save_overload = lambda *args: None
     runtime.core = SimpleNamespace(Device=Recording, LaunchConfig=SimpleNamespace, launch=_launch)
     runtime.default_stream = runtime.synchronize = lambda: None
+    runtime.order_streams = lambda first, then: None
     runtime.context_handle = lambda: 1

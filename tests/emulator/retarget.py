@@ -42,7 +42,7 @@ define {i32, i1} @emu.vote.sync(i32 %mask, i32 %mode, i1 %vote) {
 
 ACCESS = re.compile(
     r"^\s+(?:%\S+ = )?(?P<op>load|store|atomicrmw|cmpxchg) (?:volatile )?"
-    r"(?:(?P<type><[^>]+>|\[.+\](?= )|\{.+\}(?=,? )|\w+).*?)??ptr (?P<pointer>%[^,\s]+)"
+    r"(?:(?P<type><[^>]+>|\[.+\](?= )|\{.*\}(?=,? )|\w+).*?)?ptr (?P<pointer>%[^,\s]+)"
     r"(?:, (?P<operand>\w+) [^,]+)*?, align (?P<align>\d+).*$",
     re.MULTILINE,
 )
@@ -117,8 +117,8 @@ def _with_checks(module):
         return f"  {safe} = call ptr {call}\n{access[0][:start]}{safe}{access[0][end:]}"
 
     text, count = ACCESS.subn(checked, str(module))
-    expected = len(re.findall(r"(?m)^\s+(?:%\S+ = )?(?:load|store|atomicrmw|cmpxchg) .*ptr %", text))
-    assert count == expected, "a memory access escaped the checker"
+    accesses = re.findall(r"(?m)^\s+(?:%\S+ = )?(?:load|store|atomicrmw|cmpxchg) .*ptr %.*", text)
+    assert count == len(accesses), f"escaped the checker: {[a for a in accesses if '%checked' not in a]}"
     return llvm.parse_assembly(text + "\ndeclare ptr @emu_access(ptr, i32, i32, i32)")
 
 

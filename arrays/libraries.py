@@ -1,0 +1,77 @@
+"""Results as arrays of the library that the inputs came from."""
+
+import importlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .devices import Array, synchronize
+from .foreign import is_a, item_shape, on_gpu
+
+_NATIVE = np.ndarray, np.generic, list, tuple, int, float, type(None)
+
+
+@dataclass(frozen=True)
+class Library:
+    """A library by its module's name, so that what holds one can be pickled. None is NumPy or Numba."""
+
+    name: str | None = None
+
+    def array(self, result: Array, items_like: Any = None) -> Array:
+        """A view of `result` that keeps it alive. In Warp, its items are vectors if `items_like`'s are."""
+        if self.name is None:
+            return result
+        xp, is_gpu = importlib.import_module(self.name), on_gpu(result)
+        if self.name == "warp":
+            return _warp_array(xp, result, items_like)
+        if not is_gpu:
+            return xp.from_dlpack(result)
+        if self.name == "jax.numpy":  # It would neither wait for our stream nor keep the memory alive.
+            synchronize()
+            return (
+                xp.array(result, copy=True).block_until_ready() if result.size else xp.empty(*_kind(result))
+            )
+        if result.size == 0 and self.name.endswith("torch"):  # It can't tell the device of a null pointer.
+            return xp.from_numpy(np.empty(*_kind(result))).cuda()
+        return xp.as_tensor(result, device="cuda") if self.name.endswith("torch") else xp.asarray(result)
+
+
+def _kind(array: Array) -> tuple[tuple[int, ...], np.dtype]:
+    return array.shape, array.dtype
+
+
+def _warp_array(warp: Any, result: Array, items_like: Any) -> Array:
+    dtype, item = warp.dtype_from_numpy(result.dtype), item_shape(items_like)
+    if item and items_like.dtype._wp_scalar_type_ is dtype:
+        dtype = items_like.dtype
+    elif item:
+        dtype = warp.types.vector(*item, dtype) if len(item) == 1 else warp.types.matrix(item, dtype)
+    shape = result.shape[: result.ndim - len(item)] or (1,)
+    if on_gpu(result):
+        from .cuda.runtime import address, device_id
+
+        pointer, device = address(result), f"cuda:{device_id()}"
+    else:
+        pointer, device = result.ctypes.data, "cpu"
+    if result.size == 0:
+        return warp.empty(shape, dtype, device=device)
+    # Warp's slices hold their parent, which holds its deleter.
+    return warp.array(
+        ptr=pointer, dtype=dtype, shape=shape, device=device, deleter=lambda *_, held=result: None
+    )
+
+
+def library_of(*arrays: Any) -> Library:
+    """The library of the first of `arrays` that is from neither NumPy nor Numba."""
+    for array in arrays:
+        if isinstance(array, _NATIVE) or hasattr(array, "__cuda_ndarray__"):
+            continue
+        if is_a(array, "warp", "array"):
+            return Library("warp")
+        if hasattr(array, "__dlpack__"):
+            import array_api_compat
+
+            if array_api_compat.is_array_api_obj(array):
+                return Library(array_api_compat.array_namespace(array).__name__)
+    return Library()

@@ -1,0 +1,197 @@
+"""A user's function of numbers, applied to whole arrays."""
+
+import contextlib
+import functools
+import inspect
+import math
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core.errors import NumbaError
+from numba.extending import overload
+from numba.np.numpy_support import as_dtype
+
+from .arguments import scalar, typed
+from .casts import i64
+from .compiling import Function, inline
+from .devices import Array, Device, device_of, new_output, view
+from .foreign import item_shape
+from .intrinsics import along_row, unravel
+from .kernels import Kernel, compile_error, enqueue
+from .layouts import broadcast, coalesced, require_disjoint, require_same_or_disjoint, window
+from .libraries import library_of
+from .snapshots import snapshot
+
+_DTYPES = [np.dtype(code) for code in "?bBhHiIqQfd"]
+_GENERIC = {"target": "generic", "jit_options": {"forceinline": True}}
+
+
+def _items_at(operands: tuple[Any, ...], at: Any) -> tuple[Any, ...]:
+    """Each array's item at an index; numbers stand for themselves."""
+    raise NotImplementedError("for compiled code only")
+
+
+@overload(_items_at, **_GENERIC)
+def _typed_items_at(operands, at):  # type: ignore[no-untyped-def]  # Numba compares these signatures.
+    if len(operands) == 0:
+        return lambda operands, at: ()
+    if hasattr(operands[0], "ndim"):
+        return lambda operands, at: (operands[0][at],) + _items_at(operands[1:], at)  # noqa: RUF005
+    return lambda operands, at: (operands[0],) + _items_at(operands[1:], at)  # noqa: RUF005
+
+
+def _store_at(outs: tuple[Array, ...], at: Any, results: Any) -> None:
+    raise NotImplementedError("for compiled code only")
+
+
+@overload(_store_at, **_GENERIC)
+def _typed_store_at(outs, at, results):  # type: ignore[no-untyped-def]
+    if len(outs) == 0:
+        return lambda outs, at, results: None
+    if not hasattr(results, "types"):
+        return lambda outs, at, results: _store_at(outs, at, (results,))
+
+    def store(outs, at, results):  # type: ignore[no-untyped-def]
+        outs[0][at] = results[0]
+        _store_at(outs[1:], at, results[1:])
+
+    return store
+
+
+@functools.cache
+def _kernel(function: Function, num_outs: int) -> Kernel:
+    @inline
+    def map_item(i: int, *args: Any) -> None:
+        at = unravel(i, args[0].shape)
+        _store_at(args[:num_outs], at, function(*_items_at(args[num_outs:], at)))
+
+    @inline
+    def map_span(start: int, stop: int, *args: Any) -> None:
+        while start < stop:
+            first = unravel(start, args[0].shape)
+            run = min(stop - start, args[0].shape[-1] - i64(first[-1]))
+            for step in range(run):
+                at = along_row(first, step)
+                _store_at(args[:num_outs], at, function(*_items_at(args[num_outs:], at)))
+            start += run
+
+    return Kernel(map_item, cost=1, span=map_span, grain=1024, cached=False)
+
+
+def _narrowed(compiled: np.dtype, probed: Any, dtypes: list[np.dtype]) -> np.dtype:
+    """Numba widens `2 * x` to 64 bits. This is the type that NumPy would give."""
+    own = [probed.dtype] if isinstance(probed, np.generic) else []
+    alike = [dtype for dtype in dtypes + own if (dtype.kind == "f") == (compiled.kind == "f")]
+    if compiled.kind == "b" or not alike or (compiled.kind != "f" and not own):
+        return compiled
+    narrow = np.result_type(*alike)
+    return narrow if narrow.itemsize < compiled.itemsize and narrow in _DTYPES[1:] else compiled
+
+
+@functools.cache
+def _result_types(function: Function, kinds: tuple[Any, ...], device: Device) -> Any:
+    """The type of the result, or a list of them, for arguments of NumPy types and Python types."""
+    samples = [kind.type(1) if isinstance(kind, np.dtype) else kind(1) for kind in kinds]
+    try:
+        caller = numba.njit(lambda args: function(*args), error_model="numpy")
+        caller.compile((numba.typeof(tuple(samples)),))
+    except NumbaError as error:
+        raise compile_error(error, device) from None
+    returned = caller.nopython_signatures[0].return_type
+    parts = list(returned) if isinstance(returned, types.BaseTuple) else [returned]
+    if not parts or not all(isinstance(part, types.Integer | types.Float | types.Boolean) for part in parts):
+        raise TypeError(f"your function must return a real number or a tuple of them, not {returned}")
+    probed: Any = None
+    with contextlib.suppress(Exception), np.errstate(all="ignore"):  # It need not be defined at 1.
+        probed = function(*samples)
+    probed = probed if isinstance(probed, tuple) else [probed] * len(parts)
+    dtypes = [kind for kind in kinds if isinstance(kind, np.dtype)]
+    found = [_narrowed(as_dtype(types.unliteral(p)), q, dtypes) for p, q in zip(parts, probed, strict=True)]
+    return found if isinstance(returned, types.BaseTuple) else found[0]
+
+
+def _compilable(func: Any, count: int) -> Function:
+    func = getattr(func, "py_func", func)
+    if not callable(func):
+        raise TypeError(f"func must be a function, not a {type(func).__name__}")
+    if not inspect.isfunction(func):  # Such as np.sqrt or max.
+        return snapshot(lambda *args: func(*args))
+    inspect.signature(func).bind(*range(count))
+    return snapshot(func)
+
+
+def _operands(inputs: tuple[Any, ...]) -> tuple[list[Any], Any]:
+    """Views and numbers that broadcast together, and an input that is a Warp array of vectors, or None."""
+    vectors = [array for array in inputs if item_shape(array)]
+    if any(array.dtype._wp_generic_type_str_ != "vec_t" for array in vectors):
+        raise TypeError(
+            "map works by component, which is wrong for matrices and quaternions; cast them first"
+        )
+    operands = []
+    for number, value in enumerate(inputs):
+        if (operand := scalar(value, name := f"input {number}")) is None:
+            operand = typed(view(value, name), name, _DTYPES)
+            if vectors and not item_shape(value) and library_of(value).name == "warp":
+                operand = window(operand, (*operand.shape, 1), (*operand.strides, 0))
+        operands.append(operand)
+    return operands, next(iter(vectors), None)
+
+
+def map(func: Function, *inputs: Any, out: Any = None) -> Any:
+    """Apply `func` to each item of some arrays and numbers, which broadcast as in NumPy.
+
+    `func` takes numbers and returns a number or a tuple of them. It is compiled for the device of
+    the arrays, so it may use what Numba supports there, such as `math`. `out` is an array, or a
+    list of them; it may be one of the inputs. Results have the types that NumPy would give.
+
+    >>> map(lambda x, y: max(x, y) * 2, np.array([[1], [5]]), np.array([2, 3])).tolist()
+    [[4, 6], [10, 10]]
+    """
+    function, (operands, vectors) = _compilable(func, len(inputs)), _operands(inputs)
+    arrays = {f"input {k}": a for k, a in enumerate(operands) if not isinstance(a, int | float | np.generic)}
+    if not arrays:
+        raise ValueError("map needs at least one array")
+    given = [] if out is None else list(out) if isinstance(out, list | tuple) else [out]
+    device = device_of(**arrays, **{f"output {k}": array for k, array in enumerate(given)})
+    shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
+    if np.result_type(*(array.dtype for array in arrays.values())) == np.float32:
+        operands = [
+            np.float32(x) if type(x) is float and not 3e38 < abs(x) < math.inf else x for x in operands
+        ]
+
+    kinds: Any = tuple(getattr(x, "dtype", type(x)) for x in operands)
+    returned = _result_types(function, kinds, device)
+    dtypes = returned if isinstance(returned, list) else [returned]
+    if out is None:
+        outs = [new_output("out", shape, dtype, device) for dtype in dtypes]
+    else:
+        outs = _checked_outputs(given, dtypes, shape, arrays)
+
+    flat = iter(coalesced(*outs, *(broadcast(array, shape) for array in arrays.values())))
+    args = [x if isinstance(x, int | float | np.generic) else next(flat) for x in outs + operands]
+    enqueue(device, _kernel(function, len(outs)).over(0, math.prod(shape), *args))
+    if out is not None:
+        return out
+    results = [library_of(*inputs).array(array, vectors) for array in outs]
+    return results if isinstance(returned, list) else results[0]
+
+
+def _checked_outputs(
+    given: list[Any], dtypes: list[np.dtype], shape: tuple[int, ...], arrays: dict[str, Array]
+) -> list[Array]:
+    if len(given) != len(dtypes):
+        raise TypeError(f"your function returns {len(dtypes)} values, but out has {len(given)} arrays")
+    outs = {}
+    for number, (array, dtype) in enumerate(zip(given, dtypes, strict=True)):
+        name = f"output {number}"
+        outs[name] = out = typed(view(array, name, writable=True), name, _DTYPES)
+        if out.shape != shape:
+            raise ValueError(f"{name} must have shape {shape}, not {out.shape}")
+        if not np.can_cast(dtype, out.dtype, "same_kind") and not {dtype.kind, out.dtype.kind} <= set("iu"):
+            raise TypeError(f"{name} holds {out.dtype}, which would lose a result of type {dtype}")
+        for other, operand in arrays.items():
+            require_same_or_disjoint(**{other: broadcast(operand, shape), name: out})
+    require_disjoint(**outs)
+    return list(outs.values())

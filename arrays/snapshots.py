@@ -1,0 +1,62 @@
+"""Users' functions, ready to compile.
+
+Numba takes the globals and the closure of a function for constants. So compiled code is reused only
+while those are unchanged, and a lambda written inside a loop is compiled once.
+"""
+
+import dis
+import functools
+import inspect
+import types
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from .compiling import Function, inline
+
+_made: dict[Hashable, tuple[Function, Any]] = {}
+
+
+@functools.cache
+def _global_names(code: types.CodeType) -> list[str]:
+    own = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    inner = [name for part in code.co_consts if inspect.iscode(part) for name in _global_names(part)]
+    return list(dict.fromkeys(own + inner))
+
+
+def _is_helper(value: Any) -> bool:
+    return inspect.isfunction(value) and not (value.__module__ or "").startswith(("numpy", "numba"))
+
+
+def _identity(value: Any) -> Hashable:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.str, value.shape, value.tobytes()
+    if isinstance(value, tuple):
+        return tuple(map(_identity, value))
+    return repr(value) if isinstance(value, int | float | complex | str) else ("object", id(value))
+
+
+def snapshot(function: Any, callers: tuple[Any, ...] = ()) -> Function:
+    """A copy of `function`, and of the Python functions that it calls, that compiled code can call."""
+    if function in callers:
+        raise TypeError(f"{function.__name__} calls itself, which compiled code can't")
+
+    def held(value: Any) -> Any:
+        return snapshot(value, (*callers, function)) if _is_helper(value) else value
+
+    code, scope = function.__code__, function.__globals__
+    used = {name: held(scope[name]) for name in _global_names(code) if name in scope}
+    cells = tuple(held(cell.cell_contents) for cell in function.__closure__ or ())
+    constants = tuple(used.values()), cells, function.__defaults__
+    key = code, tuple(used), _identity(constants)
+    if key not in _made:
+        copy = types.FunctionType(
+            code,
+            {**used, "__name__": function.__module__, "__builtins__": function.__builtins__},
+            function.__name__,
+            function.__defaults__,
+            tuple(map(types.CellType, cells)),
+        )
+        _made[key] = inline(copy), constants  # The key holds their ids.
+    return _made[key][0]

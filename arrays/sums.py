@@ -1,0 +1,175 @@
+"""Sums and inner products, of whole arrays or along an axis.
+
+The axes to sum go last, so that each result owns a stretch of the items in row-major order. A
+stretch is summed in parts, and the parts in parts again, always in 64 bits.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .arguments import typed, whole_number
+from .casts import i64
+from .compiling import inline
+from .devices import Array, Device, device_of, new_output, scratch, to_host, view
+from .foreign import item_shape
+from .intrinsics import add_in_any_order, along_row, like, unravel
+from .kernels import Kernel, Launch, enqueue
+from .layouts import coalesced, permuted, require_disjoint
+from .libraries import library_of
+from .recording import refuse_while_recording
+
+_DTYPES = (np.int32, np.int64, np.float32, np.float64)
+
+# Terms in a part. On the CPU, a part that strides through memory must leave its lines in cache for the next.
+_GPU_PART, _CPU_PART, _CPU_STRIDED_PART = 64, 8192, 256
+
+
+@inline
+def _term(zero: Any, a: Array, b: Array, paired: bool, at: Any) -> Any:
+    return like(zero, like(zero, a[at]) * like(zero, b[at])) if paired else like(zero, a[at])
+
+
+@inline
+def _task(item: int, results: int, parts: int, by_result: bool) -> tuple[int, int]:
+    """The result and the part that an item sums. Neighboring items read neighboring memory."""
+    return unravel(item, (parts, results))[::-1] if by_result else unravel(item, (results, parts))
+
+
+@inline
+def _sum_interleaved(
+    item: int,
+    a: Array,
+    b: Array,
+    paired: bool,
+    out: Array,
+    zero: Any,
+    count: int,
+    parts: int,
+    by_result: bool,
+) -> None:
+    results, total = out.size // parts, zero
+    result, part = _task(item, results, parts, by_result)
+    first = i64(result) * (a.size // results)
+    for term in range(first + i64(part), first + count, parts):
+        total += _term(zero, a, b, paired, unravel(term, a.shape))
+    out[unravel(i64(result) * parts + i64(part), out.shape)] = total
+
+
+@inline
+def _sum_consecutive(
+    start: int,
+    stop: int,
+    a: Array,
+    b: Array,
+    paired: bool,
+    out: Array,
+    zero: Any,
+    count: int,
+    parts: int,
+    by_result: bool,
+) -> None:
+    results, size = out.size // parts, -(-count // parts)
+    stretch = a.size // results
+    for item in range(start, stop):
+        result, part = _task(item, results, parts, by_result)
+        term, total = i64(result) * stretch + i64(part) * size, zero
+        end = min(term + size, i64(result) * stretch + count)
+        while term < end:
+            at = unravel(term, a.shape)
+            run = min(end - term, a.shape[-1] - i64(at[-1]))
+            for step in range(run):
+                total = add_in_any_order(total, _term(zero, a, b, paired, along_row(at, step)))
+            term += run
+        out[unravel(i64(result) * parts + i64(part), out.shape)] = total
+
+
+_sum_parts = Kernel(_sum_interleaved, cost=0.3, span=_sum_consecutive, grain=1)
+
+
+def _add_up(terms: list[Array], out: Array, count: int, by_result: bool, device: Device) -> None:
+    """Sum the first `count` of each result's terms into `out`."""
+    zero, results = 0.0 if terms[0].dtype.kind == "f" else 0, out.size
+    launches: list[Launch] = []
+    most = _GPU_PART if device == "cuda" else _CPU_STRIDED_PART if by_result else _CPU_PART
+    while True:
+        parts = max(-(-count // most), 1)
+        sums = out if parts == 1 else scratch(f"sums {len(launches)}", results * parts, type(zero), device)
+        a, *b = coalesced(*terms)
+        args = a, (b or [a])[0], bool(b), *coalesced(sums), zero, count, parts, by_result
+        launches.append(_sum_parts.over(0, results * parts, *args, weight=min(count, most) + 8))
+        if parts == 1:
+            return enqueue(device, *launches)
+        terms, count, by_result = [sums], parts, False
+
+
+def _reduce(
+    operands: dict[str, Array], out: Array | None, count: int | None, count_name: str, axis: int | None
+) -> Any:
+    device, first = device_of(**operands, out=out), next(iter(operands.values()))
+    terms = [typed(view(array, name), name, _DTYPES) for name, array in operands.items()]
+    a, b, item = terms[0], terms[-1], item_shape(first)
+    if a.shape != b.shape:
+        raise ValueError(f"a has shape {a.shape} but b has shape {b.shape}")
+    typed(b, "b", [a.dtype])
+
+    ndim = a.ndim - len(item)
+    if axis is None:
+        summed = list(range(ndim))
+    else:
+        summed = [np.lib.array_utils.normalize_axis_index(whole_number(axis, "axis", -(2**31)), ndim)]
+    most = math.prod(a.shape[k] for k in summed)
+    count = most if count is None else whole_number(count, count_name, 0, most)
+    shape = (1,) if axis is None else tuple(1 if k in summed else a.shape[k] for k in range(ndim))
+    if len(terms) == 2:  # An inner product also sums over the components of an item.
+        summed, count, item = [*summed, *range(ndim, a.ndim)], count * math.prod(item), ()
+    kept = [k for k in range(a.ndim) if k not in summed]
+
+    wide = np.dtype(np.float64 if a.dtype.kind == "f" else np.int64)
+    if out is not None:
+        result = typed(view(out, "out", writable=True), "out", [a.dtype, wide])
+        if result.shape not in (shape + item, tuple(a.shape[k] for k in kept)):
+            raise ValueError(f"out must have shape {shape + item}, not {result.shape}")
+        for name, term in zip(operands, terms, strict=True):
+            require_disjoint(**{name: term}, out=result)
+    elif axis is None:
+        refuse_while_recording("a call with no out")
+        result = scratch("total", math.prod(item), wide, device)
+    else:
+        result = new_output("out", shape + item, a.dtype if a.dtype.kind == "f" else wide, device)
+
+    if result.size:
+        finest = min(range(a.ndim), key=lambda k: (a.shape[k] == 1, abs(a.strides[k])), default=None)
+        _add_up([permuted(term, kept + summed) for term in terms], result, count, finest in kept, device)
+    if out is not None:
+        return out
+    if axis is None:
+        return to_host(result).reshape(item) if item else to_host(result).item()
+    return library_of(*operands.values()).array(result, first if item else None)
+
+
+def array_sum(
+    values: Array, out: Array | None = None, value_count: int | None = None, axis: int | None = None
+) -> Any:
+    """The sum of the first `value_count` items, in row-major order or along `axis`.
+
+    With neither `out` nor `axis`, it is a Python number. Otherwise it is an array, in which the
+    summed axis has length 1. Sums are kept in 64 bits, and those of integers are int64.
+
+    >>> array_sum(np.ones((2, 3))), array_sum(np.ones((2, 3)), axis=-1).tolist()
+    (6.0, [[3.0], [3.0]])
+    """
+    return _reduce({"values": values}, out, value_count, "value_count", axis)
+
+
+def array_inner(
+    a: Array, b: Array, out: Array | None = None, count: int | None = None, axis: int | None = None
+) -> Any:
+    """Like `array_sum`, of the products of two arrays of one shape and type.
+
+    >>> vectors = np.array([[3.0, 4.0], [1.0, 0.0]])
+    >>> array_inner(vectors, vectors, axis=1).tolist()
+    [[25.0], [1.0]]
+    """
+    return _reduce({"a": a, "b": b}, out, count, "count", axis)

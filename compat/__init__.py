@@ -1,0 +1,35 @@
+"""A stand-in for `warp.utils`: its names, in-place outputs, return values and exception types."""
+
+from .coloring import (
+    GraphColoringAlgorithm,
+    graph_coloring_assign,
+    graph_coloring_balance,
+    graph_coloring_get_groups,
+)
+from .primitives import (
+    array_cast,
+    array_inner,
+    array_scan,
+    array_scan_temp_storage_size,
+    array_sum,
+    map,
+    radix_sort_pairs,
+    runlength_encode,
+    segmented_sort_pairs,
+)
+
+__all__ = [
+    "GraphColoringAlgorithm",
+    "array_cast",
+    "array_inner",
+    "array_scan",
+    "array_scan_temp_storage_size",
+    "array_sum",
+    "graph_coloring_assign",
+    "graph_coloring_balance",
+    "graph_coloring_get_groups",
+    "map",
+    "radix_sort_pairs",
+    "runlength_encode",
+    "segmented_sort_pairs",
+]
