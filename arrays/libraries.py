@@ -26,7 +26,8 @@ class Library:
         if self.name == "warp":
             return _warp_array(xp, result, items_like)
         if not is_gpu:
-            return xp.from_dlpack(result)
+            # `asarray` would move it to their default device. Through DLPack, an old NumPy makes it read-only.
+            return (xp.from_dlpack if self.name.endswith(("torch", "jax.numpy")) else xp.asarray)(result)
         if self.name == "jax.numpy":  # It would neither wait for our stream nor keep the memory alive.
             synchronize()
             return (

@@ -40,6 +40,16 @@ def _elements(source: Any, name: str, limit: int | None, wanted: str, allowed: A
     return rows._replace(entries=frozen(rows.entries.copy()))
 
 
+def _quadratic_faces(faces: Rows, given: ArrayLike) -> np.ndarray | None:
+    marks = host_view(given, "quadratic")
+    if marks.dtype != bool or marks.shape not in ((), (faces.size,)):
+        raise ValueError(f"quadratic must be True, False, or one of those for each of {faces.size} faces")
+    if not marks.any():
+        return None
+    marks = marks & (faces.lengths() >= 6) & (faces.lengths() <= 9)
+    return frozen(marks) if marks.any() else None
+
+
 class Mesh:
     """Points, and the elements that join them.
 
@@ -51,9 +61,15 @@ class Mesh:
         faces: Polygons, with their vertices in order around them.
         cells: Tetrahedra, pyramids, wedges or hexahedra, linear or second-order, corners first and
             in VTK's order.
-        lines: Pairs of vertices: springs, stitches, or the edges of a graph.
+        lines: Pairs of vertices: springs, stitches, or the edges of a graph. A second-order line
+            has its midpoint third.
+        quadratic: Whether faces of 6 to 9 nodes are second-order triangles and quads, corners first,
+            and not polygons. One value for all faces, or one for each.
         labels: The name that the source gives each node, if not its index.
         num_nodes: For a graph, the node count if it exceeds the highest index plus one.
+
+    Attributes:
+        vertex_map: After `load(weld=True)`, the node that each of the file's vertices became.
 
     >>> square = Mesh([[0, 0], [1, 0], [1, 1], [0, 1]], faces=[[0, 1, 2], [0, 2, 3]])
     >>> square.num_nodes, len(square.edges), square.hinges.tolist()
@@ -67,6 +83,7 @@ class Mesh:
         *,
         cells: Any = None,
         lines: Any = None,
+        quadratic: ArrayLike = False,
         labels: ArrayLike | None = None,
         num_nodes: int | None = None,
     ) -> None:
@@ -77,7 +94,10 @@ class Mesh:
                 raise ValueError(f"num_nodes is {limit}, but there are {len(self._points)} points")
             limit = len(self._points)
         self._faces = _elements(faces, "faces", limit, "at least 3", lambda k: k >= 3)
-        self._lines = _elements(lines, "lines", limit, "2", lambda k: k == 2)
+        self._lines = _elements(lines, "lines", limit, "2 or 3", lambda k: (k == 2) | (k == 3))
+        self._quadratic = _quadratic_faces(self._faces, quadratic)
+        self._in_gmsh_order = False  # Gmsh lists a cell's midpoints in another order than VTK.
+        self.vertex_map: np.ndarray | None = None
         sizes = sorted(topology.CELL_CORNERS)
         self._cells = _elements(
             cells, "cells", limit, " or ".join(map(str, sizes)), lambda k: np.isin(k, sizes)
@@ -117,18 +137,18 @@ class Mesh:
 
     @cached_property
     def lines(self) -> np.ndarray:
-        """(m, 2) segments in their given order."""
+        """(m, 2) segments in their given order; (m, 3) and padded with -1 if any is second-order."""
         return self._lines.table(2)
 
     @cached_property
     def triangles(self) -> np.ndarray:
         """(m, 3) faces, each polygon cut into a fan around its first vertex."""
-        return frozen(topology.fan_triangles(self._faces))
+        return frozen(topology.fan_triangles(polygons(self)))
 
     @cached_property
     def edges(self) -> np.ndarray:
         """(m, 2) sides of all elements, each once, low index first, sorted. Diagonals are not sides."""
-        sides = [topology.polygon_sides(self._faces), topology.cell_sides(self._cells), self.lines]
+        sides = [topology.polygon_sides(polygons(self)), topology.cell_sides(self._cells), self.lines[:, :2]]
         return frozen(topology.unique_edges(np.concatenate(sides), self.num_nodes))
 
     @cached_property
@@ -148,6 +168,32 @@ class Mesh:
 def element_rows(mesh: Mesh) -> dict[str, Rows]:
     """A mesh's elements with no padding, by kind."""
     return {"faces": mesh._faces, "cells": mesh._cells, "lines": mesh._lines}
+
+
+def polygons(mesh: Mesh) -> Rows:
+    """The corners of each face."""
+    faces = mesh._faces
+    if mesh._quadratic is None:
+        return faces
+    lengths = faces.lengths()
+    corners = np.where(mesh._quadratic, lengths // 2, lengths)
+    place = np.arange(len(faces.entries)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    return faces.keeping(place < np.repeat(corners, lengths))
+
+
+def has_midpoints(mesh: Mesh) -> bool:
+    """Whether any face or line is second-order."""
+    return mesh._quadratic is not None or mesh.lines.shape[1] > 2
+
+
+def rebuilt(mesh: Mesh, points: ArrayLike, numbers: np.ndarray | None = None, labels: Any = None) -> Mesh:
+    """The same elements on other points, where node i has become `numbers[i]`."""
+    rows = element_rows(mesh)
+    if numbers is not None:
+        rows = {kind: part._replace(entries=numbers[part.entries]) for kind, part in rows.items()}
+    result = Mesh(points, rows["faces"], cells=rows["cells"], lines=rows["lines"], labels=labels)
+    result._quadratic, result._in_gmsh_order = mesh._quadratic, mesh._in_gmsh_order
+    return result
 
 
 def all_elements(mesh: Mesh, bending: bool = False) -> Rows:
