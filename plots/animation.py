@@ -23,7 +23,7 @@ _PALETTE = np.vstack([_RAMP * _FRONT, _RAMP * _BACK, _PIN, _PAPER]).astype(np.ui
 
 
 def _frame(camera: Camera, mesh: Mesh, positions: np.ndarray, pins: np.ndarray) -> np.ndarray:
-    points, triangles, _ = with_ribbons(camera.project(positions), mesh.triangles, mesh.lines, 1.2)
+    points, triangles = with_ribbons(camera.project(positions), mesh.triangles, mesh.lines[:, :2], 1.2)
     seen = rasterize(camera, points, triangles)
     brightness, front = lighting(points, triangles)
     image = np.full(seen.covered.shape, 2 * _SHADES + 1, np.uint8)

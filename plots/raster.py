@@ -9,6 +9,14 @@ from ..arrays.compiling import compiled
 _MARGIN = 0.04
 
 
+def view_direction(points: np.ndarray) -> np.ndarray:
+    """The way to the camera for a three-quarter view, turned to face the points if they lie flat."""
+    extent = np.array([np.ptp(axis) for axis in points.T]) if len(points) else np.zeros(3)
+    flat = int(extent.argmin()) if extent.min() < 0.1 * np.median(extent) else None
+    turn, tilt = np.radians({0: (80, 5), 1: (10, 65), 2: (10, 5), None: (25, 15)}[flat])
+    return np.array([np.sin(turn) * np.cos(tilt), np.sin(tilt), np.cos(turn) * np.cos(tilt)])
+
+
 @dataclass(frozen=True)
 class Camera:
     """An orthographic view with y up. It maps points to pixel column, pixel row and nearness."""
@@ -19,14 +27,11 @@ class Camera:
     height: int
 
     @staticmethod
-    def framing(points: np.ndarray, width: int, height: int) -> "Camera":
-        """A three-quarter view that holds all `points`, turned to face them if they lie flat."""
+    def framing(points: np.ndarray, width: int, height: int, toward: np.ndarray | None = None) -> "Camera":
+        """A view that holds all `points`, from the direction `toward` or else from `view_direction`."""
         points = points if len(points) else np.zeros((1, 3))
-        extent = np.ptp(points, axis=0)
-        flat = int(extent.argmin()) if extent.min() < 0.1 * np.median(extent) else None
-        turn, tilt = np.radians({0: (80, 5), 1: (10, 65), 2: (10, 5), None: (25, 15)}[flat])
-        toward = np.array([np.sin(turn) * np.cos(tilt), np.sin(tilt), np.cos(turn) * np.cos(tilt)])
-        right = np.array([np.cos(turn), 0, -np.sin(turn)])
+        toward = view_direction(points) if toward is None else toward
+        right = np.array([toward[2], 0, -toward[0]]) / np.hypot(toward[0], toward[2])
         matrix = np.column_stack([right, np.cross(right, toward), toward])
         seen = points @ matrix
         low, high = seen.min(axis=0), seen.max(axis=0)
@@ -68,28 +73,30 @@ def _draw(
 
 @dataclass(frozen=True)
 class Fragments:
-    """The covered pixels, and for each the triangle seen there and its barycentric weights."""
+    """The covered pixels, and for each the triangle seen there and its barycentric weights.
+
+    `nearness` is the whole z-buffer.
+    """
 
     covered: np.ndarray
     triangle: np.ndarray
     weights: np.ndarray
+    nearness: np.ndarray
 
 
 def rasterize(camera: Camera, projected: np.ndarray, triangles: np.ndarray) -> Fragments:
     shape = camera.height, camera.width
     ids, weights = np.full(shape, -1, np.int32), np.empty((*shape, 3), np.float32)
-    _draw(projected, np.array(triangles, np.int32, order="C"), np.full(shape, -np.inf), ids, weights)
+    nearness = np.full(shape, -np.inf)
+    _draw(projected, np.array(triangles, np.int32, order="C"), nearness, ids, weights)
     covered = ids >= 0
-    return Fragments(covered, ids[covered], weights[covered])
+    return Fragments(covered, ids[covered], weights[covered], nearness)
 
 
 def with_ribbons(
     projected: np.ndarray, triangles: np.ndarray, lines: np.ndarray, half_width: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Add two thin triangles that face the camera for each line, after all other triangles.
-
-    Returns the points, the triangles, and the original vertex that each point stands for.
-    """
+) -> tuple[np.ndarray, np.ndarray]:
+    """Add two thin triangles that face the camera for each line, and return the points and triangles."""
     ends = projected[lines]
     along = ends[:, 1, :2] - ends[:, 0, :2]
     along[~along.any(axis=1)] = 1, 0
@@ -102,7 +109,6 @@ def with_ribbons(
     return (
         np.concatenate([projected, corners.reshape(-1, 3)]),
         np.concatenate([triangles, ribbons.reshape(-1, 3)]),
-        np.concatenate([np.arange(len(projected)), np.tile(lines, 2).reshape(-1)]),
     )
 
 
