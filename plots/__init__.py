@@ -2,5 +2,6 @@
 
 from .animation import save_animation
 from .figure import plot_coloring
+from .report import save_report
 
-__all__ = ["plot_coloring", "save_animation"]
+__all__ = ["plot_coloring", "save_animation", "save_report"]
