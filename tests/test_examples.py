@@ -55,6 +55,18 @@ def test_multigrid_gains_nearly_a_digit_a_cycle(example):
     assert (residuals[1:] < 0.15 * residuals[:-1]).all()
 
 
+def test_balancing_evens_the_groups_of_every_algorithm(example, tmp_path):
+    found = example("group_balance")
+    edges = found["mesh"].edges
+    assert len(found["colorings"]) == 12
+    for (_, effort), coloring in found["colorings"].items():
+        sizes = np.bincount(coloring.colors)
+        assert (coloring.colors[edges[:, 0]] != coloring.colors[edges[:, 1]]).all()
+        assert sizes.max() / sizes.min() <= 1.05
+        assert coloring.loads_before.max() / coloring.loads_before.min() > 2 or effort != "fast"
+    assert (tmp_path / "group_balance.png").stat().st_size > 10_000
+
+
 def test_our_groups_drive_a_warp_kernel(example):
     pytest.importorskip("warp")
     assert np.allclose(example("drive_warp")["heat"].numpy(), 0.5, atol=1e-3)
