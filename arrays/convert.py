@@ -11,7 +11,7 @@ from .foreign import item_shape, require_numbers
 from .intrinsics import unravel
 from .kernels import enqueue, kernel
 from .layouts import coalesced, first_rows, require_same_or_disjoint
-from .libraries import library_of
+from .libraries import library_of, numpy_dtype
 from .recording import submit
 
 
@@ -51,7 +51,7 @@ def array_cast(
                 raise ValueError("a count that leaves items out needs a 1-D in_array")
             source = first_rows(source, count)
     if dtype is not None:
-        require_numbers(np.dtype(dtype), "the result")
+        require_numbers(dtype := numpy_dtype(dtype), "the result")
         target = new_output("out_array", source.shape, dtype, device)
     else:
         target = view(out_array, "out_array", writable=True)

@@ -68,11 +68,18 @@ def view(array: object, name: str, *, writable: bool = False) -> Array:
     if writable and result.size:
         if (not result.flags.writeable) if isinstance(result, np.ndarray) else memory_of(result).read_only:
             raise ValueError(f"{name} is written to, but it is read-only")
-        if any(
-            stride == 0 and length > 1 for stride, length in zip(result.strides, result.shape, strict=True)
-        ):
-            raise ValueError(f"{name} is written to, but it is a broadcast, whose items share memory")
+        if _repeats_items(result):
+            raise ValueError(f"{name} is written to, but its items share memory, as a broadcast's do")
     return result
+
+
+def _repeats_items(array: Array) -> bool:
+    reach = array.dtype.itemsize
+    for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if length > 1 and stride < reach:
+            return True
+        reach += stride * (length - 1)
+    return False
 
 
 def memory_of(array: Array) -> Memory:

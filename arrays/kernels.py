@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numba.core.errors import TypingError
 
 from .compiling import Function, inline, source_hash
@@ -109,6 +110,12 @@ def program(launches: Sequence[Launch], device: Device, *, graph: bool = False) 
         if all(launch.kernel.cached for launch in launches):
             raise
         raise compile_error(error, device) from None
+    except KeyError as error:  # This is how numba-cuda says that it lacks one.
+        if not (error.args and isinstance(ufunc := error.args[0], np.ufunc)):
+            raise
+        raise TypeError(
+            f"np.{ufunc.__name__} can't be compiled for {device}; use math or a built-in"
+        ) from None
 
 
 def compile_error(error: Exception, device: Device) -> TypeError:

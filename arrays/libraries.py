@@ -1,12 +1,13 @@
 """Results as arrays of the library that the inputs came from."""
 
 import importlib
+import sys
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .devices import Array, synchronize
+from .devices import Array, synchronize, to_host
 from .foreign import is_a, item_shape, on_gpu
 
 _NATIVE = np.ndarray, np.generic, list, tuple, int, float, type(None)
@@ -25,8 +26,10 @@ class Library:
         xp, is_gpu = importlib.import_module(self.name), on_gpu(result)
         if self.name == "warp":
             return _warp_array(xp, result, items_like)
+        if self.name == "jax.numpy":
+            _require_room_in_jax(result)
         if not is_gpu:
-            # `asarray` would move it to their default device. Through DLPack, an old NumPy makes it read-only.
+            # These two would move it to their default device. Old NumPys' DLPack makes it read-only.
             return (xp.from_dlpack if self.name.endswith(("torch", "jax.numpy")) else xp.asarray)(result)
         if self.name == "jax.numpy":  # It would neither wait for our stream nor keep the memory alive.
             synchronize()
@@ -36,6 +39,25 @@ class Library:
         if result.size == 0 and self.name.endswith("torch"):  # It can't tell the device of a null pointer.
             return xp.from_numpy(np.empty(*_kind(result))).cuda()
         return xp.as_tensor(result, device="cuda") if self.name.endswith("torch") else xp.asarray(result)
+
+
+def _require_room_in_jax(result: Array) -> None:
+    """By default JAX narrows 64 bits to 32. That only rounds a float, but it would wrap an integer."""
+    narrow = sys.modules["jax"].dtypes.canonicalize_dtype(result.dtype)
+    if (
+        narrow != result.dtype
+        and narrow.kind != "f"
+        and ((host := to_host(result)).astype(narrow) != host).any()
+    ):
+        raise OverflowError(f"the result doesn't fit JAX's {narrow}; turn on jax_enable_x64")
+
+
+def numpy_dtype(dtype: Any) -> np.dtype:
+    """Any library's type of number."""
+    try:
+        return np.dtype(dtype)
+    except TypeError:  # Such as torch.int32.
+        return np.dtype(str(dtype).rpartition(".")[2])
 
 
 def _kind(array: Array) -> tuple[tuple[int, ...], np.dtype]:

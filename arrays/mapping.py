@@ -22,7 +22,7 @@ from .intrinsics import along_row, unravel
 from .kernels import Kernel, compile_error, enqueue
 from .layouts import broadcast, coalesced, require_disjoint, require_same_or_disjoint, window
 from .libraries import library_of
-from .snapshots import snapshot
+from .snapshots import has_branches, snapshot
 
 _DTYPES = [np.dtype(code) for code in "?bBhHiIqQfd"]
 _GENERIC = {"target": "generic", "jit_options": {"forceinline": True}}
@@ -80,14 +80,25 @@ def _kernel(function: Function, num_outs: int) -> Kernel:
     return Kernel(map_item, cost=1, span=map_span, grain=1024, cached=False)
 
 
-def _narrowed(compiled: np.dtype, probed: Any, dtypes: list[np.dtype]) -> np.dtype:
-    """Numba widens `2 * x` to 64 bits. This is the type that NumPy would give."""
-    own = [probed.dtype] if isinstance(probed, np.generic) else []
-    alike = [dtype for dtype in dtypes + own if (dtype.kind == "f") == (compiled.kind == "f")]
-    if compiled.kind == "b" or not alike or (compiled.kind != "f" and not own):
+def _narrowed(compiled: np.dtype, probed: Any, dtypes: list[np.dtype], branches: bool) -> np.dtype:
+    """Numba widens `2 * x` to 64 bits. This is the type that NumPy would give, where that is known."""
+    own = probed.dtype if isinstance(probed, np.generic) else None
+    if own is not None and own == np.uint64 != compiled:
+        raise TypeError("Numba mixes uint64 with plain integers as signed; write constants as np.uint64(2)")
+    # On another path, an integer result might not fit.
+    if compiled.kind == "b" or (compiled.kind != "f" and (own is None or branches)):
         return compiled
+    alike = dtypes if own is None else [own, *(d for d in dtypes if (d.kind == "f") == (own.kind == "f"))]
     narrow = np.result_type(*alike)
-    return narrow if narrow.itemsize < compiled.itemsize and narrow in _DTYPES[1:] else compiled
+    fits = narrow in _DTYPES[1:] and (narrow.kind == "f") == (compiled.kind == "f")
+    return narrow if fits and narrow.itemsize < compiled.itemsize else compiled
+
+
+def _weak(value: Any, common: np.dtype) -> Any:
+    """As in NumPy, a Python number takes the type of the arrays, where it can."""
+    if type(value) is float and common == np.float32 and 2e-38 < abs(value) < 3e38:
+        return np.float32(value)
+    return np.uint64(value) if type(value) is int and common == np.uint64 and value >= 0 else value
 
 
 @functools.cache
@@ -108,7 +119,10 @@ def _result_types(function: Function, kinds: tuple[Any, ...], device: Device) ->
         probed = function(*samples)
     probed = probed if isinstance(probed, tuple) else [probed] * len(parts)
     dtypes = [kind for kind in kinds if isinstance(kind, np.dtype)]
-    found = [_narrowed(as_dtype(types.unliteral(p)), q, dtypes) for p, q in zip(parts, probed, strict=True)]
+    found = [
+        _narrowed(as_dtype(types.unliteral(p)), q, dtypes, has_branches(function))
+        for p, q in zip(parts, probed, strict=True)
+    ]
     return found if isinstance(returned, types.BaseTuple) else found[0]
 
 
@@ -129,8 +143,12 @@ def _operands(inputs: tuple[Any, ...]) -> tuple[list[Any], Any]:
         raise TypeError(
             "map works by component, which is wrong for matrices and quaternions; cast them first"
         )
+    if any(hasattr(value, "_wp_generic_type_str_") and not vectors for value in inputs):
+        raise TypeError("map works by component, so a Warp vector goes only with an array of vectors")
     operands = []
     for number, value in enumerate(inputs):
+        if type(value).__module__.startswith("warp") and hasattr(value, "value"):  # Such as wp.float32(2).
+            value = np.dtype(type(value).__name__).type(value.value)
         if (operand := scalar(value, name := f"input {number}")) is None:
             operand = typed(view(value, name), name, _DTYPES)
             if vectors and not item_shape(value) and library_of(value).name == "warp":
@@ -156,10 +174,8 @@ def map(func: Function, *inputs: Any, out: Any = None) -> Any:
     given = [] if out is None else list(out) if isinstance(out, list | tuple) else [out]
     device = device_of(**arrays, **{f"output {k}": array for k, array in enumerate(given)})
     shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
-    if np.result_type(*(array.dtype for array in arrays.values())) == np.float32:
-        operands = [
-            np.float32(x) if type(x) is float and not 3e38 < abs(x) < math.inf else x for x in operands
-        ]
+    common = np.result_type(*(array.dtype for array in arrays.values()))
+    operands = [_weak(operand, common) for operand in operands]
 
     kinds: Any = tuple(getattr(x, "dtype", type(x)) for x in operands)
     returned = _result_types(function, kinds, device)

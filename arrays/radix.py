@@ -26,14 +26,14 @@ def _ordered_bits(key):  # type: ignore[no-untyped-def]  # Numba compares this s
         flip = sign if key.signed else unsigned(0)
         return lambda key: unsigned(unsigned(key) ^ flip)
 
-    top, below_sign, infinity = unsigned(key.bitwidth - 1), unsigned(sign - 1), real(np.inf).view(unsigned)
+    below_sign, infinity = unsigned(sign - 1), real(np.inf).view(unsigned)
 
     def of_float(key):  # type: ignore[no-untyped-def]
-        # No branch on the sign, which a CPU could not predict. Negation takes both zeros to one number.
         bits = real(key).view(unsigned)
-        size, negative = unsigned(bits & below_sign), unsigned(bits >> top)
-        ordered = unsigned(sign + (size ^ unsigned(-negative)) + negative)
-        return ordered if size <= infinity else last
+        size = unsigned(bits & below_sign)
+        # No branch on the sign, which a CPU could not predict. -0.0 counts as positive.
+        flip = unsigned(-unsigned(bits > sign))
+        return unsigned(unsigned(size | sign) ^ flip) if size <= infinity else last
 
     return of_float
 

@@ -29,18 +29,34 @@ def _is_helper(value: Any) -> bool:
     return inspect.isfunction(value) and not (value.__module__ or "").startswith(("numpy", "numba"))
 
 
-def _identity(value: Any) -> Hashable:
+def _identity(value: Any, names: tuple[str, ...]) -> Hashable:
+    """Equal only for values that compile alike. Of a module, the attributes among `names` count."""
+    if inspect.ismodule(value):
+        used = {name: vars(value)[name] for name in names if name in vars(value)}
+        return id(value), *(
+            _identity(part, tuple(n for n in names if n != name)) for name, part in used.items()
+        )
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype.str, value.shape, value.tobytes()
     if isinstance(value, tuple):
-        return tuple(map(_identity, value))
+        return tuple(_identity(part, names) for part in value)
     return repr(value) if isinstance(value, int | float | complex | str) else ("object", id(value))
+
+
+def has_branches(function: Any) -> bool:
+    """Whether a `snapshot`, or one that it calls, may take more than one path."""
+    scope = [*function.__globals__.values(), *(cell.cell_contents for cell in function.__closure__ or ())]
+    jumps = any(step.opcode in dis.hasjrel for step in dis.get_instructions(function))
+    return jumps or any(has_branches(value) for value in scope if _is_helper(value))
 
 
 def snapshot(function: Any, callers: tuple[Any, ...] = ()) -> Function:
     """A copy of `function`, and of the Python functions that it calls, that compiled code can call."""
     if function in callers:
         raise TypeError(f"{function.__name__} calls itself, which compiled code can't")
+
+    if function.__code__.co_kwonlyargcount:
+        raise TypeError(f"{function.__name__} has keyword-only parameters, which compiled code can't take")
 
     def held(value: Any) -> Any:
         return snapshot(value, (*callers, function)) if _is_helper(value) else value
@@ -49,7 +65,7 @@ def snapshot(function: Any, callers: tuple[Any, ...] = ()) -> Function:
     used = {name: held(scope[name]) for name in _global_names(code) if name in scope}
     cells = tuple(held(cell.cell_contents) for cell in function.__closure__ or ())
     constants = tuple(used.values()), cells, function.__defaults__
-    key = code, tuple(used), _identity(constants)
+    key = code, tuple(used), _identity(constants, code.co_names)
     if key not in _made:
         copy = types.FunctionType(
             code,

@@ -14,22 +14,7 @@ from .measure import DATA
 
 def public(name):
     """A file under ../shared/data."""
-    path = DATA / name
-    if path.suffix == ".obj":
-        return load(path)
-    if path.suffix == ".col":
-        records = [line.split() for line in path.read_text().splitlines() if line.strip()]
-        count = next(int(record[2]) for record in records if record[0] == "p")
-        return Mesh(
-            lines=np.array([record[1:3] for record in records if record[0] == "e"], int) - 1, num_nodes=count
-        )
-    import meshio
-
-    reader = {".node": meshio.tetgen, ".msh": meshio.gmsh, ".vtk": meshio.vtk, ".mesh": meshio.medit}[
-        path.suffix
-    ]
-    volume = reader.read(str(path))
-    return Mesh(volume.points, cells=np.concatenate([block.data for block in volume.cells if block.dim == 3]))
+    return load(DATA / name)
 
 
 def targets():

@@ -1,4 +1,4 @@
-"""How long the command takes from a new process, and how fast OBJ loads beside trimesh."""
+"""How long the command takes from a new process."""
 
 import os
 import subprocess
@@ -7,14 +7,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from colorsweep.meshes import grid, load, save
+from colorsweep.meshes import grid, save
 
-from .measure import DATA, describe_cpu, in_turns, optional, seconds, table
+from .measure import DATA, describe_cpu, seconds, table
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        shirt, large = DATA / "surface" / "tshirt1000-tri.obj", Path(folder, "large.obj")
+        shirt = DATA / "surface" / "tshirt1000-tri.obj"
         if not shirt.exists():
             save(grid(38), shirt := Path(folder, "sheet.obj"))
 
@@ -31,16 +31,6 @@ def main():
             ["`import numba` alone", seconds(lambda: python("-c", "import numba"))],
         ]
         table(f"{shirt.name}; {describe_cpu()}", ["Command", "Seconds"], rows)
-
-        mesh = grid(708)
-        mesh.points = mesh.points.round(6)
-        save(mesh, large)
-        if trimesh := optional("trimesh"):
-            ours, theirs = in_turns(
-                [lambda: load(large), lambda: trimesh.load(large, process=False)], rounds=3
-            )
-            header = ["colorsweep, s", "trimesh, s", "Speed-up"]
-            table(f"Loading an OBJ of {len(mesh.faces):,} triangles", header, [[ours, theirs, theirs / ours]])
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from .terminal import note
+from .terminal import cause_of, note
 
 app = typer.Typer(
     help="Color meshes so that Gauss-Seidel solves run in parallel.",
@@ -31,15 +31,17 @@ Device = StrEnum("Device", "cpu cuda")
 Precision = StrEnum("Precision", "float32 float64")
 Axis = StrEnum("Axis", "y z")
 
-MeshFile = Annotated[
-    Path, Argument(metavar="FILE", help="The mesh: .obj, .msh, .vtk, .mesh, or TetGen's .node or .ele.")
-]
+_FORMATS = "OBJ, PLY, OFF, STL, glTF, USD, Gmsh, VTK, Medit, TetGen, Matrix Market, DIMACS, edge lists, NumPy"
+MeshFile = Annotated[Path, Argument(metavar="FILE", help=f"The mesh: {_FORMATS}.")]
+Weld = Annotated[bool, Option("--weld", help="Merge vertices at exactly one position. This renumbers them.")]
+MaxNodes = Annotated[int, Option(metavar="N", min=0, max=2**31 - 1, help="Refuse a file with more nodes.")]
+MAX_NODES = 100_000_000  # As in meshes, which would import Numba.
 Bending = Annotated[bool, Option("--bending", help="Also keep apart the four vertices of each hinge.")]
 
 
 @app.command()
 def color(
-    file: MeshFile,
+    files: Annotated[list[Path], Argument(metavar="FILE...", help=f"Meshes or graphs: {_FORMATS}.")],
     of: Annotated[Items, Option(help="What to color.")] = Items.vertices,
     bending: Bending = False,
     algorithm: Annotated[Algorithm, Option(help="The order in which items are colored.")] = Algorithm.mcs,
@@ -51,30 +53,44 @@ def color(
     balance: Annotated[
         str, Option(metavar="R", help="Largest group over smallest to aim for, or 'none'.")
     ] = "1.05",
-    output: Annotated[Path | None, Option("-o", "--output", help="Save the coloring as .npz.")] = None,
+    output: Annotated[
+        list[Path] | None,
+        Option("-o", "--output", help="Save as .npz, .json, .csv, .ply or .vtu. May be repeated."),
+    ] = None,
     plot: Annotated[
         Path | None, Option(help="Draw the mesh and the group sizes as .png, .svg or .pdf.")
     ] = None,
+    report: Annotated[Path | None, Option(help="Write an offline .html page to explore in 3-D.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print only JSON.")] = False,
-) -> None:
-    """Color a mesh and show its groups."""
-    from .color import run
+    weld: Weld = False,
+    max_nodes: MaxNodes = MAX_NODES,
+) -> int:
+    """Color meshes and show their groups.
+
+    With several files, put {name} in each output's name, as in -o 'colors/{name}.npz'.
+    """
+    from .color import Job, Outputs, run
 
     options = {"algorithm": algorithm.value, "effort": effort.value, "seed": seed}
-    run(file, of.value, bending, output, plot, as_json, balance, cluster, **options)
+    job = Job(of.value, bending, balance, cluster, options, {"weld": weld, "max_nodes": max_nodes})
+    return run(files, job, Outputs(output or [], plot, report), as_json)
 
 
 @app.command()
 def check(
     file: MeshFile,
-    colors: Annotated[Path, Argument(metavar="COLORS", help="One color an item, as .npz, .npy or .txt.")],
+    colors: Annotated[
+        Path, Argument(metavar="COLORS", help="As .npz, .npy, .json, .csv, .txt, .ply or .vtu.")
+    ],
     of: Annotated[Items | None, Option(help="What was colored.  [default: as saved, or vertices]")] = None,
     bending: Bending = False,
+    weld: Weld = False,
+    max_nodes: MaxNodes = MAX_NODES,
 ) -> int:
     """Check anyone's coloring. Exits with 1 if it has conflicts."""
     from .check import run
 
-    return run(file, colors, of.value if of else None, bending)
+    return run(file, colors, of.value if of else None, bending, weld, max_nodes)
 
 
 @app.command()
@@ -87,7 +103,11 @@ def simulate(
     device: Annotated[Device, Option(help="Where to run.")] = Device.cpu,
     output: Annotated[
         list[Path] | None,
-        Option("-o", "--output", help="All frames as .npz or .gif, or the last as .obj. May be repeated."),
+        Option(
+            "-o",
+            "--output",
+            help="All frames as .npz, .gif, .usd or .pvd; the last as .obj, .ply or .vtu. Repeatable.",
+        ),
     ] = None,
     scale: Annotated[float | None, Option(help="Meters a file unit.  [default: make it 1 m across]")] = None,
     up: Annotated[Axis, Option(help="The file's upward axis.")] = Axis.y,
@@ -100,6 +120,8 @@ def simulate(
     poisson: Annotated[float | None, Option(help="Solid: Poisson's ratio.  [default: 0.3]")] = None,
     damping: Annotated[float, Option(help="In 1/s.")] = 1.5,
     dtype: Annotated[Precision, Option(help="The precision.")] = Precision.float32,
+    weld: Weld = False,
+    max_nodes: MaxNodes = MAX_NODES,
 ) -> None:
     """Let a mesh hang: as a soft body if it has volume cells, and as cloth if not."""
     from .simulate import Staging, run
@@ -113,6 +135,7 @@ def simulate(
         Staging(solver.value, frames, fps, pin, scale, up.value, substeps),
         material,
         options,
+        {"weld": weld, "max_nodes": max_nodes},
     )
 
 
@@ -122,21 +145,6 @@ def info() -> None:
     from .info import run
 
     run()
-
-
-def _cause(error: Exception) -> str | None:
-    """What to tell the user, or None if the error is our own bug and deserves its traceback."""
-    if hasattr(error, "format_message"):  # A usage error; Typer keeps its class private.
-        return " ".join(error.format_message().split())
-    if isinstance(error, OSError):
-        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    if isinstance(error, MemoryError):
-        return f"not enough memory. {error}"
-    from ..arrays import DeviceError
-
-    return (
-        str(error) if isinstance(error, ValueError | TypeError | FloatingPointError | DeviceError) else None
-    )
 
 
 def main(args: Sequence[str] | None = None) -> int:
@@ -158,7 +166,7 @@ def main(args: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, typer.Abort):
         return 130
     except Exception as error:
-        if (cause := _cause(error)) is None:
+        if (cause := cause_of(error)) is None:
             raise
         note(cause)
         return 2

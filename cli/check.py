@@ -8,22 +8,22 @@ from ..arrays.arguments import one_of
 from ..arrays.rows import index_rows
 from ..coloring import Coloring, check
 from ..coloring.storage import read_arrays
-from ..meshes import load
 from ..meshes.mesh import ITEM_KINDS
-from .color import constraint_rows
-from .terminal import announce_compiling, say
+from .color import constraint_rows, require_vertices_for_bending
+from .terminal import announce_compiling, read_mesh, say
 
 _MOST_NAMED = 10
 
 
-def run(file: Path, colors_file: Path, of: str | None, bending: bool) -> int:
+def run(file: Path, colors_file: Path, of: str | None, bending: bool, weld: bool, max_nodes: int) -> int:
+    announce_compiling()
     stored = read_arrays(colors_file)
     colors, saved_of = stored["colors"], str(stored.get("of", "vertices"))
     of = of or one_of(saved_of, f"{colors_file}: 'of'", ITEM_KINDS)
     bending = bending or (of == "vertices" and np.array_equal(stored.get("bending", False), True))
-    announce_compiling()
-    mesh = load(file)
-    rows = constraint_rows(mesh, file, of, bending)
+    mesh = read_mesh(file, weld=weld or np.array_equal(stored.get("weld", False), True), max_nodes=max_nodes)
+    require_vertices_for_bending(of, bending)
+    rows = constraint_rows(mesh, file, of)
     try:
         if rows is None:
             verdict = check(mesh, colors, bending=bending)
@@ -46,7 +46,9 @@ def run(file: Path, colors_file: Path, of: str | None, bending: bool) -> int:
     count = len(verdict.conflicts)
     say(f"invalid: {count:,} conflict{'s' * (count > 1)} among {scope} (numbered from 0)")
     for first, second in verdict.conflicts[:_MOST_NAMED].tolist():
-        say(f"  {of} {first} and {second} both have color {colors[first]}")
+        labels = mesh.labels[[first, second]].tolist() if rows is None and mesh.labels is not None else None
+        names = " (labelled {} and {})".format(*labels) if labels else ""
+        say(f"  {of} {first} and {second}{names} both have color {colors[first]}")
     if count > _MOST_NAMED:
         say(f"  and {count - _MOST_NAMED:,} more")
     return 1

@@ -1,30 +1,72 @@
 """colorsweep color"""
 
 import json
-import sys
 import time
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from numba.core import event
 
+from ..arrays.arguments import real_number, whole_number
 from ..arrays.rows import Rows
 from ..coloring import Coloring, color, color_constraints
-from ..meshes import Mesh, load
+from ..coloring.storage import COLORING_TYPES
+from ..meshes import Mesh
 from ..meshes.mesh import item_rows
-from ..plots.figure import PICTURE_TYPES, plot_coloring
-from .terminal import announce_compiling, check_output, note, say
+from ..plots import plot_coloring, save_report
+from ..plots.export import COLORED_TYPES, save_colored_mesh
+from ..plots.figure import PICTURE_TYPES
+from .summaries import Table, figures, show_groups
+from .terminal import announce_compiling, cause_of, check_output, note, read_mesh
 
-_BAR_WIDTH, _MOST_BARS = 40, 64
+
+@dataclass(frozen=True)
+class Job:
+    """What to do with each file. `options` are for the colorer, and `reading` for `load`."""
+
+    of: str
+    bending: bool
+    balance: str
+    cluster: int | None
+    options: dict[str, Any]
+    reading: dict[str, Any]
 
 
-def constraint_rows(mesh: Mesh, file: Path, of: str, bending: bool) -> Rows | None:
+@dataclass(frozen=True)
+class Outputs:
+    saved: list[Path]
+    plot: Path | None
+    report: Path | None
+
+    def of(self, file: Path) -> "Outputs":
+        def filled(path: Any) -> Any:
+            return path and Path(str(path).replace("{name}", file.stem))
+
+        return Outputs([*map(filled, self.saved)], filled(self.plot), filled(self.report))
+
+    def with_types(self) -> list[tuple[Path, tuple[str, ...]]]:
+        pairs = [(path, COLORING_TYPES + COLORED_TYPES) for path in self.saved]
+        others = (self.plot, PICTURE_TYPES), (self.report, (".html", ".htm"))
+        return pairs + [(path, types) for path, types in others if path is not None]
+
+
+def vertex_map(mesh: Mesh) -> dict[str, Any]:
+    """What a saved file says of welding."""
+    return {} if mesh.vertex_map is None else {"weld": True, "vertex_map": mesh.vertex_map}
+
+
+def require_vertices_for_bending(of: str, bending: bool) -> None:
+    if bending and of != "vertices":
+        raise ValueError("--bending goes with --of vertices; for bending constraints, use --of hinges")
+
+
+def constraint_rows(mesh: Mesh, file: Path, of: str) -> Rows | None:
     """The rows that `--of` names, or None for vertices."""
     if of == "vertices":
         return None
-    if bending:
-        raise ValueError("--bending goes with --of vertices; for bending constraints, use --of hinges")
     if (rows := item_rows(mesh, of)).size == 0 and mesh.num_nodes:
         raise ValueError(f"{file}: the mesh has no {of}")
     return rows
@@ -46,76 +88,82 @@ def _timed(work: Callable[[], Coloring]) -> tuple[Coloring, float]:
     return result, seconds - (compiler.duration if compiler.done else 0)
 
 
-def _report(file: Path, coloring: Coloring, of: str, bending: bool, seconds: float) -> None:
-    count, sizes = coloring.num_colors, coloring.sizes
-    verdict = "optimal" if count == coloring.lower_bound else f"the lower bound is {coloring.lower_bound:,}"
-    say(f"{file}: {coloring.colors.size:,} {of}{', with bending' * bending}")
-    verdict += " for these clusters" * (coloring.clusters is not None)
-    say(f"{count:,} color{'s' * (count != 1)}: {verdict}")
-    block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
-    for k, size in enumerate(sizes[:_MOST_BARS].tolist()):
-        say(f"{k:4} {block * max(1, round(_BAR_WIDTH * size / sizes.max())):{_BAR_WIDTH}} {size:,}")
-    if count > _MOST_BARS:
-        rest = sizes[_MOST_BARS:]
-        say(f"     and {len(rest):,} more, of {rest.min():,} to {rest.max():,}")
-    say(f"ratio {coloring.ratio:.3f} (largest group / smallest), in {seconds * 1e3:,.1f} ms")
-    if coloring.clusters is not None:
-        say(f"Clusters of one color may be solved in parallel, the {of} of each cluster in turn.")
-    elif of != "vertices":
-        say(f"{of.capitalize()} of one color share no vertex: their constraints may be solved in parallel.")
-    elif bending:
-        say("Vertices of one color share no element and no hinge: they may be updated in parallel.")
-    else:
-        say("Vertices of one color share no element: they may be updated in parallel, if nothing bends.")
-
-
-def run(
-    file: Path,
-    of: str,
-    bending: bool,
-    output: Path | None,
-    plot: Path | None,
-    as_json: bool,
-    balance: str,
-    cluster: int | None,
-    **options: Any,
-) -> None:
-    for path, types in ((output, (".npz",)), (plot, PICTURE_TYPES)):
-        if path is not None:
-            check_output(path, file, types)
-    options["balance"] = _target(balance)
-    if cluster is not None and of == "vertices":
+def _check_flags(files: list[Path], job: Job, outputs: Outputs) -> None:
+    """What would fail for every file fails once, before any is read."""
+    planned = [pair for file in files for pair in outputs.of(file).with_types()]
+    for path, count in Counter(path.resolve() for path, _ in planned).items():
+        if count > 1:
+            advice = "; put {name} in the output's name, and give the inputs different names" * (
+                len(files) > 1
+            )
+            raise ValueError(f"{path.name} would be written {count} times{advice}")
+    for path, types in planned:
+        check_output(path, files, types)
+    if (target := _target(job.balance)) is not None and real_number(target, "--balance", infinite=True) < 1:
+        raise ValueError(f"--balance is largest / smallest, so at least 1, not {target:g}")
+    whole_number(job.options["seed"], "--seed", 0, 2**64 - 1)
+    if job.cluster is not None and whole_number(job.cluster, "--cluster", 1) and job.of == "vertices":
         raise ValueError("--cluster joins constraints; use it with --of edges, faces, cells or hinges")
-    announce_compiling()
-    mesh = load(file)
-    rows = constraint_rows(mesh, file, of, bending)
+    require_vertices_for_bending(job.of, job.bending)
 
+
+def _color(file: Path, job: Job, outputs: Outputs) -> tuple[Coloring, float]:
+    mesh, of, bending = read_mesh(file, **job.reading), job.of, job.bending
+    rows, options = constraint_rows(mesh, file, of), {**job.options, "balance": _target(job.balance)}
+    if mesh.points is None and (
+        drawn := [path for path in outputs.saved if path.suffix.lower() in COLORED_TYPES]
+    ):
+        raise ValueError(f"{file}: a graph has no positions for {drawn[0]}; save .npz, .json or .csv")
+    if bending and mesh.num_nodes and not len(mesh.triangles):
+        note(f"{file} has no faces, so --bending adds nothing")
     coloring, seconds = _timed(
         lambda: (
             color(mesh, bending=bending, **options)
             if rows is None
-            else color_constraints(rows, cluster=cluster, **options)
+            else color_constraints(rows, cluster=job.cluster, **options)
         )
     )
 
-    if plot is not None:
-        plot_coloring(mesh, coloring, plot, of=of, title=file.name + ", with bending" * bending)
-    if output is not None:
-        coloring.save(output, of=of, bending=bending, **({} if rows is None else {"elements": rows.table()}))
-    if as_json:
-        counts = {
-            "items": coloring.colors.size,
-            "colors": coloring.num_colors,
-            "lower_bound": coloring.lower_bound,
-        }
-        print(
-            json.dumps(
-                {**counts, "ratio": coloring.ratio, "sizes": coloring.sizes.tolist(), "seconds": seconds}
-            )
-        )
-    else:
-        _report(file, coloring, of, bending, seconds)
+    for path, draw in ((outputs.plot, plot_coloring), (outputs.report, save_report)):
+        if path is not None:
+            draw(mesh, coloring, path, of=of, title=file.name + ", with bending" * bending)
+    for path in outputs.saved:
+        if path.suffix.lower() in COLORED_TYPES:
+            save_colored_mesh(mesh, coloring, path, of=of, bending=bending)
+        else:
+            elements = {} if rows is None else {"elements": rows.table()}
+            coloring.save(path, of=of, bending=bending, **elements, **vertex_map(mesh))
     if mesh.num_nodes == 0:
         note(f"{file} is empty: it has no vertices")
     if not coloring.balanced:
-        note(f"the balance target of {options['balance']:g} was missed; the ratio is {coloring.ratio:.3f}")
+        note(
+            f"{file}: the balance target of {coloring.target:g} was missed; the ratio is {coloring.ratio:.3f}"
+        )
+    return coloring, seconds
+
+
+def run(files: list[Path], job: Job, outputs: Outputs, as_json: bool) -> int:
+    _check_flags(files, job, outputs)
+    announce_compiling()
+    if len(files) == 1:
+        coloring, seconds = _color(files[0], job, outputs.of(files[0]))
+        if as_json:
+            print(json.dumps(figures(coloring, seconds)))
+        else:
+            show_groups(files[0], coloring, job.of, job.bending, seconds)
+        return 0
+
+    table, rows = None if as_json else Table(files, job.of), []
+    for file in files:
+        try:
+            rows.append({"file": str(file), **figures(*_color(file, job, outputs.of(file)))})
+        except Exception as error:
+            if (cause := cause_of(error)) is None:
+                raise
+            note(cause if str(file) in cause else f"{file}: {cause}")
+            rows.append({"file": str(file), "error": cause})
+        if table:
+            table.add(rows[-1])
+    if as_json:
+        print(json.dumps(rows))
+    return 2 * any("error" in row for row in rows)

@@ -14,12 +14,16 @@ from ..arrays import to_host
 from ..arrays.arguments import real_number
 from ..arrays.devices import checked_device
 from ..coloring.storage import write_arrays
-from ..meshes import Mesh, load, save
-from ..meshes.mesh import element_rows
+from ..meshes import Mesh, save, save_frames
+from ..meshes.files import MESH_TYPES
+from ..meshes.formats.usd import USD_TYPES, require_usd
+from ..meshes.frames import FRAME_TYPES, frames_folder
+from ..meshes.mesh import rebuilt
 from ..meshes.volumes import surface_of
 from ..plots import save_animation
 from ..solver import VBD, XPBD, Model, SimulationError, cloth, soft_body
-from .terminal import announce_compiling, check_output, note, say
+from .color import vertex_map
+from .terminal import announce_compiling, check_output, note, read_mesh, say
 
 _TO_Y_UP = {"y": np.eye(3), "z": np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])}
 _MOST_SUBSTEPS = 250
@@ -85,19 +89,25 @@ def _model(mesh: Mesh, pins: np.ndarray, material: dict[str, Any]) -> Model:
     return soft_body(mesh, pins=pins, **material) if is_solid else cloth(mesh, pins=pins, **material)
 
 
-def _with_points(mesh: Mesh, points: np.ndarray) -> Mesh:
-    rows = element_rows(mesh)
-    return Mesh(points, rows["faces"], cells=rows["cells"], lines=rows["lines"])
-
-
 def run(
-    file: Path, outputs: list[Path], staging: Staging, material: dict[str, Any], options: dict[str, Any]
+    file: Path,
+    outputs: list[Path],
+    staging: Staging,
+    material: dict[str, Any],
+    options: dict[str, Any],
+    reading: dict[str, Any],
 ) -> None:
     for output in outputs:
-        check_output(output, file, (".npz", ".obj", ".gif"))
+        check_output(output, [file], (".npz", ".gif", *FRAME_TYPES, *MESH_TYPES))
+        if output.suffix.lower() in USD_TYPES:
+            require_usd(output)
+        if output.suffix.lower() == ".pvd" and file.resolve().parent == frames_folder(output).resolve():
+            raise ValueError(f"{output}: its frames would go where the input is, which is never overwritten")
     checked_device(options["device"])
     announce_compiling()
-    mesh = load(file)
+    mesh = read_mesh(file, **reading)
+    if mesh.points is None:
+        raise ValueError(f"{file}: a graph has no positions to simulate")
     joined = np.flatnonzero(np.bincount(mesh.edges.reshape(-1)))
     if len(joined) == 0 or not (lengths := _edge_lengths(mesh, mesh.points)).any():
         raise ValueError(f"{file}: there are no elements to simulate")
@@ -106,7 +116,7 @@ def run(
     center, extent = mesh.points[joined].mean(axis=0), np.ptp(mesh.points[joined], axis=0).max()
     scale = 1 / extent if staging.scale is None else real_number(staging.scale, "--scale")
     rotation = _TO_Y_UP[staging.up]
-    staged = _with_points(mesh, (mesh.points - center) @ rotation * scale)
+    staged = rebuilt(mesh, (mesh.points - center) @ rotation * scale)
     pins, substeps = _pins(staging.pin, staged.points, joined), staging.substeps
     if substeps is None:
         wanted = _enough_substeps(np.median(lengths[lengths > 0]) * scale, extent * scale, staging.fps)
@@ -121,7 +131,7 @@ def run(
     )
 
     _note_loose_pieces(mesh, pins, joined)
-    every_frame = any(output.suffix.lower() != ".obj" for output in outputs)
+    every_frame = any(output.suffix.lower() not in MESH_TYPES for output in outputs)
     frames = np.empty((staging.frames + 1 if every_frame else 1, mesh.num_nodes, 3), options["dtype"])
     frames[0], start = staged.points, time.perf_counter()
     console = Console(stderr=True)
@@ -144,11 +154,15 @@ def run(
             continue
         # Adding displacements returns pins, and the first frame, exactly.
         in_file_units = mesh.points + (frames - staged.points.astype(frames.dtype)) @ rotation.T / scale
-        if output.suffix.lower() == ".obj":
-            last = _with_points(mesh, in_file_units[-1])
-            save(surface_of(last)[0] if len(mesh.cells) else last, output)
+        if (suffix := output.suffix.lower()) in FRAME_TYPES:
+            save_frames(mesh, in_file_units, output, fps=staging.fps, up=staging.up)
+        elif suffix in MESH_TYPES:
+            last = rebuilt(mesh, in_file_units[-1])
+            save(surface_of(last)[0] if len(mesh.cells) and suffix != ".vtu" else last, output)
         else:
-            write_arrays(output, {"positions": in_file_units, "fps": staging.fps, "pins": pins})
+            write_arrays(
+                output, {"positions": in_file_units, "fps": staging.fps, "pins": pins} | vertex_map(mesh)
+            )
     say(f"{file}: {mesh.num_nodes:,} vertices, {len(pins):,} pinned, {sim.coloring.num_colors} colors")
     say(f"{staging.frames} frames of {substeps} substeps on {options['device']} in {seconds:.2f} s")
     say(f"wrote {', '.join(map(str, outputs))}" if outputs else "nothing was saved; use -o")

@@ -1,6 +1,7 @@
 """Messages, and the checks that come before any work."""
 
 import sys
+import warnings
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -37,11 +38,37 @@ def announce_compiling() -> None:
     event.register("numba:run_pass", Announcer())
 
 
-def check_output(path: Path, source: Path, types: Collection[str]) -> None:
+def check_output(path: Path, sources: Collection[Path], types: Collection[str]) -> None:
     from ..meshes.writing import require_writable
 
-    if path.exists() and source.exists() and path.samefile(source):
+    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
         raise ValueError(f"{path}: this is the input, which is never overwritten")
     if path.suffix.lower() not in types:
         raise ValueError(f"{path}: the file name must end in {' or '.join(types)}")
     require_writable(path)
+
+
+def cause_of(error: Exception) -> str | None:
+    """What to tell the user, or None if the error is our own bug and deserves its traceback."""
+    if hasattr(error, "format_message"):  # A usage error; Typer keeps its class private.
+        return " ".join(error.format_message().split())
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    if isinstance(error, MemoryError):
+        return f"not enough memory. {error}"
+    from ..arrays import DeviceError
+
+    return (
+        str(error) if isinstance(error, ValueError | TypeError | FloatingPointError | DeviceError) else None
+    )
+
+
+def read_mesh(path: Path, **options: Any) -> Any:
+    """`load`, with its warnings as notes."""
+    from ..meshes import MeshFileWarning, load
+
+    with warnings.catch_warnings(record=True, action="always", category=MeshFileWarning) as doubts:
+        mesh = load(path, **options)
+    for doubt in doubts:
+        note(f"warning: {doubt.message}")
+    return mesh

@@ -107,6 +107,10 @@ class Coloring:
         self._library = library
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Views, and other libraries' arrays, are made again."""
+        return {k: v for k, v in vars(self).items() if k not in ("colors", "order", "offsets", "groups")}
+
     def _sort_clusters(self, clusters: np.ndarray) -> None:
         colors = host_view(self._colors, "colors")
         if len(clusters) != len(colors):
@@ -153,12 +157,12 @@ class Coloring:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Coloring":
-        """Read what `save` wrote. This doesn't show that it suits your mesh; `check` does."""
+        """Read any file that the `check` command reads. This doesn't show that it suits your mesh."""
         stored = read_arrays(path)
         try:
             coloring = cls(stored["colors"], weights=stored.get("weights"), clusters=stored.get("clusters"))
             for name in ("order", "offsets") if "format_version" in stored else ():
-                if not np.array_equal(stored.get(name, ()), getattr(coloring, name)):
+                if name in stored and not np.array_equal(stored[name], getattr(coloring, name)):
                     raise ValueError(f"its {name} and its colors disagree")
             coloring.lower_bound = int(stored.get("lower_bound", coloring.lower_bound))
             coloring.target = float(stored["target"]) if "target" in stored else None
@@ -171,7 +175,7 @@ class Coloring:
         return coloring
 
     def save(self, path: str | os.PathLike[str], **extras: ArrayLike) -> None:
-        """Write an .npz, whole or not at all. `extras` are stored beside the coloring's own arrays."""
+        """Write .npz, .json or .csv, whole or not at all. `extras` are stored too, except in CSV."""
         if taken := {"format_version", *_STORED} & extras.keys():
             raise ValueError(f"the name {taken.pop()!r} is taken")
         own = {name: getattr(self, name) for name in _STORED if getattr(self, name) is not None}

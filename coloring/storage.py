@@ -1,15 +1,17 @@
-"""Colorings on disk: a NumPy .npz with a `format_version`."""
+"""Colorings on disk. Every format holds named arrays, and a `format_version`."""
 
 import ast
 import os
-import zipfile
-import zlib
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
+from ..meshes.files import MAX_NODES
+from ..meshes.formats.numpy_files import stored_arrays
+from ..meshes.formats.source import Source
 from ..meshes.writing import whole_file
+from . import mesh_files, text_files
 
 FORMAT_VERSION = 1
 
@@ -29,63 +31,56 @@ def _literals(labels: np.ndarray) -> np.ndarray:
     return np.array(texts, str)
 
 
+def _write_npz(arrays: dict[str, Any], file: IO[bytes]) -> None:
+    # Rows padded to one huge polygon are nearly all -1.
+    padded = "elements" in arrays and (arrays["elements"] < 0).any()
+    (np.savez_compressed if padded else np.savez)(file, **arrays)
+
+
+def _read_numpy(source: Source) -> dict[str, np.ndarray]:
+    stored = stored_arrays(source)
+    return {"colors": stored} if isinstance(stored, np.ndarray) else stored
+
+
+_WRITERS = {".npz": _write_npz, ".json": text_files.write_json, ".csv": text_files.write_csv}
+_READERS = {
+    ".npz": _read_numpy,
+    ".npy": _read_numpy,
+    ".json": text_files.read_json,
+    ".csv": text_files.read_csv,
+    ".txt": text_files.read_text,
+    ".ply": mesh_files.read_ply_colors,
+    ".vtu": mesh_files.read_vtu_colors,
+}
+COLORING_TYPES = tuple(_WRITERS)
+
+
 def write_arrays(path: str | os.PathLike[str], arrays: dict[str, Any]) -> None:
-    if Path(path).suffix.lower() != ".npz":
-        raise ValueError(f"{path}: the file name must end in .npz")
-    arrays = {name: np.asarray(value) for name, value in arrays.items()}
-    if "labels" in arrays and arrays["labels"].dtype == object:
+    if (suffix := Path(path).suffix.lower()) not in _WRITERS:
+        raise ValueError(f"{path}: the file name must end in {' or '.join(_WRITERS)}")
+    arrays = {name: np.asarray(value) for name, value in {"format_version": FORMAT_VERSION, **arrays}.items()}
+    if "labels" in arrays and arrays["labels"].dtype == object and suffix != ".csv":
         arrays["label_literals"] = _literals(arrays.pop("labels"))
-    if unsafe := [name for name, array in arrays.items() if array.dtype == object]:
+    if unsafe := [name for name, array in arrays.items() if array.dtype == object and name != "labels"]:
         raise TypeError(f"{unsafe[0]} must be an array of numbers or text")
     with whole_file(path) as file:
-        # Rows padded to one huge polygon are nearly all -1.
-        padded = "elements" in arrays and (arrays["elements"] < 0).any()
-        save: Any = np.savez_compressed if padded else np.savez
-        save(file, format_version=FORMAT_VERSION, **arrays)
-
-
-def _integers_in_text(path: Path) -> np.ndarray:
-    data = path.read_bytes()
-    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
-    values = []
-    for number, line in enumerate(text.splitlines(), 1):
-        for word in line.partition("#")[0].split():
-            try:
-                value = float(word)  # np.savetxt writes integers as 1.000e+00.
-            except ValueError:
-                value = np.nan
-            if not (abs(value) < 2**53 and value.is_integer()):
-                raise ValueError(f"{path}, line {number}: {word[:40]!r} is not a color")
-            values.append(int(value))
-    return np.array(values, np.int64)
+        _WRITERS[suffix](arrays, file)
 
 
 def read_arrays(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
-    """The arrays in our .npz, or just `colors` from anyone's .npz, .npy or .txt."""
-    suffix = Path(path).suffix.lower()
-    if suffix == ".txt":
-        return {"colors": _integers_in_text(Path(path))}
-    if suffix not in (".npz", ".npy"):
-        raise ValueError(f"{path}: colors are read from .npz, .npy or .txt")
-    with open(path, "rb") as file:
-        try:
-            stored = np.load(file, allow_pickle=False)
-            arrays = {"colors": stored} if isinstance(stored, np.ndarray) else dict(stored)
-            if "label_literals" in arrays:
-                arrays["labels"] = np.fromiter(map(ast.literal_eval, arrays["label_literals"]), object)
-        except (
-            ValueError,
-            SyntaxError,
-            EOFError,
-            OSError,
-            MemoryError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
-            raise ValueError(f"{path}: not a NumPy file of plain arrays, or a truncated one") from error
+    """The arrays in a file of ours, or at least `colors` from anyone's."""
+    source = Source(Path(path), MAX_NODES)
+    if (suffix := source.path.suffix.lower()) not in _READERS:
+        source.fail(f"colors are read from {', '.join(_READERS)}")
+    arrays = _READERS[suffix](source)
     version = arrays.get("format_version", np.array(FORMAT_VERSION))
     if version.tolist() not in range(1, FORMAT_VERSION + 1):
-        raise ValueError(f"{path}: format_version {version} needs a newer colorsweep")
+        source.fail(f"format_version {version.tolist()!r} is unknown, or needs a newer colorsweep")
     if "colors" not in arrays:
-        raise ValueError(f"{path}: it holds no array named 'colors'")
+        source.fail("it holds no array named 'colors'")
+    if "label_literals" in arrays:
+        try:
+            arrays["labels"] = np.fromiter(map(ast.literal_eval, arrays["label_literals"].tolist()), object)
+        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            source.fail("its label_literals are not Python literals")
     return arrays

@@ -16,7 +16,8 @@ from .errors import as_in_warp
 def _flat(array: Array, name: str) -> Array:
     """A view with one axis of items, and the axes of a vector or a matrix after it."""
     whole, item = view(array, name), item_shape(array)
-    outer = whole.ndim - len(item)
+    if (outer := whole.ndim - len(item)) == 1:
+        return array
     (items,) = coalesced(window(whole, whole.shape[:outer], whole.strides[:outer]))
     if items.ndim > 1:
         raise ValueError(f"{name} must be contiguous or 1-D")
@@ -79,7 +80,8 @@ def segmented_sort_pairs(
     whole_number(count, "count")
     with as_in_warp(keys):
         pairs = _flat(keys, "keys"), _flat(values, "values")
-        arrays.segmented_sort_pairs(*pairs, count, segment_start_indices, segment_end_indices)
+        if count:
+            arrays.segmented_sort_pairs(*pairs, count, segment_start_indices, segment_end_indices)
 
 
 def runlength_encode(

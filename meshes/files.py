@@ -1,37 +1,88 @@
 """Reading and writing by file extension."""
 
+import importlib
 import os
 from pathlib import Path
+from typing import Any
 
+from ..arrays.arguments import whole_number
+from .formats.source import Source
 from .mesh import Mesh
-from .obj import read_obj, write_obj
-from .problems import MeshFileError
-from .volume_files import FORMATS, read_volume
+from .welding import seam_vertices, welded
 from .writing import whole_file
 
-_READERS = {".obj": read_obj, **dict.fromkeys(FORMATS, read_volume)}
-_WRITERS = {".obj": write_obj}
+MAX_NODES = 100_000_000
+
+# Each module is imported only when its format is met.
+_READERS = {
+    suffix: reader
+    for reader, suffixes in {
+        "obj.read_obj": ".obj",
+        "ply.read_ply": ".ply",
+        "off.read_off": ".off",
+        "stl.read_stl": ".stl",
+        "gltf.read_gltf": ".gltf .glb",
+        "usd.read_usd": ".usd .usda .usdc .usdz",
+        "gmsh.read_gmsh": ".msh",
+        "vtk.read_vtk": ".vtk",
+        "vtu.read_vtu": ".vtu .vtp",
+        "medit.read_medit": ".mesh",
+        "tetgen.read_tetgen": ".node .ele",
+        "matrix_market.read_matrix_market": ".mtx .mm",
+        "dimacs.read_dimacs": ".col .clq .dimacs .gr",
+        "edge_lists.read_edge_list": ".csv .tsv .txt .edges .edgelist",
+        "numpy_files.read_numpy": ".npy .npz",
+    }.items()
+    for suffix in suffixes.split()
+}
+_WRITERS = {".obj": "obj.write_obj", ".ply": "ply.write_ply", ".vtu": "vtu.write_vtu"}
+MESH_TYPES = tuple(_WRITERS)
 
 
-def load(path: str | os.PathLike[str]) -> Mesh:
-    """Read a mesh. No vertex is merged, split, dropped or moved, and polygons stay whole.
+def _function(name: str) -> Any:
+    module, _, function = name.partition(".")
+    return getattr(importlib.import_module(f".formats.{module}", __package__), function)
+
+
+def load(path: str | os.PathLike[str], *, weld: bool = False, max_nodes: int = MAX_NODES) -> Mesh:
+    """Read a mesh or a graph. No vertex is merged, split, dropped or reordered, and polygons stay whole.
+
+    Args:
+        weld: Merge vertices at exactly one position, and number them by first appearance.
+            `Mesh.vertex_map` then leads from the file's numbers. STL is always welded.
+        max_nodes: A file that declares more is refused.
 
     Raises:
         MeshFileError: With the file, the line and the cause.
+
+    Warns:
+        MeshFileWarning: Of coincident vertices, and of other signs that it is not the mesh that you mean.
     """
-    path = Path(path)
-    if path.suffix.lower() not in _READERS:
-        path.open("rb").close()  # A missing file is the likelier mistake.
-        raise MeshFileError(path, f"unknown file type; readable ones are {', '.join(_READERS)}")
-    return _READERS[path.suffix.lower()](path)
+    source = Source(Path(path), whole_number(max_nodes, "max_nodes"))
+    source.path.open("rb").close()  # A missing file is a likelier mistake than a wrong type.
+    if (suffix := source.path.suffix.lower()) not in _READERS:
+        source.fail(f"unknown file type; readable ones are {' '.join(_READERS)}")
+    mesh = _function(_READERS[suffix])(source)
+    if mesh.points is None and weld:
+        source.fail("it has no positions to weld by")
+    if mesh.points is None or suffix == ".stl":
+        return mesh
+    if weld:
+        return welded(mesh)
+    if (seam := seam_vertices(mesh)).size:
+        source.warn(
+            f"coincident vertices suggest a split seam ({seam.size:,}, the first at index {seam[0]}); "
+            "they are kept apart, and --weld or weld=True merges them"
+        )
+    return mesh
 
 
 def save(mesh: Mesh, path: str | os.PathLike[str]) -> None:
-    """Write a mesh, whole or not at all. `load` gives the same numbers back."""
+    """Write a mesh as .obj, .ply or .vtu, whole or not at all. `load` gives the same numbers back."""
     if not isinstance(mesh, Mesh):
         raise TypeError(f"save takes a Mesh and then a path, not a {type(mesh).__name__}")
     suffix = Path(path).suffix.lower()
     if suffix not in _WRITERS:
         raise ValueError(f"{path}: unknown file type; writable ones are {', '.join(_WRITERS)}")
     with whole_file(path) as file:
-        _WRITERS[suffix](mesh, file)
+        _function(_WRITERS[suffix])(mesh, file)

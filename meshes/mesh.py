@@ -60,11 +60,11 @@ class Mesh:
         points: (n, 3) or (n, 2) positions. None for a graph.
         faces: Polygons, with their vertices in order around them.
         cells: Tetrahedra, pyramids, wedges or hexahedra, linear or second-order, corners first and
-            in VTK's order.
-        lines: Pairs of vertices: springs, stitches, or the edges of a graph. A second-order line
-            has its midpoint third.
+            those in VTK's order.
+        lines: Pairs of vertices: springs, stitches, or the edges of a graph.
         quadratic: Whether faces of 6 to 9 nodes are second-order triangles and quads, corners first,
-            and not polygons. One value for all faces, or one for each.
+            and not polygons. One value for all faces, or one for each. Unless it is False, a line may
+            have its midpoint third.
         labels: The name that the source gives each node, if not its index.
         num_nodes: For a graph, the node count if it exceeds the highest index plus one.
 
@@ -94,9 +94,10 @@ class Mesh:
                 raise ValueError(f"num_nodes is {limit}, but there are {len(self._points)} points")
             limit = len(self._points)
         self._faces = _elements(faces, "faces", limit, "at least 3", lambda k: k >= 3)
-        self._lines = _elements(lines, "lines", limit, "2 or 3", lambda k: (k == 2) | (k == 3))
+        self._lines = _elements(
+            lines, "lines", limit, "2", lambda k: (k == 2) | (k == 3) & (quadratic is not False)
+        )
         self._quadratic = _quadratic_faces(self._faces, quadratic)
-        self._in_gmsh_order = False  # Gmsh lists a cell's midpoints in another order than VTK.
         self.vertex_map: np.ndarray | None = None
         sizes = sorted(topology.CELL_CORNERS)
         self._cells = _elements(
@@ -191,9 +192,10 @@ def rebuilt(mesh: Mesh, points: ArrayLike, numbers: np.ndarray | None = None, la
     rows = element_rows(mesh)
     if numbers is not None:
         rows = {kind: part._replace(entries=numbers[part.entries]) for kind, part in rows.items()}
-    result = Mesh(points, rows["faces"], cells=rows["cells"], lines=rows["lines"], labels=labels)
-    result._quadratic, result._in_gmsh_order = mesh._quadratic, mesh._in_gmsh_order
-    return result
+    quadratic = np.False_ if mesh._quadratic is None else mesh._quadratic
+    return Mesh(
+        points, rows["faces"], cells=rows["cells"], lines=rows["lines"], quadratic=quadratic, labels=labels
+    )
 
 
 def all_elements(mesh: Mesh, bending: bool = False) -> Rows:

@@ -1,4 +1,4 @@
-"""The error that readers raise."""
+"""What readers raise, and warn of."""
 
 from pathlib import Path
 
@@ -12,3 +12,7 @@ class MeshFileError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.path}{'' if self.line is None else f', line {self.line}'}: {self.cause}"
+
+
+class MeshFileWarning(UserWarning):
+    """A file was read as it stands, but may not be what its user thinks."""

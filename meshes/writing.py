@@ -5,6 +5,7 @@ import errno
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -49,3 +50,16 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def drafts_beside(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A stand-in for `path`, in a folder of its own. What is written there moves in once all is done."""
+    require_writable(target := _target(path))
+    with tempfile.TemporaryDirectory(".part", ".", target.parent) as folder:
+        draft = Path(folder, target.name)
+        yield draft
+        others = [file for file in Path(folder).rglob("*") if file.is_file() and file != draft]
+        for file in [*others, draft]:
+            (place := target.parent / file.relative_to(folder)).parent.mkdir(exist_ok=True)
+            file.replace(place)

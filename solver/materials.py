@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ..arrays.arguments import real_numbers
 from ..arrays.devices import host_view
 from ..arrays.rows import node_indices
-from ..meshes.mesh import Mesh, checked_points, element_rows
+from ..meshes.mesh import Mesh, checked_points, element_rows, has_midpoints
 from ..meshes.volumes import tetrahedra_of
 from .geometry import areas, has_shape, lengths, signed_volumes, spans
 from .model import Model, model_of
@@ -66,6 +66,8 @@ def cloth(
     >>> cloth(grid(3, 3), pins=[6, 8])
     <Model: 9 particles, 2 pins, 8 triangles>
     """
+    if isinstance(mesh, Mesh) and has_midpoints(mesh):
+        raise ValueError("the mesh has second-order elements, and only linear ones can be simulated")
     points, faces, count = _rest_points(mesh, "cloth"), element_rows(mesh)["faces"], mesh.num_nodes
     if len(mesh.cells):
         raise ValueError("cloth takes faces and lines; for volume cells, use soft_body")

@@ -21,6 +21,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
+    parser.addoption("--fuzz", type=int, default=60, help="mutations of each sample file")
     parser.addoption(
         "--require-cuda",
         choices=["any", "gpu"],
@@ -89,5 +90,24 @@ def python(monkeypatch, tmp_path):
             done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
+
+    return run
+
+
+@pytest.fixture
+def command(capsys, monkeypatch, tmp_path):
+    """Runs a command line in a folder that holds sheet.obj. Returns the exit code, stdout and stderr."""
+    from colorsweep.cli import main
+    from colorsweep.meshes import save
+
+    from .samples import delaunay
+
+    monkeypatch.chdir(tmp_path)
+    save(delaunay(200), "sheet.obj")
+
+    def run(line):
+        code = main(line.split(" "))
+        out, err = capsys.readouterr()
+        return code, out, [line for line in err.splitlines() if "compiling" not in line]
 
     return run

@@ -6,27 +6,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from colorsweep.cli import main
 from colorsweep.meshes import Mesh, beam, load, save
 from colorsweep.plots.palette import palette
 
-from .samples import crumpled, delaunay
+from .samples import crumpled
 
 INPUTS = Path(__file__).with_name("inputs")
-
-
-@pytest.fixture
-def command(capsys, monkeypatch, tmp_path):
-    """Runs a command line in a folder that holds sheet.obj. Returns the exit code, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
-    save(delaunay(200), "sheet.obj")
-
-    def run(line):
-        code = main(line.split(" "))
-        out, err = capsys.readouterr()
-        return code, out, [line for line in err.splitlines() if "compiling" not in line]
-
-    return run
 
 
 def test_help_loads_no_numba(python):
@@ -129,8 +114,8 @@ def test_a_volume_mesh_is_colored_drawn_and_simulated(command, solver):
 
 def test_simulate_says_when_a_piece_has_no_pin(command):
     shutil.copy(INPUTS / "obj_coincident_panels.obj", "panels.obj")
-    assert "no pin holds 1 of the mesh's 2" in command("simulate panels.obj --pin 0 --frames 1")[2][0]
-    assert command("simulate panels.obj --pin 0,4 --frames 1")[2] == []
+    assert "no pin holds 1 of the mesh's 2" in command("simulate panels.obj --pin 0 --frames 1")[2][1]
+    assert command("simulate panels.obj --pin 0,4 --frames 1")[2][1:] == []
 
 
 def test_simulate_with_z_up_falls_along_z(command):
@@ -151,6 +136,12 @@ def test_simulate_with_z_up_falls_along_z(command):
         ("color sheet.obj --of cells", "has no cells"),
         ("color sheet.obj --of edges --bending", "--of hinges"),
         ("color sheet.obj --algorithm magic", "'magic' is not one of"),
+        ("color sheet.obj cut.obj -o a.npz", "put {name} in"),
+        ("color sheet.obj cut.obj --seed -1", "--seed must be at least 0"),
+        ("color sheet.obj --max-nodes 199", "limit of 199"),
+        ("color edges.csv -o edges.csv", "never overwritten"),
+        ("color edges.csv -o a.npz -o a.ply", "no positions"),
+        ("simulate edges.csv", "no positions"),
         ("check sheet.obj short.npy", "short.npy: there are 3 colors for 200 items"),
         ("check sheet.obj broken.npz", "broken.npz: not a NumPy file"),
         ("simulate sheet.obj -o ./sheet.obj", "never overwritten"),
@@ -160,6 +151,7 @@ def test_simulate_with_z_up_falls_along_z(command):
 )
 def test_bad_input_gets_one_line_and_leaves_no_file(command, line, message):
     shutil.copy(INPUTS / "obj_truncated.obj", "cut.obj")
+    Path("edges.csv").write_text("0,1\n")
     np.save("short.npy", [0, 1, 2])
     Path("broken.npz").write_bytes(b"PK\3\4 and no more")
     before = {path: path.read_bytes() for path in Path().iterdir()}

@@ -107,7 +107,7 @@ def test_save_and_load_keep_everything(tmp_path):
     coloring = color_constraints(faces, cluster=3, weights=np.arange(len(faces)))
     coloring.save(tmp_path / "c.npz")
     again = Coloring.load(tmp_path / "c.npz")
-    assert vars(again).keys() == vars(coloring).keys()
+    assert again.__getstate__().keys() == coloring.__getstate__().keys()
     assert all(np.array_equal(value, getattr(again, name)) for name, value in vars(coloring).items())
 
 

@@ -1,6 +1,7 @@
 """Sums, casts and maps against NumPy, on both devices."""
 
 import math
+import types
 
 import numpy as np
 import pytest
@@ -122,11 +123,33 @@ def test_map_gives_numpys_types():
         (lambda x: int(x), [real], np.int64),
         (max, [real, np.float64([0.1, 4.1])], np.float64),
         (np.sqrt, [real], np.float32),
+        (lambda x: x if x < 50 else 1000, [np.int8([1, 100])], np.int64),
+        (lambda x, y: float(x), [np.int64([1, 2**24 + 1]), real], np.float64),
     ]
     for function, inputs, dtype in cases:
         result = map(function, *inputs)
         assert result.dtype == dtype
         assert np.array_equal(result, np.array([function(*row) for row in zip(*inputs, strict=True)], dtype))
+
+
+def test_map_keeps_extreme_numbers():
+    large = np.uint64([2**63 + 5])
+    assert map(lambda x, y: x % y, large, 10).tolist() == [3]
+    with pytest.raises(TypeError, match="uint64"):
+        map(lambda x: x // 2, large)
+    assert map(lambda x, y: x * y, np.float32([2**100]), 2.0**-200, out=np.empty(1)) == 2.0**-100
+
+
+def test_map_sees_a_changed_setting_in_a_module():
+    settings = types.ModuleType("settings")
+    for settings.gain in (2, 3):
+        assert map(lambda x: x * settings.gain, np.ones(1)) == settings.gain
+
+
+@pytest.mark.cuda
+def test_map_names_what_cuda_lacks(cuda):
+    with pytest.raises(TypeError, match="use math"):
+        map(lambda x: np.sqrt(x), to_device(np.ones(2)))
 
 
 def scaled(x):

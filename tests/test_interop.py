@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from colorsweep import arrays
+from colorsweep import arrays, compat
 from colorsweep.arrays import array_scan, array_sum, to_device, to_host
 from colorsweep.arrays.devices import view
 from colorsweep.coloring import Coloring, balance, check, color, color_constraints, replicate
@@ -142,7 +142,7 @@ def test_colorings_and_solvers_take_any_library(make_on_host, tmp_path):
     assert values_of(color(make(np.zeros((0, 2), np.int32))).colors, edges) == []
     coloring.save(tmp_path / "c.npz")
     assert Coloring.load(tmp_path / "c.npz").as_dict() == coloring.as_dict()
-    assert pickle.loads(pickle.dumps(color(edges))).as_dict() == coloring.as_dict()
+    assert pickle.loads(pickle.dumps(coloring)).as_dict() == coloring.as_dict()
 
     model = cloth(Mesh(make(sheet.points, np.float32), make(sheet.faces)), pins=make([0], np.int32))
     for sim in (
@@ -219,6 +219,8 @@ def test_memory_that_must_not_be_written():
         array_scan(frozen, OnlyDLPack(frozen))
     with pytest.raises(ValueError, match="broadcast"):
         array_scan(frozen, np.lib.stride_tricks.as_strided(np.arange(3), (3,), (0,)))
+    with pytest.raises(ValueError, match="share memory"):
+        array_scan(np.ones((2, 2)), np.lib.stride_tricks.as_strided(np.ones(3), (2, 2), (8, 8)))
     with pytest.raises(TypeError, match="must be an array"):
         array_scan(frozen, Copying())
     assert array_scan(Copying()).tolist() == [0, 1, 3]
@@ -245,6 +247,7 @@ def test_arrays_with_other_meanings_are_refused(wrap):
 
 def test_tensors_that_are_more_than_their_memory():
     torch = pytest.importorskip("torch")
+    assert arrays.array_cast(torch.ones(2), dtype=torch.int32).dtype == torch.int32
     for tensor, message in [
         (torch.ones(2, requires_grad=True), "detach"),
         (torch.ones(2, dtype=torch.cfloat).conj().imag, "resolve_neg"),
@@ -253,6 +256,13 @@ def test_tensors_that_are_more_than_their_memory():
     ]:
         with pytest.raises(TypeError, match=message):
             array_sum(tensor)
+
+
+def test_jax_never_wraps_a_result():
+    jnp = pytest.importorskip("jax.numpy")
+    assert array_sum(jnp.full((1, 3), 5), axis=1).tolist() == [[15]]
+    with pytest.raises(OverflowError, match="jax_enable_x64"):
+        array_sum(jnp.full((1, 3), 2**30), axis=1)
 
 
 def test_warp_vectors_stay_vectors():
@@ -264,16 +274,23 @@ def test_warp_vectors_stay_vectors():
         (array_sum(vectors, axis=-1), wp.vec3, [[3, 5, 7]]),
         (arrays.array_inner(vectors, vectors, axis=0), wp.float32, [55]),
         (arrays.map(lambda v, s: v * s, vectors, scalars), wp.vec3, data * [[1], [10]]),
+        (
+            arrays.map(lambda v, w, s: v * w * s, vectors, wp.vec3(1, 0, 1), wp.float32(2)),
+            wp.vec3,
+            data * [2, 0, 2],
+        ),
         (arrays.array_cast(vectors, dtype=float), wp.vec3d, data),
     ]:
         assert wp.types.types_equal(result.dtype, dtype)
         assert np.array_equal(result.numpy(), expected)
     assert array_sum(vectors).tolist() == [3, 5, 7]
     pairs = wp.array([[1, 2], [3, 4]], wp.vec2, device="cpu")
-    arrays.radix_sort_pairs(np.int32([1, 0]), pairs)
+    compat.radix_sort_pairs(np.int32([1, 0]), pairs, 2)
     assert pairs.numpy().tolist() == [[3, 4], [1, 2]]
     with pytest.raises(TypeError, match="by component"):
         arrays.map(lambda m: m * m, wp.ones(2, wp.mat22, device="cpu"))
+    with pytest.raises(TypeError, match="by component"):
+        arrays.map(lambda s, v: s * v, scalars, wp.vec2(1, 2))
 
 
 def exporting(source, **changes):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from colorsweep.meshes import Mesh, MeshFileError, beam, grid, load
+from colorsweep.meshes import Mesh, beam, grid
 from colorsweep.meshes.volumes import surface_of, tetrahedra_of
 
 from .samples import fan
@@ -90,16 +90,7 @@ def test_tetrahedra_and_outer_faces_enclose_a_cells_volume(corners, volume):
     assert np.linalg.det(mesh.points[surface_of(mesh)[0].triangles]).sum() / 6 == pytest.approx(volume)
 
 
-@pytest.mark.parametrize("name", ["a.msh", "a.vtk", "a.mesh", "a.node"])
-def test_volume_files_load_whole_or_not_at_all(tmp_path, name):
-    import meshio
-
-    mesh, path = beam(3, 3, 2), tmp_path / name
-    meshio.Mesh(mesh.points, [("tetra", mesh.cells)]).write(path, "gmsh" if name == "a.msh" else None)
-    assert np.array_equal(load(path).cells, mesh.cells)
-    assert np.array_equal(load(path).points, mesh.points)
-    data = path.read_bytes()
-    for size in (len(data) * 3 // 4, 0):
-        path.write_bytes(data[:size])
-        with pytest.raises(MeshFileError, match=name):
-            load(path)
+def test_second_order_faces_and_lines_have_the_sides_of_their_corners():
+    mesh = Mesh(faces=[range(6), range(6, 12)], lines=[[0, 12, 13]], quadratic=[True, False])
+    assert mesh.triangles.tolist() == [[0, 1, 2], [6, 7, 8], [6, 8, 9], [6, 9, 10], [6, 10, 11]]
+    assert mesh.edges[:5].tolist() == [[0, 1], [0, 2], [0, 12], [1, 2], [6, 7]]

@@ -1,5 +1,3 @@
-import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +8,6 @@ from hypothesis import strategies as st
 from colorsweep.meshes import Mesh, MeshFileError, load, save
 
 INPUTS = Path(__file__).with_name("inputs")
-EXPECTED = json.loads((INPUTS / "expected.json").read_text())
 CLEAN = "v 0 0 0\nv 1.5 0 0\nv 1 1 -2e-1\nv 0 1 0\nf 1 2 3\nf 1 3 4\nl 2 4\n"
 
 
@@ -27,20 +24,6 @@ def loads(tmp_path_factory):
 
 def elements(mesh):
     return [[i for i in row if i >= 0] for row in mesh.faces.tolist() + mesh.lines.tolist()]
-
-
-@pytest.mark.parametrize("name", EXPECTED)
-def test_awkward_files(name):
-    expected = EXPECTED[name]
-    if "error" not in expected:
-        mesh = load(INPUTS / name)
-        assert (mesh.num_nodes, elements(mesh)) == (expected["nodes"], expected["elements"])
-        return
-    cause, line = expected["error"].split(", line ")
-    with pytest.raises(MeshFileError) as caught:
-        load(INPUTS / name)
-    assert str(caught.value).startswith(f"{INPUTS / name}, line {line}: ")
-    assert set(re.findall(r"\w+", cause)) <= set(re.findall(r"\w+", caught.value.cause))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,60 @@
+"""What `color` prints."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from ..coloring import Coloring
+from .terminal import printable, say
+
+_BAR_WIDTH, _MOST_BARS = 40, 64
+
+
+def figures(coloring: Coloring, seconds: float) -> dict[str, Any]:
+    counts = {
+        "items": coloring.colors.size,
+        "colors": coloring.num_colors,
+        "lower_bound": coloring.lower_bound,
+    }
+    return {**counts, "ratio": coloring.ratio, "sizes": coloring.sizes.tolist(), "seconds": seconds}
+
+
+def show_groups(file: Path, coloring: Coloring, of: str, bending: bool, seconds: float) -> None:
+    count, sizes = coloring.num_colors, coloring.sizes
+    verdict = "optimal" if count == coloring.lower_bound else f"the lower bound is {coloring.lower_bound:,}"
+    say(f"{file}: {coloring.colors.size:,} {of}{', with bending' * bending}")
+    verdict += " for these clusters" * (coloring.clusters is not None)
+    say(f"{count:,} color{'s' * (count != 1)}: {verdict}")
+    block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
+    for k, size in enumerate(sizes[:_MOST_BARS].tolist()):
+        say(f"{k:4} {block * max(1, round(_BAR_WIDTH * size / sizes.max())):{_BAR_WIDTH}} {size:,}")
+    if count > _MOST_BARS:
+        rest = sizes[_MOST_BARS:]
+        say(f"     and {len(rest):,} more, of {rest.min():,} to {rest.max():,}")
+    say(f"ratio {coloring.ratio:.3f} (largest group / smallest), in {seconds * 1e3:,.1f} ms")
+    if coloring.clusters is not None:
+        say(f"Clusters of one color may be solved in parallel, the {of} of each cluster in turn.")
+    elif of != "vertices":
+        say(f"{of.capitalize()} of one color share no vertex: their constraints may be solved in parallel.")
+    elif bending:
+        say("Vertices of one color share no element and no hinge: they may be updated in parallel.")
+    else:
+        say("Vertices of one color share no element: they may be updated in parallel, if nothing bends.")
+
+
+class Table:
+    """A row for each of several files, printed as it is done."""
+
+    def __init__(self, files: list[Path], of: str) -> None:
+        self._width = max(len(printable(name)) for name in [*files, "file"])
+        self._say("file", f"{of:>12} {'colors':>7} {'bound':>7} {'ratio':>7} {'ms':>9}")
+
+    def _say(self, name: object, rest: str) -> None:
+        print(f"{printable(name):{self._width}} {rest}", flush=True)
+
+    def add(self, row: dict[str, Any]) -> None:
+        layout = "{items:12,} {colors:7,} {lower_bound:7,} {ratio:7.3f} {ms:9,.1f}"
+        self._say(
+            row["file"],
+            f"{'failed':>12}" if "error" in row else layout.format(**row, ms=row["seconds"] * 1e3),
+        )

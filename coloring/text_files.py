@@ -1,0 +1,123 @@
+"""Colorings as JSON, CSV and plain text, for solvers in any language."""
+
+import csv
+import io
+import json
+from typing import IO, Any
+
+import numpy as np
+
+from ..meshes.formats.delimited import DELIMITERS, column_name, split_rows, text_lines, whole
+from ..meshes.formats.source import Source
+
+ITEM_NAMES = {"vertices": "vertex", "edges": "edge", "faces": "face", "cells": "cell", "hinges": "hinge"}
+ITEM_KINDS_BY_NAME = {name: of for of, name in ITEM_NAMES.items()}
+_INDEX_NAMES = (*ITEM_NAMES.values(), "item", "index", "idx", "node", "id", "vertexid", "nodeid", "")
+_COLOR_NAMES = ("color", "colour", "colors", "colours", "colorid", "group")
+_FLAGS = ("bending", "weld")
+
+
+def write_json(arrays: dict[str, np.ndarray], file: IO[bytes]) -> None:
+    if np.array_equal(arrays.get("target", 1), np.inf):  # JSON has no such number, and it asks for nothing.
+        del arrays["target"]
+    members = (f"{json.dumps(name)}: {json.dumps(a.tolist(), allow_nan=False)}" for name, a in arrays.items())
+    file.write(("{\n" + ",\n".join(members) + "\n}\n").encode())
+
+
+def read_json(source: Source) -> dict[str, np.ndarray]:
+    cursor = source.text("JSON")
+    try:
+        tree = json.loads(cursor.data.decode(errors="replace"))
+    except json.JSONDecodeError as error:
+        source.fail(f"broken or truncated JSON: {error.msg}", error.lineno)
+    except (ValueError, RecursionError) as error:
+        source.fail(f"broken JSON: {error}")
+    arrays = {}
+    for name, value in (tree if isinstance(tree, dict) else {"colors": tree}).items():
+        try:
+            arrays[name] = np.array(value, np.int64 if value == [] else None)
+        except ValueError:
+            if name in ("colors", "clusters", "elements"):
+                source.fail(f"{name} must be a list of numbers, or of rows of one length")
+    colors = arrays.get("colors", np.empty(0, int))
+    if colors.dtype.kind == "f" and (np.abs(colors) < 2**53).all() and (colors % 1 == 0).all():
+        arrays["colors"] = colors.astype(np.int64)  # Some languages write every number with a point.
+    return arrays
+
+
+def _as_text(label: Any) -> Any:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{label}" if isinstance(label, str) and label.lstrip(" ")[:1] in tuple("=+-@\t\r\n'") else label
+
+
+def write_csv(arrays: dict[str, np.ndarray], file: IO[bytes]) -> None:
+    """A row an item. What holds for all of them is a constant column, since CSV has no place for it."""
+    count, columns = len(arrays["colors"]), {}
+    columns[ITEM_NAMES.get(str(arrays.get("of")), "item")] = list(range(count))
+    columns["color"] = arrays["colors"].tolist()
+    if "clusters" in arrays:
+        columns["cluster"] = arrays["clusters"].tolist()
+    if "elements" in arrays:
+        columns |= {f"v{k}": column for k, column in enumerate(arrays["elements"].T.tolist())}
+    if (labels := arrays.get("labels")) is not None:
+        columns["label"] = [*map(_as_text, labels.tolist())]
+    columns |= {name: [int(arrays[name])] * count for name in (*_FLAGS, "format_version") if arrays.get(name)}
+    text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows(zip(*columns.values(), strict=True))
+    text.detach()
+
+
+def _header(source: Source, lines: list[str]) -> tuple[int, str | None, list[str]]:
+    """The line that the rows start on, their delimiter, and the names of the columns."""
+    for k, line in enumerate(lines[:100]):
+        splits = [(d, row) for d in DELIMITERS for _, row in split_rows(source, [line], d)]
+        for delimiter, row in sorted(splits, key=lambda split: -len(split[1]) * (split[0] is not None)):
+            names = [column_name(cell) for cell in row]
+            if any(name in _COLOR_NAMES for name in names) and (delimiter or names[0] in _INDEX_NAMES):
+                return k + 1, delimiter, names
+            if len(row) < 3 and all(whole(cell) is not None for cell in row):
+                return k, delimiter, ["item", "color"][-len(row) :]
+    source.fail("there is no column called color")
+
+
+def read_csv(source: Source) -> dict[str, np.ndarray]:
+    lines = text_lines(source)
+    first, delimiter, names = _header(source, lines)
+    rows = list(split_rows(source, lines, delimiter, first))
+
+    def column(*choices: str) -> np.ndarray | None:
+        if (k := next((names.index(name) for name in choices if name in names), None)) is None:
+            return None
+        values = [whole(row[k]) if k < len(row) else None for _, row in rows]
+        if None in values:
+            line, row = rows[values.index(None)]
+            source.fail(f"{''.join(row[k : k + 1])[:40]!r} under {names[k]!r} is not a whole number", line)
+        return np.array(values, np.int64)
+
+    order = np.arange(len(rows))
+    if (items := column(*_INDEX_NAMES)) is not None:  # The rows may have been sorted by color.
+        order = np.argsort(items, kind="stable")
+        if (wrong := np.flatnonzero(items[order] != np.arange(len(rows)))).size:
+            row = order[wrong[0]]
+            source.fail(
+                f"items count from 0, each once, but {items[row]} stands for {wrong[0]}", rows[row][0]
+            )
+    found = {"colors": column(*_COLOR_NAMES), "clusters": column("cluster")}
+    arrays = {name: values[order] for name, values in found.items() if values is not None}
+    if names[0] in ITEM_KINDS_BY_NAME:
+        arrays["of"] = np.array(ITEM_KINDS_BY_NAME[names[0]])
+    for name in (*_FLAGS, "format_version"):
+        if (values := column(column_name(name))) is not None and len(values):
+            arrays[name] = values.max()
+    if "format_version" in arrays and "label" in names:
+        labels = [row[names.index("label")].removeprefix("'") for _, row in rows if len(row) == len(names)]
+        is_number = all(str(whole(label)) == label for label in labels)
+        if len(labels) == len(rows):
+            arrays["labels"] = np.array([*map(int, labels)] if is_number else labels)[order]
+    return arrays
+
+
+def read_text(source: Source) -> dict[str, np.ndarray]:
+    return {"colors": source.text("plain").table(None, "colors").numbers.integers("color")}

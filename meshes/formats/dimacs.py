@@ -1,0 +1,37 @@
+"""DIMACS graphs: `p edge N M`, then a line `e U V` for each edge."""
+
+import re
+
+from ..mesh import Mesh
+from .source import Cursor, Source
+
+# Blanked first, since a backslash at the end of one would take the next line with it.
+_COMMENT = re.compile(rb"(?<![^\r\n])[ \t]*[cC%][^\r\n]*")
+_PROBLEM = re.compile(rb"(?<![^\r\n])[ \t]*[pP][ \t]+([a-zA-Z]*)(?=[ \t]*[-+0-9])")
+
+
+def read_dimacs(source: Source) -> Mesh:
+    cursor = source.text("DIMACS")
+    if b"\\" in cursor.data:
+        cursor = Cursor(source, _COMMENT.sub(b"", cursor.data[: cursor.size]))
+    if (problem := _PROBLEM.search(cursor.data)) is None:
+        source.fail("there is no line such as 'p edge 100 250'; is it a DIMACS graph?")
+    if second := _PROBLEM.search(cursor.data, problem.end()):
+        cursor.fail("there is a second 'p' line", second.start())
+    if early := re.compile(rb"(?<![^\r\n])[ \t]*[eE][ \t]+\d+[ \t]+\d").search(
+        cursor.data, 0, problem.start()
+    ):
+        cursor.fail("an edge comes before the 'p' line", early.start())
+    cursor.at = problem.end()
+    nodes, edges = [*cursor.line(), ""][:2]
+    num_nodes, declared = cursor.node_count(cursor.count("nodes", nodes)), cursor.count("edges", edges)
+    table = cursor.table(None, "lines")
+    is_edge = table.starting_with("e" if problem[1].lower() in (b"edge", b"edges", b"col", b"") else "a")
+    is_edge = is_edge if is_edge.any() else table.starting_with("e")
+    lines = table[is_edge].columns(1, 3, "edges").indices(num_nodes, 1)
+    if len(lines) < declared:
+        cursor.fail(f"{declared:,} edges declared, {len(lines):,} found (is the file truncated?)")
+    # Some files list each edge both ways, and declare it once.
+    if len(lines) not in (declared, 2 * declared):
+        source.warn(f"{declared:,} edges declared, {len(lines):,} found; all are used")
+    return Mesh(lines=lines, num_nodes=num_nodes)

@@ -1,0 +1,60 @@
+"""Wavefront OBJ.
+
+Stock loaders serve renderers: they split vertices at texture seams and triangulate. A coloring
+made through one is wrong in the file's numbering, so this reader is our own.
+"""
+
+from typing import IO
+
+import numpy as np
+
+from ...arrays.arguments import MAX_ITEMS
+from ...arrays.rows import Rows
+from ..mesh import Mesh, checked_points, element_rows, has_midpoints
+from . import obj_scanner as scanner
+from .source import Numbers, Source
+
+_CAUSES = {
+    scanner.FEW_COORDINATES: "vertex with fewer than 3 coordinates (is the file truncated?)",
+    scanner.FEW_FACE_VERTICES: "face with fewer than 3 vertices (is the file truncated?)",
+    scanner.FEW_LINE_VERTICES: "line with fewer than 2 vertices (is the file truncated?)",
+    scanner.BAD_INDEX: "{token!r} is not a vertex index",
+    scanner.ZERO_INDEX: "vertex index 0 does not exist: OBJ is 1-based",
+    scanner.BEFORE_FIRST: "vertex index {token} is out of range: it reaches back past the first vertex",
+    scanner.PAST_LAST: "vertex index {token} is out of range ({vertices} vertices)",
+    scanner.BAD_KEYWORD: "{token!r} is not a statement: a space must follow v, f and l",
+    scanner.CUT_SHORT: "the file is truncated inside its last element",
+}
+
+
+def read_obj(source: Source) -> Mesh:
+    cursor, counts = source.text("OBJ"), np.zeros(6, np.int64)
+
+    def scan(vertices: int) -> list[np.ndarray]:
+        sizes = [counts[0], counts[0], *counts[2:5]]
+        arrays = list(map(np.empty, sizes, [np.float64, np.int64, np.int32, np.int32, np.int32]))
+        problem, start, stop = scanner.scan_obj(cursor.bytes, cursor.size, vertices, *arrays, counts)
+        token = cursor.data[start:stop][:40].decode(errors="replace")
+        if problem == scanner.PAST_LAST and vertices == MAX_ITEMS:
+            cursor.fail(f"vertex index {token} is out of range", start)
+        if problem != scanner.DONE:
+            cursor.fail(_CAUSES[problem].format(token=token, vertices=vertices), start)
+        return arrays
+
+    scan(MAX_ITEMS)
+    if counts[0] == 0 and counts[2] + counts[4] == 0 and counts[5] > 0:
+        source.fail("no vertices were found; is it an OBJ file?")
+    coordinates, offsets, corners, face_lengths, segments = scan(source.node_count(int(counts[0]) // 3))
+    points = Numbers(coordinates, offsets, cursor).reals("coordinate").reshape(-1, 3)
+    return Mesh(points, faces=Rows.from_lengths(corners, face_lengths), lines=segments.reshape(-1, 2))
+
+
+def write_obj(mesh: Mesh, file: IO[bytes]) -> None:
+    rows = element_rows(mesh)
+    if mesh.points is None or rows["cells"].size or has_midpoints(mesh):
+        raise ValueError("OBJ holds no graphs, volume cells or second-order elements")
+    points = checked_points(mesh.points)
+    file.write(("v %r %r %r\n" * len(points) % tuple(points.reshape(-1).tolist())).encode())
+    for keyword, kind in (("f", "faces"), ("l", "lines")):
+        layout = "".join(f"{keyword}{' %d' * length}\n" for length in rows[kind].lengths().tolist())
+        file.write((layout % tuple((rows[kind].entries + 1).tolist())).encode())

@@ -1,0 +1,242 @@
+"""PLY: ASCII and binary, with polygons, triangle strips and edges."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from ...arrays.casts import i64
+from ...arrays.compiling import compiled
+from ...arrays.rows import Rows
+from ..mesh import Mesh, checked_points, element_rows, has_midpoints
+from .elements import Elements, windows
+from .off import polygons_and_lines
+from .source import Cursor, Numbers, Source, spans
+
+_NAMES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
+_NAMES |= {"float": "f4", "double": "f8"}
+_TYPES = _NAMES | {np.dtype(code).name: code for code in [*_NAMES.values(), "i8", "u8"]}
+_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+
+
+class Property(NamedTuple):
+    name: str
+    item: np.dtype
+    length: np.dtype | None
+
+
+@dataclass
+class Element:
+    """`values` has each property's numbers, and `lengths` each list's lengths."""
+
+    name: str
+    count: int
+    declared_at: int
+    properties: list[Property] = field(default_factory=list)
+    values: dict[str, Numbers] = field(default_factory=dict)
+    lengths: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def _header(cursor: Cursor) -> tuple[list[Element], str, list[str]]:
+    if cursor.word().lower() != "ply":
+        cursor.fail("a PLY file starts with 'ply'")
+    elements: list[Element] = []
+    order, comments = "", []
+    while (words := [word.lower() for word in cursor.line()])[:1] != ["end_header"]:
+        if not words:
+            cursor.fail("the file is truncated: it has no end_header")
+        if words[0] == "comment":
+            comments.append(" ".join(words[1:]))
+        elif words[0] == "format" and len(words) > 1 and words[1] in _ORDERS:
+            order = _ORDERS[words[1]]
+        elif words[0] == "element":
+            count = cursor.count(f"{words[1:2]} elements", words[2] if len(words) == 3 else " ".join(words))
+            elements.append(
+                Element(words[1], cursor.node_count(count) if words[1] == "vertex" else count, cursor.mark)
+            )
+        elif words[0] == "property":
+            kinds = words[2:-1] if words[1:2] == ["list"] else words[1:-1]
+            if not elements or len(kinds) != 1 + (words[1:2] == ["list"]) or not set(kinds) <= _TYPES.keys():
+                cursor.fail(f"{' '.join(words)[:60]!r} is not a property of an element")
+            *count_type, item = (np.dtype(_TYPES[kind]) for kind in kinds)
+            if count_type and count_type[0].kind == "f":
+                cursor.fail("a list's length must have an integer type")
+            elements[-1].properties.append(Property(words[-1], item, count_type[0] if count_type else None))
+    if not order:
+        cursor.fail("the header gives no format: ascii, binary_little_endian or binary_big_endian")
+    return elements, order, comments
+
+
+def _read_ascii(cursor: Cursor, element: Element) -> None:
+    what = f"{element.name} elements"
+    table = cursor.table(element.count, what)
+    place, ones = np.zeros(element.count, np.int64), np.ones(element.count, np.int64)
+    for name, _, count in element.properties:
+        lengths = ones
+        if count is not None:
+            element.lengths[name] = lengths = table.lists(place, ones, what).integers("list length")
+            place += 1
+        element.values[name] = table.lists(place, lengths, what)
+        place += lengths
+
+
+@compiled
+def _walk(
+    data: np.ndarray, at: int, end: int, sizes: np.ndarray, big: bool, starts: Any, lengths: Any
+) -> Any:
+    """Find each property of each record. `sizes` holds the bytes of its length, if any, and of an item."""
+    for record in range(starts.shape[1]):
+        for k in range(len(sizes)):
+            length, size = i64(sizes[k, 0] == 0), sizes[k, 0]
+            if at + size > end:
+                return at, record
+            for byte in range(size):
+                length = min(length, 1 << 48) << 8 | i64(data[at + (byte if big else size - 1 - byte)])
+            starts[k, record], lengths[k, record] = at + size, length
+            at += size + length * sizes[k, 1]
+            if at > end:
+                return at, record
+    return at, starts.shape[1]
+
+
+def _read_binary(cursor: Cursor, element: Element, order: Any) -> None:
+    what, properties = f"{element.name} elements", element.properties
+    items = [p.item.newbyteorder(order) for p in properties]
+    if all(p.length is None for p in properties):
+        records = cursor.numbers(element.count, what, dtype=[(str(k), item) for k, item in enumerate(items)])
+        element.values = {p.name: records[str(k)] for k, p in enumerate(properties)}
+        return
+    sizes = np.array([[0 if p.length is None else p.length.itemsize, p.item.itemsize] for p in properties])
+    if element.count * int(np.where(sizes[:, 0], *sizes.T).sum()) > cursor.size - cursor.at:
+        cursor.truncated(element.count, what)
+    starts, lengths = (np.empty((len(sizes), element.count), np.int64) for _ in range(2))
+    cursor.at, found = _walk(cursor.bytes, cursor.at, cursor.size, sizes, order == ">", starts, lengths)
+    if found < element.count:
+        cursor.truncated(element.count, what, found)
+    for k, (name, _, count) in enumerate(properties):
+        if name not in ("texcoord", "flags"):
+            at_any_byte = np.ndarray(
+                max(len(cursor.data) - items[k].itemsize + 1, 0), items[k], cursor.data, 0, (1,)
+            )
+            element.values[name] = Numbers(
+                at_any_byte[spans(starts[k], lengths[k], items[k].itemsize)], None, cursor
+            )
+        if count is not None:
+            element.lengths[name] = lengths[k]
+
+
+def ply_contents(source: Source) -> tuple[list[Element], list[str]]:
+    """Every element with its values, and the header's comments in lower case."""
+    cursor = source.open()
+    elements, order, comments = _header(cursor)
+    if order == "=":
+        cursor = cursor.as_text("PLY")
+    elif cursor.data[cursor.at - 2 : cursor.at] == b"\r\n" and b"\n" not in cursor.data[: cursor.at - 1]:
+        cursor.at -= 1  # Lines end in CR alone, and that LF is data.
+    cursor.is_binary = order != "="
+    for element in filter(lambda element: element.properties, elements):
+        cursor.mark = element.declared_at
+        _read_binary(cursor, element, order) if cursor.is_binary else _read_ascii(cursor, element)
+    cursor.require_no_more(sum(element.count for element in elements), "elements")
+    if cursor.is_binary and cursor.data[cursor.at :].strip(b"\0\r\n \x1a"):
+        cursor.fail("there is data after the elements declared")
+    return elements, comments
+
+
+def _scalars(source: Source, element: Element, *choices: list[str]) -> list[Numbers]:
+    for names in choices:
+        if all(name in element.values and name not in element.lengths for name in names):
+            return [element.values[name] for name in names]
+    source.fail(f"the {element.name} element needs the properties {', '.join(choices[0])}")
+
+
+def _vertex_lists(source: Source, element: Element) -> tuple[Numbers, np.ndarray]:
+    for name in ("vertex_indices", "vertex_index", "vertex_ids", "vertices"):
+        if name in element.lengths:
+            return element.values[name], element.lengths[name]
+    source.fail(f"the {element.name} element has no list called vertex_indices")
+
+
+def read_ply(source: Source) -> Mesh:
+    contents, elements = ply_contents(source)[0], Elements()
+    if len(vertices := [element for element in contents if element.name == "vertex"]) != 1:
+        source.fail(f"there are {len(vertices)} vertex elements, and there must be one")
+    axes = _scalars(source, vertices[0], ["x", "y", "z"], ["x", "y"])
+    points = np.column_stack([axis.reals("coordinate") for axis in axes])
+    for element in filter(lambda element: element.count, contents):
+        if element.name == "face":
+            corners, lengths = _vertex_lists(source, element)
+            polygons_and_lines(elements, Rows.from_lengths(corners.indices(len(points)), lengths))
+        elif element.name == "tristrips":
+            corners, lengths = _vertex_lists(source, element)
+            is_restart = corners.integers("vertex index") == -1
+            strip = np.cumsum(is_restart) + np.repeat(np.arange(len(lengths)), lengths)
+            strips = Rows.from_lengths(
+                corners[~is_restart].indices(len(points)), np.bincount(strip[~is_restart])
+            )
+            elements.add("faces", windows(strips, 3)[0])
+        elif element.name == "edge":
+            ends = _scalars(source, element, ["vertex1", "vertex2"], ["v1", "v2"], ["vertex_1", "vertex_2"])
+            elements.add("lines", np.column_stack([end.indices(len(points)) for end in ends]))
+        elif element.name != "vertex" and element.lengths.keys() & {"vertex_indices", "vertex_index"}:
+            source.warn(
+                f"its {element.count:,} {element.name} elements are not faces or edges, and are left out"
+            )
+    return elements.mesh(points)
+
+
+def _records(columns: dict[str, Any]) -> bytes:
+    """Little-endian records. A list, given as Rows, may only be the first property."""
+    first = next(iter(columns.values()))
+    scalars = [column for column in columns.values() if not isinstance(column, Rows)]
+    parts = [column.astype(column.dtype.newbyteorder("<"))[:, None].view(np.uint8) for column in scalars]
+    if not isinstance(first, Rows):
+        return np.hstack(parts).tobytes()
+    lengths = first.lengths()
+    head, tail = _length_type(first).itemsize, sum(part.shape[1] for part in parts)
+    sizes = head + 4 * lengths + tail
+    data, starts = np.empty(sizes.sum(), np.uint8), np.cumsum(sizes) - sizes
+    data[starts[:, None] + np.arange(head)] = lengths.astype(_length_type(first))[:, None].view(np.uint8)
+    data[spans(starts + head, 4 * lengths)] = first.entries.astype("<i4").view(np.uint8)
+    if parts:
+        data[(starts + sizes - tail)[:, None] + np.arange(tail)] = np.hstack(parts)
+    return data.tobytes()
+
+
+def _length_type(rows: Rows) -> np.dtype:
+    return np.dtype("u1" if rows.lengths().max(initial=0) < 256 else "<i4")
+
+
+def _declarations(name: str, columns: dict[str, Any]) -> Iterator[str]:
+    names = {np.dtype(code): name for name, code in _NAMES.items()}
+    yield f"element {name} {next(iter(columns.values())).size}"
+    for key, column in columns.items():
+        kind = f"list {names[_length_type(column)]} int" if isinstance(column, Rows) else names[column.dtype]
+        yield f"property {kind} {key}"
+
+
+def ply_elements(mesh: Mesh) -> dict[str, dict[str, Any]]:
+    """The columns of each element."""
+    rows = element_rows(mesh)
+    if mesh.points is None or rows["cells"].size or has_midpoints(mesh):
+        raise ValueError("PLY holds no graphs, volume cells or second-order elements")
+    found: dict[str, dict[str, Any]] = {
+        "vertex": dict(zip("xyz", checked_points(mesh.points).T, strict=True))
+    }
+    found["face"] = {"vertex_indices": rows["faces"]}
+    return found | (
+        {"edge": {"vertex1": mesh.lines[:, 0], "vertex2": mesh.lines[:, 1]}} if len(mesh.lines) else {}
+    )
+
+
+def write_elements(elements: dict[str, dict[str, Any]], comments: list[str], file: IO[bytes]) -> None:
+    header = ["ply", "format binary_little_endian 1.0", *(f"comment {comment}" for comment in comments)]
+    header += [line for name, columns in elements.items() for line in _declarations(name, columns)]
+    file.write("\n".join([*header, "end_header", ""]).encode())
+    for columns in elements.values():
+        file.write(_records(columns))
+
+
+def write_ply(mesh: Mesh, file: IO[bytes]) -> None:
+    write_elements(ply_elements(mesh), [], file)

@@ -1,0 +1,115 @@
+"""USD, through Pixar's own library."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...arrays.rows import Rows
+from ..mesh import Mesh, polygons
+from .elements import Elements
+from .off import polygons_and_lines
+from .source import Cursor, Numbers, Source
+
+USD_TYPES = (".usd", ".usda", ".usdc")
+
+
+def require_usd(path: Path) -> Any:
+    try:
+        from pxr import Sdf, Tf, Usd, UsdGeom, UsdUtils, Vt  # noqa: F401
+    except ImportError:
+        raise ValueError(f"{path}: USD needs usd-core; install colorsweep with its usd extra") from None
+    import pxr
+
+    return pxr
+
+
+def _stage(source: Source, pxr: Any) -> Any:
+    cursor = source.open()
+    if cursor.data.startswith(b"#usda") and not source.path.read_bytes().startswith(b"#usda"):
+        source.fail("USD allows no byte-order mark; save it as plain UTF-8", 1)
+    stage = pxr.Usd.Stage.Open(str(source.path))
+    stage.Reload()  # Another part of the program may hold an older copy of its layers.
+    if errors := stage.GetCompositionErrors():  # The geometry that they hide would be lost in silence.
+        source.fail(" ".join(str(errors[0]).split()))
+    return stage
+
+
+def _mesh(source: Source, pxr: Any) -> Mesh:
+    stage, time = _stage(source, pxr), pxr.Usd.TimeCode.EarliestTime()
+    elements, points, total, transforms = Elements(), [], 0, pxr.UsdGeom.XformCache(time)
+    place = Cursor(source, b"")
+    place.is_binary = True
+    for prim in stage.Traverse(pxr.Usd.TraverseInstanceProxies()):
+        if (kind := prim.GetTypeName()) not in ("Mesh", "TetMesh"):
+            continue
+
+        def values(name: str, prim: Any = prim) -> Numbers:
+            found = prim.GetAttribute(name).Get(time)
+            return Numbers(np.empty(0) if found is None else np.asarray(found).reshape(-1), None, place)
+
+        own, first = values("points").reals("coordinate").reshape(-1, 3), total
+        total = source.node_count(total + len(own))
+        matrix = np.array(transforms.GetLocalToWorldTransform(prim))
+        points.append(own @ matrix[:3, :3] + matrix[3, :3])
+        if kind == "TetMesh":
+            elements.add("cells", first + values("tetVertexIndices").indices(len(own)).reshape(-1, 4))
+            continue
+        lengths, corners = values("faceVertexCounts").integers("face size"), values("faceVertexIndices")
+        if (lengths < 0).any() or lengths.sum() != len(corners):
+            source.fail(f"{prim.GetPath()}: faceVertexCounts don't add up to its {len(corners):,} indices")
+        polygons_and_lines(elements, Rows.from_lengths(first + corners.indices(len(own)), lengths))
+    if not points:
+        source.fail("there is no Mesh or TetMesh on its stage")
+    return elements.mesh(np.concatenate(points))
+
+
+def read_usd(source: Source) -> Mesh:
+    pxr = require_usd(source.path)
+    quiet = pxr.UsdUtils.CoalescingDiagnosticDelegate()  # While it lives, USD prints nothing.
+    try:
+        return _mesh(source, pxr)
+    except pxr.Tf.ErrorException as error:
+        cause = " ".join(error.args[0].commentary.split())
+        line = re.search(r"(?:on line |\.usd[a]?:)(\d+)", cause, re.IGNORECASE)
+        source.fail(f"not readable as USD: {cause[:200]}", int(line[1]) if line else None)
+    finally:
+        del quiet
+
+
+def write_frames(mesh: Mesh, frames: np.ndarray, fps: float, up: str, path: Path) -> None:
+    """Write the faces and the lines of `mesh`, with moving points, to a new file."""
+    pxr = require_usd(path)
+    stage, geometry = pxr.Usd.Stage.CreateInMemory(), pxr.UsdGeom
+    stage.SetDefaultPrim(geometry.Xform.Define(stage, "/simulation").GetPrim())
+    stage.SetStartTimeCode(0)
+    stage.SetEndTimeCode(len(frames) - 1)
+    stage.SetTimeCodesPerSecond(fps)
+    stage.SetFramesPerSecond(fps)
+    geometry.SetStageUpAxis(stage, up.upper())
+    geometry.SetStageMetersPerUnit(stage, 1)
+
+    def integers(array: np.ndarray) -> Any:
+        return pxr.Vt.IntArray.FromNumpy(np.array(array, np.int32))
+
+    surface, faces = geometry.Mesh.Define(stage, "/simulation/surface"), polygons(mesh)
+    surface.CreateFaceVertexCountsAttr(integers(faces.lengths()))
+    surface.CreateFaceVertexIndicesAttr(integers(faces.entries))
+    surface.CreateSubdivisionSchemeAttr("none")
+    surface.CreateDoubleSidedAttr(True)
+    moving: list[tuple[Any, Any]] = [(surface, slice(None))]
+    if len(mesh.lines):
+        lines = geometry.BasisCurves.Define(stage, "/simulation/lines")
+        lines.CreateTypeAttr("linear")
+        lines.CreateCurveVertexCountsAttr(integers(np.full(len(mesh.lines), 2)))
+        lines.CreateWidthsAttr([float(np.ptp(frames[0], axis=0).max()) / 300])
+        lines.SetWidthsInterpolation("constant")
+        moving.append((lines, mesh.lines[:, :2].reshape(-1)))
+    for time, frame in enumerate(frames):
+        for shape, nodes in moving:
+            points = pxr.Vt.Vec3fArray.FromNumpy(frame[nodes].astype(np.float32))
+            shape.GetPointsAttr().Set(points, time)
+            shape.GetExtentAttr().Set(geometry.PointBased.ComputeExtent(points), time)
+    if not stage.GetRootLayer().Export(str(path)):
+        raise OSError(f"{path}: USD could not write it")

@@ -1,0 +1,136 @@
+"""Legacy VTK, ASCII and binary: unstructured grids and polygonal data."""
+
+import re
+
+import numpy as np
+
+from ...arrays.compiling import compiled
+from ...arrays.rows import Rows
+from ..mesh import Mesh
+from .elements import Elements
+from .source import Cursor, Numbers, Source, spans
+from .vtk_cells import POLY_LINE, POLY_VERTEX, POLYGON, STRIP, add_cells, rows_from_ends
+
+_TYPES = {
+    "char": "i1",
+    "short": "i2",
+    "int": "i4",
+    "long": "i8",
+    "float": "f4",
+    "double": "f8",
+    "vtkidtype": "i4",
+}
+_TYPES |= {"unsigned_char": "u1", "unsigned_short": "u2", "unsigned_int": "u4", "unsigned_long": "u8"}
+_TYPES |= {f"vtktype{np.dtype(code).name}": code for code in _TYPES.values()} | {"signed_char": "i1"}
+_SECTIONS = {"VERTICES": POLY_VERTEX, "LINES": POLY_LINE, "POLYGONS": POLYGON, "TRIANGLE_STRIPS": STRIP}
+_BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n)[ \t]*[\r\n]")
+
+
+@compiled
+def _find_counts(numbers: np.ndarray, places: np.ndarray) -> int:
+    """Where each list's length stands. Returns where the last list ends, or -1 if one runs past the end."""
+    at = 0
+    for row in range(len(places)):
+        if at >= len(numbers) or not 0 <= numbers[at] < len(numbers) - at:
+            return -1
+        places[row], at = at, at + 1 + numbers[at]
+    return at
+
+
+def _array(cursor: Cursor, count: int, what: str, kind: str, width: int = 1) -> Numbers:
+    if kind.lower() not in _TYPES:
+        cursor.fail(f"{kind[:40]!r} is not a type of number")
+    if cursor.is_binary:
+        cursor.rest_of_line()
+    numbers = cursor.numbers(count, what, width, ">" + _TYPES[kind.lower()])
+    declared = cursor.mark
+    cursor.require_no_more(count, what)
+    resume = cursor.at
+    if cursor.word().upper() == "METADATA":  # It ends at a blank line.
+        blank = _BLANK_LINE.search(cursor.data, cursor.at)
+        resume = blank.end() if blank else cursor.size
+    cursor.at, cursor.mark = resume, declared
+    return numbers
+
+
+def _skip_field(cursor: Cursor) -> None:
+    cursor.word()
+    for _ in range(cursor.count("arrays")):
+        if cursor.word() == "NULL_ARRAY":
+            continue
+        width, count, kind = cursor.count("components"), cursor.count("tuples"), cursor.word()
+        if kind.lower() not in _TYPES:  # Strings and bits, which end where the geometry starts.
+            found = re.compile(rb"POINTS\s").search(cursor.data, cursor.at)
+            cursor.at = found.start() if found else cursor.size
+            return
+        _array(cursor, count * width, "values", kind)
+
+
+def _cells(cursor: Cursor, what: str, num_points: int) -> Rows:
+    count, total = cursor.count(what), cursor.count("indices")
+    resume, declared = cursor.at, cursor.mark
+    if cursor.word().upper() == "OFFSETS":
+        ends = _array(cursor, count, "offsets", cursor.word())
+        if cursor.word().upper() != "CONNECTIVITY":
+            cursor.fail("CONNECTIVITY must follow OFFSETS (is the file truncated?)")
+        return rows_from_ends(_array(cursor, total, "indices", cursor.word()).indices(num_points), ends[1:])
+    cursor.at, cursor.mark = resume, declared
+    numbers = _array(cursor, total, f"numbers of {what}", "int")
+    whole, places = numbers.integers("vertex index"), np.empty(min(count, total), np.int64)
+    if count > total or _find_counts(whole, places) != total:
+        cursor.fail(
+            f"{count:,} {what} of {total:,} numbers are declared, but their lengths don't add up to that"
+        )
+    return Rows.from_lengths(numbers[spans(places + 1, whole[places])].indices(num_points), whole[places])
+
+
+def read_vtk(source: Source) -> Mesh:
+    cursor = source.open()
+    if not re.match(rb"\s*#\s*vtk", cursor.data, re.IGNORECASE):
+        cursor.fail("a legacy VTK file starts with '# vtk DataFile'")
+    header = re.compile(rb"(?i)\b(ASCII|BINARY)\s+(?:#[^\r\n]*\s+)*DATASET\s+(\S+)").search(
+        cursor.data, 0, 4096
+    )
+    if header is None:
+        cursor.fail("the header must go on with ASCII or BINARY, and then DATASET")
+    if (dataset := header[2].decode(errors="replace").upper()) not in ("UNSTRUCTURED_GRID", "POLYDATA"):
+        cursor.fail(f"{dataset[:40]} is not supported; convert it to an UNSTRUCTURED_GRID", header.start(2))
+    cursor.at = header.end()
+    cursor = cursor.as_text("VTK") if header[1].upper() == b"ASCII" else cursor
+    cursor.is_binary = header[1].upper() == b"BINARY"
+
+    points, untyped, elements, added = None, None, Elements(), 0
+    has_cells = False
+    while keyword := cursor.word().upper():
+        if keyword in ("POINT_DATA", "CELL_DATA"):
+            break
+        has_cells |= keyword == "CELLS" or keyword in _SECTIONS
+        if keyword == "FIELD":
+            _skip_field(cursor)
+        elif keyword == "POINTS" and points is None:
+            count = cursor.node_count(cursor.count("points"))
+            points = _array(cursor, count, "points", cursor.word(), 3).reals("coordinate").reshape(-1, 3)
+        elif keyword == "CELLS" and points is not None and untyped is None:
+            untyped = _cells(cursor, "cells", len(points))
+        elif keyword == "CELL_TYPES" and untyped is not None:
+            if (count := cursor.count("cell types")) != untyped.size:
+                cursor.fail(f"there are {count:,} cell types for {untyped.size:,} cells")
+            add_cells(elements, untyped, _array(cursor, count, "cell types", "int"), added)
+            added, untyped = added + count, None
+        elif keyword in _SECTIONS and points is not None:
+            rows = _cells(cursor, keyword.lower(), len(points))
+            add_cells(elements, rows, Numbers(np.full(rows.size, _SECTIONS[keyword]), None, cursor), added)
+            added += rows.size
+        else:  # Its data might be cells.
+            cursor.fail(f"{keyword[:40]!r} is not a section that can come here")
+    if points is None or untyped is not None:
+        source.fail(
+            f"there is no {'POINTS' if points is None else 'CELL_TYPES'} section (is the file truncated?)"
+        )
+    if re.compile(rb"[\r\n]\s*(?:CELLS|POLYGONS|LINES|TRIANGLE_STRIPS) +\d+ +\d+\s*[\r\n]").search(
+        cursor.data, cursor.at
+    ):
+        cursor.fail(f"cells come after {keyword}, and must come before it")
+    if not has_cells:
+        source.warn("it has points but no cells; if the file is truncated, they are missing")
+    return elements.mesh(points)

@@ -1,0 +1,196 @@
+"""VTK's XML files, .vtu and .vtp. The pieces of a file are numbered one after another."""
+
+import base64
+import lzma
+import re
+import zlib
+from collections.abc import Mapping
+from typing import IO, Any
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+import numpy as np
+
+from ...arrays.rows import Rows, stacked
+from ..mesh import Mesh, checked_points
+from ..problems import MeshFileError
+from .elements import Elements
+from .source import Cursor, Numbers, Source
+from .vtk_cells import POLY_LINE, POLYGON, STRIP, add_cells, rows_from_ends, typed_cells
+
+_TYPES = {np.dtype(code).name.title().replace("Ui", "UI"): np.dtype(code) for code in "bBhHiIqQfd"}
+_DECOMPRESSORS: dict[str, Any] = {
+    "vtkZLibDataCompressor": zlib.decompressobj,
+    "vtkLZMADataCompressor": lzma.LZMADecompressor,
+}
+_SECTIONS = {"Cells": None, "Lines": POLY_LINE, "Polys": POLYGON, "Strips": STRIP}
+_APPENDED = re.compile(rb"<AppendedData\b([^>]*)>\s*_")
+
+
+class Document:
+    def __init__(self, source: Source) -> None:
+        cursor, self.source = source.open(), source
+        text, self._appended, self._is_raw = cursor.data.lstrip(), b"", False
+        if found := _APPENDED.search(text):  # Raw bytes are not XML.
+            if (end := text.rfind(b"</AppendedData>")) < found.end():
+                source.fail("the file is truncated inside its AppendedData")
+            self._appended, self._is_raw = text[found.end() : end], b"raw" in found[1]
+            text = text[: found.start()] + b"</VTKFile>"
+        builder, parser = TreeBuilder(), expat.ParserCreate("latin-1")  # Any bytes will do in a comment.
+        self._lines: dict[Element, int] = {}
+        parser.buffer_text, parser.CharacterDataHandler, parser.EndElementHandler = (
+            True,
+            builder.data,
+            builder.end,
+        )
+        parser.StartElementHandler = lambda *tag: self._lines.update(
+            {builder.start(*tag): parser.CurrentLineNumber}
+        )
+        try:
+            parser.Parse(text, True)
+        except expat.ExpatError as error:
+            source.fail(f"broken or truncated XML: {expat.ErrorString(error.code)}", error.lineno)
+        self.root = builder.close()
+        if self.root.tag != "VTKFile" or self.root.get("type") not in ("UnstructuredGrid", "PolyData"):
+            self.fail(self.root, "this is not a VTKFile of the type UnstructuredGrid or PolyData")
+        self.pieces = self.root.findall("*/Piece")
+        self._order: Any = ">" if self.root.get("byte_order") == "BigEndian" else "<"
+        self._offsets = sorted(
+            {self.count(a, "offset") for a in self.root.iter() if a.get("format") == "appended"}
+        )
+
+    def fail(self, element: Element, cause: str) -> Any:
+        self.source.fail(cause, self._lines[element])
+
+    def count(self, element: Element, name: str) -> int:
+        if not re.fullmatch("[0-9]{1,18}", text := element.get(name, "0").strip()):
+            self.fail(element, f"{name} must be a count, not {text[:40]!r}")
+        return int(text)
+
+    def _bytes(self, array: Element, text: bytes) -> Any:
+        if array.get("format") == "appended":
+            start = self.count(array, "offset")
+            stop = next((offset for offset in self._offsets if offset > start), None)
+            if self._is_raw:
+                return self._appended[start:stop]
+            text = self._appended[start:stop]
+        # A header may be encoded apart from its data, with padding of its own.
+        cut = (re.search(b"=+", text) or re.search(b"$", text)).end()  # type: ignore[union-attr]
+        return base64.b64decode(text[:cut]) + base64.b64decode(text[cut:])
+
+    def _unpacked(self, array: Element, data: bytes, size: int) -> bytes:
+        word = np.dtype(self._order + ("u8" if self.root.get("header_type") == "UInt64" else "u4"))
+        if not (compressor := self.root.get("compressor")):
+            return data[word.itemsize :][: int(np.frombuffer(data, word, 1)[0])]
+        if compressor not in _DECOMPRESSORS:
+            self.fail(
+                self.root, f"{compressor[:40]} is not supported; save it with zlib, LZMA or no compression"
+            )
+        blocks = int(np.frombuffer(data, word, 1)[0])
+        at, parts = (3 + blocks) * word.itemsize, []
+        for length in np.frombuffer(data[3 * word.itemsize : at], word).tolist():
+            parts.append(_DECOMPRESSORS[compressor]().decompress(data[at : at + length], size + 1))
+            at, size = at + length, size - len(parts[-1])
+            if size < 0:
+                break
+        return b"".join(parts)
+
+    def numbers(self, parent: Element, path: str, count: int) -> Numbers:
+        """The array at `path`, which must hold `count` numbers."""
+        if (array := parent.find(path)) is None:
+            return self.fail(parent, f"{parent.tag} has no {path}")
+        what = f"numbers of {array.get('Name', path)[:40]!r}"
+        text = " ".join([array.text or "", *(child.tail or "" for child in array)]).encode()
+        cursor = Cursor(self.source, text, self._lines[array])
+        if array.get("format", "ascii").lower() == "ascii":
+            numbers = cursor.numbers(count, what)
+            cursor.require_no_more(count, what)
+            return numbers
+        if array.get("type") not in _TYPES:
+            self.fail(array, f"{array.get('type', '')[:40]!r} is not a type of number")
+        dtype = _TYPES[array.attrib["type"]].newbyteorder(self._order)
+        try:
+            data = (
+                self._unpacked(array, self._bytes(array, text), min(count * dtype.itemsize, 2**62))
+                if count
+                else b""
+            )
+        except MeshFileError:
+            raise
+        except (zlib.error, lzma.LZMAError, ValueError) as error:
+            self.fail(array, f"the {what} can't be decoded ({error})")
+        if len(data) != count * dtype.itemsize:
+            found = "more" if len(data) > count * dtype.itemsize else "fewer"
+            self.fail(array, f"{count:,} {what} declared, but {found} found")
+        return Numbers(np.frombuffer(data, dtype), None, cursor)
+
+
+def named(parent: str, name: str) -> str:
+    return f"{parent}/DataArray[@Name='{name}']"
+
+
+def read_vtu(source: Source) -> Mesh:
+    document, elements, points, added = Document(source), Elements(), [np.empty((0, 3))], 0
+    source.node_count(sum(document.count(piece, "NumberOfPoints") for piece in document.pieces))
+    for piece in document.pieces:
+        first, num_points = sum(map(len, points)), document.count(piece, "NumberOfPoints")
+        if num_points:
+            width = 2 if piece.find("Points/DataArray[@NumberOfComponents='2']") is not None else 3
+            found = document.numbers(piece, "Points/DataArray", width * num_points).reals("coordinate")
+            points.append(checked_points(found.reshape(-1, width)))
+        for section, code in _SECTIONS.items():
+            if piece.get(f"NumberOf{section}") is None and piece.find(section) is not None:
+                document.fail(piece, f"the piece has {section}, but no NumberOf{section}")
+            if count := document.count(piece, f"NumberOf{section}"):
+                ends = document.numbers(piece, named(section, "offsets"), count)
+                total = max(int(ends[-1:].integers("offset")[0]), 0)
+                indices = document.numbers(piece, named(section, "connectivity"), total).indices(num_points)
+                types = Numbers(np.full(count, code), None, ends.cursor) if code else None
+                types = types or document.numbers(piece, named(section, "types"), count)
+                add_cells(elements, rows_from_ends(indices + first, ends), types, added)
+                added += count
+    return elements.mesh(np.concatenate(points))
+
+
+def _data_array(name: str, values: np.ndarray) -> bytes:
+    kind = next(kind for kind, dtype in _TYPES.items() if dtype == values.dtype)
+    data = values.astype(values.dtype.newbyteorder("<")).tobytes()
+    shape = f'NumberOfTuples="{len(values)}" NumberOfComponents="{values.shape[1] if values.ndim > 1 else 1}"'
+    start = f'<DataArray type="{kind}" Name="{name}" {shape} format="binary">'.encode()
+    return start + base64.b64encode(len(data).to_bytes(8, "little") + data) + b"</DataArray>\n"
+
+
+def write_grid(
+    points: np.ndarray,
+    cells: list[tuple[Rows, np.ndarray]],
+    file: IO[bytes],
+    **data: Mapping[str, np.ndarray],
+) -> None:
+    """`data` has arrays by name for FieldData, PointData and CellData. The names are not escaped."""
+    rows, types = stacked([rows for rows, _ in cells]), np.concatenate([types for _, types in cells])
+    lists = {"connectivity": rows.entries, "offsets": np.cumsum(rows.lengths()), "types": types}
+
+    def write(tag: str, arrays: Mapping[str, np.ndarray]) -> None:
+        shown = f' Scalars="{next(iter(arrays))}"' if arrays and tag in ("PointData", "CellData") else ""
+        file.writelines(
+            [f"<{tag}{shown}>\n".encode(), *map(_data_array, arrays, arrays.values()), f"</{tag}>\n".encode()]
+        )
+
+    file.write(b'<?xml version="1.0"?>\n<VTKFile type="UnstructuredGrid" version="1.0" ')
+    file.write(b'byte_order="LittleEndian" header_type="UInt64">\n<UnstructuredGrid>\n')
+    write("FieldData", data.pop("FieldData", {}))
+    file.write(f'<Piece NumberOfPoints="{len(points)}" NumberOfCells="{rows.size}">\n'.encode())
+    for tag, arrays in {**data, "Points": {"Points": points}, "Cells": lists}.items():
+        write(tag, arrays)
+    file.write(b"</Piece>\n</UnstructuredGrid>\n</VTKFile>\n")
+
+
+def all_cells(mesh: Mesh) -> list[tuple[Rows, np.ndarray]]:
+    if mesh.points is None:
+        raise ValueError("VTU needs positions, which a graph lacks")
+    return [typed_cells(mesh, kind) for kind in ("cells", "faces", "lines")]
+
+
+def write_vtu(mesh: Mesh, file: IO[bytes]) -> None:
+    cells = all_cells(mesh)
+    write_grid(checked_points(mesh.points), cells, file)

@@ -1,0 +1,59 @@
+"""A moving mesh, for Blender and Omniverse as USD, and for ParaView as a series."""
+
+import html
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays.arguments import one_of, real_number
+from ..arrays.devices import host_view
+from .formats import usd, vtu
+from .mesh import Mesh, element_rows
+from .volumes import surface_of
+from .writing import drafts_beside
+
+FRAME_TYPES = (*usd.USD_TYPES, ".pvd")
+
+
+def frames_folder(path: Path) -> Path:
+    return path.with_name(f"{path.stem}_frames")
+
+
+def _write_series(mesh: Mesh, frames: np.ndarray, fps: float, path: Path) -> None:
+    folder, cells = frames_folder(path), vtu.all_cells(mesh)
+    folder.mkdir()
+    lines = [
+        '<?xml version="1.0" encoding="UTF-8"?>',
+        '<VTKFile type="Collection" version="0.1"><Collection>',
+    ]
+    for number, points in enumerate(frames):
+        with (folder / (name := f"{number:05}.vtu")).open("wb") as file:
+            vtu.write_grid(points, cells, file, PointData={"displacement": points - frames[0]})
+        lines.append(f'<DataSet timestep="{number / fps!r}" file="{html.escape(folder.name)}/{name}"/>')
+    path.write_text("\n".join([*lines, "</Collection></VTKFile>\n"]), "utf-8")
+
+
+def save_frames(
+    mesh: Mesh, positions: ArrayLike, path: str | os.PathLike[str], *, fps: float = 60, up: str = "y"
+) -> None:
+    """Write (frames, n, 3) positions of `mesh` as .usd, .usda, .usdc or .pvd.
+
+    USD gets a solid's surface, on all its points, and `up` as its upward axis. `x.pvd` gets a
+    .vtu for each frame, in the folder `x_frames`.
+    """
+    frames, fps = host_view(positions, "positions"), real_number(fps, "fps")
+    if frames.ndim != 3 or frames.shape[1:] != (mesh.num_nodes, 3) or len(frames) == 0:
+        raise ValueError(f"positions must have shape (frames, {mesh.num_nodes}, 3), not {frames.shape}")
+    if mesh.points is None or not np.isfinite(frames).all():
+        raise ValueError("the mesh needs points, and positions must be finite")
+    one_of(up, "up", ("y", "z"))
+    is_series = one_of(Path(path).suffix.lower(), f"the extension of {path}", FRAME_TYPES) == ".pvd"
+    with drafts_beside(path) as draft:
+        if is_series:
+            _write_series(mesh, frames.astype(np.result_type(frames, np.float32), copy=False), fps, draft)
+        else:
+            usd.write_frames(
+                surface_of(mesh)[0] if element_rows(mesh)["cells"].size else mesh, frames, fps, up, draft
+            )

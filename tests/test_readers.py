@@ -1,0 +1,503 @@
+"""Every reader, on awkward files and on files that other programs wrote."""
+
+import base64
+import io
+import json
+import re
+import shutil
+import tracemalloc
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse
+
+from colorsweep.meshes import Mesh, MeshFileError, MeshFileWarning, beam, load, save
+
+from .samples import delaunay
+
+INPUTS = Path(__file__).with_name("inputs")
+EXPECTED = json.loads((INPUTS / "expected.json").read_text())
+GOOD = [name for name, case in EXPECTED.items() if "error" not in case]
+TEXT = [name for name in GOOD if not re.search("glb|binary|tristrips|usd|BOM|latin1|excel", name)]
+
+pytestmark = pytest.mark.filterwarnings("ignore::colorsweep.meshes.MeshFileWarning")
+
+
+def rows_of(table):
+    return [[i for i in row if i >= 0] for row in table.tolist()]
+
+
+def elements(mesh):
+    return rows_of(mesh.cells) + rows_of(mesh.faces) + rows_of(mesh.lines)
+
+
+def contents(mesh):
+    return mesh.num_nodes, None if mesh.points is None else mesh.points.tolist(), elements(mesh)
+
+
+@pytest.fixture
+def loads(tmp_path):
+    for path in INPUTS.glob("*.ele"):
+        shutil.copy(path, tmp_path)
+
+    def load_data(name, data, **options):
+        (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+        return load(tmp_path / name, **options)
+
+    return load_data
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_awkward_files(name):
+    expected = EXPECTED[name]
+    if "usd" in name:
+        pytest.importorskip("pxr")
+    if "error" in expected:
+        cause, _, line = expected["error"].partition(", line ")
+        with pytest.raises(MeshFileError, match=re.escape(name)) as caught:
+            load(INPUTS / name)
+        assert not line or caught.value.line == int(line)
+        assert set(re.findall(r"\w+", cause)) <= set(re.findall(r"\w+", caught.value.cause))
+        return
+    mesh = load(INPUTS / name)
+    assert (mesh.num_nodes, sorted(elements(mesh))) == (expected["nodes"], sorted(expected["elements"]))
+    for kind in map(rows_of, (mesh.faces, mesh.cells, mesh.lines)):
+        assert kind == [row for row in expected["elements"] if row in kind]
+    assert "labels" not in expected or mesh.labels.tolist() == expected["labels"]
+
+
+def test_every_public_file_opens(shared_data):
+    sizes = {path.name: len(elements(load(path))) for path in shared_data.glob("*/*")}
+    assert min(sizes.values()) > 0
+    assert (sizes["bunny.ply"], sizes["Armadillo13K.msh"], sizes["teapot.stl"]) == (16301, 54985, 894)
+
+
+@pytest.mark.parametrize("name", TEXT)
+def test_ordinary_changes_to_text_change_nothing(name, loads):
+    text, clean = (INPUTS / name).read_text(), contents(load(INPUTS / name))
+    changed = [text.replace("\n", ending) for ending in ("\r\n", "\r", "\n\n", " \t\n  ")]
+    changed += [text.rstrip(), "\ufeff" + text, text.encode("utf-16"), text.replace(" ", "\t ")]
+    if not re.search("csv|vtu", name):
+        changed.append(text.replace("\n", "\n# caf\xe9 1 2 3\n").encode("latin-1"))
+    for data in changed:
+        assert contents(loads(name, data)) == clean
+    assert "tetgen" in name or contents(loads(name.upper(), text)) == clean
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", "# FromNodeId\tToNodeId\n0\t1\n1\t2  # last\n"),
+        ("a.edges", "% a graph\n  0   1 {'weight': 2}\n1 2 {}\n"),
+        ("a.csv", ",a,b\n7,0,1\n8,1,2\n"),
+        ("a.csv", ",0,1\n7,0,1\n8,1,2\n"),
+        ("a.csv", '"","left","right"\n"1",0,1\n"2",1,2\n'),
+        (
+            "a.csv",
+            'sep=;\nSprings, 2\n\nWeight;Note;Target;Source\n0,5;"a;\nb";1;0\n;;;\n1,5;;2;1\n',
+        ),
+        ("a.csv", "vertex_1, vertex_2\n0.0, 1.0\nvertex_1, vertex_2\n1.0, 2.0"),
+        ("a.txt", "# id source target\n7 0 1\n8 1 2\n"),
+        ("a.csv", "from,to,note\n0,1,\n,,half way\n1,2,\n"),
+        ("a.csv", "0;1;0,5\n1;2;0,25\n"),
+        ("a.txt", "0.000000000000000000e+00 1.000000000000000000e+00\n1.000000000000000000e+00 2e0\n"),
+        ("a.col", "c in C:\\graphs\\\nc wrapped on\nevery line\np col 3 2\nn 1 7\ne 1 2 9\nc \\\ne 2 3\n"),
+        ("a.gr", "p sp 3 2\na 1 2 5\na 2 3 5\n"),
+        (
+            "a.mtx",
+            "%%matrixmarket MATRIX coordinate complex hermitian\n% a\nb 2\n3 3 2\n1 2 1D0 0\n% x\n2 3 0 0",
+        ),
+        ("a.off", "COFF3 2 0\n0 0 0 9 9 9 9\n1 0 0 9 9 9 9\n2 0 \\\n 0 9 9 9 9\n2 0 1\n2 1 2\n"),
+        (
+            "a.mesh",
+            "Dimension 2\nVertices 3\n0 0 1\n1 0 1\n2 0 1\nCorners\n1\n1\nEdges\n2\n1 2 0\n2 3 0\nEnd",
+        ),
+        ("a.vtk", "# vtk\n\nASCII\nDATASET POLYDATA\nPOINTS 3 int\n0 0 0 1 0\n0 2 0 0\nLINES 1 4\n3 0 1 2\n"),
+    ],
+)
+def test_a_path_of_three_nodes_however_it_is_written(name, text, loads):
+    mesh = loads(name, text)
+    assert (mesh.num_nodes, elements(mesh)) == (3, [[0, 1], [1, 2]])
+
+
+def test_named_nodes_become_labels(loads):
+    mesh = loads("a.csv", 'source,target\nbob,"Ann, Jr"\n# a note\n#c\xe9,bob\n')
+    assert (mesh.labels.tolist(), elements(mesh)) == (["bob", "Ann, Jr", "#c\xe9"], [[0, 1], [2, 0]])
+
+
+PLY = "ply\nformat {} 1.0\nelement vertex {}\nproperty float x\nproperty float y\nelement face {}\n"
+PLY += "property list uchar int vertex_indices\nend_header\n"
+GMSH = "$MeshFormat\n{} 0 8\n$EndMeshFormat\n$Nodes\n"
+VTK = "# vtk\nx\nASCII\nDATASET UNSTRUCTURED_GRID\nPOINTS {} float\n0 0 0\n"
+VTU = '<VTKFile type="UnstructuredGrid"><U>\n<Piece NumberOfPoints="{}"><Points><DataArray>\n{}</DataArray>'
+VTU += "</Points></Piece></U></VTKFile>"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "line", "cause"),
+    [
+        ("a.csv", "0,1\n1,2.5\n", 2, "'2.5' is not a plain whole"),
+        ("a.csv", "0,x\n1,2\n", 1, "'x' is not a plain whole"),
+        ("a.csv", "0,1\n#REF!,2\n", 2, "'#REF!' is not"),
+        ("a.csv", "#N/A,1\n1,2\n", 1, "'#N/A' is not"),
+        ("a.csv", "0;1.000\n", 1, "'1.000' is not a plain whole"),
+        ("a.csv", "from,to\n0,1\n2", 3, "two ends"),
+        ("a.csv", 'from,to,note\n0,1,"x\n2,3,y\n', 2, "quote is never closed"),
+        ("a.csv", "ann,bob\n", 1, "header 'source,target'"),
+        ("a.col", "p edge 2 1\ne 0 1\n", 2, "numbered from 1"),
+        ("a.mtx", "%%MatrixMarket matrix coordinate real general\n99 99 1\n12 3", 3, "2 of its 3"),
+        ("a.mtx", "%%MatrixMarket matrix coordinate pattern general\n3 3 1\n1 2\n2 3\n", 4, "more entries"),
+        ("a.off", "OFF\n1 1 0\n0,5 0 0\n3 0 0 0\n", 3, "decimal comma"),
+        ("a.off", "OFF\n1 1 0\n0 0 0\n3 0 0 0\n3 0 0 0\n", 5, "more faces"),
+        ("a.ply", PLY.format("ascii", 1, 1) + "0 0\n3 0 0 1\n", 10, "index 1 is out of range"),
+        ("a.ply", PLY.format("ascii", 1, 1) + "0 nan\n3 0 0 0\n", 9, "not finite"),
+        (
+            "a.stl",
+            "solid\nfacet\nvertex 0 0 0\nvertex 1 0 0\nvertex 0 1 0\nendloop\n",
+            7,
+            "no closing endsolid",
+        ),
+        ("a.msh", GMSH.format("4"), 2, "save it as MSH 4.1"),
+        (
+            "a.msh",
+            GMSH.format(2.2) + "2\n1 0 0 0\n1 1 0 0\n$EndNodes\n$Elements\n0\n$EndElements",
+            7,
+            "twice",
+        ),
+        ("a.msh", GMSH.format(2.2) + "0\n$EndNodes\n$Elements\n1\n1 21 0 1\n$EndElements", 9, "type 21"),
+        ("a.mesh", "Vertices\n0\nTetrahedraP3\n0\n", 3, "not supported"),
+        ("a.vtk", VTK.format(1) + "CELLS 1 2\n1 0\nCELL_TYPES 1\n42\n", 10, "type 42"),
+        ("a.vtk", VTK.format(1) + "CELLS 1 2\n1 0\nCELL_TYPES 1\n10\n", 10, "must have 4 nodes"),
+        ("a.vtu", VTU.format(1, "0 0\nx"), 4, "'x' is not a number"),
+        ("tetgen_zero_based.node", "", None, "empty"),
+        ("lonely.node", "0 3 0 0", None, "lonely.ele must be beside it"),
+        ("a.gltf", '{"asset": {"version": "2.0"},\n"meshes": [', 2, "truncated JSON"),
+    ],
+)
+def test_broken_files_name_the_line_and_the_cause(name, text, line, cause, loads):
+    with pytest.raises(MeshFileError, match=cause) as caught:
+        loads(name, text)
+    assert line == caught.value.line
+
+
+def npy_header(shape):
+    np.lib.format.write_array_header_1_0(
+        file := io.BytesIO(), {"descr": "<i8", "fortran_order": False, "shape": shape}
+    )
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("count", [90_000_000, 10**12])
+def test_huge_counts_are_refused_with_no_large_allocation(count, loads):
+    files = [
+        ("a.off", f"OFF\n{count} 0 0\n"),
+        ("a.off", f"OFF\n0 {count} 0\n"),
+        *(
+            ("a.ply", PLY.format(kind, *n))
+            for kind in ("ascii", "binary_big_endian")
+            for n in ((count, 0), (0, count))
+        ),
+        ("a.stl", bytes(80) + min(count, 2**32 - 1).to_bytes(4, "little")),
+        ("a.msh", GMSH.format(2.2) + f"{count}\n"),
+        ("a.msh", GMSH.format(4.1) + f"{count} 1 1 1\n1 1 0 {count}\n"),
+        ("a.vtk", VTK.format(count)),
+        ("a.vtk", VTK.format(1) + f"CELLS {count} {count}\n"),
+        ("a.vtu", VTU.format(count, "0")),
+        ("a.mesh", f"Vertices {count}"),
+        ("tetgen_zero_based.node", f"{count} 3 0 0"),
+        ("a.col", f"p edge 5 {count}"),
+        ("a.col", f"p edge {count * 2} 0"),
+        ("a.mtx", f"%%MatrixMarket matrix array real general\n{count} {count}\n"),
+        ("a.mtx", f"%%MatrixMarket matrix coordinate real general\n9 9 {count}\n"),
+        ("a.csv", f"0,{count * 2}"),
+        ("a.npy", npy_header((count, 2))),
+    ]
+    for name, data in files:
+        for begin in (lambda: None, tracemalloc.start):  # The first turn may compile.
+            begin()
+            with pytest.raises(MeshFileError, match=r"truncated|limit of 100,000,000"):
+                loads(name, data)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 1_000_000, name
+
+
+@pytest.mark.parametrize("name", [name for name in GOOD if "usd" not in name])
+def test_the_limit_on_nodes_can_be_set(name):
+    assert load(INPUTS / name, max_nodes=EXPECTED[name]["nodes"]).num_nodes == EXPECTED[name]["nodes"]
+    with pytest.raises(MeshFileError, match="max_nodes, raises it"):
+        load(INPUTS / name, max_nodes=EXPECTED[name]["nodes"] - 1)
+
+
+def test_seams_are_welded_only_when_asked():
+    with pytest.warns(MeshFileWarning, match=r"split seam \(2, the first at index 4\)") as caught:
+        apart = load(INPUTS / "obj_coincident_panels.obj")
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        joined = load(INPUTS / "obj_coincident_panels.obj", weld=True)
+        load(INPUTS / "obj_uv_seam.obj")
+    assert joined.vertex_map.tolist() == [0, 1, 2, 3, 1, 4, 2]
+    assert np.array_equal(joined.points[joined.faces], apart.points[apart.faces])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "doubt"),
+    [
+        ("a.txt", "0 1 2\n2 1 3\n", "triangles"),
+        ("a.txt", "3 2\n0 1\n1 2\n", "counts"),
+        ("a.mesh", "Vertices 0", "no End"),
+    ],
+)
+def test_doubtful_files_warn(name, text, doubt, loads):
+    with pytest.warns(MeshFileWarning, match=doubt):
+        loads(name, text)
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    """Files from meshio, trimesh, SciPy and NumPy, each with the mesh that it holds."""
+    meshio, trimesh = pytest.importorskip("meshio"), pytest.importorskip("trimesh")
+    folder, found, sheet, bar = tmp_path_factory.mktemp("written"), {}, delaunay(12), beam(2, 2, 2)
+    sheet = Mesh(sheet.points.astype(np.float32), sheet.faces)
+
+    def path_for(suffix, mesh):
+        found[path := folder / f"{len(found)}{suffix}"] = mesh
+        return str(path)
+
+    solid = meshio.Mesh(bar.points, [("tetra", bar.cells.copy())], point_data={"heat": bar.points[:, 0]})
+    for binary in (False, True):
+        for version in ("2.2", "4.1"):
+            meshio.gmsh.write(
+                path_for(".msh", bar), solid, version, binary=True if version == "4.1" else binary
+            )
+        for version in ("4.2", "5.1"):
+            meshio.vtk.write(path_for(".vtk", bar), solid, fmt_version=version, binary=binary)
+        meshio.ply.write(
+            path_for(".ply", sheet), meshio.Mesh(sheet.points, [("triangle", sheet.faces.copy())]), binary
+        )
+    for options in (
+        {"binary": False},
+        {"compression": None},
+        {},
+        {"compression": "lzma", "header_type": "UInt64"},
+    ):
+        meshio.vtu.write(path_for(".vtu", bar), solid, **options)
+    meshio.medit.write(path_for(".mesh", bar), solid)
+    for suffix in (".glb", ".ply", ".off"):
+        trimesh.Trimesh(sheet.points, sheet.faces, process=False).export(path_for(suffix, sheet))
+    order = list(dict.fromkeys(sheet.faces.reshape(-1).tolist()))
+    soup = Mesh(sheet.points[order], np.argsort(order)[sheet.faces])
+    for kind in ("stl", "stl_ascii"):
+        trimesh.Trimesh(sheet.points, sheet.faces, process=False).export(path_for(".stl", soup), kind)
+    graph = Mesh(lines=sheet.edges)
+    matrix = scipy.sparse.coo_array((np.ones(len(graph.lines)), graph.lines.T), shape=(12, 12))
+    scipy.io.mmwrite(path_for(".mtx", graph), matrix)
+    by_column = Mesh(lines=graph.lines[np.lexsort(graph.lines.T)])
+    scipy.io.mmwrite(path_for(".mtx", by_column), matrix.toarray())
+    scipy.io.mmwrite(path_for(".mtx", Mesh(lines=graph.lines[:, ::-1])), (matrix + matrix.T).toarray())
+    scipy.sparse.save_npz(path_for(".npz", graph), matrix.tocsr())
+    np.save(path_for(".npy", graph), np.asfortranarray(graph.lines, ">u2"))
+    np.savez(path_for(".npz", bar), V=bar.points, T=bar.cells)
+    np.savez_compressed(path_for(".npz", graph), edge_index=graph.lines.T)
+    for suffix, mesh in ((".ply", sheet), (".vtu", bar)):
+        save(mesh, path_for(suffix, mesh))
+    return found
+
+
+def test_files_from_other_programs(written):
+    for path, mesh in written.items():
+        found = load(path)
+        assert (found.num_nodes, elements(found)) == (mesh.num_nodes, elements(mesh)), path
+        assert mesh.points is None or np.allclose(found.points, mesh.points, rtol=0, atol=1e-7)
+
+
+def test_a_cut_file_never_loses_elements_in_silence(written, loads):
+    for path in written:
+        data, count = path.read_bytes(), len(elements(load(path)))
+        for size in range(1, len(data), max(len(data) // 120, 1)):
+            try:
+                with warnings.catch_warnings(action="error"):
+                    found = len(elements(loads(path.name, data[:size])))
+            except (MeshFileError, MeshFileWarning):
+                continue
+            assert found == count, (path, size)
+
+
+def mutated(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.integers(1, 4)):
+        at, other = rng.integers(len(data) + 1, size=2)
+        junk = [
+            b"",
+            b"-1",
+            b"\n",
+            b" ",
+            b"99999999999",
+            b"1e400",
+            b"\xff\xff\xff\xff",
+            b'"',
+            b"\\",
+            b"\0",
+            b"7",
+        ]
+        junk += [rng.bytes(1), data[other : other + 12]]
+        piece = junk[rng.integers(len(junk))]
+        data[at : at + rng.choice([0, 1, len(piece), len(piece), 9])] = piece
+    return bytes(data)
+
+
+def test_fuzzed_files_load_or_are_refused(written, loads, request):
+    rng, refused, rounds = np.random.default_rng(0), 0, request.config.getoption("--fuzz")
+    paths = [
+        *written,
+        *(path for path in sorted(INPUTS.iterdir()) if path.name in EXPECTED and "usd" not in path.name),
+    ]
+    for path in paths:
+        for _ in range(rounds):
+            try:
+                mesh = loads(path.name, mutated(path.read_bytes(), rng))
+            except MeshFileError:
+                refused += 1
+            else:
+                assert all(0 <= node < mesh.num_nodes for row in elements(mesh) for node in row)
+    assert 0.3 < refused / (rounds * len(paths)) < 0.95
+
+
+def test_gltf_modes_placements_and_sparse_accessors(loads):
+    data = np.float32([[k, 0, 0, 9] for k in range(4)]).tobytes() + np.float32([0, 5, 0]).tobytes() + b"\3"
+    views = [
+        {"byteLength": 64, "byteStride": 16},
+        {"byteOffset": 64, "byteLength": 12},
+        {"byteOffset": 76, "byteLength": 1},
+    ]
+    sparse = {"count": 1, "values": {"bufferView": 1}, "indices": {"bufferView": 2, "componentType": 5121}}
+    tree = {
+        "asset": {"version": "2.0"},
+        "buffers": [{"uri": "data:;base64," + base64.b64encode(data).decode()}],
+        "bufferViews": [{"buffer": 0, **view} for view in views],
+        "accessors": [{"bufferView": 0, "componentType": 5126, "count": 4, "type": "VEC3", "sparse": sparse}],
+        "meshes": [{"primitives": [{"attributes": {"POSITION": 0}, "mode": mode} for mode in (5, 6, 2)]}],
+        "nodes": [
+            {"mesh": 0, "rotation": [0, 0, 1, 0]},
+            {"children": [0], "translation": [0, 0, 1]},
+            {"mesh": 0},
+        ],
+    }
+    mesh = loads("a.gltf", json.dumps(tree))
+    assert np.allclose(mesh.points, [[0, 0, 1], [-1, 0, 1], [-2, 0, 1], [0, -5, 1]])
+    assert elements(mesh) == [[0, 1, 2], [2, 1, 3], [0, 1, 2], [0, 2, 3], [0, 1], [1, 2], [2, 3], [3, 0]]
+    with pytest.raises(MeshFileError, match="draco"):
+        loads("a.gltf", json.dumps({**tree, "extensionsRequired": ["KHR_draco_mesh_compression"]}))
+
+
+def test_usd_instances_and_errors(loads, capfd):
+    pytest.importorskip("pxr")
+    text = (INPUTS / "usd_quad_facevarying.usda").read_text()
+    loads("flag.usda", text)
+    scene = '#usda 1.0\ndef "A" (references = @flag.usda@</Flag>) {}\ndef "B" (references = @%s@</Flag>) {\n'
+    scene += 'double3 xformOp:translate = (0, 0, 2)\nuniform token[] xformOpOrder = ["xformOp:translate"]\n}'
+    mesh = loads("SCENE.USDA", scene % "flag.usda")
+    assert (elements(mesh)[-1], mesh.points[11].tolist()) == ([7, 10, 8], [5, 5, 7])
+    for data, cause in [
+        (scene % "gone.usda", "gone.usda"),
+        (text[:150], "line"),
+        (text.replace("4, 3", "4"), "add up"),
+    ]:
+        with pytest.raises(MeshFileError, match=cause):
+            loads("broken.usda", data)
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_what_gmsh_itself_writes(order, tmp_path):
+    try:
+        gmsh = pytest.importorskip("gmsh")
+    except OSError as error:
+        pytest.skip(f"Gmsh lacks a system library: {error}")
+    gmsh.initialize(interruptible=False)
+    try:
+        gmsh.option.setNumber("General.Terminal", 0)
+        gmsh.model.occ.addRectangle(0, 0, 0, 1, 1)
+        gmsh.model.occ.extrude([(2, 1)], 0, 0, 1, [1], recombine=True)
+        gmsh.model.occ.addBox(2, 0, 0, 1, 1, 1)
+        gmsh.model.occ.synchronize()
+        gmsh.option.setNumber("Mesh.MeshSizeMin", 1)
+        gmsh.model.mesh.generate(3)
+        gmsh.model.mesh.setOrder(order)
+        tags, points, _ = gmsh.model.mesh.getNodes()
+        blocks = [block for k in (1, 2, 3) for block in zip(*gmsh.model.mesh.getElements(k), strict=True)]
+        expected = sorted(row for _, ids, nodes in blocks for row in nodes.reshape(len(ids), -1).tolist())
+        for version, binary, parametric in [(2.2, 0, 0), (2.2, 1, 0), (4.1, 0, 1), (4.1, 1, 1), (4.1, 1, 0)]:
+            for name, value in (
+                ("MshFileVersion", version),
+                ("Binary", binary),
+                ("SaveParametric", parametric),
+            ):
+                gmsh.option.setNumber(f"Mesh.{name}", value)
+            gmsh.write(str(tmp_path / "a.msh"))
+            mesh = load(tmp_path / "a.msh")
+            assert sorted(mesh.labels[row].tolist() for row in elements(mesh)) == expected
+            assert np.allclose(mesh.points[mesh.labels.argsort()], points.reshape(-1, 3)[tags.argsort()])
+        assert len(mesh.triangles) == sum(len(row) // order - 2 for row in rows_of(mesh.faces))
+        gmsh.option.setNumber("Mesh.Binary", 1)
+        gmsh.write(str(tmp_path / "a.vtk"))
+    finally:
+        gmsh.finalize()
+    save(mesh, tmp_path / "a.vtu")  # Its midpoints must come out as Gmsh orders them for VTK.
+    ours, theirs = (
+        sorted(m.points[row].tolist() for row in rows_of(m.cells))
+        for m in map(load, sorted(tmp_path.glob("a.vt?")))
+    )
+    assert ours == theirs or order == 1  # There Gmsh only turns its wedges over.
+
+
+def test_what_vtk_itself_writes(tmp_path):
+    vtk = pytest.importorskip("vtk")
+    from vtk.util.numpy_support import numpy_to_vtk
+
+    points = vtk.vtkPoints()
+    points.SetData(numpy_to_vtk(np.random.default_rng(0).random((9, 3))))
+    points.GetData().GetRange(-1)  # This leaves metadata in the files.
+    grid, surface = vtk.vtkUnstructuredGrid(), vtk.vtkPolyData()
+    surface.Allocate()
+    flat = [(vtk.VTK_VERTEX, [0]), (vtk.VTK_POLY_LINE, [0, 1, 2]), (vtk.VTK_POLYGON, [4, 3, 2, 1, 0])]
+    flat.append((vtk.VTK_TRIANGLE_STRIP, [5, 6, 7, 8]))
+    for data, cells in (
+        (grid, [*flat, (vtk.VTK_VOXEL, range(8)), (vtk.VTK_PIXEL, range(4))]),
+        (surface, flat),
+    ):
+        data.SetPoints(points)
+        (time := numpy_to_vtk(np.ones(1))).SetName("time")
+        data.GetFieldData().AddArray(time)
+        for kind, nodes in cells:
+            data.InsertNextCell(kind, len(nodes), list(nodes))
+    faces, lines = [[4, 3, 2, 1, 0], [5, 6, 7], [7, 6, 8]], [[0, 1], [1, 2]]
+    expected = {
+        id(grid): [[0, 1, 3, 2, 4, 5, 7, 6], *faces, [0, 1, 3, 2], *lines],
+        id(surface): faces + lines,
+    }
+    legacy = [{"FileType": kind, "FileVersion": version} for kind in (1, 2) for version in (42, 51)]
+    xml = [{"DataMode": mode, "CompressorType": kind} for mode in range(3) for kind in (0, 1, 3)]
+    xml += [
+        {"EncodeAppendedData": 0, "CompressorType": kind, "ByteOrder": kind, "HeaderType": 64}
+        for kind in (0, 1)
+    ]
+    for data, suffix, make, choices in [
+        (grid, ".vtk", vtk.vtkUnstructuredGridWriter, legacy),
+        (surface, ".vtk", vtk.vtkPolyDataWriter, legacy),
+        (grid, ".vtu", vtk.vtkXMLUnstructuredGridWriter, xml),
+        (surface, ".vtp", vtk.vtkXMLPolyDataWriter, xml),
+    ]:
+        for options in choices:
+            writer = make()
+            for name, value in {
+                **options,
+                "InputData": data,
+                "FileName": str(tmp_path / f"a{suffix}"),
+            }.items():
+                getattr(writer, f"Set{name}")(value)
+            writer.Write()
+            assert elements(load(tmp_path / f"a{suffix}")) == expected[id(data)], options
