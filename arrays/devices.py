@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import threading
 from types import ModuleType
 from typing import Any, Literal, TypeAlias
 
@@ -14,6 +15,10 @@ from .recording import refuse_while_recording
 Device: TypeAlias = Literal["cpu", "cuda"]
 Array: TypeAlias = Any
 """An array of any library, on the host or on the GPU."""
+
+
+_MOST_KEPT = 1 << 27
+_kept = threading.local()
 
 
 class DeviceError(RuntimeError):
@@ -113,6 +118,15 @@ def scratch(purpose: str, count: int, dtype: DTypeLike, device: Device) -> Array
     return np.empty(count, dtype) if device == "cpu" else cuda_runtime().scratch(purpose, count, dtype)
 
 
+def spare_like(array: np.ndarray, purpose: str) -> np.ndarray:
+    """Like `scratch`, for a 1-D host array, but kept between calls: fresh pages cost as much as sorting them."""
+    if array.nbytes > _MOST_KEPT:
+        return np.empty_like(array)
+    if len(getattr(_kept, purpose, ())) <= array.nbytes:
+        setattr(_kept, purpose, np.empty(array.nbytes + 1, np.uint8))
+    return getattr(_kept, purpose)[: array.nbytes].view(array.dtype)
+
+
 def assign(target: Array, source: np.ndarray) -> None:
     """Overwrite an array on either device with host values of the same shape and type."""
     if isinstance(target, np.ndarray):
@@ -165,6 +179,7 @@ def use_rmm_pool(initial_size: int | None = None, maximum_size: int | None = Non
 
 
 def release_scratch() -> None:
-    """Free the GPU memory that this thread's scans and sorts keep between calls."""
+    """Free the working memory that this thread's primitives keep between calls."""
+    vars(_kept).clear()
     if cuda_runtime.cache_info().currsize:
         cuda_runtime().release_scratch()

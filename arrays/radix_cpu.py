@@ -10,6 +10,7 @@ import numpy as np
 
 from .casts import i64, u32, u64
 from .compiling import compiled, inline
+from .devices import spare_like
 from .intrinsics import prefetch, stack_array
 from .kernels import kernel, run
 from .radix import digit_of, ordered_bits
@@ -198,7 +199,7 @@ def packed_sort(keys: np.ndarray, values: np.ndarray, sort: Any) -> None:
     """Call `sort(pairs, spare)` on contiguous pairs, whose values are bare bits."""
     values = values.view(f"u{values.itemsize}")
     pairs = np.ascontiguousarray(keys), np.ascontiguousarray(values)
-    sort(pairs, (np.empty_like(pairs[0]), np.empty_like(pairs[1])))
+    sort(pairs, (spare_like(pairs[0], "keys"), spare_like(pairs[1], "values")))
     for array, packed in zip((keys, values), pairs, strict=True):
         if packed is not array:
             array[:] = packed

@@ -19,6 +19,7 @@ from ..meshes.mesh import item_rows
 from ..plots import plot_coloring, save_report
 from ..plots.export import COLORED_TYPES, save_colored_mesh
 from ..plots.figure import PICTURE_TYPES
+from ..plots.report import REPORT_TYPES
 from .summaries import Table, figures, show_groups
 from .terminal import announce_compiling, cause_of, check_output, note, read_mesh
 
@@ -49,7 +50,7 @@ class Outputs:
 
     def with_types(self) -> list[tuple[Path, tuple[str, ...]]]:
         pairs = [(path, COLORING_TYPES + COLORED_TYPES) for path in self.saved]
-        others = (self.plot, PICTURE_TYPES), (self.report, (".html", ".htm"))
+        others = (self.plot, PICTURE_TYPES), (self.report, REPORT_TYPES)
         return pairs + [(path, types) for path, types in others if path is not None]
 
 

@@ -51,3 +51,19 @@ def test_the_manuals_code_runs(page, request, monkeypatch, tmp_path):
         request.getfixturevalue("cuda")
     monkeypatch.chdir(tmp_path)
     exec(compile(code_of(page), str(page), "exec"), {"__name__": "manual"})
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_the_manual_lists_every_public_name(layer):
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
+    assert set(importlib.import_module(f"colorsweep.{layer}").__all__) - listed == set()
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            assert (target := page.parent / (file or page.name)).exists(), (page, file)
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8")) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], (
+                page
+            )
