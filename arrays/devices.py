@@ -119,7 +119,7 @@ def scratch(purpose: str, count: int, dtype: DTypeLike, device: Device) -> Array
 
 
 def spare_like(array: np.ndarray, purpose: str) -> np.ndarray:
-    """Like `scratch`, for a 1-D host array, but kept between calls: fresh pages cost as much as sorting them."""
+    """Like `scratch` on the host, but kept between calls: fresh pages can cost as much as a sort."""
     if array.nbytes > _MOST_KEPT:
         return np.empty_like(array)
     if len(getattr(_kept, purpose, ())) <= array.nbytes:

@@ -62,7 +62,8 @@ def test_the_manual_lists_every_public_name(layer):
 def test_the_manuals_links_lead_somewhere():
     for page in PAGES:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-            assert (target := page.parent / (file or page.name)).exists(), (page, file)
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page, file)
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8")) if anchor else [""]
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], (
                 page
