@@ -2,7 +2,20 @@
 
 from .api import balance, color, color_constraints
 from .checking import Verdict, check
+from .incremental import IncrementalColoring, IncrementalConstraintColoring, Recoloring
 from .merging import merge, replicate
 from .result import Coloring
 
-__all__ = ["Coloring", "Verdict", "balance", "check", "color", "color_constraints", "merge", "replicate"]
+__all__ = [
+    "Coloring",
+    "IncrementalColoring",
+    "IncrementalConstraintColoring",
+    "Recoloring",
+    "Verdict",
+    "balance",
+    "check",
+    "color",
+    "color_constraints",
+    "merge",
+    "replicate",
+]
