@@ -21,6 +21,7 @@ from .incremental_tables import (
     CREDIT,
     CROWDED_LINKS,
     CURSOR,
+    FAILURES,
     FIRST,
     LARGEST_CLIQUE,
     LENGTH,
@@ -42,6 +43,7 @@ STEPS_TO_PLACE, STEPS_TO_DROP = 512, 128
 
 _BUSY = 256  # An item in more cliques moves only when it must.
 _FORBIDDEN = 1 << 40
+_MOST_DOUBLINGS = 7
 
 
 @inline
@@ -227,12 +229,15 @@ def drop_colors(tables: Tables, steps: int, on_credit: bool, costs: np.ndarray) 
     for last in range(tally[NUM_COLORS] - 1, max(tally[LARGEST_CLIQUE], 1) - 1, -1):
         if on_credit and tally[CREDIT] < groups[last, SIZE]:
             return
-        settled, item = True, 0
+        settled, item, spent = True, 0, 0
         while settled and groups[last, SIZE]:
             item = i64(groups[last, FIRST])
             settled, work = _settle(tables, item, last, steps, costs)
-            tally[CREDIT] -= work * on_credit
+            spent += work
         end_trial(tables, settled)
+        # Each failure in a row costs double, or a color that can't go would take most of the time.
+        tally[FAILURES] = 0 if settled else min(tally[FAILURES] + 1, _MOST_DOUBLINGS)
+        tally[CREDIT] -= on_credit * spent << tally[FAILURES]
         if not settled:
             paint(tables, item, last)  # First in its chain now, so that the next attempt fails early.
             return

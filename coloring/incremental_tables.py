@@ -22,7 +22,7 @@ TARGET, PLACE, PARTNER = range(3)
 # Of `groups`. FIRST means nothing while SIZE is zero, and HOLDER is zero between uses.
 SIZE, FIRST, HOLDER = range(3)
 # Places in `tally`.
-NUM_COLORS, LARGEST_CLIQUE, CROWDED_LINKS, NUM_NOTED, NUM_TRIED, NUM_EMPTIED, CREDIT = range(7)
+NUM_COLORS, LARGEST_CLIQUE, CROWDED_LINKS, NUM_NOTED, NUM_TRIED, NUM_EMPTIED, CREDIT, FAILURES = range(8)
 
 NONE = -1
 KEPT = 2  # Lifts NONE above zero, which means that nothing is kept.
@@ -65,7 +65,7 @@ def empty_tables(seed: int) -> Tables:
     lists = table(8), table(3), table(5), table(2)
     by_item = table(), table(3), table(), table(), table(), table()
     hashed = np.zeros(1, np.int64), np.zeros(1, np.uint64)
-    return Tables(*lists, *by_item, *hashed, np.zeros(7, np.int64), random_state(seed))
+    return Tables(*lists, *by_item, *hashed, np.zeros(8, np.int64), random_state(seed))
 
 
 def grown(array: np.ndarray, length: int) -> np.ndarray:
