@@ -67,6 +67,16 @@ def test_balancing_evens_the_groups_of_every_algorithm(example, tmp_path):
     assert (tmp_path / "group_balance.png").stat().st_size > 10_000
 
 
+def test_the_sheet_tears_open_and_needs_fewer_colors(example, tmp_path):
+    found = example("tearing")
+    counts, torn = found["num_colors"], found["springs"][~found["intact"]]
+    assert counts[0] == 16 and counts[-1] <= found["fresh_colors"][-1] <= 8
+    assert found["ratios"].max() < 1.4
+    assert 0.02 < len(torn) / len(found["springs"]) < 0.2
+    assert np.linalg.norm(found["x"][torn[:, 0]] - found["x"][torn[:, 1]], axis=1).max() > 0.25
+    assert (tmp_path / "tearing.png").stat().st_size > 10_000
+
+
 def test_our_groups_drive_a_warp_kernel(example):
     pytest.importorskip("warp")
     assert np.allclose(example("drive_warp")["heat"].numpy(), 0.5, atol=1e-3)
