@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays.arguments import one_of, real_number, whole_number
+from ..arrays.foreign import on_gpu
 from ..arrays.libraries import library_of
 from .balancing import even_out, move_few
 from .chance import random_state
@@ -16,6 +17,9 @@ from .conflicts import conflicts_of, has_hubs
 from .efforts import EFFORTS, improved
 from .first_fit import first_fit
 from .orderings import ORDERINGS, largest_first
+from .parallel_incidence import Incidence, incidence_of
+from .parallel_sources import gpu_constraints, gpu_vertices
+from .parallel_stages import color_in_parallel
 from .result import Coloring, checked_weights, load_ratio, meets
 from .sources import Problem, constraint_problem, problem_of, vertex_problem
 
@@ -29,10 +33,31 @@ class _Options:
 
     def __post_init__(self) -> None:
         one_of(self.effort, "effort", EFFORTS)
-        one_of(self.algorithm, "algorithm", ORDERINGS)
+        one_of(self.algorithm, "algorithm", [*ORDERINGS, "parallel"])
         whole_number(self.seed, "seed", 0, 2**64 - 1)
         if self.target is not None and real_number(self.target, "the balance target", infinite=True) < 1:
             raise ValueError(f"the balance target is largest / smallest, so at least 1, not {self.target}")
+
+
+def _solve_in_parallel(incidence: Incidence, options: _Options, weights: np.ndarray | None) -> Coloring:
+    coloring = color_in_parallel(incidence, options.effort, options.target, weights, options.seed)
+    coloring.target = options.target
+    return coloring
+
+
+def _solve_serially(
+    problem: Problem, options: _Options, loads: np.ndarray | None, given: np.ndarray | None
+) -> tuple[np.ndarray, int, np.ndarray | None]:
+    """The colors, the lower bound, and the loads before balancing if it changed them."""
+    conflicts, colors = conflicts_of(problem), given
+    if colors is None:
+        ordering = largest_first if has_hubs(conflicts) else ORDERINGS[options.algorithm]
+        colors = first_fit(conflicts, ordering(conflicts))
+    outcome = improved(
+        conflicts, colors, EFFORTS[options.effort], options.target, loads, options.seed, given is None
+    )
+    before = None if outcome.unbalanced is outcome.colors else np.bincount(outcome.unbalanced, loads)
+    return outcome.colors, outcome.lower_bound, before
 
 
 def _solve(
@@ -43,28 +68,35 @@ def _solve(
     given: np.ndarray | None = None,
 ) -> Coloring:
     """Color `problem`, or only balance the `given` colors. With `runs`, whole runs are the items."""
-    conflicts = conflicts_of(problem if runs is None else problem_of_runs(problem, runs))
+    items = problem if runs is None else problem_of_runs(problem, runs)
     loads = weights if runs is None else np.bincount(runs, weights).astype(float)
-    colors = given
-    if colors is None:
-        ordering = largest_first if has_hubs(conflicts) else ORDERINGS[options.algorithm]
-        colors = first_fit(conflicts, ordering(conflicts))
-    outcome = improved(
-        conflicts, colors, EFFORTS[options.effort], options.target, loads, options.seed, given is None
-    )
-    del conflicts, colors  # The largest arrays, which grouping doesn't need.
-
-    coloring = Coloring(
-        outcome.colors if runs is None else outcome.colors[runs], weights=weights, clusters=runs
-    )
-    coloring.lower_bound, coloring.target, coloring.labels = (
-        outcome.lower_bound,
-        options.target,
-        problem.labels,
-    )
-    if outcome.unbalanced is not outcome.colors:
-        coloring.loads_before = np.bincount(outcome.unbalanced, loads)
+    if options.algorithm != "parallel":
+        colors, bound, before = _solve_serially(items, options, loads, given)
+    else:
+        found = _solve_in_parallel(incidence_of(items), options, loads)
+        if runs is None:
+            found.labels = problem.labels
+            return found
+        colors, bound, before = found.colors, found.lower_bound, found.loads_before
+    coloring = Coloring(colors if runs is None else colors[runs], weights=weights, clusters=runs)
+    coloring.lower_bound, coloring.target, coloring.labels = bound, options.target, problem.labels
+    if before is not None:
+        coloring.loads_before = before
     return coloring
+
+
+def _solve_on_gpu(
+    source: Any, incidence: Incidence, options: _Options, weights: ArrayLike | None
+) -> Coloring:
+    checked = checked_weights(weights, incidence.num_items)
+    return _solve_in_parallel(incidence, options, checked)._for(library_of(source))
+
+
+def _require_parallel(options: _Options, name: str) -> None:
+    if options.algorithm != "parallel":
+        raise TypeError(
+            f'{name} is on the GPU, where only algorithm="parallel" runs; use that, or copy it with to_host'
+        )
 
 
 def color(
@@ -86,6 +118,7 @@ def color(
         bending: Also keep apart the four vertices of each hinge.
         num_nodes: For an array, the node count if it exceeds the highest index plus one.
         algorithm: The order of the first pass: "mcs", "greedy", "smallest-last" or "dsatur".
+            "parallel" runs on CPU threads, or on the GPU for an array that is there.
         effort: "fast" is that pass alone. "default" and "best" then search for fewer colors.
         balance: The ratio of largest group to smallest to aim for. If the fewest colors found
             can't reach it and a few more can, the result has more, but never more than the first
@@ -96,7 +129,13 @@ def color(
     >>> color([[0, 1, 2], [0, 2, 3], [0, 3, 1]])
     <Coloring: 4 items, 4 colors, ratio 1.000>
     """
-    options, problem = _Options(effort, balance, seed, algorithm), vertex_problem(source, num_nodes, bending)
+    options = _Options(effort, balance, seed, algorithm)
+    if on_gpu(source):
+        _require_parallel(options, "elements")
+        if bending:
+            raise ValueError("bending finds hinges on the host; on the GPU, add the hinges as rows")
+        return _solve_on_gpu(source, gpu_vertices(source, num_nodes), options, weights)
+    problem = vertex_problem(source, num_nodes, bending)
     return _solve(problem, options, checked_weights(weights, problem.num_items))._for(library_of(source))
 
 
@@ -127,7 +166,15 @@ def color_constraints(
     >>> color_constraints([[0, 1], [0, 2], [0, 3]], static=[0]).num_colors
     1
     """
-    options, problem = _Options(effort, balance, seed, algorithm), constraint_problem(rows, static, num_nodes)
+    options = _Options(effort, balance, seed, algorithm)
+    if on_gpu(rows):
+        _require_parallel(options, "rows")
+        if cluster is not None:
+            raise ValueError(
+                "clusters are grown on the host; copy the rows with to_host, or leave cluster out"
+            )
+        return _solve_on_gpu(rows, gpu_constraints(rows, static, num_nodes), options, weights)
+    problem = constraint_problem(rows, static, num_nodes)
     runs = None if cluster is None else find_runs(problem, whole_number(cluster, "cluster", 1))
     return _solve(problem, options, checked_weights(weights, problem.num_items), runs)._for(library_of(rows))
 

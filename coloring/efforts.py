@@ -14,7 +14,7 @@ from .tabu import MOST_CELLS, tabu_search
 
 # Groups that average less than a warp take no longer for being uneven, so evening them out is
 # never worth another color.
-_WARP = 32
+WARP = 32
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def improved(
     if not even_out(conflicts, first, fewest, weights, target, state, budget):
         # Too rigid: each color given back lets more items move.
         looser = first.copy()
-        for count in range(fewest + 1, min(most, len(colors) // _WARP) + 1):
+        for count in range(fewest + 1, min(most, len(colors) // WARP) + 1):
             budget //= 2
             even_out(conflicts, looser, count, weights, target, state, budget)
             if is_even(np.bincount(looser, weights, count), target, by_count=False):

@@ -5,6 +5,7 @@ import numpy as np
 from ..arrays.casts import u32, u64
 from ..arrays.compiling import compiled
 from ..arrays.devices import Array, Device
+from ..arrays.intrinsics import prefetch
 from ..arrays.layouts import reshaped
 from .parallel_incidence import constraint_incidence, even_lists
 from .parallel_order import shuffled
@@ -13,6 +14,8 @@ from .parallel_rounds import fitted
 
 # Each pass over the rows still left hands out 64 colors. A hub would make that quadratic.
 _MOST_PASSES = 8
+# Shuffled rows miss the cache, so they are fetched this many turns early.
+_AHEAD = 16
 
 
 @compiled
@@ -22,6 +25,9 @@ def _fit_one_word(
     """First-fit among 64 colors from `base`. Rows that none suits move to the front; returns how many."""
     left = 0
     for place in range(len(order)):
+        coming = order[u32(min(place + _AHEAD, len(order) - 1))]
+        prefetch(rows, coming * rows.shape[1])
+        prefetch(colors, coming)
         row, taken = u32(order[place]), u64(0)
         for k in range(rows.shape[1]):
             taken |= held[u32(rows[row, k] + 1)]
@@ -38,7 +44,7 @@ def _fit_one_word(
 
 
 def _fit_rows(rows: Array, order: Array, num_particles: int, device: Device) -> Array:
-    lists = even_lists(reshaped(rows, (rows.size,)), *rows.shape, device)
+    lists = even_lists(reshaped(rows, (rows.size,)), rows.shape[0], rows.shape[1], device)
     return fitted(constraint_incidence(lists, num_particles, device), order)[-1]
 
 

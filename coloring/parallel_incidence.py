@@ -4,12 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import array_scan, radix_sort_pairs, to_host
+from ..arrays import array_scan, radix_sort_pairs, to_device, to_host
 from ..arrays.compiling import inline
 from ..arrays.devices import Array, Device, empty, scratch
+from ..arrays.intrinsics import raise_to
 from ..arrays.kernels import kernel, run
 from ..arrays.layouts import first_rows
 from ..arrays.rows import Rows, frozen, transposed
+from .sources import Problem
+
+# Enough tasks to fill a device, for kernels that divide a range among themselves.
+LANES = {"cpu": 256, "cuda": 1 << 15}
 
 
 class Lists(NamedTuple):
@@ -120,3 +125,25 @@ def constraint_incidence(rows: Lists, num_particles: int, device: Device) -> Inc
 def vertex_incidence(elements: Lists, num_nodes: int, device: Device) -> Incidence:
     memberships = inverted(elements, num_nodes, device)
     return Incidence(memberships, inverted(memberships, elements.size, device), device)
+
+
+def incidence_of(problem: Problem) -> Incidence:
+    if problem.memberships is None:
+        return vertex_incidence(lists_of(problem.cliques), problem.num_items, "cpu")
+    return Incidence(lists_of(problem.memberships), lists_of(problem.cliques), "cpu")
+
+
+@kernel(cost=1, grain=1)
+def _find_longest(lane: int, lanes: int, starts: Array, longest: Array) -> None:
+    count, most = len(starts) - 1, 0
+    for i in range(count * lane // lanes, count * (lane + 1) // lanes):
+        most = max(most, starts[i + 1] - starts[i])
+    raise_to(longest, 0, most)
+
+
+def largest_clique(incidence: Incidence) -> int:
+    """An item in no clique counts as one of its own."""
+    device, lanes = incidence.device, min(incidence.cliques.size, LANES[incidence.device])
+    longest = to_device(np.array([min(incidence.num_items, 1)], np.int64), device)
+    run(device, _find_longest.over(0, lanes, lanes, incidence.cliques.starts, longest))
+    return int(to_host(longest)[0])

@@ -1,16 +1,18 @@
-"""Priorities: orders of the items that any thread can work out from a seed."""
+"""The orders in which parallel first-fit meets the items."""
 
 from typing import Any
 
 import numpy as np
 
+from ..arrays import radix_sort_pairs
 from ..arrays.casts import i64, u64
 from ..arrays.compiling import inline
-from ..arrays.devices import Array, Device, empty
+from ..arrays.devices import Array, Device, empty, scratch
 from ..arrays.kernels import kernel, run
+from .parallel_incidence import Incidence
 
 
-def salt_of(seed: int) -> int:
+def _salt_of(seed: int) -> int:
     """62 well-mixed bits, so that near seeds give unrelated orders."""
     mixed = (int(seed) + 1) * 0x9E3779B97F4A7C15 % 2**64
     return (mixed ^ mixed >> 31) * 0xD6E8FEB86659FD93 % 2**64 >> 2
@@ -35,5 +37,35 @@ def _shuffle(place: int, bits: int, salt: int, order: Array) -> None:
 
 def shuffled(count: int, seed: int, device: Device) -> Array:
     order = empty(count, np.int32, device)
-    run(device, _shuffle.over(0, count, max(count - 1, 1).bit_length(), salt_of(seed), order))
+    run(device, _shuffle.over(0, count, max(count - 1, 1).bit_length(), _salt_of(seed), order))
+    return order
+
+
+@kernel(cost=10)
+def _key_by_degree(
+    place: int,
+    is_shuffled: bool,
+    starts: Array,
+    memberships: Array,
+    clique_starts: Array,
+    order: Array,
+    keys: Array,
+) -> None:
+    if not is_shuffled:
+        order[place] = place
+    item, degree = i64(order[place]), 0
+    for at in range(u64(starts[item]), u64(starts[item + 1])):
+        clique = memberships[at]
+        if clique >= 0:
+            degree += clique_starts[u64(clique + 1)] - clique_starts[u64(clique)] - 1
+    keys[place] = max(len(order) - 1 - degree, 0)
+
+
+def busiest_first(incidence: Incidence, seed: int | None) -> Array:
+    """By falling degree, counting a neighbor once a clique. A `seed` shuffles ties; None leaves them."""
+    count, device = incidence.num_items, incidence.device
+    order = empty(count, np.int32, device) if seed is None else shuffled(count, seed, device)
+    keys = scratch("degree keys", count, np.int32, device)
+    run(device, _key_by_degree.over(0, count, seed is not None, *incidence.arrays[:3], order, keys))
+    radix_sort_pairs(keys, order, end_bit=count.bit_length())
     return order

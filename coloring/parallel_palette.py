@@ -15,7 +15,7 @@ from ..arrays.casts import i64, u32, u64
 from ..arrays.compiling import inline
 from ..arrays.devices import Array, empty
 from ..arrays.intrinsics import count_bits
-from ..arrays.kernels import Launch, fill
+from ..arrays.kernels import Launch, fill, kernel
 from .parallel_incidence import Incidence
 
 Graph = tuple[Array, ...]
@@ -118,3 +118,27 @@ def take_lowest(graph: Graph, item: int) -> None:
     color = 64 * word + lowest_clear(taken)
     graph[5][u32(item)] = color
     mark(graph, item, color, True)
+
+
+@kernel(cost=6)
+def _note_colors(clique: int, clique_starts: Array, members: Array, colors: Array, palette: Array) -> None:
+    for at in range(u64(clique_starts[clique]), u64(clique_starts[clique + 1])):
+        color = i64(colors[u32(members[at])])
+        place = _place_of(clique_starts, clique, color >> 6) if color >= 64 else clique
+        if place >= 0:
+            palette[u64(place)] |= bit_of(color)
+
+
+@kernel(cost=0.5)
+def _copy_color(item: int, given: Array, colors: Array) -> None:
+    colors[item] = given[item]
+
+
+def restoring(graph: Graph, given: Array) -> tuple[Launch, ...]:
+    """Launches that make `graph` hold the `given` colors."""
+    _, _, clique_starts, members, palette, colors = graph
+    return (
+        fill.over(0, palette.size, palette, 0),
+        _copy_color.over(0, colors.size, given, colors),
+        _note_colors.over(0, clique_starts.size - 1, clique_starts, members, given, palette),
+    )

@@ -10,17 +10,16 @@ import numpy as np
 
 from ..arrays import radix_sort_pairs, to_host
 from ..arrays.casts import i64
-from ..arrays.compiling import inline
+from ..arrays.compiling import compiled, inline
 from ..arrays.devices import Array, scratch
 from ..arrays.intrinsics import add_to
 from ..arrays.kernels import fill, kernel, program, run
-from .parallel_incidence import Incidence
+from .parallel_incidence import LANES, Incidence
 from .parallel_palette import Graph, clearing, new_graph, take_lowest
 
 # A round reads one queue, fills the next, and empties the third.
 _QUEUES = 3
 _ROUNDS_A_LOOK = 8 * _QUEUES
-_LANES = {"cpu": 256, "cuda": 1 << 15}
 # One thread colors this many items in about the time of a launch. A hub's rounds have one each.
 _NARROW = 2
 
@@ -85,8 +84,8 @@ def fit_item(place: int, order: Array, *graph: Array) -> None:
     take_lowest(graph, i64(order[place]))
 
 
-@kernel(cost=1)
-def _fit_in_turn(_: int, order: Array, *graph: Array) -> None:
+@compiled
+def _fit_in_turn(order: np.ndarray, graph: Graph) -> None:
     for place in range(len(order)):
         take_lowest(graph, i64(order[place]))
 
@@ -120,9 +119,9 @@ def fitted(incidence: Incidence, order: Array) -> Graph:
     device, count, graph = incidence.device, incidence.num_items, new_graph(incidence)
     run(device, *clearing(graph))
     if device == "cpu" and (count < LEAST_ITEMS or numba.get_num_threads() < LEAST_THREADS):
-        run(device, _fit_in_turn.over(0, 1, order, *graph))
+        _fit_in_turn(order, graph)
     elif count:
-        schedule, lanes = _schedule(incidence, order), min(count, _LANES[device])
+        schedule, lanes = _schedule(incidence, order), min(count, LANES[device])
         turn = [_round.over(q * lanes, (q + 1) * lanes, lanes, *schedule, *graph) for q in range(_QUEUES)]
         narrow = _narrow_rounds.over(0, 1, *schedule, *graph)
         rounds = program([*turn * (_ROUNDS_A_LOOK // _QUEUES), narrow], device)

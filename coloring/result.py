@@ -206,11 +206,7 @@ class Coloring:
     @cached_property
     def loads(self) -> np.ndarray:
         """The total weight of each color; with no weights, its size."""
-        return (
-            self.sizes
-            if self.weights is None
-            else np.bincount(host_view(self._colors, "colors"), self.weights)
-        )
+        return self.sizes if self.weights is None else np.bincount(to_host(self._colors), self.weights)
 
     @property
     def ratio(self) -> float:

@@ -71,6 +71,14 @@ def vertex_problem(source: Any, num_nodes: int | None, bending: bool) -> Problem
     return Problem(_highest(rows) + 1 if num_nodes is None else num_nodes, rows)
 
 
+def static_indices(static: Any, num_particles: int, num_nodes: int | None) -> np.ndarray:
+    if static is not None and not isinstance(static, set | frozenset):
+        static = host_view(static, "static")
+    if np.ndim(static) == 1 and static.dtype == bool and len(static) < num_particles:
+        raise ValueError(f"static is a mask of {len(static)} values, but rows use {num_particles} particles")
+    return node_indices(static, "static", num_nodes)
+
+
 def constraint_problem(source: Any, static: Any, num_nodes: int | None) -> Problem:
     if isinstance(source, Mesh):
         raise TypeError("constraints are rows of particles: pass mesh.edges, .faces, .cells or .hinges")
@@ -81,12 +89,8 @@ def constraint_problem(source: Any, static: Any, num_nodes: int | None) -> Probl
         source, num_nodes = Rows.ragged(matrix.indices[: matrix.nnz], matrix.indptr), matrix.shape[1]
     rows = index_rows(source, "rows", num_nodes)
     num_particles = _highest(rows) + 1
-    if static is not None and not isinstance(static, set | frozenset):
-        static = host_view(static, "static")
-    if np.ndim(static) == 1 and static.dtype == bool and len(static) < num_particles:
-        raise ValueError(f"static is a mask of {len(static)} values, but rows use {num_particles} particles")
     moves = rows.entries >= 0
-    if len(fixed := node_indices(static, "static", num_nodes)):
+    if len(fixed := static_indices(static, num_particles, num_nodes)):
         moves &= ~np.isin(rows.entries, fixed)
     entries = np.where(moves, rows.entries, np.int32(-1))
     if num_particles > 8 * len(entries):  # Sparse ids: tables by particle would be mostly empty.

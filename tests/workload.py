@@ -7,7 +7,7 @@ import scipy.sparse
 
 from colorsweep import arrays
 from colorsweep.arrays import array_scan, radix_sort_pairs, synchronize, to_device
-from colorsweep.coloring import Coloring, color_constraints
+from colorsweep.coloring import Coloring, color, color_constraints
 from colorsweep.meshes import Mesh, beam, grid
 from colorsweep.solver import VBD, XPBD, GaussSeidel, cloth, combine, soft_body, sweep
 
@@ -38,6 +38,8 @@ def launch_everything(dtype):
     for offsets in ([0, 7, 30], [5, 400, 4100]):
         arrays.segmented_sort_pairs(keys, values, None, to_device(np.int32(offsets)))
     sheet = grid(12)
+    color(to_device(sheet.faces), algorithm="parallel", effort="fast", balance=1)
+    color_constraints(to_device(1000 * sheet.hinges), static=[0], algorithm="parallel", effort="best")
     body = (
         soft_body(beam(4, 3, 3)).with_springs([[0, 9]], 10).with_constraints(height, [[3], [4]], compliance=1)
     )

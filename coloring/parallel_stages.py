@@ -1,0 +1,87 @@
+"""The stages of `algorithm="parallel"`: first-fit in rounds, recoloring by color, and balance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays.devices import Device
+from ..arrays.kernels import run
+from .balancing import is_even
+from .efforts import WARP
+from .parallel_balancing import evened
+from .parallel_incidence import Incidence, largest_clique
+from .parallel_order import busiest_first, shuffled
+from .parallel_palette import Graph, clearing
+from .parallel_rounds import fit_item, fitted
+from .result import Coloring
+
+# Recoloring costs a launch a color, and so many colors come from hubs, which it can't help.
+_MOST_RECOLORED = 1024
+
+
+@dataclass(frozen=True)
+class _Effort:
+    """`shuffles` says, for each first pass, whether it shuffles ties or leaves them in the input's order.
+
+    The input's order keeps the pattern of a regular mesh, which saves colors, but takes more rounds.
+    """
+
+    shuffles: tuple[bool, ...]
+    recolorings: int
+    balancing_passes: int
+
+
+_EFFORTS = {
+    "fast": _Effort((True,), 0, 8),
+    "default": _Effort((False,), 2, 24),
+    "best": _Effort((False, True), 48, 96),
+}
+
+
+def _recolored(graph: Graph, coloring: Coloring, turn: int, seed: int, device: Device) -> Coloring:
+    """First-fit again, a whole color at a time, which never needs more colors (Culberson)."""
+    count, ends = coloring.num_colors, [0, *np.cumsum(coloring.sizes).tolist()]
+    colors = shuffled(count, seed + turn, "cpu") if turn % 4 == 3 else range(count - 1, -1, -1)
+    launches = [fit_item.over(ends[k], ends[k + 1], coloring.order, *graph) for k in colors]
+    run(device, *clearing(graph), *launches)
+    return Coloring(graph[-1], weights=coloring.weights)
+
+
+def _fewest_that_balance(
+    graph: Graph, found: list[Coloring], target: float, passes: int, device: Device
+) -> Coloring:
+    """The first of `found` that reaches the target, or else the very first."""
+    tried: list[Coloring] = []
+    for coloring in found:
+        if tried and coloring.num_colors > graph[-1].size // WARP:
+            break
+        tried.append(evened(graph, coloring, target, passes, device))
+        tried[-1].loads_before = coloring.loads
+        if is_even(tried[-1].loads, target, coloring.weights is None):
+            return tried[-1]
+    return tried[0]
+
+
+def color_in_parallel(
+    incidence: Incidence, effort: str, target: float | None, weights: np.ndarray | None, seed: int
+) -> Coloring:
+    plan, device, bound = _EFFORTS[effort], incidence.device, largest_clique(incidence)
+    by_count: dict[int, Coloring] = {}
+    for shuffle in plan.shuffles:
+        graph = fitted(incidence, busiest_first(incidence, seed if shuffle else None))
+        coloring = Coloring(graph[-1], weights=weights)
+        by_count.setdefault(coloring.num_colors, coloring)
+        for turn in range(plan.recolorings):
+            if min(by_count) <= bound or coloring.num_colors > _MOST_RECOLORED:
+                break
+            coloring = _recolored(graph, coloring, turn, int(seed), device)
+            by_count.setdefault(coloring.num_colors, coloring)
+    most = next(iter(by_count))
+    found = [by_count[count] for count in sorted(by_count) if count <= most]
+    best = (
+        found[0]
+        if target is None
+        else _fewest_that_balance(graph, found, target, plan.balancing_passes, device)
+    )
+    best.lower_bound = bound
+    return best
