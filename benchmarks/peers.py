@@ -98,3 +98,41 @@ def _replayed(builder, model, solver_type, substeps, iterations, device):
         if before is not state:
             state.assign(before)
     return lambda: wp.capture_launch(frame.graph), lambda: state.particle_q.numpy().copy()
+
+
+def newton_draping(mesh, model, sim, *, stretch, bend, center, radius, thickness):
+    """Newton's CPU VBD with self-contact and a ball, starting from the present state of `sim`."""
+    import newton
+    import warp as wp
+
+    wp.config.log_level = wp.LOG_WARNING
+    wp.set_device("cpu")
+    builder, lame = newton.ModelBuilder(up_axis="Y"), stretch * 3**0.5 / 4
+    stiffness = {"tri_ke": lame, "tri_ka": lame, "tri_kd": 0.0, "edge_ke": bend * np.sqrt(mesh.num_nodes)}
+    builder.add_cloth_mesh(**placed(mesh.points, mesh.faces), **stiffness, edge_kd=0.0)
+    builder.add_shape_sphere(-1, xform=wp.transform(center, wp.quat_identity()), radius=radius)
+    builder.color(include_bending=True)
+    builder.particle_mass[:] = _masses(model)
+    scene = builder.finalize()
+    reach = {"particle_self_contact_margin": thickness, "particle_self_contact_gap": 0.75 * thickness}
+    solver = newton.solvers.SolverVBD(
+        scene, iterations=sim.iterations, particle_enable_self_contact=True, **reach
+    )
+    pipeline, states, control = (
+        newton.CollisionPipeline(scene),
+        [scene.state(), scene.state()],
+        scene.control(),
+    )
+    contacts = pipeline.contacts()
+    states[0].particle_q.assign(np.array(sim.positions))
+    states[0].particle_qd.assign(np.array(sim.velocities))
+
+    def step(substeps=sim.substeps):
+        pipeline.collide(states[0], contacts)  # Once a frame, as in its own examples.
+        for _ in range(substeps):
+            states[0].clear_forces()
+            solver.step(*states, control, contacts, 1 / 60 / sim.substeps)
+            states.reverse()
+
+    step(1)  # Compiles.
+    return step, lambda: states[0].particle_q.numpy().copy()

@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from .obstacles import Obstacles, with_optional_values
 from .terminal import cause_of, note
 
 app = typer.Typer(
@@ -24,7 +25,7 @@ app = typer.Typer(
 )
 
 Items = StrEnum("Items", "vertices edges faces cells hinges")
-Algorithm = StrEnum("Algorithm", "mcs greedy smallest-last dsatur")
+Algorithm = StrEnum("Algorithm", "mcs greedy smallest-last dsatur parallel")
 Effort = StrEnum("Effort", "fast default best")
 Solver = StrEnum("Solver", "xpbd vbd")
 Device = StrEnum("Device", "cpu cuda")
@@ -99,7 +100,23 @@ def simulate(
     solver: Annotated[Solver, Option(help="The method.")] = Solver.xpbd,
     frames: Annotated[int, Option(min=0, help="Frames to simulate.")] = 120,
     fps: Annotated[float, Option(min=0.001, help="Frames a second.")] = 60,
-    pin: Annotated[str, Option(help="top, corners, none, or 0-based vertex indices such as 0,31.")] = "top",
+    pin: Annotated[
+        str | None,
+        Option(
+            help="top, corners, none, or 0-based indices such as 0,31.  [default: top; none with a collider]"
+        ),
+    ] = None,
+    ground: Annotated[
+        str | None, Option(metavar="[HEIGHT]", help="A floor, in the file's units, or just below the rest.")
+    ] = None,
+    sphere: Annotated[
+        list[str] | None,
+        Option(metavar="[X,Y,Z,RADIUS]", help="A ball, in the file's units, or under the mesh. Repeatable."),
+    ] = None,
+    self_collision: Annotated[
+        str | None, Option(metavar="[THICKNESS]", help="Keep surfaces apart, by meters or 0.4 of an edge.")
+    ] = None,
+    friction: Annotated[float, Option(min=0, help="Coulomb's coefficient for all of those.")] = 0.3,
     device: Annotated[Device, Option(help="Where to run.")] = Device.cpu,
     output: Annotated[
         list[Path] | None,
@@ -123,16 +140,18 @@ def simulate(
     weld: Weld = False,
     max_nodes: MaxNodes = MAX_NODES,
 ) -> None:
-    """Let a mesh hang: as a soft body if it has volume cells, and as cloth if not."""
+    """Let a mesh hang or fall: as a soft body if it has volume cells, and as cloth if not."""
     from .simulate import Staging, run
 
+    obstacles = Obstacles(ground, sphere or [], self_collision, friction)
+    pin = pin if pin is not None else "none" if ground or sphere else "top"
     given = {"density": density, "stretch": stretch, "bend": bend, "young": young, "poisson": poisson}
     material = {name: value for name, value in given.items() if value is not None}
     options = {"iterations": iterations, "damping": damping, "device": device.value, "dtype": dtype.value}
     run(
         file,
         output or [],
-        Staging(solver.value, frames, fps, pin, scale, up.value, substeps),
+        Staging(solver.value, frames, fps, pin, scale, up.value, substeps, obstacles),
         material,
         options,
         {"weld": weld, "max_nodes": max_nodes},
@@ -158,7 +177,7 @@ def main(args: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
         args = sys.argv[1:]
     try:
-        code = app(list(args) or ["--help"], prog_name="colorsweep", standalone_mode=False)
+        code = app(with_optional_values(args) or ["--help"], prog_name="colorsweep", standalone_mode=False)
         sys.stdout.flush()
     except BrokenPipeError:  # As after `| head`. Python would report it again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -15,6 +15,20 @@ from .terminal import announce_compiling, read_mesh, say
 _MOST_NAMED = 10
 
 
+def _require_groups(stored: dict[str, np.ndarray], path: Path) -> None:
+    colors, order, offsets = (stored.get(name, np.empty(0, int)) for name in ("colors", "order", "offsets"))
+    agree = all(array.ndim == 1 and array.dtype.kind in "iu" for array in (colors, order, offsets))
+    agree = agree and np.array_equal(np.sort(order), np.arange(len(colors))) and offsets[:1].tolist() == [0]
+    if (
+        agree
+        and offsets[-1] == len(colors)
+        and (sizes := np.diff(offsets.astype(np.int64))).min(initial=0) >= 0
+    ):
+        if np.array_equal(colors[order], np.repeat(np.arange(len(sizes)), sizes)):
+            return
+    raise ValueError(f"{path}: its order and offsets don't list the groups of its colors")
+
+
 def run(file: Path, colors_file: Path, of: str | None, bending: bool, weld: bool, max_nodes: int) -> int:
     announce_compiling()
     stored = read_arrays(colors_file)
@@ -24,6 +38,8 @@ def run(file: Path, colors_file: Path, of: str | None, bending: bool, weld: bool
     mesh = read_mesh(file, weld=weld or np.array_equal(stored.get("weld", False), True), max_nodes=max_nodes)
     require_vertices_for_bending(of, bending)
     rows = constraint_rows(mesh, file, of)
+    if "order" in stored or "offsets" in stored:  # Solvers read these, so they must say what the colors say.
+        _require_groups(stored, colors_file)
     try:
         if rows is None:
             verdict = check(mesh, colors, bending=bending)

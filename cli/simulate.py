@@ -23,6 +23,7 @@ from ..meshes.volumes import surface_of
 from ..plots import save_animation
 from ..solver import VBD, XPBD, Model, SimulationError, cloth, soft_body
 from .color import vertex_map
+from .obstacles import Obstacles
 from .terminal import announce_compiling, check_output, note, read_mesh, say
 
 _TO_Y_UP = {"y": np.eye(3), "z": np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])}
@@ -38,6 +39,7 @@ class Staging:
     scale: float | None
     up: str
     substeps: int | None
+    obstacles: Obstacles
 
 
 def _pins(choice: str, points: np.ndarray, joined: np.ndarray) -> np.ndarray:
@@ -116,10 +118,15 @@ def run(
     center, extent = mesh.points[joined].mean(axis=0), np.ptp(mesh.points[joined], axis=0).max()
     scale = 1 / extent if staging.scale is None else real_number(staging.scale, "--scale")
     rotation = _TO_Y_UP[staging.up]
-    staged = rebuilt(mesh, (mesh.points - center) @ rotation * scale)
+
+    def stage(points: Any) -> np.ndarray:
+        return (points - center) @ rotation * scale
+
+    staged, edge = rebuilt(mesh, stage(mesh.points)), float(np.median(lengths[lengths > 0]) * scale)
+    options |= staging.obstacles.options(staged.points[joined], edge, stage, scale)
     pins, substeps = _pins(staging.pin, staged.points, joined), staging.substeps
     if substeps is None:
-        wanted = _enough_substeps(np.median(lengths[lengths > 0]) * scale, extent * scale, staging.fps)
+        wanted = _enough_substeps(edge, extent * scale, staging.fps)
         if len(mesh.cells):  # A solid's whole weight hangs on its pins, and XPBD tears if it lags far.
             wanted *= 3
         if staging.solver == "vbd":  # Its ten iterations do the work of some substeps.
@@ -150,7 +157,7 @@ def run(
 
     for output in outputs:
         if output.suffix.lower() == ".gif":
-            save_animation(staged, frames, output, fps=staging.fps, pins=pins)
+            save_animation(staged, frames, output, fps=staging.fps, pins=pins, colliders=options["colliders"])
             continue
         # Adding displacements returns pins, and the first frame, exactly.
         in_file_units = mesh.points + (frames - staged.points.astype(frames.dtype)) @ rotation.T / scale

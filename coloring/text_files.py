@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from typing import IO, Any
 
 import numpy as np
@@ -106,6 +107,9 @@ def read_csv(source: Source) -> dict[str, np.ndarray]:
             )
     found = {"colors": column(*_COLOR_NAMES), "clusters": column("cluster")}
     arrays = {name: values[order] for name, values in found.items() if values is not None}
+    corners = [column(name) for name in names if re.fullmatch("v[0-9]+", name)]
+    if corners:
+        arrays["elements"] = np.column_stack(corners)[order]  # type: ignore[arg-type]
     if names[0] in ITEM_KINDS_BY_NAME:
         arrays["of"] = np.array(ITEM_KINDS_BY_NAME[names[0]])
     for name in (*_FLAGS, "format_version"):

@@ -57,3 +57,7 @@ def save_frames(
             usd.write_frames(
                 surface_of(mesh)[0] if element_rows(mesh)["cells"].size else mesh, frames, fps, up, draft
             )
+    if is_series:  # An earlier, longer series would show through.
+        for old in frames_folder(Path(path)).glob("[0-9]" * 5 + ".vtu"):
+            if int(old.stem) >= len(frames):
+                old.unlink()

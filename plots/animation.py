@@ -15,23 +15,28 @@ from ..meshes.volumes import surface_of
 from ..meshes.writing import whole_file
 from .raster import Camera, lighting, rasterize, with_ribbons
 
-# The GIF's palette: ramps from dark to light for the two sides of the cloth, then pins and paper.
-_SHADES = 127
-_FRONT, _BACK, _PIN, _PAPER = (70, 150, 225), (240, 175, 80), (200, 30, 40), (255, 255, 255)
+# The GIF's palette: ramps for the two sides of the cloth and for colliders, then pins and paper.
+_SHADES = 84
+_FRONT, _BACK, _SCENERY = (70, 150, 225), (240, 175, 80), (215, 215, 215)
+_PIN, _PAPER = (200, 30, 40), (255, 255, 255)
 _RAMP = np.linspace(0.3, 1.05, _SHADES)[:, None]
-_PALETTE = np.vstack([_RAMP * _FRONT, _RAMP * _BACK, _PIN, _PAPER]).astype(np.uint8)
+_PALETTE = np.vstack([_RAMP * _FRONT, _RAMP * _BACK, _RAMP * _SCENERY, _PIN, _PAPER]).astype(np.uint8)
 
 
-def _frame(camera: Camera, mesh: Mesh, positions: np.ndarray, pins: np.ndarray) -> np.ndarray:
-    points, triangles = with_ribbons(camera.project(positions), mesh.triangles, mesh.lines[:, :2], 1.2)
+def _frame(camera: Camera, mesh: Mesh, positions: np.ndarray, pins: np.ndarray, props: Any) -> np.ndarray:
+    # Props are set back a little, since flat faces cut into a round shape between their vertices.
+    projected = np.vstack([camera.project(positions), camera.project(props[0]) - (0, 0, 3)])
+    triangles = np.vstack([props[1] + len(positions), mesh.triangles])
+    points, triangles = with_ribbons(projected, triangles, mesh.lines[:, :2], 1.2)
     seen = rasterize(camera, points, triangles)
     brightness, front = lighting(points, triangles)
-    image = np.full(seen.covered.shape, 2 * _SHADES + 1, np.uint8)
-    image[seen.covered] = (brightness * (_SHADES - 1) + np.where(front, 0, _SHADES))[seen.triangle]
+    ramps = np.where(np.arange(len(triangles)) < len(props[1]), 2, ~front)
+    image = np.full(seen.covered.shape, 3 * _SHADES + 1, np.uint8)
+    image[seen.covered] = (brightness * (_SHADES - 1) + ramps * _SHADES)[seen.triangle]
     dot = np.arange(-1, 2)
     columns, rows = points[pins, :2].round().astype(int).T[:, :, None, None]
     image[(rows + dot[:, None]).clip(0, camera.height - 1), (columns + dot).clip(0, camera.width - 1)] = (
-        2 * _SHADES
+        3 * _SHADES
     )
     return image
 
@@ -43,12 +48,13 @@ def save_animation(
     *,
     fps: float = 60,
     pins: Any = None,
+    colliders: Any = (),
     size: int = 560,
 ) -> None:
     """Draw (frames, n, 3) positions of `mesh` as a looping GIF of `size` pixels square.
 
-    The front of the cloth is blue, its back is orange, and `pins` are red. Viewers show at most
-    50 frames a second, so anything faster plays a little slowly.
+    The front of the cloth is blue, its back is orange, and `pins` are red. `colliders` are gray,
+    and stay where they were made. Viewers show at most 50 frames a second, so faster plays a little slowly.
     """
     from PIL import Image
 
@@ -63,10 +69,16 @@ def save_animation(
 
     mesh = surface_of(mesh)[0] if len(mesh.cells) else mesh
     sampled = frames[np.linspace(0, len(frames) - 1, min(len(frames), 40)).astype(int)]
-    camera = Camera.framing(sampled.reshape(-1, 3), size, size)
+    action = sampled.reshape(-1, 3)
+    props: Any = np.empty((0, 3)), np.empty((0, 3), np.int32)
+    if colliders:
+        from .scenery import scenery  # It imports the solvers.
+
+        *props, action = scenery(colliders, action)
+    camera = Camera.framing(action, size, size)
 
     def picture(frame: np.ndarray) -> Image.Image:
-        image = Image.fromarray(_frame(camera, mesh, frame, pins))
+        image = Image.fromarray(_frame(camera, mesh, frame, pins, props))
         image.putpalette(_PALETTE.tobytes())
         return image
 

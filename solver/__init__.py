@@ -1,8 +1,9 @@
 """Solvers that sweep one color at a time, and all of a color in parallel."""
 
+from .contact.shapes import Box, Capsule, Collider, Plane, SignedDistance, Sphere
 from .materials import cloth, soft_body
 from .model import Model, combine
-from .simulation import SimulationError
+from .particles import SimulationError
 from .sparse import GaussSeidel, Solution
 from .sweeps import Sweep, sweep
 from .vbd import VBD
@@ -11,10 +12,16 @@ from .xpbd import XPBD
 __all__ = [
     "VBD",
     "XPBD",
+    "Box",
+    "Capsule",
+    "Collider",
     "GaussSeidel",
     "Model",
+    "Plane",
+    "SignedDistance",
     "SimulationError",
     "Solution",
+    "Sphere",
     "Sweep",
     "cloth",
     "combine",

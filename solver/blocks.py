@@ -226,7 +226,7 @@ class Blocks:
         arrays = vertices, table, np.concatenate(all_indices), np.concatenate(all_values)
         args = (
             particles.state,
-            particles.guesses,
+            particles.aims,
             particles.settings,
             *(to_device(a, particles.device) for a in arrays),
         )

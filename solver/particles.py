@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ..arrays import to_device, to_host
 from ..arrays.casts import u64
 from ..arrays.compiling import inline
+from ..arrays.convert import convert
 from ..arrays.devices import Array, Device, assign, empty, view
 from ..arrays.foreign import on_gpu
 from ..arrays.intrinsics import like, raise_to
@@ -23,6 +24,10 @@ STEP, RATE, SOFTNESS, DECAY, GRAVITY = range(5)
 
 # Far beyond any real scene, and short of where squared areas overflow float32.
 _FARTHEST = np.float32(1e9)
+
+
+class SimulationError(FloatingPointError):
+    """The simulation blew up."""
 
 
 def narrowed(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
@@ -120,11 +125,12 @@ class Particles:
         # constraint may depend on where its points are, so it must see them unmoved.
         if is_far and all(part.kind.built_in for part in model._constraints):
             origin = narrowed(model.points.mean(axis=0), dtype, "a position")
-        self._origin, self._zero = to_device(origin, device), to_device(np.zeros(3, dtype), device)
+        self.origin, self._zero = to_device(origin, device), to_device(np.zeros(3, dtype), device)
 
         rows = np.zeros((self.count + 1, 4), dtype)
         rows[:-1, 3] = narrowed(model.inverse_masses[order], dtype, "a mass")
         self.state, self.guesses = to_device(rows.flatten(), device), to_device(rows.flatten(), device)
+        self.aims = self.guesses
         self._velocities, self._forces, self._accelerations = (
             to_device(np.zeros(rows.size, dtype), device) for _ in range(3)
         )
@@ -138,6 +144,21 @@ class Particles:
         self._settings: tuple[float, ...] = ()
         self._blown = to_device(np.zeros(1, np.int32), device)
         self.set_positions(model.points)
+
+    def let_contacts_aim(self) -> None:
+        """Give inertia an aim of its own, the guess plus what contacts have added to it."""
+        self.aims = to_device(np.zeros(self.state.size, self.dtype), self.device)
+
+    @property
+    def contact_args(self) -> tuple[Any, ...]:
+        return (
+            self.state,
+            self.guesses,
+            self._velocities,
+            self.aims,
+            self.settings,
+            self.aims is not self.guesses,
+        )
 
     def configure(self, step: float, damping: float, gravity: tuple[float, ...]) -> None:
         if self._settings != (step, damping, *gravity):
@@ -154,9 +175,10 @@ class Particles:
         args = self.state, self._forces, self.settings, self._accelerations
         run(self.device, _accelerate.over(0, self.num_free, *args))
 
-    def advance(self, substeps_left: int) -> Launch:
+    def advance(self, substeps_left: int) -> list[Launch]:
         arrays = self.state, self.guesses, self._velocities, self._accelerations, self._targets, self.settings
-        return _advance.over(0, 4 * self.count, *arrays, substeps_left)
+        aiming = convert.over(0, self.state.size * (self.aims is not self.guesses), self.guesses, self.aims)
+        return [_advance.over(0, 4 * self.count, *arrays, substeps_left), aiming]
 
     def finish(self) -> Launch:
         return _finish.over(
@@ -186,14 +208,14 @@ class Particles:
         run(self.device, *(_import.over(0, count, source, places, origin, rows) for places, rows in into))
 
     def positions(self) -> Array:
-        return self._read(self.state, self._origin)
+        return self._read(self.state, self.origin)
 
     def velocities(self) -> Array:
         return self._read(self._velocities, self._zero)
 
     def set_positions(self, values: ArrayLike) -> None:
         into = (self._places, self.state), (self._places, self.guesses), (self._target_of, self._targets)
-        self._write(values, "positions", self._origin, *into)
+        self._write(values, "positions", self.origin, *into)
         if self.has_blown_up():
             self.set_velocities(np.zeros((self.count, 3)))
             spare = to_device(np.array([self.spare], np.int32), self.device)
@@ -211,4 +233,4 @@ class Particles:
         self._update_accelerations()
 
     def set_pin_targets(self, values: ArrayLike) -> None:
-        self._write(values, "pin positions", self._origin, (self._target_of_pin, self._targets))
+        self._write(values, "pin positions", self.origin, (self._target_of_pin, self._targets))

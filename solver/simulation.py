@@ -1,6 +1,7 @@
 """What the two solvers share: state, settings, and the step."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,14 @@ from ..arrays.devices import Array, checked_device, host_view
 from ..arrays.kernels import Launch, program
 from ..arrays.recording import refuse_while_recording
 from ..coloring import Coloring
+from .contact.colliders import Colliders
+from .contact.self_collision import SelfCollision
+from .contact.shapes import Collider
 from .iterates import Residuals
 from .model import Model
-from .particles import Particles
+from .particles import Particles, SimulationError
 
-
-class SimulationError(FloatingPointError):
-    """The simulation blew up."""
+_LAST_PASSES = 3
 
 
 class Simulation(ABC):
@@ -29,6 +31,9 @@ class Simulation(ABC):
         iterations: Sweeps in each substep.
         gravity: In m/s^2. It may be changed between steps, as may `damping`.
         damping: In 1/s: velocities decay as exp(-damping * t).
+        colliders: Shapes that particles can't enter, such as `Plane()`.
+        self_collision: A thickness in meters. The model's surfaces stay this far from each other.
+        friction: Coulomb's coefficient between those surfaces. Each collider has its own.
         device: "cpu" or "cuda". With no usable GPU, "cuda" raises DeviceError.
         dtype: float32 or float64.
         coloring: Your own, in place of the solver's. It is checked against `model.rows`.
@@ -40,6 +45,8 @@ class Simulation(ABC):
     """
 
     _default_iterations: int
+    _keeps_to_inertia = False
+    """Whether each sweep pulls particles back toward where inertia aims them."""
 
     def __init__(
         self,
@@ -49,6 +56,9 @@ class Simulation(ABC):
         iterations: int | None = None,
         gravity: ArrayLike = (0.0, -9.81, 0.0),
         damping: float = 0.0,
+        colliders: Iterable[Collider] = (),
+        self_collision: float | None = None,
+        friction: float = 0.3,
         device: str = "cpu",
         dtype: DTypeLike = np.float32,
         coloring: Any = None,
@@ -68,13 +78,43 @@ class Simulation(ABC):
         self._particles = particles = Particles(model, checked_device(device), np.dtype(dtype))
         self._residuals = Residuals(particles, substeps, iterations) if record_residuals else None
 
+        self._colliders, self._contacts = Colliders(colliders, particles, substeps), None
+        friction = real_number(friction, "friction", zero=True)
+        if self_collision is not None:
+            thickness = real_number(self_collision, "self_collision, a thickness in meters,")
+            self._contacts = SelfCollision(model, particles, thickness, friction)
+        if self._keeps_to_inertia and (self._contacts or self._colliders.shapes):
+            particles.let_contacts_aim()
         self._coloring, sweeps = self._plan(coloring, iterations)
-        launches = []
-        for substep in range(substeps):
-            launches.append(particles.advance(substeps - substep))
+        self._stages = self._staged(sweeps, graph)
+
+    def _staged(self, sweeps: list[list[Launch]], graph: bool) -> list[Callable[[], Any]]:
+        """A step, as calls. It is one program, unless the host has to look after contacts in between."""
+        particles = self._particles
+        contacts: Any = self._contacts
+        stages: list[Callable[[], Any]] = []
+        launches: list[Launch] = []
+
+        def break_for(*calls: Callable[[], Any]) -> None:
+            stages.extend([program(launches, particles.device, graph=graph)] * bool(launches) + [*calls])
+            launches.clear()
+
+        for substep in range(self._substeps):
+            launches += particles.advance(self._substeps - substep)
+            if contacts:
+                launches += contacts.after_advancing()
+                break_for(contacts.prepare)
             for iteration, sweep in enumerate(sweeps):
-                launches += sweep + ([self._residuals.record(substep, iteration)] if self._residuals else [])
-        self._step = program([*launches, particles.finish()], particles.device, graph=graph)
+                launches += sweep
+                launches += self._colliders.launches(substep, iteration == 0)
+                # What is left unsolved after the last sweep may tunnel.
+                for _ in range((_LAST_PASSES if iteration + 1 == len(sweeps) else 1) if contacts else 0):
+                    break_for(contacts.solve)
+                    launches += self._colliders.launches(substep, False)
+                launches += [self._residuals.record(substep, iteration)] if self._residuals else []
+        launches.append(particles.finish())
+        break_for()
+        return stages
 
     @abstractmethod
     def _plan(self, coloring: Any, iterations: int) -> tuple[Coloring, list[list[Launch]]]:
@@ -163,6 +203,16 @@ class Simulation(ABC):
         """Move `model.pins` to these positions, at an even speed over the next step."""
         self._particles.set_pin_targets(positions)
 
+    def move_collider(
+        self, collider: Collider, position: ArrayLike | None = None, rotation: Any = None
+    ) -> None:
+        """Move one of the colliders evenly over the next step, dragging what touches it.
+
+        `position` is where its center or point goes. `rotation`, about there, is a matrix or a SciPy
+        Rotation from the collider's own axes. None keeps either as it is.
+        """
+        self._colliders.move(collider, position, rotation)
+
     def step(self, dt: float = 1 / 60) -> None:
         """Advance by `dt` seconds.
 
@@ -172,7 +222,9 @@ class Simulation(ABC):
         """
         refuse_while_recording("a step")
         self._particles.configure(real_number(dt, "dt") / self._substeps, self._damping, self._gravity)
-        self._step()
+        self._colliders.begin_step()
+        for stage in self._stages:
+            stage()
         self.time += dt
         if self._particles.device == "cpu":
             self._require_sound()

@@ -32,6 +32,7 @@ class VBD(Simulation):
     """
 
     _default_iterations = 10
+    _keeps_to_inertia = True
 
     def __init__(self, model: Model, *, chebyshev: float = 0.0, **options: Any) -> None:
         self._chebyshev = real_number(chebyshev, "chebyshev", zero=True)

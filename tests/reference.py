@@ -75,3 +75,23 @@ def implicit_euler(model, energy, velocities, dt, gravity):
     )
     assert np.abs(found.fun).max() < 1e-6
     return placed(found.x)
+
+
+def crossings(points, mesh):
+    """How many edges pass through a triangle with which they share no vertex."""
+    from scipy.spatial import cKDTree
+
+    points, edges, triangles = np.asarray(points, float), mesh.edges, mesh.triangles
+    reach = 1.2 * np.linalg.norm(points[edges[:, 0]] - points[edges[:, 1]], axis=1).max()
+    trees = (cKDTree(points[rows].mean(axis=1)) for rows in (edges, triangles))
+    near = next(trees).sparse_distance_matrix(next(trees), reach, output_type="ndarray")
+    edges, triangles = edges[near["i"]], triangles[near["j"]]
+    apart = (edges[:, :, None] != triangles[:, None]).all(axis=(1, 2))
+    (p, q), (a, b, c) = points[edges[apart].T], points[triangles[apart].T]
+
+    def side(first, second, third, fourth):
+        return np.einsum("ij,ij->i", np.cross(second - first, third - first), fourth - first)
+
+    turns = np.stack([side(p, q, a, b), side(p, q, b, c), side(p, q, c, a)])
+    through = (turns > 1e-15).all(axis=0) | (turns < -1e-15).all(axis=0)
+    return int(np.count_nonzero(through & (side(a, b, c, p) * side(a, b, c, q) < 0)))

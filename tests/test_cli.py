@@ -118,6 +118,23 @@ def test_simulate_says_when_a_piece_has_no_pin(command):
     assert command("simulate panels.obj --pin 0,4 --frames 1")[2][1:] == []
 
 
+def test_simulate_lands_on_obstacles_given_in_the_files_units(command):
+    sheet = load("sheet.obj")
+    points = 10 * sheet.points + [0, 0, 5]
+    save(Mesh(points, sheet.faces), "big.obj")
+    middle = points.mean(axis=0) - [0, 0, 4]
+    ball = " ".join(map(str, middle))
+    assert command(f"simulate big.obj --up z --sphere {ball} 2 --ground -1 --frames 50 -o a.npz")[0] == 0
+    last = np.load("a.npz")["positions"][-1]
+    assert -1 < last[:, 2].min() < -0.8
+    assert 2 < np.linalg.norm(last - middle, axis=1).min() < 2.2
+    assert (
+        command("simulate --ground --sphere --self-collision big.obj --up z --frames 30 -o a.gif -o a.npz")[0]
+        == 0
+    )
+    assert 4.3 < np.load("a.npz")["positions"][-1, :, 2].max() < 4.7
+
+
 def test_simulate_with_z_up_falls_along_z(command):
     command("simulate sheet.obj --frames 6 --pin none --up z --scale 1 --damping 0 -o a.npz")
     positions = np.load("a.npz")["positions"]
@@ -141,6 +158,8 @@ def test_simulate_with_z_up_falls_along_z(command):
         ("color sheet.obj --max-nodes 199", "limit of 199"),
         ("color edges.csv -o edges.csv", "never overwritten"),
         ("color edges.csv -o a.npz -o a.ply", "no positions"),
+        ("simulate sheet.obj --sphere 1,2", "X,Y,Z,RADIUS"),
+        ("simulate sheet.obj --self-collision 0", "must be positive"),
         ("simulate edges.csv", "no positions"),
         ("check sheet.obj short.npy", "short.npy: there are 3 colors for 200 items"),
         ("check sheet.obj broken.npz", "broken.npz: not a NumPy file"),

@@ -193,6 +193,12 @@ def test_bits_outside_the_field_of_a_float_dont_count(device):
     assert sorted_by(device, np.float32([-1.0, -1.9, -2.5]), begin_bit=23)[1].tolist() == [2, 0, 1]
 
 
+@pytest.mark.parametrize("dtype", [np.uint32, np.int64, np.uint64])
+def test_runs_of_every_type(device, dtype):
+    values = np.array([np.iinfo(dtype).max] * 70 + [0, 1, 1], dtype)
+    assert [to_host(part).tolist() for part in runlength_encode(on(device, values))] == runs_of(values)
+
+
 def test_counts_leave_the_rest_untouched(device):
     assert sorted_by(device, np.int32([3, 1, 2, 0, -1]), count=3)[0].tolist() == [1, 2, 3, 0, -1]
     outputs = [on(device, np.full(5, -7, np.int32)) for _ in range(3)]

@@ -142,3 +142,12 @@ def test_simulations_as_usd_and_as_a_series(command, solid):
     assert all(np.array_equal(load(name).points, positions[-1]) for name in ("s.vtu", "s.ply"))
     assert load("s.usdc").num_nodes == positions.shape[1]
     assert not list(Path().glob(".*"))
+
+
+def test_check_refuses_groups_and_rows_that_belie_the_colors(command):
+    Path("path.csv").write_text("0,1\n1,2\n2,3\n")
+    Path("c.csv").write_text("edge,color,v0,v1\n0,0,0,1\n1,1,2,3\n2,0,1,2\n")
+    Path("c.json").write_text('{"colors": [0, 1, 0, 1], "order": [0, 2, 1, 3], "offsets": [0, 4]}')
+    for name, cause in (("c.csv", "its elements are not"), ("c.json", "order and offsets")):
+        code, _, err = command(f"check path.csv {name}")
+        assert (code, cause in err[0]) == (2, True)

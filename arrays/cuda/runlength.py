@@ -4,6 +4,7 @@ import numpy as np
 
 from ..devices import Array
 from ..kernels import enqueue, fill
+from ..layouts import window
 from .launching import launch_blocks
 from .runtime import BLOCK, block_kernel, cuda, device_function, scratch
 from .scan import scan
@@ -73,6 +74,10 @@ def measure_runs(run_starts: Array, runs_through_tile: Array, run_lengths: Array
 def encode(values: Array, run_values: Array, run_lengths: Array, run_count: Array) -> None:
     if values.size == 0:
         return enqueue("cuda", fill.over(0, 1, run_count, 0))
+    signed = np.dtype(f"i{values.dtype.itemsize}")  # Numba shuffles no unsigned numbers.
+    values, run_values = (
+        window(array, array.shape, array.strides, dtype=signed) for array in (values, run_values)
+    )
     tiles = tile_count(values.size)
     runs = scratch("runs in tile", tiles, np.int32)
     run_starts = scratch("run starts", values.size, np.int32)

@@ -180,6 +180,8 @@ def read_gmsh(source: Source) -> Mesh:
                 cursor.fail(f"the file is truncated: ${name[:40]} is not closed")
             cursor.at = end
             continue
+        if name == "ParametricNodes" and cursor.is_binary:
+            cursor.fail("binary MSH 2.2 with parametric nodes is not supported; save it as 4.1")
         getattr(reader, f"{section}_{version}")()
         if (word := cursor.word()) != f"$End{name}":
             found = f"found {word[:40]!r}; is a count wrong?" if word else "the file is truncated"

@@ -27,7 +27,7 @@ def read_matrix_market(source: Source) -> Mesh:
     banner, _, layout, field, symmetry = [*cursor.rest_of_line().lower().split(), *[""] * 5][:5]
     if banner.lstrip("#") != "matrixmarket" or layout not in ("coordinate", "array") or field not in _VALUES:
         cursor.fail("it must start with a line such as '%%MatrixMarket matrix coordinate real general'")
-    while (words := cursor.line()) and not all(word.lstrip("+-").isdigit() for word in words[:2]):
+    while (words := cursor.line()) and sum(word.lstrip("+-").isdigit() for word in words[:2]) < 2:
         pass  # A comment, wrapped onto a line of its own.
     rows, columns, entries = [*words, "", "", ""][:3]
     if (size := cursor.count("rows", rows)) != cursor.count("columns", columns):

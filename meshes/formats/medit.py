@@ -16,12 +16,18 @@ _SHAPES = {
     for keyword, nodes in table.items()
 }
 _UNSUPPORTED = re.compile(rf"({'|'.join(_SHAPES)})[pq]\d|poly(gons|hedra)")
+_SHAPES |= {"quadrangles": _SHAPES["quadrilaterals"], "wedges": _SHAPES["prisms"]}
+_SHAPES |= {f"{name[:-1]}ons": _SHAPES[name] for name in ("tetrahedra", "hexahedra")}
 
 
 def read_medit(source: Source) -> Mesh:
     cursor, dimension, points, sections = source.text("Medit"), 3, None, []
-    while (keyword := cursor.word().lower()) not in ("end", ""):
-        if keyword == "dimension":
+    while keyword := cursor.word().lower():
+        if keyword == "end" and not cursor.rest_of_line().partition("#")[0].strip():
+            break
+        if keyword == "meshversionformatted":
+            cursor.word()
+        elif keyword == "dimension":
             if (dimension := cursor.count("dimensions")) not in (2, 3):
                 cursor.fail(f"the dimension must be 2 or 3, not {dimension}")
         elif keyword == "vertices" or keyword in _SHAPES:
@@ -36,7 +42,7 @@ def read_medit(source: Source) -> Mesh:
             cursor.require_no_more(count, keyword)
         elif _UNSUPPORTED.fullmatch(keyword):
             cursor.fail(f"{keyword} are not supported; elements of first and second order are")
-        else:  # A line of some other section.
+        elif keyword != "end":  # A line of some other section.
             cursor.rest_of_line()
     if points is None:
         source.fail("there is no Vertices section; is it a Medit file?")

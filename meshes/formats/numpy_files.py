@@ -20,7 +20,7 @@ _BROKEN = ValueError, TypeError, SyntaxError, EOFError, OSError, MemoryError, Ru
 _POINTS = ("points", "vertices", "verts", "positions", "v")
 _KINDS = dict.fromkeys(("faces", "triangles", "tris", "quads", "f"), "faces")
 _KINDS |= dict.fromkeys(("cells", "tets", "tetrahedra", "tetra", "hexahedra", "t"), "cells")
-_KINDS |= dict.fromkeys(("lines", "edges", "springs", "e"), "lines")
+_KINDS |= dict.fromkeys(("lines", "edges", "springs", "e", "edge_index"), "lines")
 
 
 def _array(source: Source, file: IO[bytes], size: int) -> np.ndarray:
@@ -95,7 +95,7 @@ def _mesh(source: Source, stored: Any) -> Mesh:
     if {"format", "shape", "data"} <= arrays.keys():
         return _sparse(source, arrays)
     if "edge_index" in arrays:
-        arrays["edges"] = arrays["edge_index"].T
+        arrays["edge_index"] = arrays["edge_index"].T
     if list(arrays) == ["arr_0"]:
         arrays = {"elements": arrays["arr_0"]}
     if "colors" in arrays and "offsets" in arrays:
@@ -109,7 +109,7 @@ def _mesh(source: Source, stored: Any) -> Mesh:
     source.node_count(limit or 0)
     elements = Elements()
     for name, table in arrays.items():
-        if name in _KINDS:
+        if name in _KINDS and table.ndim:
             rows = _rows(source, table, name, limit)
             if _KINDS[name] == "cells" and rows.width == 3:  # Some libraries call triangles cells.
                 elements.add("faces", rows)
@@ -119,7 +119,7 @@ def _mesh(source: Source, stored: Any) -> Mesh:
                 elements.add(_KINDS[name], rows)
         elif name == "elements":
             _add_unnamed(source, elements, table, limit)
-        elif table.ndim == 2 and table.dtype.kind in "iu" and name not in (*_POINTS, "edge_index"):
+        elif table.ndim == 2 and table.dtype.kind in "iu" and name not in _POINTS:
             source.warn(f"its array {name!r} is left out; call elements faces, cells, edges or elements")
     return elements.mesh(points, labels=arrays.get("labels"), num_nodes=limit)
 

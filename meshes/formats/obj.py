@@ -4,6 +4,7 @@ Stock loaders serve renderers: they split vertices at texture seams and triangul
 made through one is wrong in the file's numbering, so this reader is our own.
 """
 
+import re
 from typing import IO
 
 import numpy as np
@@ -44,6 +45,8 @@ def read_obj(source: Source) -> Mesh:
     scan(MAX_ITEMS)
     if counts[0] == 0 and counts[2] + counts[4] == 0 and counts[5] > 0:
         source.fail("no vertices were found; is it an OBJ file?")
+    if counts[5] and b"fo " in cursor.data and (old := re.search(rb"(?m)^[ \t]*fo ", cursor.data)):
+        cursor.fail("'fo' is obsolete; write faces as 'f'", old.start())
     coordinates, offsets, corners, face_lengths, segments = scan(source.node_count(int(counts[0]) // 3))
     points = Numbers(coordinates, offsets, cursor).reals("coordinate").reshape(-1, 3)
     return Mesh(points, faces=Rows.from_lengths(corners, face_lengths), lines=segments.reshape(-1, 2))

@@ -25,7 +25,11 @@ def read_off(source: Source) -> Mesh:
                 cursor.fail("only 2-D and 3-D coordinates are supported", cursor.at)
         else:
             cursor.line()
-    counts = [*cursor.line(), "", ""]
+    counts = cursor.line()
+    if len(counts) == 1:  # Each count has a line of its own.
+        counts += cursor.line()
+        counts += cursor.line() if len(counts) == 2 else []
+    counts += ["", ""]
     num_vertices, num_faces = (
         cursor.node_count(cursor.count("vertices", counts[0])),
         cursor.count("faces", counts[1]),

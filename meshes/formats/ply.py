@@ -50,8 +50,8 @@ def _header(cursor: Cursor) -> tuple[list[Element], str, list[str]]:
             comments.append(" ".join(words[1:]))
         elif words[0] == "format" and len(words) > 1 and words[1] in _ORDERS:
             order = _ORDERS[words[1]]
-        elif words[0] == "element":
-            count = cursor.count(f"{words[1:2]} elements", words[2] if len(words) == 3 else " ".join(words))
+        elif words[0] == "element" and any(map(str.isdigit, words[-1])):  # If not, it is a wrapped comment.
+            count = cursor.count("elements", words[2] if len(words) == 3 else " ".join(words))
             elements.append(
                 Element(words[1], cursor.node_count(count) if words[1] == "vertex" else count, cursor.mark)
             )

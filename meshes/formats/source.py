@@ -17,6 +17,8 @@ from .tokens import PADDING, scan_tokens
 _TOKEN = re.compile(rb"[^\x00- #\\]+|\\")
 _BLANKS = re.compile(rb"(?:[\x00- ]++|#[^\r\n]*+|\\(?=[ \t]*+[\r\n]))*+")
 _REST_OF_LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\r|\n)?")
+# No-break and typographic spaces in UTF-8, and Latin-1's where it can't be the end of a UTF-8 letter.
+_ODD_SPACE = re.compile(rb"\xc2\xa0|\xe2\x80[\x80-\x8b\xaf]|\xe3\x80\x80|(?<![\x80-\x9f\xa1-\xff])\xa0")
 _LONGEST_NUMBER = 32
 
 
@@ -75,7 +77,8 @@ class Cursor:
         if self.data.isascii():
             return self
         # Files joined with `cat` have byte-order marks in the middle; pasted text has no-break spaces.
-        rest = self.data[self.at : self.size].replace(codecs.BOM_UTF8, b"").replace("\xa0".encode(), b" ")
+        rest = self.data[self.at : self.size].replace(codecs.BOM_UTF8, b"")
+        rest = _ODD_SPACE.sub(b" ", rest)
         cursor = Cursor(self.source, self.data[: self.at] + rest)
         cursor.at = self.at
         return cursor

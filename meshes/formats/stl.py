@@ -1,5 +1,7 @@
 """STL. It numbers no vertices, so equal positions are one vertex, in order of first appearance."""
 
+import re
+
 import numpy as np
 
 from ...arrays.rows import Rows
@@ -22,6 +24,8 @@ def _binary(cursor: Cursor, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _ascii(cursor: Cursor) -> tuple[np.ndarray, np.ndarray]:
+    if re.search(r"(?i)\svertex\s+[-+.0-9]", cursor.rest_of_line()):
+        cursor.fail("each keyword of ASCII STL needs a line of its own", 0)
     table = cursor.table(None, "lines")
     is_vertex, facets = table.starting_with("vertex"), table.starting_with("facet")
     facet_of = np.cumsum(facets)[is_vertex]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...arrays.rows import Rows
 from ..mesh import Mesh, polygons
+from ..problems import MeshFileError
 from .elements import Elements
 from .off import polygons_and_lines
 from .source import Cursor, Numbers, Source
@@ -43,6 +44,8 @@ def _mesh(source: Source, pxr: Any) -> Mesh:
     place.is_binary = True
     for prim in stage.Traverse(pxr.Usd.TraverseInstanceProxies()):
         if (kind := prim.GetTypeName()) not in ("Mesh", "TetMesh"):
+            if kind == "BasisCurves":
+                source.warn(f"the curves {prim.GetPath()} have points of their own, and are left out")
             continue
 
         def values(name: str, prim: Any = prim) -> Numbers:
@@ -74,6 +77,10 @@ def read_usd(source: Source) -> Mesh:
         cause = " ".join(error.args[0].commentary.split())
         line = re.search(r"(?:on line |\.usd[a]?:)(\d+)", cause, re.IGNORECASE)
         source.fail(f"not readable as USD: {cause[:200]}", int(line[1]) if line else None)
+    except MeshFileError:
+        raise
+    except (ValueError, TypeError) as error:  # Bytes that aren't UTF-8, or an attribute of the wrong type.
+        source.fail(f"not readable as USD: {error}")
     finally:
         del quiet
 

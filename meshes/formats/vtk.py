@@ -23,6 +23,7 @@ _TYPES = {
 _TYPES |= {"unsigned_char": "u1", "unsigned_short": "u2", "unsigned_int": "u4", "unsigned_long": "u8"}
 _TYPES |= {f"vtktype{np.dtype(code).name}": code for code in _TYPES.values()} | {"signed_char": "i1"}
 _SECTIONS = {"VERTICES": POLY_VERTEX, "LINES": POLY_LINE, "POLYGONS": POLYGON, "TRIANGLE_STRIPS": STRIP}
+_NEXT_SECTION = re.compile(rf"(?<=[\r\n])(POINTS|CELLS|CELL_TYPES|{'|'.join(_SECTIONS)}) +[0-9]".encode())
 _BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n)[ \t]*[\r\n]")
 
 
@@ -59,8 +60,8 @@ def _skip_field(cursor: Cursor) -> None:
         if cursor.word() == "NULL_ARRAY":
             continue
         width, count, kind = cursor.count("components"), cursor.count("tuples"), cursor.word()
-        if kind.lower() not in _TYPES:  # Strings and bits, which end where the geometry starts.
-            found = re.compile(rb"POINTS\s").search(cursor.data, cursor.at)
+        if kind.lower() not in _TYPES:  # Strings and bits, which end where the next section starts.
+            found = _NEXT_SECTION.search(cursor.data, cursor.at)
             cursor.at = found.start() if found else cursor.size
             return
         _array(cursor, count * width, "values", kind)

@@ -1,0 +1,1 @@
+"""Collisions: with colliders, and between the model's own surfaces."""

@@ -1,0 +1,194 @@
+"""Colliders: rigid shapes that particles can't enter."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...arrays.arguments import real_number, real_numbers
+from ...arrays.compiling import Function, inline
+from ...arrays.devices import host_view
+from ...arrays.intrinsics import like
+from ...arrays.snapshots import snapshot
+from ..vectors import ONE, TINY, ZERO, Vector, add_scaled, dot, quotient, scale
+
+
+def checked_vector(values: ArrayLike, name: str) -> np.ndarray:
+    array = host_view(values, name).astype(float)
+    if array.shape != (3,) or not np.isfinite(array).all():
+        raise ValueError(f"{name} must be three finite numbers, not {array.tolist()}")
+    return array
+
+
+def checked_rotation(rotation: Any) -> np.ndarray:
+    matrix = rotation.as_matrix() if hasattr(rotation, "as_matrix") else rotation
+    matrix = np.eye(3) if matrix is None else host_view(matrix, "rotation").astype(float)
+    if (
+        matrix.shape != (3, 3)
+        or not np.allclose(matrix @ matrix.T, np.eye(3), atol=1e-5)
+        or np.linalg.det(matrix) < 0
+    ):
+        raise ValueError("rotation must be a 3 x 3 rotation matrix, or a SciPy Rotation")
+    return matrix
+
+
+# Each gives the signed distance and the outward normal at a point in the collider's own frame.
+
+
+@inline
+def _plane(point: Vector, size: Any) -> tuple[Any, Vector]:
+    return dot(point, size[:3]), size[:3]
+
+
+@inline
+def _capsule(point: Vector, size: Any) -> tuple[Any, Vector]:
+    half = size[:3]
+    away = add_scaled(point, -min(max(quotient(dot(point, half), dot(half, half)), -ONE), ONE), half)
+    length = math.sqrt(dot(away, away))
+    x, y, z = scale(quotient(ONE, length), away)
+    return length - size[3], (x, y if length > TINY else ONE, z)
+
+
+@inline
+def _box(point: Vector, size: Any) -> tuple[Any, Vector]:
+    x, y, z = abs(point[0]) - size[0], abs(point[1]) - size[1], abs(point[2]) - size[2]
+    distance, away = max(x, max(y, z)), (max(x, ZERO), max(y, ZERO), max(z, ZERO))
+    length = math.sqrt(dot(away, away))
+    if length > TINY:
+        distance, away = length, scale(ONE / length, away)
+    else:
+        by_x, by_y = x == distance, y == distance
+        away = like(x, by_x), like(x, by_y and not by_x), like(x, not (by_x or by_y))
+    signed = (
+        math.copysign(away[0], point[0]),
+        math.copysign(away[1], point[1]),
+        math.copysign(away[2], point[2]),
+    )
+    return distance, signed
+
+
+@functools.cache
+def _with_normal(distance: Function) -> Function:
+    @inline
+    def users_shape(point: Vector, size: Any) -> tuple[Any, Vector]:
+        (x, y, z), step = point, size[0]
+        slope = (
+            like(x, distance(x + step, y, z) - distance(x - step, y, z)),
+            like(x, distance(x, y + step, z) - distance(x, y - step, z)),
+            like(x, distance(x, y, z + step) - distance(x, y, z - step)),
+        )
+        # Dividing by the slope makes any function that vanishes on the surface a distance near it.
+        per_slope = quotient(ONE, math.sqrt(dot(slope, slope)))
+        return like(x, distance(x, y, z)) * (step + step) * per_slope, scale(per_slope, slope)
+
+    return users_shape
+
+
+class Collider:
+    """The base of the shapes. A collider never changes; `move_collider` moves it within one simulation.
+
+    Args:
+        friction: Coulomb's coefficient, both static and sliding.
+        thickness: How far from the surface particles stay.
+    """
+
+    def __init__(
+        self,
+        shape: Function,
+        position: np.ndarray,
+        size: Any,
+        friction: float,
+        thickness: float,
+        rotation: Any = None,
+    ) -> None:
+        self._shape, self._position, self._rotation = shape, position, checked_rotation(rotation)
+        surface = real_number(friction, "friction", zero=True), real_number(thickness, "thickness", zero=True)
+        self._numbers = np.array([*size, *surface], float)
+
+
+class Plane(Collider):
+    """All that lies behind the plane through `point`. The default is the ground, y < 0."""
+
+    def __init__(
+        self,
+        point: ArrayLike = (0, 0, 0),
+        normal: ArrayLike = (0, 1, 0),
+        *,
+        friction: float = 0.3,
+        thickness: float = 0.0,
+    ) -> None:
+        if not (length := math.hypot(*(direction := checked_vector(normal, "normal")))):
+            raise ValueError("normal must not be zero")
+        super().__init__(
+            _plane, checked_vector(point, "point"), [*direction / length, 0], friction, thickness
+        )
+
+
+class Sphere(Collider):
+    """A solid ball."""
+
+    def __init__(
+        self, center: ArrayLike, radius: float, *, friction: float = 0.3, thickness: float = 0.0
+    ) -> None:
+        size = [0, 0, 0, real_number(radius, "radius")]
+        super().__init__(_capsule, checked_vector(center, "center"), size, friction, thickness)
+
+
+class Capsule(Collider):
+    """All within `radius` of the segment from `start` to `end`. Its position is the middle."""
+
+    def __init__(
+        self,
+        start: ArrayLike,
+        end: ArrayLike,
+        radius: float,
+        *,
+        friction: float = 0.3,
+        thickness: float = 0.0,
+    ) -> None:
+        first, last = checked_vector(start, "start"), checked_vector(end, "end")
+        size = [*(last - first) / 2, real_number(radius, "radius")]
+        super().__init__(_capsule, (first + last) / 2, size, friction, thickness)
+
+
+class Box(Collider):
+    """A solid box, with sides of the lengths `size`, turned about its center by `rotation`."""
+
+    def __init__(
+        self,
+        center: ArrayLike,
+        size: ArrayLike,
+        *,
+        rotation: Any = None,
+        friction: float = 0.3,
+        thickness: float = 0.0,
+    ) -> None:
+        half = [*real_numbers(size, "size", 3) / 2, 0]
+        super().__init__(_box, checked_vector(center, "center"), half, friction, thickness, rotation)
+
+
+class SignedDistance(Collider):
+    """All where `function(x, y, z)` is negative. It is compiled for the solver's device, as for `arrays.map`.
+
+    Normals come from differences over `resolution` meters. Its position is the origin.
+
+    >>> bowl = SignedDistance(lambda x, y, z: 1 - math.sqrt(x * x + y * y + z * z))
+    """
+
+    def __init__(
+        self,
+        function: Callable[[float, float, float], float],
+        *,
+        resolution: float = 1e-3,
+        friction: float = 0.3,
+        thickness: float = 0.0,
+    ) -> None:
+        if not inspect.isfunction(function := getattr(function, "py_func", function)):
+            raise TypeError(f"a signed distance is a Python function, not a {type(function).__name__}")
+        inspect.signature(function).bind(0.0, 0.0, 0.0)
+        size = [real_number(resolution, "resolution"), 0, 0, 0]
+        super().__init__(_with_normal(snapshot(function)), np.zeros(3), size, friction, thickness)
