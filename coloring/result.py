@@ -34,7 +34,7 @@ _STORED = (
 def load_ratio(loads: np.ndarray) -> float:
     if len(loads) == 0 or loads.max() == loads.min():
         return 1.0
-    return float(loads.max() / loads.min()) if loads.min() > 0 else math.inf
+    return float(loads.max()) / float(loads.min()) if loads.min() > 0 else math.inf
 
 
 def meets(ratio: float, target: float) -> bool:
