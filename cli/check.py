@@ -19,14 +19,10 @@ def _require_groups(stored: dict[str, np.ndarray], path: Path) -> None:
     colors, order, offsets = (stored.get(name, np.empty(0, int)) for name in ("colors", "order", "offsets"))
     agree = all(array.ndim == 1 and array.dtype.kind in "iu" for array in (colors, order, offsets))
     agree = agree and np.array_equal(np.sort(order), np.arange(len(colors))) and offsets[:1].tolist() == [0]
-    if (
-        agree
-        and offsets[-1] == len(colors)
-        and (sizes := np.diff(offsets.astype(np.int64))).min(initial=0) >= 0
-    ):
-        if np.array_equal(colors[order], np.repeat(np.arange(len(sizes)), sizes)):
-            return
-    raise ValueError(f"{path}: its order and offsets don't list the groups of its colors")
+    sizes = np.diff(offsets.astype(np.int64)) if agree else np.array([-1])
+    agree = agree and offsets[-1] == len(colors) and sizes.min(initial=0) >= 0
+    if not (agree and np.array_equal(colors[order], np.repeat(np.arange(len(sizes)), sizes))):
+        raise ValueError(f"{path}: its order and offsets don't list the groups of its colors")
 
 
 def run(file: Path, colors_file: Path, of: str | None, bending: bool, weld: bool, max_nodes: int) -> int:

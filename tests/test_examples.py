@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from colorsweep.meshes import load
+from colorsweep.meshes.volumes import surface_of
 
 from .conftest import ROOT
+from .reference import crossings
 
 
 @pytest.fixture
@@ -88,3 +90,19 @@ def test_our_groups_drive_newton(example):
     assert len(found["model"].particle_color_groups) == 4
     assert found["positions"][:, 1].min() < -0.8
     assert mean_strain(found["mesh"], found["positions"]) < 0.02
+
+
+def test_the_draped_cloth_stays_on_the_ball_and_clear_of_itself(example):
+    found = example("drape")
+    last = found["frames"][-1]
+    assert last[:, 1].max() > 0.5
+    assert last[:, 1].min() == pytest.approx(found["thickness"], abs=1e-5)
+    assert crossings(last, found["mesh"]) == 0
+
+
+def test_the_bars_come_to_rest_on_each_other(example):
+    found = example("pile")
+    last, earlier = found["frames"][-1], found["frames"][-5]
+    assert last.reshape(found["count"], -1, 3)[:, :, 1].mean(axis=1).max() > 0.14
+    assert np.abs(last - earlier).max() < 0.05
+    assert crossings(last, surface_of(found["mesh"])[0]) == 0

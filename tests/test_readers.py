@@ -114,7 +114,8 @@ def test_ordinary_changes_to_text_change_nothing(name, loads):
         ("a.txt", "0\t\t1\n1 \\\n 2\n"),
         (
             "a.mesh",
-            "MeshVersionFormatted 1 Dimension 2\nVertices 3\n0 0\n1 0\n2 0\nend of it\nEdges 2\n1 2 0\n2 3 0\nEnd",
+            "MeshVersionFormatted 1 Dimension 2\nVertices 3\n0 0\n1 0\n2 0\n"
+            "end of it\nEdges 2\n1 2 0\n2 3 0\nEnd",
         ),
         ("a.obj", b"v 0 0 0\n\xa0v 1 0 0\n\xe2\x80\x83v 2 0 0\nl 1 2 3"),
         ("a.csv", "0;1;0,5\n1;2;0,25\n"),
