@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 
 from colorsweep.coloring import color, color_constraints
-from colorsweep.coloring.parallel import color_rows
+from colorsweep.coloring.parallel.contacts import color_rows
 from colorsweep.meshes import grid
 
 from .graphs import delaunay, public, targets

@@ -1,6 +1,7 @@
 """colorsweep check"""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def _require_groups(stored: dict[str, np.ndarray], path: Path) -> None:
     colors, order, offsets = (stored.get(name, np.empty(0, int)) for name in ("colors", "order", "offsets"))
     agree = all(array.ndim == 1 and array.dtype.kind in "iu" for array in (colors, order, offsets))
     agree = agree and np.array_equal(np.sort(order), np.arange(len(colors))) and offsets[:1].tolist() == [0]
-    sizes = np.diff(offsets.astype(np.int64)) if agree else np.array([-1])
+    sizes: Any = np.diff(offsets.astype(np.int64)) if agree else np.array([-1])
     agree = agree and offsets[-1] == len(colors) and sizes.min(initial=0) >= 0
     if not (agree and np.array_equal(colors[order], np.repeat(np.arange(len(sizes)), sizes))):
         raise ValueError(f"{path}: its order and offsets don't list the groups of its colors")

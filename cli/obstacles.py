@@ -12,7 +12,7 @@ _MOST_WORDS = {"--ground": 1, "--sphere": 4, "--self-collision": 1}
 
 def with_optional_values(args: Sequence[str]) -> list[str]:
     """Join each of these flags to the numbers after it, or to AUTO: in Typer a value can't be optional."""
-    joined, rest = [], list(args)
+    joined, rest = list[str](), list(args)
     while rest:
         word, values = rest.pop(0), list[str]()
         if word == "--":
@@ -45,6 +45,7 @@ class Obstacles:
 
     def options(self, points: Any, edge: float, stage: Callable[[Any], Any], scale: float) -> dict[str, Any]:
         """The solver's arguments. `points` and `edge` are staged already, and `stage` takes a point there."""
+        from ..arrays.arguments import real_number
         from ..solver import Plane, Sphere
 
         thickness = None
@@ -61,7 +62,7 @@ class Obstacles:
             center[1] = low[1] - 1.2 * radius
             if text != AUTO:
                 *given, size = _numbers(text, 4, "--sphere", "X,Y,Z,RADIUS")
-                center, radius = stage(given), size * scale
+                center, radius = stage(given), real_number(size, "the radius of --sphere") * scale
             colliders.append(Sphere(center, radius, **surface))
             floor = min(floor, center[1] - radius)
         if self.ground is not None:

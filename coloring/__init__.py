@@ -2,7 +2,7 @@
 
 from .api import balance, color, color_constraints
 from .checking import Verdict, check
-from .incremental import IncrementalColoring, IncrementalConstraintColoring, Recoloring
+from .incremental.api import IncrementalColoring, IncrementalConstraintColoring, Recoloring
 from .merging import merge, replicate
 from .result import Coloring
 

@@ -17,9 +17,9 @@ from .conflicts import conflicts_of, has_hubs
 from .efforts import EFFORTS, improved
 from .first_fit import first_fit
 from .orderings import ORDERINGS, largest_first
-from .parallel_incidence import Incidence, incidence_of
-from .parallel_sources import gpu_constraints, gpu_vertices
-from .parallel_stages import color_in_parallel
+from .parallel.incidence import Incidence, incidence_of
+from .parallel.sources import gpu_constraints, gpu_vertices
+from .parallel.stages import color_in_parallel
 from .result import Coloring, checked_weights, load_ratio, meets
 from .sources import Problem, constraint_problem, problem_of, vertex_problem
 

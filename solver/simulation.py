@@ -82,7 +82,7 @@ class Simulation(ABC):
         friction = real_number(friction, "friction", zero=True)
         if self_collision is not None:
             thickness = real_number(self_collision, "self_collision, a thickness in meters,")
-            self._contacts = SelfCollision(model, particles, thickness, friction)
+            self._contacts = SelfCollision(model, particles, thickness, friction, graph)
         if self._keeps_to_inertia and (self._contacts or self._colliders.shapes):
             particles.let_contacts_aim()
         self._coloring, sweeps = self._plan(coloring, iterations)
@@ -169,6 +169,8 @@ class Simulation(ABC):
     @positions.setter
     def positions(self, positions: ArrayLike) -> None:
         self._particles.set_positions(positions)
+        if self._contacts:
+            self._contacts.note_placement()
 
     @property
     def velocities(self) -> Array:
@@ -225,6 +227,8 @@ class Simulation(ABC):
         self._colliders.begin_step()
         for stage in self._stages:
             stage()
+        if self._contacts:
+            self._contacts.end_step(dt)
         self.time += dt
         if self._particles.device == "cpu":
             self._require_sound()

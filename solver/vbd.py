@@ -42,6 +42,8 @@ class VBD(Simulation):
 
     def _plan(self, coloring: Any, iterations: int) -> tuple[Coloring, list[list[Launch]]]:
         model, particles = self._model, self._particles
+        if self._chebyshev and (self._contacts or self._colliders.shapes):
+            raise ValueError("chebyshev can't go with collisions: it would amplify contacts, and add energy")
         moves = np.append(model.inverse_masses > 0, False)
         rows = np.where(moves[model.rows], model.rows, -1)  # A fixed particle is only read.
         if coloring is None:

@@ -276,7 +276,7 @@ def test_public_surfaces_meet_their_targets(shared_data):
         (ValueError, "index -2", lambda: color_constraints([[0, -2]])),
         (ValueError, "out of range", lambda: color(np.array([[0, 2**32 + 1]]))),
         (TypeError, "integer indices", lambda: color(np.array([[0.0, 1.0]]))),
-        (TypeError, "must hold numbers", lambda: color("shirt.obj")),
+        (TypeError, "must hold real numbers", lambda: color("shirt.obj")),
         (TypeError, "mesh.edges", lambda: color_constraints(grid(2))),
         (ValueError, "needs triangles", lambda: color([[0, 1, 2, 3]], bending=True)),
         (ValueError, "one of mcs", lambda: color([[0, 1]], algorithm="best")),

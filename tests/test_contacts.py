@@ -134,6 +134,33 @@ def test_moving_colliders_carry_what_lies_on_them(solver):
     assert np.abs(sim.velocities).max() < 1e-4  # The table stopped, so they have too.
 
 
+@solvers
+def test_a_fast_landing_near_the_edge_of_a_box_stays_on_top(solver):
+    sim = solver(cloth(sheet(2, 0.99, 0.01)), colliders=[Box((0, -0.5, 0), 1)])
+    sim.velocities = np.tile([0, -40, 0], (4, 1))
+    assert np.allclose(after(sim, 5), sheet(2, 0.99, 0).points, atol=1e-5)
+
+
+@pytest.mark.parametrize("thickness", [None, 0.01])
+def test_new_positions_start_afresh_after_a_blow_up(thickness):
+    mesh = sheet(6, 0.5, 0.001)
+    sim = XPBD(cloth(mesh), colliders=[Plane()], self_collision=thickness)
+    after(sim, 2)
+    sim.velocities = np.random.default_rng(0).normal(size=(36, 3)) * 1e30
+    with pytest.raises(SimulationError):
+        sim.step()
+    sim.positions = mesh.points
+    assert np.allclose(after(sim, 5)[:, 1], 0, atol=1e-6)
+
+
+def test_sheets_that_start_too_close_part_gently():
+    sim = XPBD(
+        cloth(sheet(5, 1, 0)).copies([[0, 0, 0], [0, 0.002, 0]]), self_collision=0.05, gravity=(0, 0, 0)
+    )
+    assert after(sim, 12)[25:, 1].min() > 0.025
+    assert np.abs(sim.velocities).max() < 0.6
+
+
 def test_a_buried_body_comes_out_gently_even_far_from_the_origin():
     sim = XPBD(cloth(sheet(3, 1, 1e4)), colliders=Plane((0, 1e4 + 0.1, 0)))
     heights = [after(sim, 1)[0, 1] - 1e4 for _ in range(40)]
@@ -151,6 +178,7 @@ def test_the_hash_finds_the_pairs_that_brute_force_finds(device, seed):
     sim = XPBD(
         cloth(mesh), substeps=1, gravity=(0, 0, 0), self_collision=0.02, device=device, dtype=np.float64
     )
+    sim._contacts._has_begun = True  # Random triangles do touch.
     sim.step()
     contacts, reach = to_host(sim._contacts.contacts), 0.02 + sim._contacts._detector.skin
     rows, kinds = np.argsort(sim._particles.rank)[contacts[:, :4]].tolist(), contacts[:, 4].tolist()
@@ -289,6 +317,12 @@ def test_bad_arguments_are_refused():
         ),
         (TypeError, "list of Plane", lambda: XPBD(model, colliders=["ground"])),
         (TypeError, "a thickness", lambda: XPBD(model, self_collision=True)),
+        (ValueError, "chebyshev can't", lambda: VBD(model, chebyshev=0.5, colliders=[Plane()])),
+        (
+            ValueError,
+            "touch at the start",
+            XPBD(model.copies([[0, 0, 0], [1, 0, 0]]), self_collision=0.01).step,
+        ),
         (ValueError, "one of those", lambda: XPBD(model).move_collider(Plane(), (0, 1, 0))),
     ]
     for error, message, call in cases:

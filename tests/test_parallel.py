@@ -13,9 +13,10 @@ from hypothesis.extra.numpy import arrays
 from colorsweep.arrays import to_device, to_host
 from colorsweep.arrays.foreign import on_gpu
 from colorsweep.arrays.layouts import permuted
-from colorsweep.coloring import check, color, color_constraints, parallel_rounds
-from colorsweep.coloring.parallel import color_rows
-from colorsweep.coloring.parallel_order import shuffled
+from colorsweep.coloring import check, color, color_constraints
+from colorsweep.coloring.parallel import rounds as parallel_rounds
+from colorsweep.coloring.parallel.contacts import color_rows
+from colorsweep.coloring.parallel.order import shuffled
 from colorsweep.meshes import grid, load
 
 from .samples import delaunay, fan

@@ -12,14 +12,14 @@ from ...arrays.intrinsics import load_row, store_row
 from ...arrays.kernels import Kernel, Launch
 from ..particles import STEP, Particles, narrowed
 from ..vectors import ONE, ZERO, Vector, add, add_scaled, dot, scale, subtract
-from .coulomb import correction, displace, motion_of
+from .coulomb import ANY_DEPTH, correction, displace, motion_of
 from .shapes import Collider, checked_rotation, checked_vector
 
 # A pose is rows of four: the collider's axes and its position; then how far it moved in the substep,
 # as a matrix on offsets from that position, and a shift. Both are exactly zero at rest, so nothing creeps.
 _AXES, _POSITION, _TURN, _SHIFT, _POSE = 0, 12, 16, 28, 32
 _FRICTION, _THICKNESS = 4, 5
-_ANY_DEPTH = np.float32(1e30)
+_SAME_FACE = np.float32(0.7)
 
 
 @inline
@@ -50,16 +50,27 @@ def _kernel(shape: Function) -> Kernel:
     ) -> None:
         row = load_row(state, 4 * i)
         offset = subtract(row[:3], load_row(poses, pose + _POSITION)[:3])
-        distance, (x, y, z) = shape(_times(poses, pose + _AXES, offset), load_row(numbers, 0))
+        distance, outward = shape(_times(poses, pose + _AXES, offset), load_row(numbers, 0))
         before, gap = load_row(corrections, 4 * i)[:3], distance - numbers[_THICKNESS]
         was_touching = dot(before, before) > ZERO
         if gap < ZERO or was_touching:
-            before = scale(ZERO if first else ONE, before)
-            normal = add_scaled(scale(x, load_row(poses, pose)[:3]), y, load_row(poses, pose + 4)[:3])
-            normal = add_scaled(normal, z, load_row(poses, pose + 8)[:3])
+            if first or not was_touching:
+                before = ZERO * gap, ZERO * gap, ZERO * gap
             carried = add(_times(poses, pose + _TURN, offset), load_row(poses, pose + _SHIFT)[:3])
             motion = subtract(motion_of(4 * i, row, guesses, velocities, settings[STEP]), carried)
-            after = correction(gap, normal, motion, before, numbers[_FRICTION], settings[STEP], _ANY_DEPTH)
+            # Near an edge the nearest way out may be through the side. It must leave as it came in.
+            earlier, entry = shape(
+                _times(poses, pose + _AXES, subtract(offset, motion)), load_row(numbers, 0)
+            )
+            if gap < ZERO and dot(entry, outward) < _SAME_FACE:
+                outward, gap = (
+                    entry,
+                    earlier - numbers[_THICKNESS] + dot(entry, _times(poses, pose + _AXES, motion)),
+                )
+            x, y, z = outward
+            normal = add_scaled(scale(x, load_row(poses, pose)[:3]), y, load_row(poses, pose + 4)[:3])
+            normal = add_scaled(normal, z, load_row(poses, pose + 8)[:3])
+            after = correction(gap, normal, motion, before, numbers[_FRICTION], settings[STEP], ANY_DEPTH)
             displace(4 * i, ONE, subtract(after, before), state, aims, feed)
             store_row(corrections, 4 * i, (*after, gap))
 

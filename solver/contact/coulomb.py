@@ -12,6 +12,7 @@ from ..vectors import ONE, ZERO, Vector, add_scaled, dot, quotient, scale, subtr
 
 # In m/s. An overlap that was there before a substep, if undone at once, would throw things apart.
 PARTING_SPEED = np.float32(0.5)
+ANY_DEPTH = np.float32(1e30)
 
 
 @inline

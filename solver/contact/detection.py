@@ -295,7 +295,7 @@ class Detector:
         )
         buckets = buckets_of(boxes, self._cell, self._buffers)
         verdicts = take("verdicts", (buckets[1].shape[0], _KEPT), np.uint32)
-        args = (
+        args: tuple[Any, ...] = (
             *buckets,
             verdicts,
             boxes,

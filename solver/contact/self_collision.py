@@ -14,16 +14,16 @@ from ...arrays import to_device, to_host
 from ...arrays.casts import i64
 from ...arrays.compiling import inline
 from ...arrays.convert import convert
-from ...arrays.devices import Array
+from ...arrays.devices import Array, assign
 from ...arrays.intrinsics import load_row, store_row, unrolled
 from ...arrays.kernels import Launch, kernel, program, run
 from ...coloring.groups import group_by_color
-from ...coloring.parallel import color_rows
+from ...coloring.parallel.contacts import color_rows
 from ..model import Model
 from ..particles import STEP, Particles
 from ..vectors import ONE, ZERO, Vector, dot, quotient, subtract
 from .closest import closest, weighted
-from .coulomb import correction, displace, motion_of
+from .coulomb import ANY_DEPTH, PARTING_SPEED, correction, displace, motion_of
 from .detection import Detector, mark_start, point_of
 from .lists import Buffers
 
@@ -72,10 +72,12 @@ def _ids(contacts: Array, i: int) -> Any:
 
 @kernel(cost=25)
 def _frame_contact(i: int, start: Array, contacts: Array, frames: Array) -> None:
-    weights, normal, _ = closest(unrolled(4, point_of, (start, _ids(contacts, i))), contacts[i, 4] != 0)
+    weights, normal, distance = closest(
+        unrolled(4, point_of, (start, _ids(contacts, i))), contacts[i, 4] != 0
+    )
     store_row(frames, _FRAME * i, weights)
     store_row(frames, _FRAME * i + _NORMAL, (*normal, frames[_FRAME * i + _NORMAL + 3]))
-    store_row(frames, _FRAME * i + _CORRECTION, (ZERO, ZERO, ZERO, ZERO))
+    store_row(frames, _FRAME * i + _CORRECTION, (ZERO, ZERO, ZERO, distance))
 
 
 @inline
@@ -100,6 +102,7 @@ def _solve_contact(
     contacts: Array,
     frames: Array,
     friction: Any,
+    deepest: Array,
 ) -> None:
     ids, weights, plane = (
         _ids(contacts, i),
@@ -110,7 +113,7 @@ def _solve_contact(
     before = load_row(frames, _FRAME * i + _CORRECTION)[:3]
     if gap < ZERO or dot(before, before) > ZERO:
         motion = weighted(weights, unrolled(4, _motion, (ids, state, guesses, velocities, settings[STEP])))
-        after = correction(gap, plane[:3], motion, before, friction, settings[STEP], _DEEPEST * plane[3])
+        after = correction(gap, plane[:3], motion, before, friction, settings[STEP], deepest[0] * plane[3])
         a, b, c, d = unrolled(4, _share, (ids, weights, state))
         mobility = a * weights[0] + b * weights[1] + c * weights[2] + d * weights[3]
         # Next to a pin, a free corner has almost no leverage, and would be flung to move the point.
@@ -128,7 +131,11 @@ def _solve_contact(
 class SelfCollision:
     """`contacts` holds the pairs now watched, in solve order, and `num_colors` their number of colors."""
 
-    def __init__(self, model: Model, particles: Particles, thickness: float, friction: float) -> None:
+    def __init__(
+        self, model: Model, particles: Particles, thickness: float, friction: float, graph: bool
+    ) -> None:
+        self._thickness, self._graph, self._has_begun = thickness, graph, False
+        self._deepest = to_device(np.zeros(1, particles.dtype), particles.device)
         self._particles, self._friction, device = particles, particles.dtype.type(friction), particles.device
         self._buffers = Buffers(device)
         self._detector = Detector(model, particles, thickness, self._buffers)
@@ -139,6 +146,28 @@ class SelfCollision:
         self.contacts: Array = None
         self.num_colors = 0
         self._frame = self._solve = program([], device)
+        self._frames: Array = None
+        self.note_placement()
+
+    def note_placement(self) -> None:
+        """Surfaces may have been put closer than the thickness. They get time to part gently."""
+        assign(self._deepest, np.full(1, ANY_DEPTH, self._particles.dtype))
+        self._gentle_for = self._thickness / float(PARTING_SPEED)
+
+    def end_step(self, dt: float) -> None:
+        if 0 < self._gentle_for <= dt:
+            assign(self._deepest, np.full(1, _DEEPEST, self._particles.dtype))
+        self._gentle_for -= dt
+
+    def _require_sides(self) -> None:
+        frames = to_host(self._frames).reshape(-1, _FRAME)
+        if (touching := np.flatnonzero(frames[:, _CORRECTION + 3] < 1e-3 * frames[:, _NORMAL + 3])).size:
+            first, *_, last = np.argsort(self._particles.rank)[to_host(self.contacts)[touching[0], :4]]
+            self.contacts = None
+            raise ValueError(
+                f"surfaces touch at the start, near vertices {first} and {last}, so self-collision can't tell "
+                "their sides; move them apart, or weld a split seam (--weld)"
+            )
 
     def after_advancing(self) -> list[Launch]:
         particles = self._particles
@@ -156,6 +185,9 @@ class SelfCollision:
         if math.isfinite(drift) and (self.contacts is None or drift > _SKIN_USED * self._detector.skin):
             self._list_contacts()
         self._frame()
+        if not self._has_begun and self.contacts is not None:
+            self._require_sides()
+            self._has_begun = True
 
     def solve(self) -> None:
         self._solve()
@@ -179,11 +211,12 @@ class SelfCollision:
         )
         copy = convert.over(0, particles.state.size, particles.state, self._listed)
         run(device, copy, _put_in_order.over(0, count, order, contacts, clearances, ordered, frames))
-        args = *particles.contact_args, ordered, frames, self._friction
+        args = *particles.contact_args, ordered, frames, self._friction, self._deepest
+        self._frames = frames
         self._frame = program([_frame_contact.over(0, count, self._start, ordered, frames)], device)
         colors = [Launch(_solve_contact, *span, args) for span in itertools.pairwise(offsets)]
         self._solve, self.contacts, self.num_colors = (
-            program(colors, device, graph=True),
+            program(colors, device, graph=self._graph),
             ordered,
             len(colors),
         )

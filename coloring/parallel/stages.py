@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays.devices import Device
-from ..arrays.kernels import run
-from .balancing import is_even
-from .efforts import WARP
-from .parallel_balancing import evened
-from .parallel_incidence import Incidence, largest_clique
-from .parallel_order import busiest_first, shuffled
-from .parallel_palette import Graph, clearing
-from .parallel_rounds import fit_item, fitted
-from .result import Coloring
+from ...arrays.devices import Device
+from ...arrays.kernels import run
+from ..balancing import is_even
+from ..efforts import WARP
+from ..result import Coloring
+from .balancing import evened
+from .incidence import Incidence, largest_clique
+from .order import busiest_first, shuffled
+from .palette import Graph, clearing
+from .rounds import fit_item, fitted
 
 # Recoloring costs a launch a color, and so many colors come from hubs, which it can't help.
 _MOST_RECOLORED = 1024

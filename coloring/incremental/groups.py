@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..arrays.casts import i64
-from ..arrays.compiling import compiled, inline
-from .incremental_crowds import toggle
-from .incremental_tables import (
+from ...arrays.casts import i64
+from ...arrays.compiling import compiled, inline
+from .crowds import toggle
+from .tables import (
     BEFORE_TRIAL,
     BEFORE_UPDATE,
     CROWDED_LINKS,

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.arguments import real_number, whole_number
-from ..arrays.devices import host_view
-from ..arrays.foreign import is_a
-from ..arrays.rows import Rows, frozen, index_rows, node_indices
-from .api import color, color_constraints
-from .checking import valid_colors
-from .incremental_crowds import with_crowds
-from .incremental_groups import adopt, end_update, touch_all
-from .incremental_links import (
+from ...arrays.arguments import real_number, whole_number
+from ...arrays.devices import host_view
+from ...arrays.foreign import is_a
+from ...arrays.rows import Rows, frozen, index_rows, node_indices
+from ..api import color, color_constraints
+from ..checking import valid_colors
+from ..result import Coloring, load_ratio
+from ..sources import Problem, constraint_problem, vertex_problem
+from .crowds import with_crowds
+from .groups import adopt, end_update, touch_all
+from .links import (
     cliques_of,
     discard,
     dissolve,
@@ -23,9 +25,9 @@ from .incremental_links import (
     touch_cliques,
     uncolor_clashes,
 )
-from .incremental_lists import distinct_entries, make_room
-from .incremental_search import STEPS_TO_DROP, STEPS_TO_PLACE, drop_colors, even_out_touched, fill_gaps, place
-from .incremental_tables import (
+from .lists import distinct_entries, make_room
+from .search import STEPS_TO_DROP, STEPS_TO_PLACE, drop_colors, even_out_touched, fill_gaps, place
+from .tables import (
     CREDIT,
     LARGEST_CLIQUE,
     NONE,
@@ -37,8 +39,6 @@ from .incremental_tables import (
     with_cliques,
     with_items,
 )
-from .result import Coloring, load_ratio
-from .sources import Problem, constraint_problem, vertex_problem
 
 _SPARE_LINKS = 2  # For each node, so that its list needn't move at the first change.
 _TIDYING_PASSES = 16

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ..arrays.casts import i64, u32, u64
-from ..arrays.compiling import compiled, inline
-from ..arrays.intrinsics import prefetch
-from .chance import below
-from .incremental_crowds import crowd_word
-from .incremental_groups import end_trial, paint, touch, try_color
-from .incremental_lists import AHEAD, ahead, fetch_row
-from .incremental_tables import (
+from ...arrays.casts import i64, u32, u64
+from ...arrays.compiling import compiled, inline
+from ...arrays.intrinsics import prefetch
+from ..chance import below
+from .crowds import crowd_word
+from .groups import end_trial, paint, touch, try_color
+from .lists import AHEAD, ahead, fetch_row
+from .tables import (
     CREDIT,
     CROWDED_LINKS,
     CURSOR,

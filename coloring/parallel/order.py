@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import radix_sort_pairs
-from ..arrays.casts import i64, u64
-from ..arrays.compiling import inline
-from ..arrays.devices import Array, Device, empty, scratch
-from ..arrays.kernels import kernel, run
-from .parallel_incidence import Incidence
+from ...arrays import radix_sort_pairs
+from ...arrays.casts import i64, u64
+from ...arrays.compiling import inline
+from ...arrays.devices import Array, Device, empty, scratch
+from ...arrays.kernels import kernel, run
+from .incidence import Incidence
 
 
 def _salt_of(seed: int) -> int:

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.casts import i64
-from ..arrays.compiling import compiled, inline
-from ..arrays.intrinsics import prefetch
-from .incremental_crowds import toggle, toggle_members
-from .incremental_groups import paint, touch
-from .incremental_lists import ahead, fetch_row
-from .incremental_tables import (
+from ...arrays.casts import i64
+from ...arrays.compiling import compiled, inline
+from ...arrays.intrinsics import prefetch
+from .crowds import toggle, toggle_members
+from .groups import paint, touch
+from .lists import ahead, fetch_row
+from .tables import (
     CREDIT,
     CROWD,
     CROWDED_LINKS,

@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import array_cast, radix_sort_pairs, to_device, to_host
-from ..arrays.arguments import MAX_ITEMS, whole_number
-from ..arrays.casts import i64
-from ..arrays.devices import Array, empty, view
-from ..arrays.foreign import on_gpu
-from ..arrays.intrinsics import raise_to
-from ..arrays.kernels import kernel, run
-from ..arrays.layouts import reshaped, window
-from .parallel_incidence import (
+from ...arrays import array_cast, radix_sort_pairs, to_device, to_host
+from ...arrays.arguments import MAX_ITEMS, whole_number
+from ...arrays.casts import i64
+from ...arrays.devices import Array, empty, view
+from ...arrays.foreign import on_gpu
+from ...arrays.intrinsics import raise_to
+from ...arrays.kernels import kernel, run
+from ...arrays.layouts import reshaped, window
+from ..sources import static_indices
+from .incidence import (
     LANES,
     Incidence,
     Lists,
@@ -21,7 +22,6 @@ from .parallel_incidence import (
     first_at_least,
     vertex_incidence,
 )
-from .sources import static_indices
 
 _NODES, _ENTRIES_FROM_FAULT = 0, 1
 

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from ..arrays.casts import u32, u64
-from ..arrays.compiling import compiled
-from ..arrays.devices import Array, Device
-from ..arrays.intrinsics import prefetch
-from ..arrays.layouts import reshaped
-from .parallel_incidence import constraint_incidence, even_lists
-from .parallel_order import shuffled
-from .parallel_palette import FULL, bit_of, lowest_clear
-from .parallel_rounds import fitted
+from ...arrays.casts import u32, u64
+from ...arrays.compiling import compiled
+from ...arrays.devices import Array, Device
+from ...arrays.intrinsics import prefetch
+from ...arrays.layouts import reshaped
+from .incidence import constraint_incidence, even_lists
+from .order import shuffled
+from .palette import FULL, bit_of, lowest_clear
+from .rounds import fitted
 
 # Each pass over the rows still left hands out 64 colors. A hub would make that quadratic.
 _MOST_PASSES = 8

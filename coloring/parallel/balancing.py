@@ -7,14 +7,14 @@ A move keeps both loads between what they were, so the ratio never gets worse.
 
 import numpy as np
 
-from ..arrays import to_device
-from ..arrays.casts import i64, u32, u64
-from ..arrays.compiling import inline
-from ..arrays.devices import Array, Device
-from ..arrays.kernels import kernel, run
-from .balancing import is_even
-from .parallel_palette import Graph, bit_of, lowest_clear, mark, restoring, taken_around
-from .result import Coloring
+from ...arrays import to_device
+from ...arrays.casts import i64, u32, u64
+from ...arrays.compiling import inline
+from ...arrays.devices import Array, Device
+from ...arrays.kernels import kernel, run
+from ..balancing import is_even
+from ..result import Coloring
+from .palette import Graph, bit_of, lowest_clear, mark, restoring, taken_around
 
 # Shares must stay coarse enough to tell heavy from light, and slices long enough to fill them.
 _SPREAD_A_LANE, _ITEMS_A_SLICE = 8, 32

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.casts import i64, u32, u64
-from ..arrays.compiling import inline
-from ..arrays.devices import Array, empty
-from ..arrays.intrinsics import count_bits
-from ..arrays.kernels import Launch, fill, kernel
-from .parallel_incidence import Incidence
+from ...arrays.casts import i64, u32, u64
+from ...arrays.compiling import inline
+from ...arrays.devices import Array, empty
+from ...arrays.intrinsics import count_bits
+from ...arrays.kernels import Launch, fill, kernel
+from .incidence import Incidence
 
 Graph = tuple[Array, ...]
 

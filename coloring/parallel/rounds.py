@@ -8,14 +8,14 @@ so the result is that loop's however the threads run, and each item is visited o
 import numba
 import numpy as np
 
-from ..arrays import radix_sort_pairs, to_host
-from ..arrays.casts import i64
-from ..arrays.compiling import compiled, inline
-from ..arrays.devices import Array, scratch
-from ..arrays.intrinsics import add_to
-from ..arrays.kernels import fill, kernel, program, run
-from .parallel_incidence import LANES, Incidence
-from .parallel_palette import Graph, clearing, new_graph, take_lowest
+from ...arrays import radix_sort_pairs, to_host
+from ...arrays.casts import i64
+from ...arrays.compiling import compiled, inline
+from ...arrays.devices import Array, scratch
+from ...arrays.intrinsics import add_to
+from ...arrays.kernels import fill, kernel, program, run
+from .incidence import LANES, Incidence
+from .palette import Graph, clearing, new_graph, take_lowest
 
 # A round reads one queue, fills the next, and empties the third.
 _QUEUES = 3

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays.arguments import MAX_ITEMS
-from .chance import random_state
+from ...arrays.arguments import MAX_ITEMS
+from ..chance import random_state
 
 # Columns of `items` and `cliques`. A list is LENGTH links from START. SCRATCH is zero between uses.
 START, LENGTH, CAPACITY, SCRATCH = range(4)

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import array_scan, radix_sort_pairs, to_device, to_host
-from ..arrays.compiling import inline
-from ..arrays.devices import Array, Device, empty, scratch
-from ..arrays.intrinsics import raise_to
-from ..arrays.kernels import kernel, run
-from ..arrays.layouts import first_rows
-from ..arrays.rows import Rows, frozen, transposed
-from .sources import Problem
+from ...arrays import array_scan, radix_sort_pairs, to_device, to_host
+from ...arrays.compiling import inline
+from ...arrays.devices import Array, Device, empty, scratch
+from ...arrays.intrinsics import raise_to
+from ...arrays.kernels import kernel, run
+from ...arrays.layouts import first_rows
+from ...arrays.rows import Rows, frozen, transposed
+from ..sources import Problem
 
 # Enough tasks to fill a device, for kernels that divide a range among themselves.
 LANES = {"cpu": 256, "cuda": 1 << 15}

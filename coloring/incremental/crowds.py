@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.casts import i64, u64
-from ..arrays.compiling import compiled, inline
-from .incremental_tables import CROWD, CROWDED_LINKS, CURSOR, LENGTH, NONE, START, TARGET, Tables
+from ...arrays.casts import i64, u64
+from ...arrays.compiling import compiled, inline
+from .tables import CROWD, CROWDED_LINKS, CURSOR, LENGTH, NONE, START, TARGET, Tables
 
 
 @inline

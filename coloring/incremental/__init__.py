@@ -1,0 +1,1 @@
+"""Colorings that follow a changing mesh."""

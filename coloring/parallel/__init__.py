@@ -1,0 +1,1 @@
+"""Coloring as kernels, for CPU threads and for CUDA."""
