@@ -11,6 +11,8 @@ from . import emulator
 
 ROOT = Path(__file__).resolve().parent.parent
 
+# Test processes share the cores, and idle threads that spin would starve the others.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # JAX would take most of a GPU in each test process.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 

@@ -165,7 +165,7 @@ class SelfCollision:
             first, *_, last = np.argsort(self._particles.rank)[to_host(self.contacts)[touching[0], :4]]
             self.contacts = None
             raise ValueError(
-                f"surfaces touch at the start, near vertices {first} and {last}, so self-collision can't tell "
+                f"surfaces touch at the start, near vertices {first} and {last}, so nothing can tell "
                 "their sides; move them apart, or weld a split seam (--weld)"
             )
 
