@@ -36,26 +36,28 @@ def clocked(function, times):
 
 
 def fall(sim, frames=FRAMES):
-    """The seconds of each step, and of each coloring of contacts, after a step that compiles."""
+    """For each frame after one that compiles: its seconds, those spent coloring, and the pairs at its end."""
     sim.step()
-    steps, colorings = [], []
+    steps, colorings, rows = [], [], []
     sim._contacts._color = clocked(sim._contacts._color, colorings)
     for _ in range(frames):
+        colorings.clear()
         clocked(sim.step, steps)()
-    return steps, colorings
+        rows.append((steps[-1], sum(colorings), sim._contacts.contacts.shape[0]))
+    return np.array(rows).T
 
 
 def beside_newton(newton):
     for solver in (XPBD, VBD):
         fall(scene(solver, side=24)[2])
         mesh, model, sim = scene(solver)
-        steps, colorings = fall(sim)
-        contacts, last, theirs = sim._contacts, np.mean(steps[-3:]), []
+        steps, colorings, pairs = fall(sim)
+        last, theirs = np.mean(steps[-3:]), []
         if newton and solver is VBD:
             clocked(newton_draping(mesh, model, sim, **MATERIAL, **BALL, thickness=THICKNESS)[0], theirs)()
-        counts = f"{contacts.contacts.shape[0]:,}", contacts.num_colors, 100 * sum(colorings) / sum(steps)
+        shares = 100 * colorings.sum() / steps.sum(), 100 * (colorings / steps)[pairs.argmax()]
         peer = (theirs[0] * 1e3, theirs[0] / last) if theirs else (None, None)
-        yield solver.__name__, np.mean(steps) * 1e3, last * 1e3, *counts, *peer
+        yield solver.__name__, steps.mean() * 1e3, last * 1e3, f"{int(pairs.max()):,}", *shares, *peer
 
 
 def growth():
@@ -75,9 +77,9 @@ if __name__ == "__main__":
         "Solver",
         "ms a frame",
         "At the end",
-        "Pairs then",
-        "Colors",
+        "Most pairs",
         "Coloring, %",
+        "With most pairs",
         "Newton, ms",
         "Speed-up",
     ]

@@ -77,8 +77,8 @@ def test_every_kernel_assembles_cleanly(launched):
     found = {
         (dispatcher.py_func.__name__, capability): flaws(ptx, capability, is_narrow(dispatcher))
         for dispatcher, argument_types in kernels
+        for ptx in [ptx_of(dispatcher, argument_types, (7, 5))]  # Newer cards take an older card's PTX.
         for capability in [(7, 5), (9, 0)]
-        for ptx in [ptx_of(dispatcher, argument_types, capability)]
     }
     assert {kernel: flawed for kernel, flawed in found.items() if flawed} == {}
 

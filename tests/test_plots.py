@@ -163,7 +163,7 @@ AWKWARD = {
         np.zeros((4, 3)), [[0, 1, 2], [0, 0, 1], [0, 1, 3]], cells=[[0, 1, 2, 3]], lines=[[2, 2]]
     ),
     "one cell": Mesh(TET * 1e300, cells=[[0, 1, 2, 3]]),
-    "curved line": Mesh(TET, lines=[[0, 1, 2], [2, 3, -1]]),
+    "curved line": Mesh(TET, lines=[[0, 1, 2], [2, 3, -1]], quadratic=True),
 }
 
 
@@ -217,7 +217,7 @@ def test_bad_arguments_are_refused_and_nothing_is_written(tmp_path):
 
 def test_a_second_order_line_is_animated_by_its_ends(tmp_path):
     for name, lines in (("a.gif", [[0, 1, 2]]), ("b.gif", [[0, 1]])):
-        save_animation(Mesh(TET, lines=lines), [TET, TET / 2], tmp_path / name, size=64)
+        save_animation(Mesh(TET, lines=lines, quadratic=True), [TET, TET / 2], tmp_path / name, size=64)
     assert (tmp_path / "a.gif").read_bytes() == (tmp_path / "b.gif").read_bytes()
     with Image.open(tmp_path / "a.gif") as animation:
         assert (animation.n_frames, len(animation.getcolors()) > 1) == (2, True)

@@ -46,7 +46,9 @@ def test_threads_are_used_only_while_they_are_not_slower(monkeypatch, threaded_s
     monkeypatch.setattr(threads, "time", SimpleNamespace(perf_counter=lambda: sum(cost for cost, _ in spent)))
     monkeypatch.setattr(threads.numba, "get_num_threads", lambda: 2)
     monkeypatch.setattr(threads, "_run_serially", lambda table: not spent.append((1, False)))
-    monkeypatch.setattr(replay, "_run_threaded", lambda count: not spent.append((threaded_seconds, True)))
+    monkeypatch.setattr(
+        replay.__self__, "_run_threaded", lambda count: not spent.append((threaded_seconds, True))
+    )
     for _ in range(100):
         replay()
     assert share[0] <= np.mean([threaded for _, threaded in spent]) <= share[1]
