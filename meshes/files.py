@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..arrays.arguments import whole_number
+from .fields import NamedArrays, checked_fields
 from .foreign import MeshLike, as_mesh
 from .formats.source import Source
 from .mesh import Mesh
@@ -78,10 +79,22 @@ def load(path: str | os.PathLike[str], *, weld: bool = False, max_nodes: int = M
     return mesh
 
 
-def save(mesh: MeshLike, path: str | os.PathLike[str]) -> None:
-    """Write a mesh as .obj, .ply or .vtu, whole or not at all. `load` gives the same numbers back."""
+def save(
+    mesh: MeshLike,
+    path: str | os.PathLike[str],
+    *,
+    point_data: NamedArrays = None,
+    cell_data: NamedArrays = None,
+) -> None:
+    """Write a mesh as .obj, .ply or .vtu, whole or not at all. `load` gives the same numbers and UVs back.
+
+    Only .vtu holds `point_data` and `cell_data`, which are as the constant ones of `save_frames`.
+    """
     mesh, suffix = as_mesh(mesh, "save"), Path(path).suffix.lower()
     if suffix not in _WRITERS:
         raise ValueError(f"{path}: unknown file type; writable ones are {', '.join(_WRITERS)}")
+    fields = checked_fields(mesh, point_data, cell_data, None)
+    if any(fields) and suffix != ".vtu":
+        raise ValueError(f"{path}: only .vtu holds point_data and cell_data")
     with whole_file(path) as file:
-        _function(_WRITERS[suffix])(mesh, file)
+        _function(_WRITERS[suffix])(mesh, file, *([fields] if suffix == ".vtu" else []))

@@ -49,6 +49,12 @@ def _points_and_blocks(source: Any) -> tuple[Any, list[tuple[str, Any]]] | None:
     return None
 
 
+def _uvs(source: Any, count: int) -> Any:
+    """trimesh's, which are by vertex, unless they no longer fit its vertices."""
+    uvs = getattr(source.visual, "uv", None) if is_a(source, "trimesh", "Trimesh") else None
+    return None if uvs is None or np.shape(uvs) != (count, 2) or np.isinf(uvs).any() else uvs
+
+
 def from_other_library(source: Any, with_points: bool = True) -> Any:
     """A Mesh, or `source` itself if it is not another library's mesh."""
     if (found := _points_and_blocks(source)) is None:
@@ -65,7 +71,8 @@ def from_other_library(source: Any, with_points: bool = True) -> Any:
         quadratic.append(np.full(len(rows) * (kind == "faces"), not name.startswith("polygon")))
     rows = {kind: stacked(group) for kind, group in parts.items()}
     in_space = np.pad(points, [(0, 0), (0, max(3 - np.shape(points)[1], 0))]) if with_points else None
-    return Mesh(in_space, **rows, quadratic=np.concatenate(quadratic), num_nodes=len(points))
+    uvs = _uvs(source, len(points)) if with_points else None
+    return Mesh(in_space, **rows, quadratic=np.concatenate(quadratic), num_nodes=len(points), uvs=uvs)
 
 
 def as_mesh(source: Any, taker: str) -> Mesh:

@@ -10,9 +10,10 @@ from ..arrays.arguments import whole_number
 from ..arrays.rows import Rows, frozen, index_rows, spans, stacked
 from ..runtime.devices import host_view
 from . import topology
+from .uvs import by_vertex, checked_uvs, padded, whole_faces
 
 ITEM_KINDS = ("vertices", "edges", "faces", "cells", "hinges")
-_DERIVED = ("faces", "cells", "lines", "triangles", "edges", "hinges")
+_DERIVED = ("faces", "cells", "lines", "triangles", "edges", "hinges", "uvs")
 
 
 def checked_points(points: ArrayLike, name: str = "points") -> np.ndarray:
@@ -86,6 +87,7 @@ class Mesh:
             have its midpoint third.
         labels: The name that the source gives each node, if not its index.
         num_nodes: For a graph, the node count if it exceeds the highest index plus one.
+        uvs: Texture coordinates: (n, 2) by vertex, or (m, k, 2) for each entry of `mesh.faces`.
 
     >>> square = Mesh([[0, 0], [1, 0], [1, 1], [0, 1]], faces=[[0, 1, 2], [0, 2, 3]])
     >>> square.num_nodes, len(square.edges), square.hinges.tolist()
@@ -94,6 +96,7 @@ class Mesh:
 
     _edges: Rows | None = None  # Those that were assigned, if any.
     _hinges: Rows | None = None
+    _uvs: np.ndarray | None = None  # A row for each of `_faces.entries`.
 
     def __init__(
         self,
@@ -105,6 +108,7 @@ class Mesh:
         quadratic: ArrayLike = False,
         labels: ArrayLike | None = None,
         num_nodes: int | None = None,
+        uvs: ArrayLike | None = None,
     ) -> None:
         limit = None if num_nodes is None else whole_number(num_nodes, "num_nodes")
         self._points = None if points is None else checked_points(points)
@@ -126,12 +130,17 @@ class Mesh:
             limit = max(int(rows.entries.max(initial=-1)) for rows in element_rows(self).values()) + 1
         self._num_nodes = limit
         self._labels = checked_labels(labels, limit)
+        self._uvs = checked_uvs(uvs, self._faces, limit)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if width := {"triangles": 3, "edges": 2, "hinges": 4}.get(name):
             value = _elements(value, name, self._num_nodes, str(width), lambda k: k == width)
         if name in ("edges", "hinges"):
             self.__setstate__(self.__getstate__() | {f"_{name}": value})
+        elif name == "uvs":
+            self.__setstate__(
+                self.__getstate__() | {"_uvs": checked_uvs(value, self._faces, self._num_nodes)}
+            )
         elif name == "triangles":
             self.faces = value
         elif name in ("faces", "cells", "lines"):
@@ -142,6 +151,7 @@ class Mesh:
             rows: Any = element_rows(self) | {name: value}
             new = Mesh(**rows, quadratic=quadratic, num_nodes=self._num_nodes)
             changes = {key: vars(new)[key] for key in (f"_{name}", "_quadratic")}
+            changes["_uvs"] = None if name == "faces" else self._uvs
             self.__setstate__(self.__getstate__() | changes | {"_edges": None, "_hinges": None})
         else:
             super().__setattr__(name, value)
@@ -155,7 +165,7 @@ class Mesh:
         for name, value in state.items():
             if isinstance(value, Rows):
                 value = value._replace(entries=frozen(value.entries), starts=frozen(value.starts))
-            elif name in ("_quadratic", "_labels", "_vertex_map") and value is not None:
+            elif name in ("_quadratic", "_labels", "_vertex_map", "_uvs") and value is not None:
                 value = frozen(value)
             if name not in _DERIVED:
                 vars(self)[name] = value
@@ -195,6 +205,11 @@ class Mesh:
     def faces(self) -> np.ndarray:
         """(m, k) polygons in their given order, padded with -1."""
         return self._faces.table(3)
+
+    @cached_property
+    def uvs(self) -> Any:
+        """(m, k, 2) texture coordinates of `faces`, NaN at padding and on faces that have none; or None."""
+        return None if self._uvs is None else frozen(padded(self._faces, self._uvs))
 
     @cached_property
     def cells(self) -> np.ndarray:
@@ -240,15 +255,30 @@ def element_rows(mesh: Mesh) -> dict[str, Rows]:
     return {"faces": mesh._faces, "cells": mesh._cells, "lines": mesh._lines}
 
 
+def _is_corner(mesh: Mesh) -> np.ndarray:
+    lengths = mesh._faces.lengths()
+    return spans(0, lengths) < np.repeat(np.where(mesh.quadratic, lengths // 2, lengths), lengths)
+
+
 def polygons(mesh: Mesh) -> Rows:
     """The corners of each face."""
-    faces = mesh._faces
-    if mesh._quadratic is None:
-        return faces
-    lengths = faces.lengths()
-    corners = np.where(mesh._quadratic, lengths // 2, lengths)
-    place = spans(0, lengths)
-    return faces.keeping(place < np.repeat(corners, lengths))
+    return mesh._faces if mesh._quadratic is None else mesh._faces.keeping(_is_corner(mesh))
+
+
+def corner_uvs(mesh: Mesh) -> np.ndarray | None:
+    """A row for each entry of `polygons`."""
+    return mesh._uvs if mesh._uvs is None or mesh._quadratic is None else mesh._uvs[_is_corner(mesh)]
+
+
+def vertex_uvs(mesh: Mesh) -> np.ndarray | None:
+    """A row for each vertex, if that loses nothing."""
+    return None if mesh._uvs is None else by_vertex(mesh._faces, mesh._uvs, mesh.num_nodes)
+
+
+def with_uvs(mesh: Mesh, corners: np.ndarray | None) -> Mesh:
+    """Give a new mesh a row for each node of each face, with no padding."""
+    mesh._uvs = None if corners is None else whole_faces(mesh._faces, corners)
+    return mesh
 
 
 def has_midpoints(mesh: Mesh) -> bool:
@@ -261,7 +291,7 @@ def rebuilt(mesh: Mesh, points: ArrayLike, numbers: np.ndarray | None = None, la
     rows: Any = element_rows(mesh)
     if numbers is not None:
         rows = {kind: part._replace(entries=numbers[part.entries]) for kind, part in rows.items()}
-    return Mesh(points, **rows, quadratic=mesh.quadratic, labels=labels)
+    return with_uvs(Mesh(points, **rows, quadratic=mesh.quadratic, labels=labels), mesh._uvs)
 
 
 def all_elements(mesh: Mesh, bending: bool = False) -> Rows:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from ..arrays.rows import starts_of
-from .mesh import Mesh, element_rows
+from .mesh import Mesh, corner_uvs, element_rows, polygons, with_uvs
 from .topology import CELL_CORNERS
+from .uvs import padded
 
 _TETRAHEDRA = {4: "0123", 5: "0124 0234", 6: "0123 1234 2345", 8: "0126 0236 0376 0746 0456 0516"}
 _FACES = {4: "021 013 123 032", 5: "0321 014 124 234 304", 6: "012 354 0341 1452 2530"}
@@ -31,6 +32,23 @@ def tetrahedra_of(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     return _parts(mesh, _TETRAHEDRA)
 
 
+def _surface_uvs(mesh: Mesh, outer: np.ndarray) -> np.ndarray | None:
+    """For (m, 4) outer faces, the UVs of those of the mesh's own faces that have the same corners."""
+    if (corners := corner_uvs(mesh)) is None or not (fits := polygons(mesh).lengths() <= 4).any():
+        return None
+    own = polygons(mesh).picked(fits)
+    uvs, table = padded(own, corners[np.repeat(fits, polygons(mesh).lengths())]), own.table()
+    table = np.pad(table, [(0, 0), (0, 4 - table.shape[1])], constant_values=-1)
+    keys = np.sort(np.vstack([table, outer]), axis=1)
+    _, firsts, numbers = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    twins = firsts[numbers.reshape(-1)[len(table) :]]
+    is_found = twins < len(table)
+    twins, result = twins[is_found], np.full((len(outer), 4, 2), np.nan)
+    places = (outer[is_found, :, None] == table[twins, None]).argmax(axis=2)
+    result[is_found] = uvs[twins[:, None], places.clip(max=uvs.shape[1] - 1)]
+    return result[outer >= 0]
+
+
 def surface_of(mesh: Mesh) -> tuple[Mesh, np.ndarray]:
     """The faces that belong to one cell only, on the same points and facing out, and their cells."""
     faces, owners = _parts(mesh, _FACES)
@@ -45,4 +63,4 @@ def surface_of(mesh: Mesh) -> tuple[Mesh, np.ndarray]:
     centers = (mesh.points[cells] * (cells >= 0)[:, :, None]).sum(axis=1) / (cells >= 0).sum(axis=1)[:, None]
     inward = (np.cross(b - a, c - a) * (centers - a)).sum(axis=1) > 0
     faces[inward] = faces[inward][:, [2, 1, 0, 3]]
-    return Mesh(mesh.points, faces=faces), owners
+    return with_uvs(Mesh(mesh.points, faces=faces), _surface_uvs(mesh, faces)), owners

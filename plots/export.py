@@ -53,7 +53,7 @@ def _write_vtu(mesh: Mesh, of: str, data: dict[str, Any], settings: dict[str, in
         name: np.array([value], np.int32) for name, value in {**settings, "of": ITEM_KINDS.index(of)}.items()
     }
     holder = "PointData" if of == "vertices" else "CellData"
-    vtu.write_grid(mesh.points, cells, file, FieldData=fields, **{holder: data})
+    vtu.write_grid(mesh.points, cells, file, uvs=None, FieldData=fields, **{holder: data})
 
 
 def save_colored_mesh(

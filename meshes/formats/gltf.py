@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from ...arrays.rows import Rows
-from ..mesh import Mesh
+from ..mesh import Mesh, with_uvs
 from ..problems import MeshFileError
 from ..topology import fan_triangles
 from .elements import Elements, windows
 from .source import Cursor, Numbers, Source
+from .textures import joined, optional_uvs, uv_values
 
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _COMPRESSIONS = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression"}
@@ -80,7 +81,7 @@ class _Asset:
         ).copy()
 
     def accessor(self, index: int, kind: str) -> Numbers:
-        accessor, width = self.entry("accessors", index), 3 if kind == "VEC3" else 1
+        accessor, width = self.entry("accessors", index), {"SCALAR": 1, "VEC2": 2, "VEC3": 3}[kind]
         code, count = accessor["componentType"], _natural(accessor["count"])
         if accessor["type"] != kind or "bufferView" not in accessor:
             self.source.fail(f"accessors[{index}] must be a {kind} with a bufferView")
@@ -122,19 +123,31 @@ def _matrix(node: Any) -> np.ndarray:
     return matrix
 
 
-def _add_primitive(source: Source, elements: Elements, mode: int, indices: np.ndarray) -> None:
+def _add_primitive(source: Source, elements: Elements, mode: int, indices: np.ndarray) -> np.ndarray:
+    """Returns the corners of its faces."""
+    faces = indices[:0]
     if mode in (_LINES, _TRIANGLES):
         if len(indices) % (width := 2 if mode == _LINES else 3):
             source.fail(f"a primitive has {len(indices):,} indices, which is not a multiple of {width}")
         elements.add("lines" if mode == _LINES else "faces", indices.reshape(-1, width))
+        faces = faces if mode == _LINES else indices
     elif mode in (_LINE_LOOP, _LINE_STRIP):
         path = np.append(indices, indices[: mode == _LINE_LOOP])
         elements.add("lines", windows(Rows.uniform(path[None]), 2)[0])
     elif mode in (_TRIANGLE_STRIP, _TRIANGLE_FAN) and len(indices) > 2:
         row = Rows.uniform(indices[None])
-        elements.add("faces", windows(row, 3)[0] if mode == _TRIANGLE_STRIP else fan_triangles(row))
+        elements.add("faces", faces := windows(row, 3)[0] if mode == _TRIANGLE_STRIP else fan_triangles(row))
     elif mode not in range(7):
         source.fail(f"a primitive has the unknown mode {mode!r}")
+    return faces.reshape(-1)
+
+
+def _uvs(asset: _Asset, index: Any, count: int, corners: np.ndarray) -> np.ndarray | None:
+    if index is None:
+        return None
+    if len(uvs := asset.accessor(index, "VEC2")) != count:
+        asset.source.fail(f"accessors[{index}] has {len(uvs):,} pairs for {count:,} vertices")
+    return uv_values(uvs[corners]) * (1, -1) + (0, 1)  # glTF's v runs down the image.
 
 
 def _mesh(asset: _Asset) -> Mesh:
@@ -145,6 +158,7 @@ def _mesh(asset: _Asset) -> Mesh:
         source.fail(f"{min(used)} is not supported; export it with no compression")
     points, total = [np.empty((0, 3))], 0
     ranges: dict[int, tuple[int, int]] = {}
+    parts = []
     for number, mesh in enumerate(asset.tree.get("meshes", ())):
         for primitive in mesh["primitives"]:
             if (position := primitive["attributes"]["POSITION"]) not in ranges:
@@ -158,8 +172,12 @@ def _mesh(asset: _Asset) -> Mesh:
             indices = np.arange(count)
             if "indices" in primitive:
                 indices = asset.accessor(primitive["indices"], "SCALAR")[:, 0].indices(count)
-            _add_primitive(source, elements, primitive.get("mode", _TRIANGLES), first + indices)
-    return elements.mesh(np.concatenate(points))
+            corners = _add_primitive(source, elements, primitive.get("mode", _TRIANGLES), first + indices)
+            parts.append((primitive["attributes"].get("TEXCOORD_0"), count, corners - first))
+    result = elements.mesh(np.concatenate(points))
+    with optional_uvs(source):
+        with_uvs(result, joined([(len(part[2]), _uvs(asset, *part)) for part in parts]))
+    return result
 
 
 def read_gltf(source: Source) -> Mesh:

@@ -10,10 +10,11 @@ from typing import IO
 import numpy as np
 
 from ...arrays.arguments import MAX_ITEMS
-from ...arrays.rows import Rows
-from ..mesh import Mesh, checked_points, element_rows, has_midpoints
+from ...arrays.rows import Rows, starts_of
+from ..mesh import Mesh, checked_points, element_rows, has_midpoints, vertex_uvs, with_uvs
 from . import obj_scanner as scanner
-from .source import Numbers, Source
+from .source import Cursor, Numbers, Source
+from .textures import optional_uvs, uv_values
 
 _CAUSES = {
     scanner.FEW_COORDINATES: "vertex with fewer than 3 coordinates (is the file truncated?)",
@@ -28,8 +29,15 @@ _CAUSES = {
 }
 
 
+def _read_uvs(cursor: Cursor, count: int, corners: int) -> np.ndarray:
+    values, offsets, rows = np.empty(2 * count), np.empty(2 * count, np.int64), np.full(corners, -1, np.int64)
+    if (bad := scanner.scan_uvs(cursor.bytes, cursor.size, values, offsets, rows)) >= 0:
+        cursor.fail(f"{cursor.token_at(bad)[:40]!r} names none of the {count:,} vt", bad)
+    return np.append(uv_values(Numbers(values, offsets, cursor)), [np.nan, np.nan]).reshape(-1, 2)[rows]
+
+
 def read_obj(source: Source) -> Mesh:
-    cursor, counts = source.text("OBJ"), np.zeros(6, np.int64)
+    cursor, counts = source.text("OBJ"), np.zeros(7, np.int64)
 
     def scan(vertices: int) -> list[np.ndarray]:
         sizes = [counts[0], counts[0], *counts[2:5]]
@@ -49,7 +57,25 @@ def read_obj(source: Source) -> Mesh:
         cursor.fail("'fo' is obsolete; write faces as 'f'", old.start())
     coordinates, offsets, corners, face_lengths, segments = scan(source.node_count(int(counts[0]) // 3))
     points = Numbers(coordinates, offsets, cursor).reals("coordinate").reshape(-1, 3)
-    return Mesh(points, faces=Rows.from_lengths(corners, face_lengths), lines=segments.reshape(-1, 2))
+    mesh = Mesh(points, faces=Rows.from_lengths(corners, face_lengths), lines=segments.reshape(-1, 2))
+    if counts[6]:
+        with optional_uvs(source):
+            with_uvs(mesh, _read_uvs(cursor, int(counts[6]), len(corners)))
+    return mesh
+
+
+def _write_textured(mesh: Mesh, corners: np.ndarray, file: IO[bytes]) -> None:
+    faces, known = element_rows(mesh)["faces"], ~np.isnan(corners[:, 0])
+    numbers = faces.entries.astype(np.int64)
+    if (uvs := vertex_uvs(mesh)) is None:  # Corners that meet share a vt, which keeps the islands whole.
+        pairs, numbers[known] = np.unique(corners[known] @ (1, 1j), return_inverse=True)
+        uvs = np.column_stack([pairs.real, pairs.imag])
+    file.write(("vt %r %r\n" * len(uvs) % tuple(uvs.reshape(-1).tolist())).encode())
+    lengths = faces.lengths()
+    forms = zip(known[starts_of(lengths)].tolist(), lengths.tolist(), strict=True)
+    layout = "".join(f"f{(' %d/%d' if has_uvs else ' %d') * length}\n" for has_uvs, length in forms)
+    indices = np.column_stack([faces.entries, numbers])[np.column_stack([np.ones_like(known), known])]
+    file.write((layout % tuple((indices + 1).tolist())).encode())
 
 
 def write_obj(mesh: Mesh, file: IO[bytes]) -> None:
@@ -58,6 +84,8 @@ def write_obj(mesh: Mesh, file: IO[bytes]) -> None:
         raise ValueError("OBJ holds no graphs, volume cells or second-order elements")
     points = checked_points(mesh.points)
     file.write(("v %r %r %r\n" * len(points) % tuple(points.reshape(-1).tolist())).encode())
-    for keyword, kind in (("f", "faces"), ("l", "lines")):
+    if mesh._uvs is not None:
+        _write_textured(mesh, mesh._uvs, file)
+    for keyword, kind in (("f", "faces"), ("l", "lines"))[mesh._uvs is not None :]:
         layout = "".join(f"{keyword}{' %d' * length}\n" for length in rows[kind].lengths().tolist())
         file.write((layout % tuple((rows[kind].entries + 1).tolist())).encode())

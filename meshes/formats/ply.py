@@ -9,15 +9,17 @@ import numpy as np
 from ...arrays.rows import Rows, spans, starts_of
 from ...runtime.compiling import compiled
 from ...runtime.kinds import i64
-from ..mesh import Mesh, checked_points, element_rows, has_midpoints
+from ..mesh import Mesh, checked_points, element_rows, has_midpoints, vertex_uvs, with_uvs
 from .elements import Elements, windows
 from .off import polygons_and_lines
 from .source import Cursor, Numbers, Source
+from .textures import joined, optional_uvs, uv_values
 
 _NAMES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
 _NAMES |= {"float": "f4", "double": "f8"}
 _TYPES = _NAMES | {np.dtype(code).name: code for code in [*_NAMES.values(), "i8", "u8"]}
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_UV_NAMES = (("s", "t"), ("u", "v"), ("texture_u", "texture_v"), ("texture_s", "texture_t"))
 
 
 class Property(NamedTuple):
@@ -115,7 +117,7 @@ def _read_binary(cursor: Cursor, element: Element, order: Any) -> None:
     if found < element.count:
         cursor.truncated(element.count, what, found)
     for k, (name, _, count) in enumerate(properties):
-        if name not in ("texcoord", "flags"):
+        if name != "flags":
             at_any_byte = np.ndarray(
                 max(len(cursor.data) - items[k].itemsize + 1, 0), items[k], cursor.data, 0, (1,)
             )
@@ -158,16 +160,39 @@ def _vertex_lists(source: Source, element: Element) -> tuple[Numbers, np.ndarray
     source.fail(f"the {element.name} element has no list called vertex_indices")
 
 
+def _corner_uvs(source: Source, element: Element) -> np.ndarray | None:
+    if "texcoord" not in element.lengths:
+        return None
+    lengths, given = _vertex_lists(source, element)[1], element.lengths["texcoord"]
+    if ((given != 0) & (given != 2 * lengths) & (lengths > 2)).any():
+        source.fail("a face's texcoord list must have two numbers for each vertex")
+    uvs, is_face = np.full((lengths.sum(), 2), np.nan), lengths > 2
+    values = uv_values(element.values["texcoord"][np.repeat(is_face, given)])
+    uvs[np.repeat(is_face & (given > 0), lengths)] = values.reshape(-1, 2)
+    return uvs[np.repeat(is_face, lengths)]
+
+
+def _add_uvs(source: Source, mesh: Mesh, vertex: Element, parts: list[tuple[int, Element]]) -> None:
+    """`parts` are the elements that gave faces, and how many corners each gave."""
+    corners = [(count, _corner_uvs(source, part) if part.name == "face" else None) for count, part in parts]
+    with_uvs(mesh, joined(corners))
+    for names in _UV_NAMES:
+        if mesh._uvs is None and all(name in vertex.values and name not in vertex.lengths for name in names):
+            mesh.uvs = np.column_stack([uv_values(vertex.values[name]) for name in names])
+
+
 def read_ply(source: Source) -> Mesh:
     contents, elements = ply_contents(source)[0], Elements()
     if len(vertices := [element for element in contents if element.name == "vertex"]) != 1:
         source.fail(f"there are {len(vertices)} vertex elements, and there must be one")
     axes = _scalars(source, vertices[0], ["x", "y", "z"], ["x", "y"])
     points = np.column_stack([axis.reals("coordinate") for axis in axes])
+    parts = []
     for element in filter(lambda element: element.count, contents):
         if element.name == "face":
             corners, lengths = _vertex_lists(source, element)
             polygons_and_lines(elements, Rows.from_lengths(corners.indices(len(points)), lengths))
+            parts.append((int(lengths[lengths > 2].sum()), element))
         elif element.name == "tristrips":
             corners, lengths = _vertex_lists(source, element)
             is_restart = corners.integers("vertex index") == -1
@@ -175,7 +200,8 @@ def read_ply(source: Source) -> Mesh:
             strips = Rows.from_lengths(
                 corners[~is_restart].indices(len(points)), np.bincount(strip[~is_restart])
             )
-            elements.add("faces", windows(strips, 3)[0])
+            elements.add("faces", triangles := windows(strips, 3)[0])
+            parts.append((triangles.size, element))
         elif element.name == "edge":
             ends = _scalars(source, element, ["vertex1", "vertex2"], ["v1", "v2"], ["vertex_1", "vertex_2"])
             elements.add("lines", np.column_stack([end.indices(len(points)) for end in ends]))
@@ -183,24 +209,36 @@ def read_ply(source: Source) -> Mesh:
             source.warn(
                 f"its {element.count:,} {element.name} elements are not faces or edges, and are left out"
             )
-    return elements.mesh(points)
+    mesh = elements.mesh(points)
+    with optional_uvs(source):
+        _add_uvs(source, mesh, vertices[0], parts)
+    return mesh
+
+
+def _bytes(values: np.ndarray) -> np.ndarray:
+    return values.astype(values.dtype.newbyteorder("<"))[:, None].view(np.uint8)
 
 
 def _records(columns: dict[str, Any]) -> bytes:
-    """Little-endian records. A list, given as Rows, may only be the first property."""
-    first = next(iter(columns.values()))
-    scalars = [column for column in columns.values() if not isinstance(column, Rows)]
-    parts = [column.astype(column.dtype.newbyteorder("<"))[:, None].view(np.uint8) for column in scalars]
-    if not isinstance(first, Rows):
-        return np.hstack(parts).tobytes()
-    lengths = first.lengths()
-    head, tail = _length_type(first).itemsize, sum(part.shape[1] for part in parts)
-    sizes = head + 4 * lengths + tail
-    data, starts = np.empty(sizes.sum(), np.uint8), starts_of(sizes)
-    data[starts[:, None] + np.arange(head)] = lengths.astype(_length_type(first))[:, None].view(np.uint8)
-    data[spans(starts + head, 4 * lengths)] = first.entries.astype("<i4").view(np.uint8)
-    if parts:
-        data[(starts + sizes - tail)[:, None] + np.arange(tail)] = np.hstack(parts)
+    """Little-endian records. A list is given as Rows."""
+    parts: list[tuple[np.ndarray, Any]] = []  # Bytes, and how many of them each record has.
+    for column in columns.values():
+        is_list = isinstance(column, Rows)
+        head = _bytes(column.lengths().astype(_length_type(column)) if is_list else column)
+        parts.append((head, head.shape[1]))
+        if is_list:
+            parts.append(
+                (_bytes(column.entries), column.entries.itemsize * (column.width or column.lengths()))
+            )
+    count = len(parts[0][0])
+    if not any(np.ndim(size) for _, size in parts):
+        return np.hstack([part.reshape(count, size) for part, size in parts]).tobytes()
+    sizes = [np.broadcast_to(size, count) for _, size in parts]
+    totals = np.sum(sizes, axis=0)
+    data, starts = np.empty(totals.sum(), np.uint8), starts_of(totals)
+    for (part, _), size in zip(parts, sizes, strict=True):
+        data[spans(starts, size)] = part.reshape(-1)
+        starts += size
     return data.tobytes()
 
 
@@ -212,7 +250,9 @@ def _declarations(name: str, columns: dict[str, Any]) -> Iterator[str]:
     names = {np.dtype(code): name for name, code in _NAMES.items()}
     yield f"element {name} {next(iter(columns.values())).size}"
     for key, column in columns.items():
-        kind = f"list {names[_length_type(column)]} int" if isinstance(column, Rows) else names[column.dtype]
+        kind = names[column.entries.dtype if isinstance(column, Rows) else column.dtype]
+        if isinstance(column, Rows):
+            kind = f"list {names[_length_type(column)]} {kind}"
         yield f"property {kind} {key}"
 
 
@@ -239,4 +279,10 @@ def write_elements(elements: dict[str, dict[str, Any]], comments: list[str], fil
 
 
 def write_ply(mesh: Mesh, file: IO[bytes]) -> None:
-    write_elements(ply_elements(mesh), [], file)
+    elements = ply_elements(mesh)
+    if (uvs := vertex_uvs(mesh)) is not None:
+        elements["vertex"] |= {"s": uvs[:, 0], "t": uvs[:, 1]}
+    elif mesh._uvs is not None:
+        lengths = 2 * element_rows(mesh)["faces"].lengths()
+        elements["face"]["texcoord"] = Rows.from_lengths(mesh._uvs.reshape(-1), lengths, np.float64)
+    write_elements(elements, [], file)

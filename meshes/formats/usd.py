@@ -9,11 +9,15 @@ from typing import Any
 import numpy as np
 
 from ...arrays.rows import Rows
-from ..mesh import Mesh, polygons
+from ..fields import Fields
+from ..mesh import Mesh, corner_uvs, element_rows, polygons, with_uvs
 from ..problems import MeshFileError
+from ..volumes import surface_of
+from . import primvars
 from .elements import Elements
 from .off import polygons_and_lines
 from .source import Cursor, Numbers, Source
+from .textures import joined, optional_uvs
 
 USD_TYPES = (".usd", ".usda", ".usdc")
 
@@ -46,10 +50,11 @@ def _stage(source: Source, pxr: Any) -> Any:
     return stage
 
 
-def _mesh(source: Source, pxr: Any, stage: Any, time: Any) -> Mesh:
+def _mesh(source: Source, pxr: Any, stage: Any, time: Any, textured: bool = False) -> Mesh:
     elements, points, total, transforms = Elements(), [], 0, pxr.UsdGeom.XformCache(time)
     place = Cursor(source, b"")
     place.is_binary = True
+    parts: list[tuple[int, Any]] = []
     for prim in stage.Traverse(pxr.Usd.TraverseInstanceProxies()):
         if (kind := prim.GetTypeName()) not in ("Mesh", "TetMesh"):
             if kind == "BasisCurves":
@@ -70,10 +75,16 @@ def _mesh(source: Source, pxr: Any, stage: Any, time: Any) -> Mesh:
         lengths, corners = values("faceVertexCounts").integers("face size"), values("faceVertexIndices")
         if (lengths < 0).any() or lengths.sum() != len(corners):
             source.fail(f"{prim.GetPath()}: faceVertexCounts don't add up to its {len(corners):,} indices")
-        polygons_and_lines(elements, Rows.from_lengths(first + corners.indices(len(own)), lengths))
+        nodes, uvs = corners.indices(len(own)), None
+        polygons_and_lines(elements, Rows.from_lengths(first + nodes, lengths))
+        if textured:
+            with optional_uvs(source):
+                uvs = primvars.read_uvs(pxr, prim, time, lengths, nodes, place)
+            in_face = np.repeat(lengths > 2, lengths)
+            parts.append((int(in_face.sum()), None if uvs is None else uvs[in_face]))
     if not points:
         source.fail("there is no Mesh or TetMesh on its stage")
-    return elements.mesh(np.concatenate(points))
+    return with_uvs(elements.mesh(np.concatenate(points)), joined(parts))
 
 
 @contextlib.contextmanager
@@ -96,7 +107,7 @@ def _reading(source: Source) -> Iterator[Any]:
 
 def read_usd(source: Source) -> Mesh:
     with _reading(source) as pxr:
-        return _mesh(source, pxr, _stage(source, pxr), pxr.Usd.TimeCode.EarliestTime())
+        return _mesh(source, pxr, _stage(source, pxr), pxr.Usd.TimeCode.EarliestTime(), textured=True)
 
 
 def read_frames(source: Source, times: np.ndarray) -> tuple[Mesh, np.ndarray]:
@@ -117,9 +128,12 @@ def read_frames(source: Source, times: np.ndarray) -> tuple[Mesh, np.ndarray]:
         return first, frames
 
 
-def write_frames(mesh: Mesh, frames: np.ndarray, fps: float, up: str, version: int, path: Path) -> None:
-    """Write the faces and the lines of `mesh`, with moving points, to a new file."""
+def write_frames(
+    mesh: Mesh, frames: np.ndarray, fields: Fields, fps: float, up: str, version: int, path: Path
+) -> None:
+    """Write a solid's surface, or else the faces and the lines, with moving points, to a new file."""
     pxr = require_usd(path)
+    mesh, owners = surface_of(mesh) if element_rows(mesh)["cells"].size else (mesh, slice(None))
     stage, geometry = pxr.Usd.Stage.CreateInMemory(), pxr.UsdGeom
     stage.SetDefaultPrim(geometry.Xform.Define(stage, "/simulation").GetPrim())
     stage.GetRootLayer().customLayerData = {"colorsweep": {"format_version": version}}
@@ -151,5 +165,13 @@ def write_frames(mesh: Mesh, frames: np.ndarray, fps: float, up: str, version: i
             points = pxr.Vt.Vec3fArray.FromNumpy(frame[nodes].astype(np.float32))
             shape.GetPointsAttr().Set(points, time)
             shape.GetExtentAttr().Set(geometry.PointBased.ComputeExtent(points), time)
+    if (uvs := corner_uvs(mesh)) is not None:
+        primvars.write_uvs(pxr, surface, uvs)
+    names = primvars.identifiers([*fields.points, *fields.cells])
+    for name, field in fields.points.items():
+        for shape, nodes in moving:
+            primvars.write_field(pxr, shape, (name, names[name]), field, nodes, "vertex")
+    for name, field in fields.cells.items():
+        primvars.write_field(pxr, surface, (name, names[name]), field, owners, "uniform")
     if not stage.GetRootLayer().Export(str(path)):
         raise OSError(f"{path}: USD could not write it")

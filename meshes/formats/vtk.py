@@ -9,6 +9,7 @@ from ...runtime.compiling import compiled
 from ..mesh import Mesh
 from .elements import Elements
 from .source import Cursor, Numbers, Source
+from .textures import optional_uvs, uv_values
 from .vtk_cells import POLY_LINE, POLY_VERTEX, POLYGON, STRIP, add_cells, rows_from_ends
 
 _TYPES = {
@@ -24,6 +25,7 @@ _TYPES |= {"unsigned_char": "u1", "unsigned_short": "u2", "unsigned_int": "u4", 
 _TYPES |= {f"vtktype{np.dtype(code).name}": code for code in _TYPES.values()} | {"signed_char": "i1"}
 _SECTIONS = {"VERTICES": POLY_VERTEX, "LINES": POLY_LINE, "POLYGONS": POLYGON, "TRIANGLE_STRIPS": STRIP}
 _NEXT_SECTION = re.compile(rf"(?<=[\r\n])(POINTS|CELLS|CELL_TYPES|{'|'.join(_SECTIONS)}) +[0-9]".encode())
+_TEXTURE = re.compile(rb"TEXTURE_COORDINATES[ \t]+\S+[ \t]+([23])[ \t]+(\w+)")
 _BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n)[ \t]*[\r\n]")
 
 
@@ -85,6 +87,18 @@ def _cells(cursor: Cursor, what: str, num_points: int) -> Rows:
     return Rows.from_lengths(numbers[spans(places + 1, whole[places])].indices(num_points), whole[places])
 
 
+def _uvs(cursor: Cursor, count: int) -> np.ndarray | None:
+    """From the point data, at or after the section that the cursor has just come to."""
+    if (start := cursor.data.find(b"POINT_DATA", cursor.mark)) < 0:
+        return None
+    found = _TEXTURE.search(cursor.data, start)
+    if found is None or cursor.data.find(b"CELL_DATA", start, found.start()) >= 0:
+        return None
+    cursor.mark, cursor.at = found.span()
+    numbers = _array(cursor, count, "texture coordinates", found[2].decode(), width := int(found[1]))
+    return uv_values(numbers).reshape(-1, width)[:, :2]
+
+
 def read_vtk(source: Source) -> Mesh:
     cursor = source.open()
     if not re.match(rb"\s*#\s*vtk", cursor.data, re.IGNORECASE):
@@ -134,4 +148,7 @@ def read_vtk(source: Source) -> Mesh:
         cursor.fail(f"cells come after {keyword}, and must come before it")
     if not has_cells:
         source.warn("it has points but no cells; if the file is truncated, they are missing")
-    return elements.mesh(points)
+    mesh = elements.mesh(points)
+    with optional_uvs(source):
+        mesh.uvs = _uvs(cursor, len(points))
+    return mesh

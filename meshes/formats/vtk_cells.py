@@ -23,6 +23,7 @@ _SHAPES |= {8: ("faces", [4]), 11: ("cells", [8])}
 # Lagrange cells of first and second order.
 _SHAPES |= {68: ("lines", [2, 3]), 69: ("faces", [3, 6, 7]), 70: ("faces", [4, 9]), 71: ("cells", [4, 10])}
 _SHAPES |= {72: ("cells", [8, 27]), 73: ("cells", [6, 18])}
+FACE_TYPES = [POLYGON, *(code for code, (kind, _) in _SHAPES.items() if kind == "faces")]
 # Pixels and voxels list their corners in raster order.
 _CORNERS = {8: [0, 1, 3, 2], 11: [0, 1, 3, 2, 4, 5, 7, 6]}
 

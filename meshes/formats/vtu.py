@@ -1,6 +1,7 @@
 """VTK's XML files, .vtu and .vtp. The pieces of a file are numbered one after another."""
 
 import base64
+import html
 import lzma
 import re
 import zlib
@@ -12,11 +13,14 @@ from xml.parsers import expat
 import numpy as np
 
 from ...arrays.rows import Rows, stacked
-from ..mesh import Mesh, checked_points
+from ..fields import Fields
+from ..mesh import Mesh, checked_points, element_rows
 from ..problems import MeshFileError
 from .elements import Elements
 from .source import Cursor, Numbers, Source
-from .vtk_cells import POLY_LINE, POLYGON, STRIP, add_cells, rows_from_ends, typed_cells
+from .textures import joined, optional_uvs, uv_values
+from .vtk_cells import FACE_TYPES, POLY_LINE, POLYGON, STRIP, add_cells, rows_from_ends, typed_cells
+from .vtu_data import CORNER_UV, grid_data
 
 _TYPES = {np.dtype(code).name.title().replace("Ui", "UI"): np.dtype(code) for code in "bBhHiIqQfd"}
 _DECOMPRESSORS: dict[str, Any] = {
@@ -129,6 +133,32 @@ def named(parent: str, name: str) -> str:
     return f"{parent}/DataArray[@Name='{name}']"
 
 
+def _table(
+    document: Document, piece: Element, holder: str, name: str | None, count: int
+) -> np.ndarray | None:
+    """A piece's array of that name, if it has one of two columns or more."""
+    for place, array in enumerate(piece.findall(f"{holder}[1]/DataArray"), 1):
+        if name and array.get("Name") == name and (width := document.count(array, "NumberOfComponents")) > 1:
+            numbers = document.numbers(piece, f"{holder}/DataArray[{place}]", count * width)
+            return uv_values(numbers).reshape(count, width)
+    return None
+
+
+def _uvs(document: Document, mesh: Mesh) -> np.ndarray | None:
+    """Those by corner that we write where there are seams, or else VTK's own."""
+    parts, faces = [], element_rows(mesh)["faces"]
+    for piece in document.pieces:
+        cells, count = document.count(piece, "NumberOfCells"), document.count(piece, "NumberOfPoints")
+        table = _table(document, piece, "CellData", CORNER_UV, cells)
+        if table is not None and len(document.pieces) == 1 and faces.size:
+            types = document.numbers(piece, named("Cells", "types"), cells).integers("cell type")
+            return table[np.isin(types, FACE_TYPES)].reshape(faces.size, -1, 2)[:, : mesh.faces.shape[1]]
+        name = next((data.get("TCoords") for data in piece.findall("PointData")), None)
+        table = _table(document, piece, "PointData", name, count)
+        parts.append((count, None if table is None else table[:, :2]))
+    return joined(parts)
+
+
 def read_vtu(source: Source) -> Mesh:
     document, elements, points, added = Document(source), Elements(), [np.empty((0, 3))], 0
     source.node_count(sum(document.count(piece, "NumberOfPoints") for piece in document.pieces))
@@ -149,14 +179,17 @@ def read_vtu(source: Source) -> Mesh:
                 types = types or document.numbers(piece, named(section, "types"), count)
                 add_cells(elements, rows_from_ends(indices + first, ends), types, added)
                 added += count
-    return elements.mesh(np.concatenate(points))
+    mesh = elements.mesh(np.concatenate(points))
+    with optional_uvs(source):
+        mesh.uvs = _uvs(document, mesh)
+    return mesh
 
 
 def _data_array(name: str, values: np.ndarray) -> bytes:
     kind = next(kind for kind, dtype in _TYPES.items() if dtype == values.dtype)
     data = values.astype(values.dtype.newbyteorder("<")).tobytes()
     shape = f'NumberOfTuples="{len(values)}" NumberOfComponents="{values.shape[1] if values.ndim > 1 else 1}"'
-    start = f'<DataArray type="{kind}" Name="{name}" {shape} format="binary">'.encode()
+    start = f'<DataArray type="{kind}" Name="{html.escape(name)}" {shape} format="binary">'.encode()
     return start + base64.b64encode(len(data).to_bytes(8, "little") + data) + b"</DataArray>\n"
 
 
@@ -164,14 +197,18 @@ def write_grid(
     points: np.ndarray,
     cells: list[tuple[Rows, np.ndarray]],
     file: IO[bytes],
+    uvs: str | None = None,
     **data: Mapping[str, np.ndarray],
 ) -> None:
-    """`data` has arrays by name for FieldData, PointData and CellData. The names are not escaped."""
+    """`data` has arrays by name for FieldData, PointData and CellData. That of `uvs` is the UVs'."""
     rows, types = stacked([rows for rows, _ in cells]), np.concatenate([types for _, types in cells])
     lists = {"connectivity": rows.entries, "offsets": np.cumsum(rows.lengths()), "types": types}
 
     def write(tag: str, arrays: Mapping[str, np.ndarray]) -> None:
-        shown = f' Scalars="{next(iter(arrays))}"' if arrays and tag in ("PointData", "CellData") else ""
+        # Viewers color by the Scalars at first, and VTK allows those four components at most.
+        names = [name for name, array in arrays.items() if name != uvs and array.shape[1:] <= (4,)]
+        shown = f' Scalars="{html.escape(names[0])}"' if names and tag in ("PointData", "CellData") else ""
+        shown += f' TCoords="{uvs}"' if tag == "PointData" and uvs in arrays else ""
         file.writelines(
             [f"<{tag}{shown}>\n".encode(), *map(_data_array, arrays, arrays.values()), f"</{tag}>\n".encode()]
         )
@@ -180,6 +217,7 @@ def write_grid(
     file.write(b'byte_order="LittleEndian" header_type="UInt64">\n<UnstructuredGrid>\n')
     write("FieldData", data.pop("FieldData", {}))
     file.write(f'<Piece NumberOfPoints="{len(points)}" NumberOfCells="{rows.size}">\n'.encode())
+    data = {tag: arrays for tag, arrays in data.items() if arrays}
     for tag, arrays in {**data, "Points": {"Points": points}, "Cells": lists}.items():
         write(tag, arrays)
     file.write(b"</Piece>\n</UnstructuredGrid>\n</VTKFile>\n")
@@ -191,6 +229,6 @@ def all_cells(mesh: Mesh) -> list[tuple[Rows, np.ndarray]]:
     return [typed_cells(mesh, kind) for kind in ("cells", "faces", "lines")]
 
 
-def write_vtu(mesh: Mesh, file: IO[bytes]) -> None:
+def write_vtu(mesh: Mesh, file: IO[bytes], fields: Fields) -> None:
     cells = all_cells(mesh)
-    write_grid(checked_points(mesh.points), cells, file)
+    write_grid(checked_points(mesh.points), cells, file, **grid_data(mesh, fields)(0))
