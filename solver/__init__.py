@@ -1,5 +1,6 @@
 """Solvers that sweep one color at a time, and all of a color in parallel."""
 
+from .checkpoints.reading import load_simulation
 from .contact.shapes import Box, Capsule, Collider, MeshCollider, Plane, SignedDistance, Sphere
 from .implicit.solver import Implicit
 from .implicit.statics import Equilibrium, equilibrium
@@ -36,6 +37,7 @@ __all__ = [
     "cloth",
     "combine",
     "equilibrium",
+    "load_simulation",
     "soft_body",
     "sweep",
 ]

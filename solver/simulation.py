@@ -1,6 +1,7 @@
 """What all solvers share: state, settings, and what goes on around a step."""
 
 import dataclasses
+import os
 from abc import ABC, abstractmethod
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from ..arrays.rows import node_indices
 from ..runtime.devices import checked_device
 from ..runtime.kinds import Array, Device
 from ..runtime.recording import refuse_while_recording
+from .checkpoints.writing import write_checkpoint
 from .contact.colliders import Colliders
 from .contact.contacts import Contacts
 from .contact.crossings import Census
@@ -128,6 +130,10 @@ class Simulation(ABC):
         for name in self._parts:
             if state[name] is not None and (part := getattr(self, name)):
                 part.restore(state[name])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint as .npz, whole or not at all. `load_simulation` goes on from it."""
+        write_checkpoint(self, path)
 
     def _rebuild(self, model: Model, **changes: Any) -> None:
         """Go on from the present state with other settings. After an error, nothing has changed."""

@@ -1,0 +1,1 @@
+"""A simulation in a file: `tree` is the format, and `checks` guards the kernels from what is read."""
