@@ -185,6 +185,14 @@ def simulate(
             help="All frames as .npz, .gif, .usd or .pvd; the last as .obj, .ply or .vtu. Repeatable.",
         ),
     ] = None,
+    checkpoint: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="An .npz to resume from, written each minute, on Ctrl-C and at the end."),
+    ] = None,
+    resume: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Go on from a checkpoint, with the same flags, to --frames in all."),
+    ] = None,
     scale: Annotated[float | None, Option(help="Meters a file unit.  [default: make it 1 m across]")] = None,
     up: Annotated[Axis, Option(help="The file's upward axis.")] = Axis.y,
     substeps: Annotated[
@@ -207,6 +215,7 @@ def simulate(
     max_nodes: MaxNodes = MAX_NODES,
 ) -> int:
     """Let a mesh hang or fall: as a soft body if it has volume cells, and as cloth if not."""
+    from .exports import Files
     from .simulate import Staging, run
     from .stepping import Method
 
@@ -219,7 +228,7 @@ def simulate(
     method = Method(name, static, tolerance, substeps, iterations, damping, device.value, precision)
     return run(
         file,
-        output or [],
+        Files(output or [], checkpoint, resume),
         Staging(frames, fps, pin, scale, up.value, obstacles),
         material,
         method,

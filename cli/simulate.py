@@ -1,5 +1,6 @@
 """colorsweep simulate"""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,22 +8,17 @@ from typing import Any
 import numpy as np
 
 from ..arrays.arguments import real_number
-from ..coloring.files.storage import write_arrays
-from ..meshes import Mesh, save, save_frames
-from ..meshes.files import MESH_TYPES
-from ..meshes.formats.usd import USD_TYPES, require_usd
-from ..meshes.frames import FRAME_TYPES, SIMULATION_VERSION, frames_folder
+from ..meshes import Mesh
 from ..meshes.mesh import rebuilt
-from ..meshes.volumes import surface_of
-from ..plots import save_animation
 from ..runtime.devices import checked_device
-from ..solver import Model, cloth, soft_body
-from .color import vertex_map
+from ..solver import Model, SimulationError, cloth, soft_body
+from .exports import TO_Y_UP, Files, Scene
+from .interrupts import deferred_interrupt
 from .obstacles import Obstacles
-from .stepping import Method, edge_lengths, largest_strain
-from .terminal import announce_compiling, check_output, note, read_mesh, say, warnings_as_notes
-
-_TO_Y_UP = {"y": np.eye(3), "z": np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])}
+from .resuming import Checkpoints
+from .stepping import Method, Outcome, edge_lengths, largest_strain
+from .takes import Take
+from .terminal import announce_compiling, note, read_mesh, say, warnings_as_notes
 
 
 @dataclass(frozen=True)
@@ -75,9 +71,38 @@ def _model(mesh: Mesh, pins: np.ndarray, material: dict[str, Any]) -> Model:
     return soft_body(mesh, pins=pins, **material) if is_solid else cloth(mesh, pins=pins, **material)
 
 
+def _flags(staging: Staging, material: dict[str, Any], method: Method, weld: bool) -> dict[str, Any]:
+    """All that a resumed run must share with the first, beside its meshes."""
+    obstacles = staging.obstacles
+    values = material | {"weld": weld, "sphere": obstacles.spheres}
+    for source, names in (
+        (method, "solver tolerance substeps iterations damping dtype"),
+        (staging, "fps pin scale up"),
+        (obstacles, "ground self_collision friction"),
+    ):
+        values |= {name: getattr(source, name) for name in names.split()}
+    return {f"--{name.replace('_', '-')}": value for name, value in values.items()}
+
+
+def _write(scene: Scene, take: Take, outputs: list[Path]) -> str:
+    for output in outputs:
+        scene.write(take, output)
+    return ", ".join(map(str, outputs))
+
+
+def _summarize(file: Path, scene: Scene, take: Take, outcome: Outcome, device: str, written: str) -> None:
+    colors = f", {outcome.colors} colors" * bool(outcome.colors)
+    say(f"{file}: {scene.mesh.num_nodes:,} vertices, {len(scene.pins):,} pinned{colors}")
+    say(f"{outcome.work} on {device} in {outcome.seconds:.2f} s")
+    crossings = "" if outcome.crossings is None else f", {outcome.crossings:,} crossings"
+    strain = 100 * largest_strain(scene.staged, take.positions[-1])
+    say(f"at the end: error {outcome.error:.2g}, largest strain {strain:.3g}%{crossings}")
+    say(f"wrote {written}" if written else "nothing was saved; use -o")
+
+
 def run(
     file: Path,
-    outputs: list[Path],
+    files: Files,
     staging: Staging,
     material: dict[str, Any],
     method: Method,
@@ -85,12 +110,9 @@ def run(
 ) -> int:
     if method.is_static and staging.obstacles.self_collision is not None:
         raise ValueError("--self-collision does not go with --static")
-    for output in outputs:
-        check_output(output, [file, *staging.obstacles.files], (".npz", ".gif", *FRAME_TYPES, *MESH_TYPES))
-        if output.suffix.lower() in USD_TYPES:
-            require_usd(output)
-        if output.suffix.lower() == ".pvd" and file.resolve().parent == frames_folder(output).resolve():
-            raise ValueError(f"{output}: its frames would go where the input is, which is never overwritten")
+    if method.is_static and (files.checkpoint or files.resume):
+        raise ValueError(f"--{'resume' if files.resume else 'checkpoint'} does not go with --static")
+    files.check(file, staging.obstacles.files)
     announce_compiling(checked_device(method.device))
     mesh = read_mesh(file, **reading)
     if mesh.points is None:
@@ -102,7 +124,7 @@ def run(
     # The solver sees the mesh centered, upright and in meters; outputs go back to the file's frame.
     center, extent = mesh.points[joined].mean(axis=0), np.ptp(mesh.points[joined], axis=0).max()
     scale = 1 / extent if staging.scale is None else real_number(staging.scale, "--scale")
-    rotation = _TO_Y_UP[staging.up]
+    rotation = TO_Y_UP[staging.up]
 
     def stage(points: Any) -> np.ndarray:
         return (points - center) @ rotation * scale
@@ -113,49 +135,41 @@ def run(
         bodies = staging.obstacles.bodies(count, staging.fps, edge, stage, reading["max_nodes"])
     obstacles = staging.obstacles.options(staged.points[joined], edge, stage, scale, bodies)
     model = _model(staged, pins := _pins(staging.pin, staged.points, joined), material)
+    shapes = obstacles["colliders"][len(bodies) :]
+    scene = Scene(mesh, staged, scale, staging.up, staging.fps, pins, bodies, shapes)
     if method.is_static:
-        outcome = method.settle(model, obstacles)
+        take, outcome = method.settle(model, obstacles)
+        _summarize(file, scene, take, outcome, method.device, _write(scene, take, files.outputs))
+        return int(not outcome.is_converged)
+
+    flags = _flags(staging, material, method, reading["weld"])
+    checkpoints = Checkpoints(files.checkpoint, flags, mesh, bodies)
+    if files.resume:
+        sim, take = checkpoints.resume(files.resume, method.device, staging.frames, files.need_every_frame)
     else:
         sim = method.simulation(model, obstacles, staged, edge, staging.fps)
-        _note_loose_pieces(mesh, pins, joined)
-        every_frame = any(output.suffix.lower() not in MESH_TYPES for output in outputs)
-        outcome = method.run(sim, staged, staging.frames, staging.fps, every_frame, bodies)
-    frames = outcome.frames
-
-    for output in outputs:
-        if output.suffix.lower() == ".gif":
-            save_animation(
-                staged,
-                frames,
-                output,
-                fps=staging.fps,
-                pins=pins,
-                colliders=[*bodies, *obstacles["colliders"][len(bodies) :]],
-            )
-            continue
-        # Adding displacements returns pins, and the first frame, exactly.
-        in_file_units = mesh.points + (frames - staged.points.astype(frames.dtype)) @ rotation.T / scale
-        if (suffix := output.suffix.lower()) in FRAME_TYPES:
-            save_frames(mesh, in_file_units, output, fps=staging.fps, up=staging.up)
-        elif suffix in MESH_TYPES:
-            last = rebuilt(mesh, in_file_units[-1])
-            save(surface_of(last)[0] if len(mesh.cells) and suffix != ".vtu" else last, output)
-        else:
-            write_arrays(
-                output,
-                {
-                    "format_version": SIMULATION_VERSION,
-                    "positions": in_file_units,
-                    "fps": staging.fps,
-                    "pins": pins,
-                }
-                | vertex_map(mesh),
-            )
-    colors = f", {outcome.colors} colors" * bool(outcome.colors)
-    say(f"{file}: {mesh.num_nodes:,} vertices, {len(pins):,} pinned{colors}")
-    say(f"{outcome.work} on {method.device} in {outcome.seconds:.2f} s")
-    crossings = "" if outcome.crossings is None else f", {outcome.crossings:,} crossings"
-    strain = 100 * largest_strain(staged, frames[-1])
-    say(f"at the end: error {outcome.error:.2g}, largest strain {strain:.3g}%{crossings}")
-    say(f"wrote {', '.join(map(str, outputs))}" if outputs else "nothing was saved; use -o")
-    return int(not outcome.is_converged)
+        first = {"positions": staged.points[None].astype(method.dtype)}
+        take = Take(first, 0, staging.frames, files.need_every_frame or bool(files.checkpoint))
+    _note_loose_pieces(mesh, pins, joined)
+    with deferred_interrupt() as stop:
+        try:
+            outcome = method.run(sim, take, staged, staging.fps, bodies, checkpoints, stop)
+        except SimulationError as error:
+            if take.done and (written := _write(scene, take, files.outputs)):
+                raise SimulationError(f"{error}; wrote {written} up to frame {take.done}") from None
+            raise
+        checkpoint, is_cut_short = files.checkpoint, take.done < take.count
+        if is_cut_short and not checkpoint:
+            checkpoint = files.spare_checkpoint([file, *staging.obstacles.files])
+        try:
+            if checkpoint:  # First, since the outputs can be made from it.
+                checkpoints.write(sim, take, outcome.error, checkpoint)
+        except OSError:
+            _write(scene, take, files.outputs)
+            raise
+        written = ", ".join(filter(None, [_write(scene, take, files.outputs), str(checkpoint or "")]))
+    if is_cut_short:
+        advice = f"; to go on, run the same command with --resume {shlex.quote(str(checkpoint))}"
+        note(f"interrupted after frame {take.done} of {take.count}{advice * bool(checkpoint)}")
+    _summarize(file, scene, take, outcome, method.device, written)
+    return 130 if stop.is_set() else 0

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import threading
 import time
 import warnings
 from collections.abc import Iterator
@@ -12,9 +13,10 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 
-from ..arrays import to_host
 from ..meshes import Mesh
 from ..solver import VBD, XPBD, ConvergenceWarning, Implicit, Model, SimulationError, equilibrium
+from .resuming import Checkpoints
+from .takes import Take
 from .terminal import note
 
 _MOST_SUBSTEPS = 250
@@ -22,7 +24,6 @@ _AS_FLAGS = {'substeps="auto"': "--substeps auto", "the Implicit solver": "--sol
 
 
 class Outcome(NamedTuple):
-    frames: np.ndarray
     work: str
     seconds: float
     error: float
@@ -106,35 +107,51 @@ class Method:
         )
 
     def run(
-        self, sim: Any, mesh: Mesh, count: int, fps: float, every_frame: bool, bodies: list[Any]
+        self,
+        sim: Any,
+        take: Take,
+        mesh: Mesh,
+        fps: float,
+        bodies: list[Any],
+        checkpoints: Checkpoints,
+        stop: threading.Event,
     ) -> Outcome:
-        frames = np.empty((count + 1 if every_frame else 1, mesh.num_nodes, 3), self.dtype)
-        frames[0], rest, start = mesh.points, edge_lengths(mesh, mesh.points).mean(), time.perf_counter()
+        """Adds frames to `take` until it is full, or `stop` is set."""
+        first, rest, start = take.done, edge_lengths(mesh, mesh.points).mean(), time.perf_counter()
         console = Console(stderr=True)
         shown: Any = {"console": console, "transient": True, "disable": not console.is_terminal}
         with _warnings_as_notes():
-            for frame in track(range(1, count + 1), "simulating", **shown):
-                for body, poses in bodies:
+            for frame in track(range(first + 1, take.count + 1), "simulating", **shown):
+                for body, (_, poses) in zip(sim.colliders, bodies, strict=False):
                     if len(poses) > 1:
                         sim.move_collider(body, points=poses[frame])
                 sim.step(1 / fps)
-                frames[frame if every_frame else 0] = positions = to_host(sim.positions)
-                is_checked = frame % 10 == 0 or frame == count
-                if is_checked and (stretched := edge_lengths(mesh, positions).mean() / rest) > 20:
+                take.add(sim)
+                is_last, is_due = frame == take.count or stop.is_set(), checkpoints.is_due
+                is_checked = frame % 10 == 0 or is_last or is_due
+                if is_checked and (stretched := edge_lengths(mesh, take.positions[-1]).mean() / rest) > 20:
                     raise SimulationError(
                         f"the simulation blew up: by frame {frame}, edges are {stretched:.3g} times too "
                         f"long; raise --substeps (now {sim.substeps}) or the stiffness, or lower --density"
                     )
-            seconds, error = time.perf_counter() - start, sim.error
-        work = f"{count} frames of {sim.substeps} substep{'s' * (sim.substeps != 1)}"
+                if is_last:
+                    break
+                if is_due:
+                    checkpoints.write(sim, take, sim.error)
+            seconds, error = (
+                time.perf_counter() - start,
+                sim.error if take.done > first else checkpoints.error,
+            )
+        more = " more" * bool(first)
+        work = f"{take.done - first}{more} frames of {sim.substeps} substep{'s' * (sim.substeps != 1)}"
         colors = 0 if self.solver == "implicit" else sim.coloring.num_colors
         crossings = sim.crossings() if bodies or sim.self_collision else None
-        return Outcome(frames, work, seconds, error, colors, crossings=crossings)
+        return Outcome(work, seconds, error, colors, crossings=crossings)
 
-    def settle(self, model: Model, obstacles: dict[str, Any]) -> Outcome:
+    def settle(self, model: Model, obstacles: dict[str, Any]) -> tuple[Take, Outcome]:
         """Its two frames are the shapes before and after."""
         start = time.perf_counter()
         with _warnings_as_notes():
             rest = equilibrium(model, **self._options(obstacles))
-        frames = np.array([model.points, to_host(rest.positions)], self.dtype)
-        return Outcome(frames, "the static shape", time.perf_counter() - start, rest.error, 0, rest.converged)
+        (take := Take({"positions": model.points[None].astype(self.dtype)}, 0, 1, True)).add(rest)
+        return take, Outcome("the static shape", time.perf_counter() - start, rest.error, 0, rest.converged)

@@ -187,7 +187,13 @@ def test_simulate_with_z_up_falls_along_z(command):
         ("check sheet.obj broken.npz", "broken.npz: not a NumPy file"),
         ("simulate sheet.obj -o ./sheet.obj", "never overwritten"),
         ("simulate sheet.obj --pin 200 -o a.npz", "index 200 is out of range"),
-        ("simulate sheet.obj --stretch 1e-9 --frames 900 -o a.gif", "blew up"),
+        ("simulate sheet.obj --stretch 1e-9 --frames 900", "blew up"),
+        ("simulate sheet.obj --checkpoint c.obj", "must end in .npz"),
+        ("simulate sheet.obj --checkpoint a.npz -o ./a.npz", "a file each"),
+        ("simulate sheet.obj --checkpoint c.npz --static", "--checkpoint does not go with --static"),
+        ("simulate sheet.obj --resume broken.npz -o broken.npz", "never overwritten"),
+        ("simulate sheet.obj --resume broken.npz -o a.npz", "broken.npz: not a NumPy file"),
+        ("simulate sheet.obj --resume gone.npz", "gone.npz: No such file"),
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_no_file(command, line, message):

@@ -1,0 +1,88 @@
+"""`simulate`'s outputs, in the input's own units and axes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..coloring.files.storage import write_arrays
+from ..meshes import Mesh, save, save_frames
+from ..meshes.files import MESH_TYPES
+from ..meshes.formats.usd import USD_TYPES, require_usd
+from ..meshes.frames import FRAME_TYPES, SIMULATION_VERSION, frames_folder
+from ..meshes.mesh import rebuilt
+from ..meshes.volumes import surface_of
+from ..plots import save_animation
+from .color import vertex_map
+from .takes import Take
+from .terminal import check_output
+
+TO_Y_UP = {"y": np.eye(3), "z": np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])}
+
+
+@dataclass(frozen=True)
+class Files:
+    outputs: list[Path]
+    checkpoint: Path | None
+    resume: Path | None
+
+    @property
+    def need_every_frame(self) -> bool:
+        return any(output.suffix.lower() not in MESH_TYPES for output in self.outputs)
+
+    def check(self, file: Path, colliders: list[Path]) -> None:
+        for output in self.outputs:
+            inputs = [file, *colliders, *filter(None, [self.resume])]
+            check_output(output, inputs, (".npz", ".gif", *FRAME_TYPES, *MESH_TYPES))
+            if output.suffix.lower() in USD_TYPES:
+                require_usd(output)
+            if output.suffix.lower() == ".pvd" and file.resolve().parent == frames_folder(output).resolve():
+                raise ValueError(
+                    f"{output}: its frames would go where the input is, which is never overwritten"
+                )
+            if self.checkpoint and output.resolve() == self.checkpoint.resolve():
+                raise ValueError(f"{output}: -o and --checkpoint need a file each")
+        if self.checkpoint:
+            check_output(self.checkpoint, [file, *colliders], [".npz"])
+
+    def spare_checkpoint(self, inputs: list[Path]) -> Path | None:
+        """Where one goes after Ctrl-C, if none was asked for."""
+        taken = {path.resolve() for path in (*inputs, *self.outputs)}
+        paths = (output.with_suffix(".checkpoint.npz") for output in self.outputs)
+        return next((path for path in paths if path.resolve() not in taken), None)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """`staged` is `mesh` as the solver saw it. `bodies` are mesh colliders with their poses."""
+
+    mesh: Mesh
+    staged: Mesh
+    scale: float
+    up: str
+    fps: float
+    pins: np.ndarray
+    bodies: list[Any]
+    shapes: list[Any]
+
+    def _draw(self, take: Take, output: Path) -> None:
+        colliders = [*((body, poses[: take.done + 1]) for body, poses in self.bodies), *self.shapes]
+        save_animation(self.staged, take.positions, output, fps=self.fps, pins=self.pins, colliders=colliders)
+
+    def write(self, take: Take, output: Path) -> None:
+        if (suffix := output.suffix.lower()) == ".gif":
+            self._draw(take, output)
+            return
+        mesh, frames = self.mesh, take.positions[-1:] if suffix in MESH_TYPES else take.positions
+        # Adding displacements returns pins, and the first frame, exactly.
+        moves = frames - self.staged.points.astype(frames.dtype)
+        positions = mesh.points + moves @ TO_Y_UP[self.up].T / self.scale
+        if suffix in FRAME_TYPES:
+            save_frames(mesh, positions, output, fps=self.fps, up=self.up)
+        elif suffix in MESH_TYPES:
+            last = rebuilt(mesh, positions[-1])
+            save(surface_of(last)[0] if len(mesh.cells) and suffix != ".vtu" else last, output)
+        else:
+            arrays = {"positions": positions, "fps": self.fps, "pins": self.pins}
+            write_arrays(output, {"format_version": SIMULATION_VERSION} | arrays | vertex_map(mesh))

@@ -1,0 +1,107 @@
+"""`simulate`'s checkpoints: a saved simulation, with the frames so far and what they were made from."""
+
+import hashlib
+import math
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..meshes import Mesh
+from ..solver import load_simulation
+from .takes import Take
+
+_SECONDS_APART = 60.0
+_MOST_SHARE = 0.05  # Of the time. Each checkpoint holds all the frames so far, so they grow.
+
+
+def _digest(arrays: Iterable[Any]) -> str:
+    total = hashlib.sha256()
+    for array in arrays:
+        total.update(np.ascontiguousarray(array, "<f8").tobytes() + str(np.shape(array)).encode())
+    return total.hexdigest()
+
+
+def _shown(flag: str, value: Any) -> str:
+    if value is None:
+        return f"no {flag}"
+    if value is True:
+        return flag
+    return " ".join(f"{flag} {each}" for each in (value if isinstance(value, list) else [value]))
+
+
+class Checkpoints:
+    """`flags` are all that decide the motion, and `path` is where checkpoints go, if anywhere."""
+
+    def __init__(self, path: Path | None, flags: dict[str, Any], mesh: Mesh, bodies: list[Any]) -> None:
+        self._path, self._mesh, self._bodies = path, mesh, bodies
+        # Those that are unset are left out, so that a flag can be added without refusing older files.
+        self._flags = {flag: v for flag, v in flags.items() if not (v is None or v is False or v == [])}
+        self._due = time.monotonic() + _SECONDS_APART if path else math.inf
+        self.error = 0.0
+        """That of the step before the checkpoint, which a loaded solver can't measure."""
+
+    def _inputs(self, done: int) -> dict[str, str]:
+        """By content, since files move. Only the poses that have been used count."""
+        mesh, poses = self._mesh, []
+        for body, frames in self._bodies:
+            moves = [k for k in range(1, min(done + 1, len(frames))) if (frames[k] != frames[k - 1]).any()]
+            poses += [body.mesh.triangles, moves, *(frames[k] for k in (0, *moves))]
+        return {
+            "mesh": _digest([mesh.points, mesh.faces, mesh.cells, mesh.lines]),
+            "--collider": _digest(poses),
+        }
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def write(self, sim: Any, take: Take, error: float, path: Path | None = None) -> None:
+        start = time.monotonic()
+        record = {"flags": self._flags, "inputs": self._inputs(take.done), "error": error}
+        sim.command = record | {"done": take.done, "tracks": take.tracks}
+        try:
+            sim.save(path or self._path)
+        finally:
+            del sim.command
+        self._due = (now := time.monotonic()) + max(_SECONDS_APART, (now - start) / _MOST_SHARE)
+
+    def resume(self, path: Path, device: str, count: int, needs_every_frame: bool) -> tuple[Any, Take]:
+        sim = load_simulation(path, device=device)
+        if (record := vars(sim).pop("command", None)) is None:
+            raise ValueError(f"{path}: simulate did not write this checkpoint; open it with load_simulation")
+        if not _is_whole(record, len(sim.model.points)):
+            raise ValueError(f"{path}: the checkpoint is damaged: its frames do not fit its model")
+        flags, done, tracks = record["flags"], record["done"], record["tracks"]
+        if changed := [flag for flag in flags | self._flags if flags.get(flag) != self._flags.get(flag)]:
+            was, now = (", ".join(_shown(f, each.get(f)) for f in changed) for each in (flags, self._flags))
+            raise ValueError(f"{path} was made with {was}, but this run has {now}")
+        if done > count:
+            raise ValueError(f"{path} has {done:,} frames already; --frames counts those too, and is {count}")
+        for name, digest in self._inputs(done).items():
+            if record["inputs"].get(name) != digest:
+                raise ValueError(f"{path} was made with another {name}")
+        has_every_frame = len(tracks["positions"]) == done + 1
+        if needs_every_frame and not has_every_frame:
+            raise ValueError(f"{path} holds only its last frame, so -o takes only .obj, .ply or .vtu")
+        self.error = record["error"]
+        # What it has is kept up even if no output needs it now, since it may be written over.
+        return sim, Take(
+            tracks, done, count, has_every_frame and (done > 0 or needs_every_frame or bool(self._path))
+        )
+
+
+def _is_whole(record: Any, nodes: int) -> bool:
+    kinds = {"flags": dict, "inputs": dict, "error": float, "done": int, "tracks": dict}
+    if not (isinstance(record, dict) and all(isinstance(record.get(k), kind) for k, kind in kinds.items())):
+        return False
+    tracks = record["tracks"]
+    if "positions" not in tracks or not all(
+        isinstance(t, np.ndarray) and t.ndim > 1 for t in tracks.values()
+    ):
+        return False
+    lengths = {len(track) for track in tracks.values()}
+    is_even = record["done"] >= 0 and lengths in ({1}, {record["done"] + 1})
+    return is_even and tracks["positions"].shape[1:] == (nodes, 3)
