@@ -32,6 +32,7 @@ Solver = StrEnum("Solver", "xpbd vbd implicit")
 LinearSolver = StrEnum("LinearSolver", "multigrid gauss-seidel")
 Device = StrEnum("Device", "cpu cuda")
 Precision = StrEnum("Precision", "float32 float64")
+Shown = StrEnum("Shown", "strain stress")
 Axis = StrEnum("Axis", "y z")
 
 _FORMATS = "OBJ, PLY, OFF, STL, glTF, USD, Gmsh, VTK, Medit, TetGen, Matrix Market, DIMACS, edge lists, NumPy"
@@ -185,6 +186,12 @@ def simulate(
             help="All frames as .npz, .gif, .usd or .pvd; the last as .obj, .ply or .vtu. Repeatable.",
         ),
     ] = None,
+    show: Annotated[
+        Shown | None, Option(help="Color the .gif by the largest principal strain, or the von Mises stress.")
+    ] = None,
+    fields: Annotated[
+        bool, Option("--fields", help="Put strain, stress and reactions in .pvd, .usd and .npz outputs.")
+    ] = False,
     checkpoint: Annotated[
         Path | None,
         Option(metavar="FILE", help="An .npz to resume from, written each minute, on Ctrl-C and at the end."),
@@ -205,6 +212,24 @@ def simulate(
     density: Annotated[float | None, Option(help="[default: 0.2 kg/m^2, or 1000 kg/m^3 for a solid]")] = None,
     stretch: Annotated[float | None, Option(help="Cloth: edge stiffness in N/m.  [default: 1000]")] = None,
     bend: Annotated[float | None, Option(help="Cloth: flexural rigidity in N m.  [default: 1e-4]")] = None,
+    fabric: Annotated[
+        str | None,
+        Option(metavar="WARP,WEFT,SHEAR|NAME", help="Cloth: a weave's stiffnesses in N/m, or a preset."),
+    ] = None,
+    grain: Annotated[
+        str | None, Option(metavar="X,Y,Z|uv", help="Cloth: the warp's direction, in the file's axes or UVs.")
+    ] = None,
+    strain_limit: Annotated[
+        float | None, Option(metavar="SHARE", help="Cloth: the most that it stretches, such as 0.05.")
+    ] = None,
+    sew: Annotated[
+        float | None, Option(metavar="SECONDS", help="Cloth: draw the mesh's lines shut in this time.")
+    ] = None,
+    pressure: Annotated[float | None, Option(metavar="PASCALS", help="Inflate the surface.")] = None,
+    wind: Annotated[str | None, Option(metavar="X,Y,Z", help="In m/s, along the file's axes.")] = None,
+    tethers: Annotated[
+        bool, Option("--tethers", help="Keep each vertex within its rest distance of the pins.")
+    ] = False,
     young: Annotated[float | None, Option(help="Solid: Young's modulus in Pa.  [default: 1e6]")] = None,
     poisson: Annotated[float | None, Option(help="Solid: Poisson's ratio.  [default: 0.3]")] = None,
     damping: Annotated[float, Option(help="In 1/s.")] = 1.5,
@@ -221,14 +246,16 @@ def simulate(
 
     obstacles = Obstacles(ground, sphere or [], self_collision, friction, collider or [])
     pin = pin if pin is not None else "none" if ground or sphere or collider else "top"
-    given = {"density": density, "stretch": stretch, "bend": bend, "young": young, "poisson": poisson}
+    given: dict[str, object] = {"density": density, "young": young, "poisson": poisson}
+    given |= {"stretch": stretch, "bend": bend, "fabric": fabric, "grain": grain, "sew": sew}
+    given |= {"strain_limit": strain_limit, "pressure": pressure, "wind": wind, "tethers": tethers or None}
     material = {name: value for name, value in given.items() if value is not None}
     name = solver.value if solver else "implicit" if static or tolerance is not None else "xpbd"
     precision = dtype.value if dtype else "float64" if name == "implicit" else "float32"
     method = Method(name, static, tolerance, substeps, iterations, damping, device.value, precision)
     return run(
         file,
-        Files(output or [], checkpoint, resume),
+        Files(output or [], checkpoint, resume, show.value if show else None, fields),
         Staging(frames, fps, pin, scale, up.value, obstacles),
         material,
         method,

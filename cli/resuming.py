@@ -11,6 +11,7 @@ import numpy as np
 
 from ..meshes import Mesh
 from ..solver import load_simulation
+from .fields import READERS, flag_of
 from .takes import Take
 
 _SECONDS_APART = 60.0
@@ -68,7 +69,9 @@ class Checkpoints:
             del sim.command
         self._due = (now := time.monotonic()) + max(_SECONDS_APART, (now - start) / _MOST_SHARE)
 
-    def resume(self, path: Path, device: str, count: int, needs_every_frame: bool) -> tuple[Any, Take]:
+    def resume(
+        self, path: Path, device: str, count: int, needs_every_frame: bool, fields: list[str]
+    ) -> tuple[Any, Take]:
         sim = load_simulation(path, device=device)
         if (record := vars(sim).pop("command", None)) is None:
             raise ValueError(f"{path}: simulate did not write this checkpoint; open it with load_simulation")
@@ -86,6 +89,8 @@ class Checkpoints:
         has_every_frame = len(tracks["positions"]) == done + 1
         if needs_every_frame and not has_every_frame:
             raise ValueError(f"{path} holds only its last frame, so -o takes only .obj, .ply or .vtu")
+        if missing := [name for name in fields if name not in tracks]:
+            raise ValueError(f"{path} was made without {flag_of(missing[0])}, so its frames lack that")
         self.error = record["error"]
         # What it has is kept up even if no output needs it now, since it may be written over.
         return sim, Take(
@@ -101,6 +106,8 @@ def _is_whole(record: Any, nodes: int) -> bool:
     if "positions" not in tracks or not all(
         isinstance(t, np.ndarray) and t.ndim > 1 for t in tracks.values()
     ):
+        return False
+    if not tracks.keys() <= READERS.keys():
         return False
     lengths = {len(track) for track in tracks.values()}
     is_even = record["done"] >= 0 and lengths in ({1}, {record["done"] + 1})

@@ -11,9 +11,11 @@ from ..arrays.arguments import real_number
 from ..meshes import Mesh
 from ..meshes.mesh import rebuilt
 from ..runtime.devices import checked_device
-from ..solver import Model, SimulationError, cloth, soft_body
+from ..solver import SimulationError
 from .exports import TO_Y_UP, Files, Scene
+from .fields import first_frame
 from .interrupts import deferred_interrupt
+from .materials import model_of
 from .obstacles import Obstacles
 from .resuming import Checkpoints
 from .stepping import Method, Outcome, edge_lengths, largest_strain
@@ -62,15 +64,6 @@ def _note_loose_pieces(mesh: Mesh, pins: np.ndarray, joined: np.ndarray) -> None
         note(f"no pin holds {loose:,} of the mesh's {np.unique(piece[joined]).size:,} pieces, which fall")
 
 
-def _model(mesh: Mesh, pins: np.ndarray, material: dict[str, Any]) -> Model:
-    is_solid = len(mesh.cells) > 0
-    if misplaced := material.keys() & ({"stretch", "bend"} if is_solid else {"young", "poisson"}):
-        raise ValueError(
-            f"--{min(misplaced)} does not apply to {'a solid' if is_solid else 'cloth'}, which this mesh is"
-        )
-    return soft_body(mesh, pins=pins, **material) if is_solid else cloth(mesh, pins=pins, **material)
-
-
 def _flags(staging: Staging, material: dict[str, Any], method: Method, weld: bool) -> dict[str, Any]:
     """All that a resumed run must share with the first, beside its meshes."""
     obstacles = staging.obstacles
@@ -84,10 +77,10 @@ def _flags(staging: Staging, material: dict[str, Any], method: Method, weld: boo
     return {f"--{name.replace('_', '-')}": value for name, value in values.items()}
 
 
-def _write(scene: Scene, take: Take, outputs: list[Path]) -> str:
-    for output in outputs:
-        scene.write(take, output)
-    return ", ".join(map(str, outputs))
+def _write(scene: Scene, take: Take, files: Files) -> str:
+    for output in files.outputs:
+        scene.write(take, output, files)
+    return ", ".join(map(str, files.outputs))
 
 
 def _summarize(file: Path, scene: Scene, take: Take, outcome: Outcome, device: str, written: str) -> None:
@@ -95,7 +88,10 @@ def _summarize(file: Path, scene: Scene, take: Take, outcome: Outcome, device: s
     say(f"{file}: {scene.mesh.num_nodes:,} vertices, {len(scene.pins):,} pinned{colors}")
     say(f"{outcome.work} on {device} in {outcome.seconds:.2f} s")
     crossings = "" if outcome.crossings is None else f", {outcome.crossings:,} crossings"
-    strain = 100 * largest_strain(scene.staged, take.positions[-1])
+    staged = scene.staged
+    if scene.is_sewn and len(staged.faces):  # A closed seam is no strain.
+        staged = Mesh(staged.points, faces=staged.faces)
+    strain = 100 * largest_strain(staged, take.positions[-1])
     say(f"at the end: error {outcome.error:.2g}, largest strain {strain:.3g}%{crossings}")
     say(f"wrote {written}" if written else "nothing was saved; use -o")
 
@@ -120,6 +116,10 @@ def run(
     joined = np.flatnonzero(np.bincount(mesh.edges.reshape(-1)))
     if len(joined) == 0 or not (lengths := edge_lengths(mesh, mesh.points)).any():
         raise ValueError(f"{file}: there are no elements to simulate")
+    if files.fields and not (len(mesh.faces) or len(mesh.cells)):
+        raise ValueError(
+            f"{file}: {'--show' if files.show else '--fields'} needs faces or cells, not only lines"
+        )
 
     # The solver sees the mesh centered, upright and in meters; outputs go back to the file's frame.
     center, extent = mesh.points[joined].mean(axis=0), np.ptp(mesh.points[joined], axis=0).max()
@@ -134,28 +134,31 @@ def run(
         count = 1 if method.is_static else staging.frames + 1
         bodies = staging.obstacles.bodies(count, staging.fps, edge, stage, reading["max_nodes"])
     obstacles = staging.obstacles.options(staged.points[joined], edge, stage, scale, bodies)
-    model = _model(staged, pins := _pins(staging.pin, staged.points, joined), material)
+    model = model_of(staged, pins := _pins(staging.pin, staged.points, joined), material, rotation)
     shapes = obstacles["colliders"][len(bodies) :]
-    scene = Scene(mesh, staged, scale, staging.up, staging.fps, pins, bodies, shapes)
+    scene = Scene(mesh, staged, scale, staging.up, staging.fps, pins, bodies, shapes, "sew" in material)
     if method.is_static:
-        take, outcome = method.settle(model, obstacles)
-        _summarize(file, scene, take, outcome, method.device, _write(scene, take, files.outputs))
+        take, outcome = method.settle(model, obstacles, files.fields)
+        _summarize(file, scene, take, outcome, method.device, _write(scene, take, files))
         return int(not outcome.is_converged)
 
     flags = _flags(staging, material, method, reading["weld"])
     checkpoints = Checkpoints(files.checkpoint, flags, mesh, bodies)
     if files.resume:
-        sim, take = checkpoints.resume(files.resume, method.device, staging.frames, files.need_every_frame)
+        sim, take = checkpoints.resume(
+            files.resume, method.device, staging.frames, files.need_every_frame, files.fields
+        )
     else:
         sim = method.simulation(model, obstacles, staged, edge, staging.fps)
         first = {"positions": staged.points[None].astype(method.dtype)}
+        first |= first_frame(sim, files.fields, method.dtype)
         take = Take(first, 0, staging.frames, files.need_every_frame or bool(files.checkpoint))
     _note_loose_pieces(mesh, pins, joined)
     with deferred_interrupt() as stop:
         try:
             outcome = method.run(sim, take, staged, staging.fps, bodies, checkpoints, stop)
         except SimulationError as error:
-            if take.done and (written := _write(scene, take, files.outputs)):
+            if take.done and (written := _write(scene, take, files)):
                 raise SimulationError(f"{error}; wrote {written} up to frame {take.done}") from None
             raise
         checkpoint, is_cut_short = files.checkpoint, take.done < take.count
@@ -165,9 +168,9 @@ def run(
             if checkpoint:  # First, since the outputs can be made from it.
                 checkpoints.write(sim, take, outcome.error, checkpoint)
         except OSError:
-            _write(scene, take, files.outputs)
+            _write(scene, take, files)
             raise
-        written = ", ".join(filter(None, [_write(scene, take, files.outputs), str(checkpoint or "")]))
+        written = ", ".join(filter(None, [_write(scene, take, files), str(checkpoint or "")]))
     if is_cut_short:
         advice = f"; to go on, run the same command with --resume {shlex.quote(str(checkpoint))}"
         note(f"interrupted after frame {take.done} of {take.count}{advice * bool(checkpoint)}")

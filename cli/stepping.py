@@ -15,6 +15,7 @@ from rich.progress import track
 
 from ..meshes import Mesh
 from ..solver import VBD, XPBD, ConvergenceWarning, Implicit, Model, SimulationError, equilibrium
+from .fields import first_frame
 from .resuming import Checkpoints
 from .takes import Take
 from .terminal import note
@@ -148,10 +149,12 @@ class Method:
         crossings = sim.crossings() if bodies or sim.self_collision else None
         return Outcome(work, seconds, error, colors, crossings=crossings)
 
-    def settle(self, model: Model, obstacles: dict[str, Any]) -> tuple[Take, Outcome]:
+    def settle(self, model: Model, obstacles: dict[str, Any], fields: list[str]) -> tuple[Take, Outcome]:
         """Its two frames are the shapes before and after."""
         start = time.perf_counter()
         with _warnings_as_notes():
             rest = equilibrium(model, **self._options(obstacles))
-        (take := Take({"positions": model.points[None].astype(self.dtype)}, 0, 1, True)).add(rest)
+        unloaded = {name: 0 * track for name, track in first_frame(rest, fields, self.dtype).items()}
+        take = Take({"positions": model.points[None].astype(self.dtype)} | unloaded, 0, 1, True)
+        take.add(rest)
         return take, Outcome("the static shape", time.perf_counter() - start, rest.error, 0, rest.converged)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import to_host
+from .fields import READERS
 
 
 class Take:
@@ -31,5 +31,6 @@ class Take:
 
     def add(self, source: Any) -> None:
         """The next frame, from a simulation or an equilibrium."""
-        self._room["positions"][(self.done + 1) * self.every_frame] = to_host(source.positions)
+        for name, room in self._room.items():
+            room[(self.done + 1) * self.every_frame] = READERS[name](source)
         self.done += 1
