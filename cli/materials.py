@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..meshes import Mesh
-from ..solver import Model, cloth, soft_body
+from ..solver import Fabric, Model, cloth, soft_body
 
 _OF_CLOTH = {"stretch", "bend", "fabric", "grain", "strain_limit", "sew"}
 _OF_SOLIDS = {"young", "poisson"}
@@ -21,9 +21,7 @@ def _three_numbers(text: str, flag: str, wanted: str) -> np.ndarray:
     raise ValueError(f"{flag} takes {wanted}, not {text!r}")
 
 
-def _fabric(text: str) -> Any:
-    from ..solver import Fabric
-
+def _fabric(text: str) -> Fabric:
     if text[:1].isalpha() and "," not in text:
         return Fabric.preset(text)
     warp, weft, shear = _three_numbers(text, "--fabric", "WARP,WEFT,SHEAR or a preset's name").tolist()

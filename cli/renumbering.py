@@ -35,7 +35,8 @@ def renumbered(mesh: Mesh, coloring: Coloring, of: str, bending: bool) -> tuple[
         rows[kind] = renamed(part.picked(orders[kind]), ranks)
     points, labels = (None if values is None else values[nodes] for values in (mesh.points, mesh.labels))
     quadratic = mesh.quadratic[orders["faces"]]
-    new = Mesh(points, **rows, quadratic=quadratic, labels=labels, num_nodes=mesh.num_nodes)
+    uvs = None if mesh.uvs is None else mesh.uvs[orders["faces"]]
+    new = Mesh(points, **rows, quadratic=quadratic, labels=labels, num_nodes=mesh.num_nodes, uvs=uvs)
     if of not in orders:
         orders[of] = _sorted_pairs(ranks[getattr(mesh, of)])[inverse(_sorted_pairs(getattr(new, of)))]
     return new, _permuted(coloring, orders[of]), ranks if mesh.vertex_map is None else ranks[mesh.vertex_map]

@@ -2,6 +2,7 @@
 
 from .checkpoints.reading import load_simulation
 from .contact.shapes import Box, Capsule, Collider, MeshCollider, Plane, SignedDistance, Sphere
+from .fabric import Fabric
 from .implicit.solver import Implicit
 from .implicit.statics import Equilibrium, equilibrium
 from .linear.gauss_seidel import GaussSeidel
@@ -23,6 +24,7 @@ __all__ = [
     "ContactWarning",
     "ConvergenceWarning",
     "Equilibrium",
+    "Fabric",
     "GaussSeidel",
     "Implicit",
     "MeshCollider",

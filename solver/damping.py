@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ..arrays import to_device
+from ..arrays import to_device, to_host
 from ..arrays.rows import stable_order
 from ..runtime.compiling import inline
 from ..runtime.devices import assign
@@ -88,7 +88,7 @@ def _damp(i: int, x: Array, v: Array, bodies: Array, motions: Array, loss: Array
 class MaterialDamping:
     def __init__(self, model: Model, particles: Particles) -> None:
         bodies, masses = particles.in_order(model._bodies), particles.in_order(model.masses)
-        sizes, is_fixed = np.bincount(bodies), np.arange(particles.count) >= particles.num_free
+        sizes, is_fixed = np.bincount(bodies), to_host(particles.state)[3:-4:4] == 0
         weights = np.where(is_fixed, _PIN_WEIGHT * np.bincount(bodies, masses)[bodies] + 1e-30, masses)
         # A body starts with a pin if it has one, so that the heavy terms are small.
         members = particles.count - 1 - stable_order(bodies[::-1].copy(), len(sizes))

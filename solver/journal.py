@@ -1,7 +1,8 @@
 """Steps that a GPU has been given, and that the host has not looked at.
 
-A step may find a list of contacts too short. The host learns that only when it next waits, and then goes back
-and takes the same steps with more room. So no result depends on how long the lists were.
+A step may find a list of contacts too short, or blow up one of many copies. The host learns that only when it
+next waits, and then goes back and takes the same steps with more room, or without that copy. So no result
+depends on how long the lists were.
 """
 
 from typing import Any

@@ -9,17 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays.arguments import real_numbers
+from ..arrays.arguments import real_number, real_numbers
 from ..arrays.rows import Rows, frozen, index_rows, node_indices, stacked
-from ..meshes.mesh import checked_points
+from ..meshes.mesh import Mesh, checked_points
 from ..runtime.compiling import Function
 from ..runtime.devices import host_view
 from ..runtime.snapshots import python_function
 from .elements.custom import Custom
 from .elements.geometry import lengths, spokes
-from .elements.kind import Elements, merged
+from .elements.kind import Elements, FaceLoads, Surface, merged
+from .elements.pressure import Pressure, chambers_of
 from .elements.projection import Constraints
+from .elements.seam import Seams
 from .elements.spring import Springs
+from .elements.tether import Tethers
+from .elements.wind import Wind, exposed
 
 
 def _full_rows(source: Any, name: str, count: int) -> np.ndarray:
@@ -27,6 +31,12 @@ def _full_rows(source: Any, name: str, count: int) -> np.ndarray:
     if (table < 0).any() or (np.diff(np.sort(table, axis=1), axis=1) == 0).any():
         raise ValueError(f"the rows of {name} must all have one length, with no particle twice in a row")
     return table
+
+
+def _pairs(source: Any, what: str, count: int) -> np.ndarray:
+    if len(pairs := _full_rows(source, "pairs", count)) and pairs.shape[1] != 2:
+        raise ValueError(f"{what} joins 2 particles, not {pairs.shape[1]}")
+    return pairs.reshape(-1, 2)
 
 
 def _require_gradients(function: Function, points: np.ndarray, parameters: np.ndarray) -> None:
@@ -61,6 +71,8 @@ class Model:
     masses: np.ndarray
     pins: np.ndarray
     _parts: Sequence[Elements]
+    _elements: int = 0  # The faces and cells that parts' owners number.
+    _copies: np.ndarray | None = None  # Which copy each particle is in, or -1.
 
     def __post_init__(self) -> None:
         """Checked here, since `dataclasses.replace` and unpickling come through here too."""
@@ -71,12 +83,41 @@ class Model:
             real_numbers(self.masses, "masses", count, zero=True),
             node_indices(self.pins, "pins", count, True),
         )
-        vars(self).update(
-            points=frozen(points), masses=frozen(masses), pins=frozen(pins), _parts=merged(self._parts)
-        )
+        points, parts = frozen(points), merged(self._parts)
+        parts = tuple(part.for_pins(points, pins, parts) for part in parts)
+        vars(self).update(points=points, masses=frozen(masses), pins=frozen(pins), _parts=parts)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.points, self.masses, self.pins, self._parts)
+        return Model, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+    def _unchecked(self, **fields: Any) -> "Model":
+        """`dataclasses.replace` for sound values. It keeps what is cached, unless the material changes."""
+        kept, twin = dict(vars(self)), object.__new__(Model)
+        kept.pop("inverse_masses", None)
+        old, new = (
+            [p for p in parts if not isinstance(p, FaceLoads)]
+            for parts in (self._parts, fields.get("_parts", self._parts))
+        )
+        if old != new:
+            kept = {field.name: kept[field.name] for field in dataclasses.fields(self)}
+        vars(twin).update(kept | fields)
+        return twin
+
+    def _with_pins(self, pins: Any) -> "Model":
+        pins = frozen(node_indices(pins, "pins", len(self.points)))
+        return self._unchecked(
+            pins=pins, _parts=tuple(part.for_pins(self.points, pins, self._parts) for part in self._parts)
+        )
+
+    def _part(self, kind: type[Elements], maker: str) -> Any:
+        for part in self._parts:
+            if isinstance(part, kind):
+                return part
+        raise ValueError(f"the model has no {kind.__name__.lower()}; make it with {maker}")
+
+    @property
+    def _materials(self) -> list[Elements]:
+        return [part for part in self._parts if part.is_material]
 
     @cached_property
     def inverse_masses(self) -> np.ndarray:
@@ -105,7 +146,7 @@ class Model:
     def _stiffness(self) -> np.ndarray:
         """Roughly the trace of each particle's Hessian at rest. It may be infinite."""
         total = np.zeros(len(self.points))
-        for part in self._parts:
+        for part in self._materials:
             with np.errstate(divide="ignore", invalid="ignore"):
                 each = np.nan_to_num(part.stiffness(self.points), posinf=np.inf).reshape(
                     len(part.indices), -1
@@ -118,7 +159,7 @@ class Model:
     @cached_property
     def _links(self) -> np.ndarray:
         """Pairs that join each element's first particle to its others."""
-        pairs = [part.indices[:, [0, k]] for part in self._parts for k in range(1, part.indices.shape[1])]
+        pairs = [part.indices[:, [0, k]] for part in self._materials for k in range(1, part.indices.shape[1])]
         return np.concatenate([np.empty((0, 2), np.int32), *pairs])
 
     @cached_property
@@ -137,15 +178,22 @@ class Model:
         totals = np.bincount(ends, np.repeat(lengths(*spokes(self.points, self._links)), 2), count)
         return totals / np.maximum(np.bincount(ends, minlength=count), 1)
 
-    def _with(self, part: Elements) -> "Model":
-        return dataclasses.replace(self, _parts=[*self._parts, part])
+    @property
+    def _neighbors(self) -> np.ndarray:
+        """Rows of particles that are near each other."""
+        return self.rows if len(self._materials) == len(self._parts) else self._links
+
+    def _with(self, part: Elements, replacing: Any = ()) -> "Model":
+        kept = [each for each in self._parts if not isinstance(each, replacing)]
+        return dataclasses.replace(self, _parts=[*kept, part])
+
+    def _surfaces(self) -> list[Surface]:
+        return [part.surface(self.points) for part in self._parts]
 
     def with_springs(self, pairs: Any, stiffness: ArrayLike, *, rest: ArrayLike | None = None) -> "Model":
         """This model plus springs, of `stiffness` in N/m. `rest` defaults to their present lengths."""
-        if len(pairs := _full_rows(pairs, "pairs", len(self.points))) == 0:
+        if len(pairs := _pairs(pairs, "a spring", len(self.points))) == 0:
             return self
-        if pairs.shape[1] != 2:
-            raise ValueError(f"a spring joins 2 particles, not {pairs.shape[1]}")
         rest = (
             lengths(*spokes(self.points, pairs))
             if rest is None
@@ -155,6 +203,71 @@ class Model:
             Springs(pairs, 1 / real_numbers(stiffness, "stiffness", len(pairs), infinite=True), rest)
         )
 
+    def with_seams(
+        self, pairs: Any, duration: ArrayLike = 1.0, *, stiffness: ArrayLike | None = None
+    ) -> "Model":
+        """This model plus stitches, which draw pairs of particles together and then hold them.
+
+        They close in the simulation's first `duration` seconds. `stiffness` is in N/m; by default it is
+        that of the material around the softer end.
+        """
+        if len(pairs := _pairs(pairs, "a stitch", len(self.points))) == 0:
+            return self
+        if stiffness is None:
+            ends = self._stiffness[pairs]
+            if not ends.any(axis=1).all():
+                raise ValueError("a stitch between particles that are in no element needs a stiffness")
+            stiffness = np.where(ends > 0, ends, np.inf).min(axis=1)
+        compliance = 1 / real_numbers(stiffness, "stiffness", len(pairs), infinite=True)
+        return self._with(Seams(pairs, compliance, real_numbers(duration, "duration", len(pairs))))
+
+    def with_tethers(self, stretch: ArrayLike = 0.0) -> "Model":
+        """This model with each particle kept within reach of its nearest pin, however few the substeps.
+
+        Its reach is its distance along the surface at rest, times 1 + `stretch`. Tethers follow the pins
+        when those are assigned.
+        """
+        count = len(self.points)
+        rows, stretch = (
+            np.repeat(np.arange(count, dtype=np.int32), 2),
+            real_numbers(stretch, "stretch", count, zero=True),
+        )
+        tethers = Tethers(rows.reshape(-1, 2), self.masses, stretch, np.zeros(count), np.zeros(count, bool))
+        return self._with(tethers, replacing=Tethers)
+
+    def with_pressure(self, pascals: ArrayLike, faces: Any = None) -> "Model":
+        """This model with a pressure, above the air's, in its chambers. `sim.pressure` changes it.
+
+        Args:
+            pascals: One number, or one for each chamber, in the order of their lowest vertices.
+            faces: Closed surfaces to add as chambers. By default the chambers are every piece of cloth
+                and every cavity of a solid, in place of any that the model had.
+
+        Raises:
+            ValueError: If a surface is open, or is not wound consistently. Which way is free.
+        """
+        if faces is None:
+            return self._with(chambers_of(self.points, self._surfaces()).set_to(pascals), replacing=Pressure)
+        surface = Surface(Mesh(self.points, faces=faces).triangles)
+        return self._with(chambers_of(self.points, [surface]).set_to(pascals))
+
+    def with_wind(
+        self,
+        velocity: ArrayLike = (0.0, 0.0, 0.0),
+        *,
+        drag: float = 1.2,
+        lift: float = 1.2,
+        air_density: float = 1.2,
+    ) -> "Model":
+        """This model in air that moves at `velocity`, in m/s. `sim.wind` changes that.
+
+        `drag` and `lift` are the coefficients of a face, and `air_density` is in kg/m^3.
+        """
+        density = real_number(air_density, "air_density")
+        drag, lift = real_number(drag, "drag", zero=True), real_number(lift, "lift", zero=True)
+        wind = exposed(self.points, self._surfaces(), density * drag, density * lift)
+        return self._with(wind.set_to(velocity), replacing=Wind)
+
     def with_constraints(
         self,
         function: Function,
@@ -162,6 +275,7 @@ class Model:
         parameters: ArrayLike | None = None,
         *,
         compliance: ArrayLike = 0.0,
+        inequality: bool = False,
     ) -> "Model":
         """This model plus constraints of your own type, one for each row of particles.
 
@@ -170,6 +284,7 @@ class Model:
                 constraint is met, and its gradient for each point. All are tuples of numbers.
             parameters: A number, or a row of numbers, for each constraint.
             compliance: The energy is value**2 / (2 * compliance). Only XPBD takes zero.
+            inequality: The value need only be zero or more.
         """
         function = python_function(function, "a constraint")
         if len(rows := _full_rows(rows, "rows", len(self.points))) == 0:
@@ -187,16 +302,18 @@ class Model:
             )
         _require_gradients(function, self.points[rows[0]], np.atleast_1d(table[0]))
         compliance = real_numbers(compliance, "compliance", len(rows), zero=True)
-        return self._with(Custom(rows, compliance, np.column_stack([table]), function))
+        return self._with(Custom(rows, compliance, np.column_stack([table]), function, bool(inequality)))
 
     def copies(self, offsets: ArrayLike) -> "Model":
         """One copy of the scene at each of the (k, 3) offsets. Particle i of copy j is `j * n + i`.
 
-        The parameters of your own constraints are copied as they are, even if they are positions.
+        A simulation freezes a copy that blows up, and goes on with the others. The parameters of your own
+        constraints are copied as they are, even if they are positions.
         """
         if len(moves := checked_points(offsets, "offsets")) == 0:
             raise ValueError("offsets must have at least one row")
-        return combine(dataclasses.replace(self, points=self.points + move) for move in moves)
+        one = np.zeros(len(self.points), np.int32)
+        return combine(dataclasses.replace(self, points=self.points + move, _copies=one) for move in moves)
 
     def __repr__(self) -> str:
         parts = "".join(f", {len(part.indices)} {part.name}" for part in self._parts)
@@ -223,9 +340,17 @@ def combine(models: Iterable[Model], *, shared: bool = False) -> Model:
         )
     starts = np.cumsum([0] + [0 if shared else len(model.points) for model in models]).tolist()
     placed = list(zip(models, starts, strict=False))
-    parts = [
-        dataclasses.replace(p, indices=p.indices + start) for model, start in placed for p in model._parts
-    ]
+    parts, copies, elements, copy = list[Elements](), [], 0, 0
+    for model, start in placed:
+        for part in model._parts:
+            owners = None if part.owners is None else part.owners + elements
+            parts.append(dataclasses.replace(part, indices=part.indices + start, owners=owners))
+        own = np.full(len(model.points), -1, np.int32) if model._copies is None else model._copies
+        copies.append(np.where(own < 0, own, own + copy))
+        elements, copy = elements + model._elements, copy + int(own.max(initial=-1)) + 1
     if shared:
-        parts = [part.as_layer(layer) for layer, part in enumerate(parts)]
-    return Model(points, masses, np.concatenate([model.pins + start for model, start in placed]), parts)
+        parts, copies = [part.as_layer(layer) for layer, part in enumerate(parts)], copies[:1]
+    pins = np.concatenate([model.pins + start for model, start in placed])
+    return Model(
+        points, masses, pins, parts, elements, np.concatenate(copies, dtype=np.int32) if copy else None
+    )

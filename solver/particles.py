@@ -17,10 +17,10 @@ from ..runtime.foreign import on_gpu
 from ..runtime.intrinsics import atomic_max, like, load_row, pointer_to, store_row
 from ..runtime.kernels import Kernel, Launch, kernel
 from ..runtime.kinds import Array, Device, u64
-from ..runtime.programs import launch
+from ..runtime.programs import launch, prepare
 from ..runtime.recording import refuse_while_recording
 from .model import Model
-from .vectors import ZERO, Vector, add, add_scaled, subtract
+from .vectors import ZERO, Vector, add, add_scaled, scale, subtract
 
 STEP, RATE, INVERSE_H2, LOSS, SPLIT, GRAVITY = range(6)
 BLOWN, SOFTNESS = range(2)
@@ -104,7 +104,9 @@ def narrowed(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
 @kernel(cost=3)
 def _accelerate(i: int, x: Array, forces: Array, settings: Array, accelerations: Array) -> None:
     for axis in range(3):
-        accelerations[4 * i + axis] = settings[GRAVITY + axis] + forces[4 * i + axis] * x[4 * i + 3]
+        weight = x[4 * i + 3]
+        pull = settings[GRAVITY + axis] if weight else ZERO
+        accelerations[4 * i + axis] = pull + forces[4 * i + axis] * weight
 
 
 @inline
@@ -143,6 +145,25 @@ def _advance_item(i: int, *args: Any) -> None:
 _advance = Kernel(_advance_item, cost=0.3, span=_advance_span)
 
 
+@kernel(cost=4)
+def _drive(j: int, state: State, late: Array, targets: Array, speeds: Array, substeps_left: int) -> None:
+    """Moves a late pin and leaves it still, for `_advance`. Given 0, it puts the velocity back."""
+    at, settings = 4 * late[j], state.settings
+    if not substeps_left:
+        store_row(state.velocities, at, load_row(speeds, 4 * j))
+        return
+    row, target, still = load_row(state.positions, at), load_row(targets, at)[:3], (ZERO, ZERO, ZERO, ZERO)
+    speed = scale(settings[RATE] / like(row[0], substeps_left), subtract(target, row[:3]))
+    x, y, z = add_scaled(row[:3], settings[STEP], speed) if substeps_left > 1 else target
+    store_row(speeds, 4 * j, (speed[0], speed[1], speed[2], ZERO))
+    store_row(state.positions, at, (x, y, z, ZERO))
+    store_row(state.moves, at, still)
+    store_row(state.velocities, at, still)
+    store_row(state.predicted, at, (x, y, z, ZERO))
+    if settings[SPLIT]:
+        store_row(state.predicted, at, still)
+
+
 @inline
 def _finish_span(start: int, stop: int, state: State, applied: Array, num_free: int, status: Array) -> None:
     x, moves, predicted, v, targets, settings, _ = state
@@ -174,10 +195,9 @@ def _export(i: int, rows: Array, places: Array, origin: Array, out: Array) -> No
 
 @kernel(cost=3)
 def _import(i: int, source: Array, places: Array, origin: Array, rows: Array) -> None:
-    if places[i] >= 0:
-        for axis in range(3):
-            # Adding zero turns -0.0 into 0.0, so that a pin's bits survive adding a zero correction.
-            rows[4 * places[i] + axis] = (source[i, axis] - origin[axis]) + ZERO
+    for axis in range(3):
+        # Adding zero turns -0.0 into 0.0, so that a pin's bits survive adding a zero correction.
+        rows[4 * places[i] + axis] = (source[i, axis] - origin[axis]) + ZERO
 
 
 class Particles:
@@ -186,6 +206,8 @@ class Particles:
     `state` is flat, with rows of four: x, y, z and inverse mass. Free particles come first, then those that
     don't move, then one spare row for padding to point at. `applied` is how far the material moved each in
     the last substep. `status` is all that the host reads after a step.
+
+    A *late* pin is one among the free rows. Its inverse mass is zero, and it can be let go at once.
     """
 
     def __init__(self, model: Model, device: Device, dtype: np.dtype, links: np.ndarray) -> None:
@@ -211,16 +233,44 @@ class Particles:
             to_device(np.zeros(rows.size, dtype), device) for _ in range(6)
         )
         self.inertial_targets = self.predicted
-        # Particles that don't move freely go to their targets, which line up with the last rows.
+        # Particles that don't move freely go to their targets. `targets` are those of the last rows.
         self.num_free = int(np.count_nonzero(model.inverse_masses))
-        target_of = self.rank - np.int32(self.num_free)
-        self.targets = to_device(np.zeros(rows[self.num_free :].size, dtype), device)
-        self._places, self._target_of = to_device(self.rank, device), to_device(target_of, device)
-        self._target_of_pin = to_device(target_of[model.pins], device)
+        self.all_targets = to_device(np.zeros(rows.size, dtype), device)
+        self.targets = self.all_targets[4 * self.num_free :]
+        self._places, self._pins = to_device(self.rank, device), to_device(self.rank[model.pins], device)
+        self._driving: tuple[Array, ...] = ()
+        self.late = np.zeros(0, np.int64)
         self.settings = to_device(np.zeros(GRAVITY + 3, dtype), device)
         self._settings: tuple[float, ...] = ()
         self.status = to_device(np.zeros(2, np.int32), device)
         self.set_positions(model.points)
+
+    def hold(self, inverse_masses: np.ndarray, pins: np.ndarray) -> None:
+        """Take other pins, which include all in the last rows. New ones stay where they are."""
+        rows, targets, moves = (
+            to_host(a).reshape(-1, 4).copy() for a in (self.state, self.all_targets, self.moves)
+        )
+        weights = self.in_order(inverse_masses)
+        new = np.flatnonzero((weights == 0) & (rows[:-1, 3] != 0))
+        rows[:-1, 3], targets[new, :3], moves[new] = weights, rows[new, :3], 0
+        for array, values in ((self.state, rows), (self.all_targets, targets), (self.moves, moves)):
+            assign(array, values.reshape(-1))
+        self.late, self._pins = (
+            np.flatnonzero(weights[: self.num_free] == 0),
+            to_device(self.rank[pins], self.device),
+        )
+        speeds = np.zeros(4 * len(self.late), self.dtype)
+        self._driving = to_device(self.late, self.device), self.all_targets, to_device(speeds, self.device)
+        self._update_accelerations()
+
+    def compile_late_pins(self) -> None:
+        """So that pinning in mid-flight never waits for the compiler."""
+        prepare(
+            self.device,
+            _drive.over(
+                0, 1, self.arrays, to_device(np.zeros(1, np.int64), self.device), self.moves, self.moves, 1
+            ),
+        )
 
     def separate_inertial_targets(self) -> None:
         """Keep inertial targets apart from the predictions, so that contacts can add to them."""
@@ -243,17 +293,22 @@ class Particles:
                 self._update_accelerations()
             self._settings = (step, damping, self._reach, *gravity)
 
+    def accelerating(self) -> Launch:
+        """Sets the accelerations to those of gravity and the user's forces."""
+        return _accelerate.over(0, self.num_free, self.state, self._forces, self.settings, self.accelerations)
+
     def _update_accelerations(self) -> None:
-        args = self.state, self._forces, self.settings, self.accelerations
-        launch(self.device, _accelerate.over(0, self.num_free, *args))
+        launch(self.device, self.accelerating())
 
     def advance(self, substeps_left: int, is_first: bool) -> list[Launch]:
         state = self.arrays
-        advance = _advance.over(
-            0, 4 * self.count, state, self.accelerations, self.targets, substeps_left, is_first
-        )
+        before, after = (_drive.over(0, len(self.late), state, *self._driving, n) for n in (substeps_left, 0))
         return [
-            advance,
+            before,
+            _advance.over(
+                0, 4 * self.count, state, self.accelerations, self.targets, substeps_left, is_first
+            ),
+            after,
             convert.over(0, self.state.size * state.has_own_targets, self.predicted, self.inertial_targets),
         ]
 
@@ -277,7 +332,8 @@ class Particles:
 
     def saved(self) -> dict[str, Any]:
         """All that a step depends on, bit for bit."""
-        targets = np.concatenate([to_host(self.state)[: 4 * self.num_free], to_host(self.targets)])
+        state = to_host(self.state)
+        targets = np.where(np.repeat(state[3::4] > 0, 4), state, to_host(self.all_targets))
         rows = {
             "positions": self.state,
             "moves": self.moves,
@@ -295,17 +351,13 @@ class Particles:
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Also from particles with other pins, or of another type."""
-        shift, targets = (
-            saved["origin"].astype(float) - to_host(self.origin),
-            np.zeros(self.state.size, self.dtype),
-        )
-        for rows, name in ((self.state, "positions"), (targets, "targets")):
+        shift = saved["origin"].astype(float) - to_host(self.origin)
+        for rows, name in ((self.state, "positions"), (self.all_targets, "targets")):
             self.restore_rows(rows, saved[name][:, :3] + shift, 3)
         for rows, name in ((self.moves, "moves"), (self.applied, "applied")):
             self.restore_rows(rows, saved[name])
         self.restore_rows(self.velocity_rows, saved["velocities"])
         self.restore_rows(self._forces, saved["forces"])
-        assign(self.targets, targets[4 * self.num_free :])
         assign(self.status, saved["status"])
         self._reach = saved["reach"]
 
@@ -343,7 +395,7 @@ class Particles:
 
     def set_positions(self, values: ArrayLike) -> None:
         self._write(
-            values, "positions", self.origin, (self._places, self.state), (self._target_of, self.targets)
+            values, "positions", self.origin, (self._places, self.state), (self._places, self.all_targets)
         )
         rests = np.zeros((self.count + 1, 4), self.dtype)
         if not on_gpu(values):
@@ -353,6 +405,7 @@ class Particles:
         assign(self.moves, rests.reshape(-1))
         if self.has_blown_up():
             self.set_velocities(np.zeros((self.count, 3)))
+            assign(self.predicted, np.zeros(self.predicted.size, self.dtype))
             assign(self.state[-4:], np.zeros(4, self.dtype))
             assign(self.status, np.zeros(2, np.int32))
 
@@ -367,4 +420,4 @@ class Particles:
         self._update_accelerations()
 
     def set_pin_targets(self, values: ArrayLike) -> None:
-        self._write(values, "pin positions", self.origin, (self._target_of_pin, self.targets))
+        self._write(values, "pin positions", self.origin, (self._pins, self.all_targets))

@@ -1,6 +1,5 @@
 """What all solvers share: state, settings, and what goes on around a step."""
 
-import dataclasses
 import os
 from abc import ABC, abstractmethod
 from types import SimpleNamespace
@@ -9,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import to_host
+from ..arrays import to_device, to_host
 from ..arrays.arguments import checked_vector, real_number, warn
-from ..arrays.rows import node_indices
+from ..arrays.rows import frozen
 from ..runtime.devices import checked_device
 from ..runtime.kinds import Array, Device
 from ..runtime.recording import refuse_while_recording
@@ -21,8 +20,13 @@ from .contact.contacts import Contacts
 from .contact.crossings import Census
 from .contact.shapes import Collider
 from .damping import MaterialDamping
+from .elements.kind import Elements, merged
+from .elements.pressure import Pressure
+from .elements.wind import Wind
+from .implicit.assembly import gradients_at
 from .model import Model
 from .particles import ConvergenceWarning, Particles
+from .results import energies_of, strains_of, stresses_of
 
 
 class Settings(NamedTuple):
@@ -51,6 +55,17 @@ def setting(name: str) -> Any:
     return property(lambda sim: getattr(sim._settings, name), assign)
 
 
+def load_setting(kind: type[Elements], maker: str, doc: str) -> Any:
+    """An attribute for the strength of one of the model's loads, which is changed in place."""
+
+    def assign(sim: "Simulation", value: ArrayLike) -> None:
+        old: Any = sim._model._part(kind, maker)
+        parts = tuple(old.set_to(value) if old is part else part for part in sim._model._parts)
+        sim._take_loads(sim._model._unchecked(_parts=parts))
+
+    return property(lambda sim: frozen(sim._model._part(kind, maker).setting), assign, doc=doc)
+
+
 class Simulation(ABC):
     """The base of the solvers.
 
@@ -58,9 +73,13 @@ class Simulation(ABC):
         time: Seconds simulated so far.
     """
 
-    _parts: tuple[str, ...] = ("_particles", "_colliders", "_contacts")
+    _parts: tuple[str, ...] = ("_particles", "_colliders", "_contacts", "_loads")
     """The attributes that have `saved` and `restore`."""
-    _compiled: tuple[str, ...] = ("_material_damper", "_census")
+    _compiled: tuple[str, ...] = ("_material_damper", "_census", "_solved", "_ramps", "_notices")
+    _moored: np.ndarray | None = None
+    """The pins that the particles' order and the coloring rely on, or None for all. The others are late."""
+    _frozen: tuple[int, ...] = ()
+    _loads: Any
     _particles: Particles
     _colliders: Colliders
     _contacts: Contacts | None
@@ -81,9 +100,32 @@ class Simulation(ABC):
         self._model, self._settings = model, settings._replace(dtype=dtype)
         self._material_damper: MaterialDamping | None = None
         self._census: Census | None = None
+        self._notices: list[str] = []
+        self._solved = self._as_solved(model, self._moored)
         self._build(checked_device(settings.device))
         # The caller may yet edit the list that was given.
         self._settings = self._settings._replace(colliders=self._colliders.shapes)
+
+    def _thickness(self) -> float:
+        given = self._settings.self_collision
+        return 0.0 if given is None else real_number(given, "self_collision, a thickness in meters,")
+
+    def _as_solved(self, model: Model, pins: np.ndarray | None = None) -> Model:
+        """With room for self-collision, with other pins if given, and with frozen copies made inert."""
+        parts, changes = model._parts, dict[str, Any]() if pins is None else {"pins": pins}
+        if thickness := self._thickness():
+            parts = tuple(part.with_thickness(thickness) for part in parts)
+        if self._frozen:
+            is_live = ~np.isin(model._copies, self._frozen)  # type: ignore[arg-type]
+            parts = merged(part.taking(is_live[part.indices].all(axis=1)) for part in parts)
+            changes["masses"] = model.masses * is_live
+        return model._unchecked(_parts=parts, **changes) if changes or parts != model._parts else model
+
+    def _hold_pins(self) -> None:
+        """Late ones too."""
+        weights = self._solved.inverse_masses.copy()
+        weights[self._model.pins] = 0
+        self._particles.hold(weights, self._model.pins)
 
     @abstractmethod
     def _build(self, device: Device) -> None:
@@ -96,12 +138,10 @@ class Simulation(ABC):
                 "self_friction goes with self_collision; each collider has a friction of its own"
             )
         friction = 0.3 if settings.self_friction is None else settings.self_friction
-        friction, thickness = real_number(friction, "self_friction", zero=True), 0.0
-        if settings.self_collision is not None:
-            thickness = real_number(settings.self_collision, "self_collision, a thickness in meters,")
+        friction, thickness = real_number(friction, "self_friction", zero=True), self._thickness()
         self._colliders = Colliders(settings.colliders, self._particles, substeps)
         self._contacts = Contacts.if_needed(
-            self._model, self._particles, self._colliders, thickness, friction
+            self._solved, self._particles, self._colliders, thickness, friction
         )
 
     def _catch_up(self) -> None:
@@ -128,7 +168,7 @@ class Simulation(ABC):
         vars(self).update(state)
         self._set_up(self._model, self._settings)
         for name in self._parts:
-            if state[name] is not None and (part := getattr(self, name)):
+            if state.get(name) is not None and (part := getattr(self, name)):
                 part.restore(state[name])
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -146,9 +186,60 @@ class Simulation(ABC):
         )
 
     def _become(self, starts_afresh: bool, **attributes: Any) -> None:
-        state = self.__getstate__() | attributes | dict.fromkeys(self._parts[3:] * starts_afresh)
+        state = self.__getstate__() | attributes | dict.fromkeys(self._parts[4:] * starts_afresh)
         (twin := object.__new__(type(self))).__setstate__(state)
-        vars(self).update(vars(twin))
+        vars(self).update(vars(twin), _notices=self._notices)
+
+    def _adopt(self, model: Model) -> None:
+        """Go on with another model of as many particles."""
+        self._catch_up()
+        old, moored = self._model, self._model.pins if self._moored is None else self._moored
+        is_alike = model._parts == old._parts and model.masses is old.masses and model.points is old.points
+        if is_alike and np.isin(moored, model.pins).all() and self._takes_late_pins():
+            self._model, self._moored, self._material_damper = model, moored, None
+            self._hold_pins()
+            self._notice_pins()
+        else:
+            self._become(True, _model=model, **self._layout_for(model))
+
+    def _takes_late_pins(self) -> bool:
+        return True
+
+    @abstractmethod
+    def _notice_pins(self) -> None: ...
+
+    @abstractmethod
+    def _layout_for(self, model: Model) -> dict[str, Any]:
+        """The attributes to build a changed model with."""
+
+    def _take_loads(self, model: Model) -> None:
+        self._catch_up()
+        solved = self._as_solved(model, self._moored)
+        if self._loads:
+            self._loads.update(solved)
+        self._model, self._solved = model, solved
+
+    def _blown_copies(self, blown: np.ndarray) -> list[int]:
+        """Those of these particles, unless nothing would be left to go on."""
+        if (copies := self._model._copies) is None or (copies[blown] < 0).any():
+            return []
+        found = np.setdiff1d(copies[blown], self._frozen).tolist()
+        return [] if np.isin(copies, [*found, *self._frozen]).all() else found
+
+    def _set_frozen(self, copies: tuple[int, ...]) -> None:
+        (twin := object.__new__(type(self))).__dict__.update(vars(self), _frozen=copies)
+        self._become(True, _frozen=copies, **twin._layout_for(self._model))
+
+    def _freeze(self, copies: list[int]) -> None:
+        self._set_frozen(tuple(sorted([*self._frozen, *copies])))
+        names = ", ".join(map(str, copies[:10])) + f" and {len(copies) - 10:,} more" * (len(copies) > 10)
+        said = f"copies {names} blew up and are" if len(copies) > 1 else f"copy {names} blew up and is"
+        self._notices.append(f"{said} frozen at {self.time:.3g} s, while the others go on; see `frozen`")
+
+    def _give_notices(self) -> None:
+        """Only once the state is whole, since a warning may be raised."""
+        while self._notices:
+            warn(self._notices.pop(0), RuntimeWarning)
 
     def _warn_once(self, message: str) -> None:
         if not self._has_warned:
@@ -168,13 +259,33 @@ class Simulation(ABC):
 
     @pins.setter
     def pins(self, pins: Any) -> None:
-        self._rebuild(
-            dataclasses.replace(self._model, pins=node_indices(pins, "pins", len(self._model.points)))
-        )
+        self._adopt(self._model._with_pins(pins))
 
     @property
     def model(self) -> Model:
+        """Assign another, of as many particles, to go on from here with its material and pins."""
         return self._model
+
+    @model.setter
+    def model(self, model: Model) -> None:
+        if not isinstance(model, Model):
+            raise TypeError(f"model must be a Model, not a {type(model).__name__}")
+        if len(model.points) != (count := len(self._model.points)):
+            raise ValueError(
+                f"the simulation has {count:,} particles, and this model has {len(model.points):,}"
+            )
+        if self._frozen and not np.array_equal(model._copies, self._model._copies):  # type: ignore[arg-type]
+            raise ValueError("while copies are frozen, a new model must have the same copies")
+        self._adopt(model)
+
+    pressure: Any = load_setting(Pressure, "with_pressure", "In pascals, for each chamber.")
+    wind: Any = load_setting(Wind, "with_wind", "The air's velocity in m/s.")
+
+    @property
+    def frozen(self) -> tuple[int, ...]:
+        """The `copies` that blew up, and were put back and stopped. New positions restart one."""
+        self._require_sound()
+        return self._frozen
 
     @property
     def substeps(self) -> int:
@@ -217,7 +328,15 @@ class Simulation(ABC):
     @positions.setter
     def positions(self, positions: ArrayLike) -> None:
         self._catch_up()
+        before = self._particles.saved_rows(self._particles.state) if self._frozen else None
         self._particles.set_positions(positions)
+        if before is not None:
+            is_moved = ~np.isclose(before, self._particles.saved_rows(self._particles.state), 1e-6, 0).all(
+                axis=1
+            )
+            still = tuple(copy for copy in self._frozen if copy not in self._model._copies[is_moved])  # type: ignore[index]
+            if still != self._frozen:
+                self._set_frozen(still)
         if self._contacts:
             self._contacts.is_placed = False
         self._note_placement()
@@ -247,6 +366,48 @@ class Simulation(ABC):
     def forces(self, forces: ArrayLike) -> None:
         self._catch_up()
         self._particles.set_forces(forces)
+
+    def _exact_positions(self) -> np.ndarray:
+        """With the digits that float32 keeps apart, since a stiff material's strain is in them."""
+        self._require_sound()
+        particles = self._particles
+        high, low = (particles.saved_rows(rows)[:, :3] for rows in (particles.state, particles.moves))
+        return high.astype(float) + low + to_host(particles.origin)
+
+    def _materials(self, model: Model) -> list[Elements]:
+        """As this solver takes them, now."""
+        return [part.at(model.points, self.time) for part in model._parts]
+
+    def _pulls_on_pins(self) -> np.ndarray:
+        """The elements' force on each fixed particle."""
+        is_fixed = self._particles.saved_rows(self._particles.state)[:, 3] == 0
+        return -gradients_at(self._solved, self._exact_positions(), self.time, is_fixed)
+
+    @property
+    def strains(self) -> Array:
+        """(m, 3, 3) engineering strains in the world's axes, for each face of cloth or cell of a solid."""
+        return to_device(strains_of(self._model, self._exact_positions()), self.device)
+
+    @property
+    def stresses(self) -> Array:
+        """(m, 3, 3) Cauchy stresses, like `strains`: in N/m for a face, and in Pa for a cell."""
+        positions = self._exact_positions()
+        return to_device(stresses_of(self._model, self._materials(self._model), positions), self.device)
+
+    @property
+    def reactions(self) -> Array:
+        """(n, 3): the force in newtons that each pin puts on the body. It is zero for other particles."""
+        self._require_sound()
+        loads = to_host(self.forces) + np.outer(self._model.masses, self._gravity)
+        loads += self._loads.saved()[:, :3] if self._loads else 0
+        is_free = self._model.inverse_masses[:, None] > 0
+        return to_device(frozen(np.where(is_free, 0, -loads - self._pulls_on_pins())), self.device)
+
+    @property
+    def energies(self) -> dict[str, float]:
+        """In joules, counted from the model at rest: "kinetic", "gravity", "elastic" and "pressure"."""
+        positions, velocities = self._exact_positions(), to_host(self.velocities).astype(float)
+        return energies_of(self._solved, self._materials(self._solved), positions, velocities, self._gravity)
 
     def move_pins(self, positions: ArrayLike) -> None:
         """Move `model.pins` to these positions, at an even speed over the next step."""
@@ -313,10 +474,11 @@ class Simulation(ABC):
         self.time, self._last_step = self.time + dt, dt
         if self._particles.device == "cpu":
             self._require_sound()
+        self._give_notices()
 
     def _take_step(self, dt: float) -> None:
         if self._material_damping:
-            self._material_damper = self._material_damper or MaterialDamping(self._model, self._particles)
+            self._material_damper = self._material_damper or MaterialDamping(self._solved, self._particles)
             self._material_damper.apply(self._material_damping * dt)
         self._advance(dt)
         self._colliders.end_step()

@@ -34,7 +34,7 @@ def highest_frequency(model: Model, of_one_element: bool) -> float:
         model._stiffness[is_free] * model.inverse_masses[is_free],
     )
     if of_one_element:
-        valences = sum(np.bincount(part.indices.ravel(), minlength=len(is_free)) for part in model._parts)
+        valences = sum(np.bincount(part.indices.ravel(), minlength=len(is_free)) for part in model._materials)
         squares /= np.maximum(valences * np.ones(len(is_free)), 1)[is_free]
     # An infinitely stiff material counts as one that its own weight strains by 1%.
     spacing = np.maximum(model._spacing[is_free], 1e-3 * extent + 1e-30)

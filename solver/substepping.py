@@ -20,8 +20,10 @@ from .contact.projection import Projection
 from .contact.shapes import Collider
 from .iterates import Residuals
 from .journal import Journal
+from .loading import Loading, loads_of
 from .model import Model
-from .particles import BLOWN, SOFTNESS, Particles, SimulationError
+from .particles import BLOWN, FARTHEST, SOFTNESS, Particles, SimulationError
+from .ramps import Ramps
 from .simulation import Settings, Simulation, setting
 from .softness import Gauge
 
@@ -39,6 +41,7 @@ class Substepping(Simulation):
 
     _parts = (*Simulation._parts, "_residuals")
     _compiled = (*Simulation._compiled, "_program", "_sweeps", "_coloring", "_gauge", "_journal")
+    _ramps: Ramps
     _default_iterations: int
     _keeps_to_inertia = False
     """Whether each sweep pulls particles back toward their inertial targets."""
@@ -95,11 +98,15 @@ class Substepping(Simulation):
         super().__init__(model, settings, gravity, damping, material_damping)
 
     def _build(self, device: Device) -> None:
-        model, settings = self._model, self._settings
+        model, settings = self._solved, self._settings
         self._softening: float | None = None
         if self._auto_step:
             self._substeps = self._enough_substeps(self._auto_step)
-        self._particles = particles = Particles(model, device, settings.dtype, model.rows)
+        self._particles = particles = Particles(model, device, settings.dtype, model._neighbors)
+        particles.compile_late_pins()
+        if self._moored is not None:
+            self._hold_pins()
+        self._loads = Loading(model, particles) if loads_of(model) else None
         self._residuals = (
             Residuals(particles, self._substeps, self._iterations) if settings.record_residuals else None
         )
@@ -107,13 +114,29 @@ class Substepping(Simulation):
         if self._keeps_to_inertia and (self._contacts or self._colliders.shapes):
             particles.separate_inertial_targets()
         self._coloring, self._sweeps, self._gauge = self._plan(settings.coloring, self._iterations)
-        can_fill = self._contacts and self._contacts.can_fill
-        self._journal = Journal(device, self._changing_arrays()) if can_fill else None
+        may_go_back = (self._contacts and self._contacts.can_fill) or model._copies is not None
+        self._journal = Journal(device, self._changing_arrays()) if may_go_back else None
         self._prepare_step()
         # The caller may yet edit the colors that were given.
         self._settings = settings._replace(
             coloring=None if settings.coloring is None else self._coloring._colors
         )
+
+    def _notice_pins(self) -> None:
+        if self._contacts:
+            self._contacts.notice_pins()
+        self._prepare_step()
+
+    @abstractmethod
+    def _carried_colors(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
+        """The present colors, mended for a changed model; and the particles that must stay fixed for them."""
+
+    def _layout_for(self, model: Model) -> dict[str, Any]:
+        colors, needed = self._carried_colors(self._as_solved(model))
+        return {
+            "_moored": np.intersect1d(model.pins, needed),
+            "_settings": self._settings._replace(coloring=colors),
+        }
 
     def _enough_substeps(self, dt: float) -> int:
         if self._softening is None:
@@ -140,6 +163,7 @@ class Substepping(Simulation):
             particles.moves,
             particles.velocity_rows,
             particles.status,
+            *([self._loads.forces] if self._loads else []),
             *corrections,
             *contacts,
         ]
@@ -152,6 +176,8 @@ class Substepping(Simulation):
         launches = [*(self._journal.keeping if self._journal else []), *colliders.clearing()]
         launches += contacts.begin_step() if contacts else []
         for substep in range(self._substeps):
+            launches += self._ramps.launches((substep + 1) / self._substeps)
+            launches += self._loads.launches(substep == 0) if self._loads else []
             launches += particles.advance(self._substeps - substep, substep == 0)
             launches += [*guess, *(self._residuals.start() if self._residuals else [])]
             for iteration, sweep in enumerate(self._sweeps[:-1]):
@@ -203,6 +229,8 @@ class Substepping(Simulation):
     def _note_placement(self, is_moved: bool = True) -> None:
         if is_moved:
             self._steps, self._next_check = 0, 1
+            if self._loads:  # They may have blown up.
+                self._loads.restore(np.zeros((self._particles.count, 4)))
 
     def _take_step(self, dt: float) -> None:
         # With some slack, so that a frame time that jitters doesn't build the solver at every step.
@@ -225,30 +253,49 @@ class Substepping(Simulation):
         self._gravity, self._damping, self._material_damping = orders[:3]
         self._colliders.follow(orders[3])
 
+    def _lost_copies(self) -> list[int]:
+        particles = self._particles
+        if self._model._copies is None or not particles.has_blown_up():
+            return []
+        return self._blown_copies(
+            ~(np.abs(particles.saved_rows(particles.state)[:, :3]) < FARTHEST).all(axis=1)
+        )
+
     def _catch_up(self) -> None:
-        contacts, journal = self._contacts, self._journal
-        if not (contacts and journal and journal.entries):
+        if not (self._journal and self._journal.entries):
             return
-        entries, present = journal.entries, self._orders()
+        entries, present, now = self._journal.entries, self._orders(), self.time
         try:
-            while any(wanted := contacts.report()):
-                journal.go_back()
-                contacts.forget_pairs()
-                now, self.time = self.time, entries[0][1]
-                self._follow(entries[0][2])
-                contacts.make_room(*wanted)
-                self._prepare_step()
-                self._advance(entries[0][0])  # Its damping came before the copy.
-                for dt, _, orders in entries[1:]:
-                    self._follow(orders)
-                    super()._take_step(dt)
+            while (lost := self._lost_copies()) or (
+                self._contacts and any(wanted := self._contacts.report())
+            ):
+                self._take_again(entries, lost, (0, 0) if lost else wanted)
                 self._follow(present)
-                self.time = now
         finally:
-            journal.clear()
+            self.time = now
+            self._journal.clear()
+
+    def _take_again(self, entries: list[Any], lost: list[int], wanted: tuple[int, int]) -> None:
+        """The journal's steps, without the copies that were lost, or with room for what was wanted."""
+        assert self._journal
+        self._journal.go_back()
+        self._journal.entries, self.time = [], entries[0][1]
+        self._follow(entries[0][2])
+        if self._contacts:
+            self._contacts.forget_pairs()
+            self._contacts.make_room(*wanted)
+        if lost:
+            self._freeze(lost)
+        else:
+            self._prepare_step()
+        for number, (dt, self.time, orders) in enumerate(entries):
+            self._follow(orders)
+            # The first one's damping came before the copy.
+            (super()._take_step if number else self._advance)(dt)
 
     def _advance(self, dt: float) -> None:
         self._particles.configure(dt / self._substeps, self._damping, self._gravity)
+        self._ramps.set_clock(self.time, dt)
         self._colliders.place()
         if self._contacts:
             self._contacts.configure(dt / self._substeps)
@@ -256,6 +303,7 @@ class Substepping(Simulation):
 
     def _require_sound(self) -> None:
         self._catch_up()
+        self._give_notices()
         if self._steps >= self._next_check and not self._has_warned:
             self._next_check = self._steps + min(self._steps, _CHECK_EVERY)
             self._gauge.measure()

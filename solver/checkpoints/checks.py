@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays.arguments import checked_vector, real_number, whole_number
+from ...arrays.rows import node_indices
 from ..contact.shapes import checked_rotation
 from ..implicit.solver import Implicit
 from ..model import Model
@@ -29,6 +30,11 @@ def check_attributes(kind: Any, state: dict[str, Any]) -> None:
         raise ValueError("it has no model, or no settings")
     if state["_particles"] is None or state["_colliders"] is None:
         raise ValueError("it has no particles, or no list of colliders")
+    model, moored = state["_model"], state.get("_moored")
+    if moored is not None and not np.isin(node_indices(moored, "pins", may_repeat=True), model.pins).all():
+        raise ValueError("its pins don't fit the model")
+    if model._copies is not None or state.get("_frozen"):
+        _require_like(model._copies, np.zeros(len(model.points), np.int32), "the list of copies")
     checked_vector(state["_gravity"], "gravity")
     _require_like(state["_gravity"], (0.0, 0.0, 0.0), "gravity")
     _require_like(state["time"], 0.0, "time")

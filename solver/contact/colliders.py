@@ -76,7 +76,7 @@ def _kernel(shape: Function) -> Kernel:
     @inline
     @named(f"collide{shape.__name__}_{source_hash(shape)}")
     def collide(i: int, state: State, tables: Tables, pose: int, first: bool, only: Array) -> None:
-        if len(only) and not only[i]:
+        if (len(only) and not only[i]) or not state.positions[4 * i + 3]:
             return
         numbers, poses, corrections, totals = tables
         offset = offset_in(poses, pose, i, state.positions, state.moves)

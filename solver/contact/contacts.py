@@ -90,8 +90,8 @@ class Contacts:
         for placed in colliders.meshes:
             self.bodies.append(Body(placed, self.count, device))
             self.count = self.bodies[-1].last
-        self._masses, is_free = np.full(self.count, np.inf), model.inverse_masses > 0
-        self._masses[particles.rank[is_free]], self._masses[particles.spare] = model.masses[is_free], 0
+        is_free = model.inverse_masses > 0
+        self._rest_masses = particles.in_order(model.masses)
         self.mass, self.length = (
             float(model.masses[is_free].sum()) or 1.0,
             float(np.ptp(model.points, axis=0).max()) or 1.0,
@@ -261,8 +261,17 @@ class Contacts:
             assign(self._moving, np.array([is_moving], np.int64))
             assign(self._parting, np.array([float(PARTING_SPEED) * step]))
 
+    def _masses(self) -> np.ndarray:
+        """Infinite for the points that are driven."""
+        own = np.where(to_host(self._particles.state)[3:-4:4] > 0, self._rest_masses, np.inf)
+        return np.concatenate([own, [0], np.full(self.count - len(own) - 1, np.inf)])
+
+    def notice_pins(self) -> None:
+        start = to_host(self.paths.start).reshape(-1, 4)[:, :3]
+        assign(self.paths.start, np.column_stack([start, self._masses()]).ravel())
+
     def _start_from(self, start: np.ndarray) -> None:
-        assign(self.paths.start, np.column_stack([start, self._masses]).ravel())
+        assign(self.paths.start, np.column_stack([start, self._masses()]).ravel())
         assign(self.paths.end, np.column_stack([start, np.zeros(self.count)]).ravel())
         assign(self.paths.moved, np.zeros(4 * self.count))
 

@@ -22,7 +22,7 @@ ALL = 1 << 60
     HALF,  # Which half of their arrays is in use.
     PAIRS,
     CONTACTS,
-    TOUCHED,  # Some contact has pushed.
+    TOUCHED,  # There are contacts.
     POINTS,  # Those that may move: the particles, and the mesh colliders' unless all are still.
     PATCHES,  # Likewise.
     COMMITTED,  # The start has moved on since the last detection.

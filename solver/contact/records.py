@@ -9,7 +9,7 @@ from .counts import CONTACTS
 
 # After its four points, a row of `ids` has: what they make, the collider or -1, and its status.
 KIND, COLLIDER, STATUS, IDS = 4, 5, 6, 8
-VERTEX_FACE, TWO_EDGES, ON_SHAPE = range(3)
+TWO_EDGES, ON_SHAPE = 1, 2  # 0 is a vertex and a face.
 # It has not pushed yet; it has; or it never will, and is there for the guard.
 IDLE, ACTIVE, WATCHED = range(3)
 # Rows of four: the weights; the normal, and the gap before any motion; what a collider adds to the relative

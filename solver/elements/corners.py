@@ -13,6 +13,7 @@ import numpy as np
 from ...runtime.compiling import Function, inline, named, source_hash
 from ...runtime.intrinsics import as_vectors, like
 from ..vectors import ZERO, Vector, scale
+from .ramp import Ramp
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class Corners:
     term: Term
     indices: np.ndarray
     values: np.ndarray
+    ramp: Ramp | None = None
 
 
 def stiffness_of(compliance: np.ndarray) -> np.ndarray:
@@ -68,12 +70,13 @@ def added(a: Any, b: Any) -> Any:
 
 
 @functools.cache
-def scalar_term(function: Function, particles: int, parameters: int, slot: int) -> Term:
+def scalar_term(function: Function, particles: int, parameters: int, is_inequality: bool, slot: int) -> Term:
     """Corner `slot` of the energy stiffness / 2 * value**2 of a constraint, by Gauss-Newton.
 
     Its points arrive rolled, so that the corner is first.
     """
-    evaluate, name, split = inline(function), f"{function.__name__}{slot}", particles - slot
+    evaluate, split = inline(function), particles - slot
+    name = f"{function.__name__}{slot}" + "_at_least" * is_inequality
 
     @inline
     @named(f"response_{name}_{source_hash(function)}")
@@ -81,7 +84,7 @@ def scalar_term(function: Function, particles: int, parameters: int, slot: int) 
         value, gradients = evaluate(points[split:] + points[:split], values[1:])
         gradient = as_vectors(values[0], gradients)[slot]
         # Padding has no stiffness and coincident points, on which a user's function may give NaN.
-        if values[0] == ZERO:
+        if (values[0] == ZERO) | (is_inequality & (like(values[0], value) >= ZERO)):
             gradient = scale(ZERO, points[0])
         pull = -values[0] * like(values[0], value) if values[0] != ZERO else ZERO
         return corner_response(scale(pull, gradient), ZERO, values[0], gradient)

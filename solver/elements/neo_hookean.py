@@ -17,7 +17,7 @@ import numpy as np
 from ...runtime.compiling import inline
 from ..vectors import ONE
 from .corners import Corners, Term
-from .geometry import dots, spokes
+from .geometry import dots, lengths, spokes
 
 # Each corner first in turn, by even permutations, which keep an element's orientation.
 _TURNS = {3: [0, 1, 2, 1, 2, 0, 2, 0, 1], 4: [0, 1, 2, 3, 1, 0, 3, 2, 2, 3, 0, 1, 3, 2, 1, 0]}
@@ -71,6 +71,18 @@ class NeoHookean(NamedTuple):
         shear, bulk, dimension = scalars[:, 1], scalars[:, 2], form.shape[1]
         stretching = (form * _gram(positions, self.indices)).sum(axis=(1, 2)) - dimension * shear
         return float(np.sum(stretching / 2 - shear * swelling + bulk / 2 * swelling**2))
+
+    def virials(self, gradients: np.ndarray, more_pressure: Any = 0.0) -> np.ndarray:
+        """From each element's F. A membrane has no stress across its plane."""
+        if gradients.shape[2] == 3:
+            ratios, within = np.linalg.det(gradients), np.eye(3)
+        else:
+            ratios = lengths(normals := np.cross(gradients[:, :, 0], gradients[:, :, 1]))
+            normals /= np.maximum(ratios, 1e-300)[:, None]
+            within = np.eye(3) - normals[:, :, None] * normals[:, None]
+        swelling = (pressure(ratios, self.mu, self.lam + self.mu) + more_pressure) * ratios
+        stretching = self.mu[:, None, None] * gradients @ gradients.transpose(0, 2, 1)
+        return np.abs(self.measures)[:, None, None] * (stretching + swelling[:, None, None] * within)
 
     def corners(self, points: np.ndarray, term: Term) -> Corners:
         count = self.indices.shape[1]

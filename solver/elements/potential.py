@@ -8,7 +8,8 @@ import numpy as np
 
 from ...runtime.compiling import Function, inline, named, source_hash
 from ...runtime.intrinsics import as_vectors, like, unrolled
-from ..vectors import TWO, Vector, add, scale
+from ..vectors import TWO, ZERO, Vector, add, scale
+from .ramp import Ramp
 
 Block = tuple[Vector, Vector, Vector]
 
@@ -22,6 +23,7 @@ class Potential:
             and a curvature, which is whatever `block` needs.
         block: `block(curvature, a, b)` returns the rows of the Hessian's block for points a and b. Unless
             `is_exact`, the Hessian is made positive semi-definite.
+        switches: Whether its stiffness comes and goes, so that no Hessian can be kept.
     """
 
     name: str
@@ -30,6 +32,7 @@ class Potential:
     particles: int
     cost: float
     built_in: bool = True
+    switches: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,7 @@ class Potentials:
     potential: Potential
     indices: np.ndarray
     values: np.ndarray
+    ramp: Ramp | None = None
 
 
 @inline
@@ -70,18 +74,19 @@ def _gauss_newton(curvature: Any, a: int, b: int) -> Block:
 
 
 @functools.cache
-def scalar_potential(function: Function, particles: int, parameters: int) -> Potential:
+def scalar_potential(function: Function, particles: int, parameters: int, is_inequality: bool) -> Potential:
     """The energy stiffness / 2 * value**2 of a constraint, by Gauss-Newton. Stiffness comes first."""
-    constraint, name = inline(function), function.__name__
+    constraint, name = inline(function), function.__name__ + "_at_least" * is_inequality
 
     @inline
     @named(f"evaluate_{name}_{source_hash(function)}")
     def evaluate(points: Any, values: Any, is_exact: bool) -> Any:
         given, gradients = constraint(points, values[1:])
         stiffness, value, slopes = values[0], like(values[0], given), as_vectors(values[0], gradients)
+        if is_inequality and value >= ZERO:
+            stiffness = ZERO * stiffness
         forces = unrolled(particles, _scaled, (stiffness * value, slopes))
         return stiffness * value * value / TWO, forces, (stiffness, slopes)
 
-    return Potential(
-        name, evaluate, _gauss_newton, particles, 10.0 * particles, source_hash(function) is not None
-    )
+    built_in = source_hash(function) is not None
+    return Potential(name, evaluate, _gauss_newton, particles, 10.0 * particles, built_in, is_inequality)

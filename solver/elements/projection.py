@@ -13,6 +13,7 @@ import numpy as np
 from ...runtime.compiling import Function, inline, named, source_hash
 from ...runtime.intrinsics import as_vectors, like, unrolled
 from ..vectors import add, dot, quotient, scale
+from .ramp import Ramp
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,7 @@ class Constraints:
     kind: ConstraintType
     indices: np.ndarray
     values: np.ndarray
+    ramp: Ramp | None = None
 
 
 @inline
@@ -61,12 +63,15 @@ def _mobility(k: int, weights: Any, gradients: Any) -> Any:
 
 
 @functools.cache
-def scalar_constraint(function: Function, particles: int, parameters: int) -> ConstraintType:
+def scalar_constraint(
+    function: Function, particles: int, parameters: int, is_inequality: bool
+) -> ConstraintType:
     """Make a constraint type of `function(points, parameters) -> (value, gradients)`.
 
-    The type's own first parameter is the compliance; the function gets those after it.
+    The type's own first parameter is the compliance; the function gets those after it. An inequality
+    only keeps the value from being negative.
     """
-    evaluate, name = inline(function), function.__name__
+    evaluate, name = inline(function), function.__name__ + "_at_least" * is_inequality
 
     @inline
     @named(f"project_{name}_{source_hash(function)}")
@@ -77,6 +82,8 @@ def scalar_constraint(function: Function, particles: int, parameters: int) -> Co
         for mobility in unrolled(particles, _mobility, (weights, gradients)):
             total += mobility
         step = like(inverse_h2, quotient(-like(inverse_h2, value) - compliance * multipliers[0], total))
+        if is_inequality:
+            step = max(step, -multipliers[0])
         return unrolled(particles, _move, (weights, gradients, step)), (multipliers[0] + step,)
 
     return ConstraintType(

@@ -11,7 +11,7 @@ from ...runtime.compiling import inline
 from ..vectors import ONE, TWO, ZERO, dot, quotient, scale, subtract
 from .corners import Corners, Term, corner_response, stiffness_of
 from .geometry import lengths, spokes
-from .kind import Elements, Surface
+from .kind import Elements, Surface, stored
 from .potential import Block, Potential, Potentials, block_sum, isotropic, outer
 from .projection import Constraints, scalar_constraint
 
@@ -55,7 +55,7 @@ def spring_block(curvature: Any, a: int, b: int) -> Block:
 
 
 SPRING_ENERGY = Potential("spring", spring_energy, spring_block, 2, cost=8)
-DISTANCE = scalar_constraint(stretch, 2, 1)
+DISTANCE = scalar_constraint(stretch, 2, 1, False)
 SPRING = Term("spring", spring_response, 2, 2, cost=2)
 
 
@@ -65,9 +65,7 @@ class Springs(Elements):
     rest_length: np.ndarray
 
     def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
-        return float(
-            np.sum((lengths(*spokes(positions, self.indices)) - self.rest_length) ** 2 / self.compliance) / 2
-        )
+        return stored(lengths(*spokes(positions, self.indices)) - self.rest_length, self.compliance)
 
     def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
         yield Constraints(DISTANCE, self.indices, np.column_stack([self.compliance, self.rest_length]))

@@ -17,7 +17,7 @@ from ...runtime.compiling import inline
 from ..vectors import ONE, TINY, TWO, ZERO, add, add_scaled, cross, dot, quotient, scale, subtract
 from .corners import Corners, Term, corner_response
 from .geometry import dots, signed_volumes, spokes
-from .kind import Elements, Surface
+from .kind import Deformation, Elements, Surface
 from .neo_hookean import NeoHookean, pressure
 from .potential import Block, Potential, Potentials, block_sum, isotropic, outer
 from .projection import Constraints, ConstraintType
@@ -214,6 +214,13 @@ class Tets(Elements):
         depths = np.maximum(_SQUEEZED - volumes / solid.measures, 0)
         squeezing = _RESISTANCE * np.sum(self.mu * np.abs(solid.measures) * depths**3)
         return solid.energy(points, positions, volumes) + float(squeezing)
+
+    def deformation(self, points: np.ndarray, positions: np.ndarray) -> Deformation:
+        rest, now = (np.stack(spokes(at, self.indices), axis=1) for at in (points, positions))
+        solid, gradients = self._solid(points), np.linalg.solve(rest, now).transpose(0, 2, 1)
+        depths = np.maximum(_SQUEEZED - signed_volumes(positions, self.indices) / solid.measures, 0)
+        virials = solid.virials(gradients, -3 * _RESISTANCE * self.mu * depths**2)
+        return Deformation(self.owners, gradients, virials, np.abs(solid.measures))
 
     def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
         yield Constraints(NEO_HOOKEAN, self.indices, self._solid(points).values(points))

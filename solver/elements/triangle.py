@@ -14,12 +14,13 @@ from ...runtime.compiling import inline
 from ..vectors import ONE, TWO, ZERO, add, add_scaled, cross, dot, quotient, scale, subtract
 from .corners import Corners, Term, added, corner_response, stiffness_of
 from .geometry import areas, has_shape, lengths, spokes
-from .hinge import Hinges, dihedral, hinges_at_rest
-from .kind import Elements, Surface
+from .hinge import Hinges, dihedral
+from .kind import Deformation, Elements
 from .neo_hookean import NeoHookean, pressure
-from .plate import as_plates
+from .planar import deformed, shape_gradients, without_compression
 from .potential import Block, Potential, Potentials, block_sum, isotropic, outer
 from .projection import Constraints, fused, scalar_constraint
+from .sheet import Sheet, Sides
 from .spring import DISTANCE, Springs
 
 # A net of springs of stiffness k on equilateral triangles has both Lame constants equal to this k.
@@ -45,18 +46,6 @@ def membrane_response(points: Any, parameters: Any) -> Any:
 
 
 @inline
-def _without_compression(stress: Any, form: Any) -> Any:
-    """The 2 x 2 `stress`, with its principal values, which are relative to `form`, no less than zero."""
-    (a, b, c), (p, q, r) = stress, form
-    per_determinant = ONE / (p * r - q * q)
-    mean = (a * r + c * p - TWO * b * q) * per_determinant / TWO
-    spread = math.sqrt(max(mean * mean - (a * c - b * b) * per_determinant, ZERO))
-    if mean >= spread:
-        return stress
-    return scale(quotient(max(mean + spread, ZERO), TWO * spread), add_scaled(stress, spread - mean, form))
-
-
-@inline
 def membrane_energy(points: Any, values: Any, is_exact: bool) -> Any:
     per_area, shear, bulk, form = values[0], values[1], values[2], values[3:]
     first, second = subtract(points[1], points[0]), subtract(points[2], points[0])
@@ -74,7 +63,7 @@ def membrane_energy(points: Any, values: Any, is_exact: bool) -> Any:
     # Out of its plane, a membrane is as stiff as it is taut.
     stress = add_scaled(form, push * inverse, (dot(one, one), dot(one, two), dot(two, two)))
     if not is_exact:
-        stress, push = _without_compression(stress, form), min(max(push, -shear), shear)
+        stress, push = without_compression(stress, form), min(max(push, -shear), shear)
     slopes = scale(-ONE, add(one, two)), one, two
     curvature = form, subtract(stress, form), bulk, slopes, push * per_area, normal
     return energy, (scale(-ONE, add(on_one, on_two)), on_one, on_two), curvature
@@ -100,63 +89,74 @@ def membrane_block(curvature: Any, a: int, b: int) -> Block:
 MEMBRANE_ENERGY = Potential("membrane", membrane_energy, membrane_block, 3, cost=25)
 MEMBRANE = Term("membrane", membrane_response, 3, 5, cost=4)
 # Stretching is the stiffer of the two, so it has the last word.
-HINGED_SIDE = fused("hinge", scalar_constraint(dihedral, 4, 2), DISTANCE)
-
-
-def _keys(pairs: np.ndarray) -> np.ndarray:
-    return np.minimum(pairs[:, 0], pairs[:, 1]).astype(np.int64) << 32 | np.maximum(pairs[:, 0], pairs[:, 1])
+HINGED_SIDE = fused("hinge", scalar_constraint(dihedral, 4, 2, False), DISTANCE)
 
 
 @dataclass(frozen=True, eq=False)
-class Triangles(Elements):
-    """The compliances are 1 / stretch and 1 / bend. Sides and hinges are shared only within a `layer`."""
+class Triangles(Sheet):
+    """`stretch_compliance` is 1 / stretch. With `is_net`, energy and stress are those of XPBD's springs."""
 
     stretch_compliance: np.ndarray
-    bend_compliance: np.ndarray
-    layer: int = 0
-    is_plate: bool = False
+    is_net: bool = False
 
-    def as_layer(self, number: int) -> Self:
-        return dataclasses.replace(self, layer=number)
+    def as_projected(self) -> Self:
+        return dataclasses.replace(self, is_net=True)
+
+    def _springs(self, points: np.ndarray, sides: Sides) -> Springs:
+        """A side has the mean compliance and length of its triangles."""
+        flat, triangles = self._rest(points)
+        rest = lengths(*spokes(flat, topology.polygon_sides(Rows.uniform(triangles))))
+        return Springs(sides.pairs, sides.means(np.repeat(self.stretch_compliance, 3)), sides.means(rest))
 
     def _sides_and_hinges(self, points: np.ndarray) -> tuple[Springs, Hinges, np.ndarray]:
-        """And the side of each hinge. A side has the mean compliances of its triangles."""
-        every = topology.polygon_sides(Rows.uniform(self.indices))
-        sides, proper = topology.unique_edges(every, len(points)), every[:, 0] != every[:, 1]
-        side_of = np.searchsorted(_keys(sides), _keys(every[proper]))
-        stretch, bend = (
-            np.bincount(side_of, np.repeat(compliance, 3)[proper]) / np.bincount(side_of)
-            for compliance in (self.stretch_compliance, self.bend_compliance)
-        )
-        rows = topology.hinges(self.indices, len(points))
-        side_of_hinge = np.searchsorted(_keys(sides), _keys(rows))
-        hinges, sound = hinges_at_rest(points, rows, bend[side_of_hinge])
-        return Springs(sides, stretch, lengths(*spokes(points, sides))), hinges, side_of_hinge[sound]
+        """And the side of each hinge."""
+        sides = Sides(self.indices, len(points))
+        return self._springs(points, sides), *self._hinges(points, sides)
 
-    def _bending(self, points: np.ndarray, hinges: Hinges) -> list[Elements]:
-        if not (self.is_plate and len(hinges.indices)):
-            return [hinges]
-        stiff = self.bend_compliance < np.inf
-        return [*as_plates(points, self.indices[stiff], self.bend_compliance[stiff], hinges)]
+    def _membrane(self, points: np.ndarray) -> tuple[NeoHookean, np.ndarray]:
+        """On the points of `_rest`; and a mask of its triangles, which are those that have a shape."""
+        shaped = has_shape(*(rest := self._rest(points)), sizes := areas(*rest))
+        lame = _LAME_OF_SPRINGS * stiffness_of(self.stretch_compliance)[shaped]
+        return NeoHookean(rest[1][shaped], sizes[shaped], lame, lame), shaped
 
-    def _as_membrane(self, points: np.ndarray) -> tuple[NeoHookean, list[Elements]]:
-        """And the rest. A flat triangle has no membrane, so springs hold it together."""
-        (sides, hinges, _), sizes = self._sides_and_hinges(points), areas(points, self.indices)
-        shaped = has_shape(points, self.indices, sizes)
-        lame, loose = _LAME_OF_SPRINGS * stiffness_of(self.stretch_compliance)[shaped], np.zeros(0, int)
-        if not shaped.all():
-            held = _keys(topology.polygon_sides(Rows.uniform(self.indices[shaped])))
-            loose = ~np.isin(_keys(sides.indices), held)
-        ties = Springs(sides.indices[loose], sides.compliance[loose], sides.rest_length[loose])
-        return NeoHookean(self.indices[shaped], sizes[shaped], lame, lame), [
-            ties,
-            *self._bending(points, hinges),
-        ]
+    def _others(self, points: np.ndarray, shaped: np.ndarray) -> list[Elements]:
+        """Bending; and springs to hold the flat triangles, which have no membrane, together."""
+        sides = Sides(self.indices, len(points))
+        bending = self._bending(points, self._hinges(points, sides)[0])
+        if shaped.all():
+            return bending
+        loose = ~np.isin(np.arange(len(sides.pairs)), sides.of.reshape(-1, 3)[shaped])
+        return [self._springs(points, sides).taking(loose), *bending]
 
     def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
-        membrane, others = self._as_membrane(points)
-        stretching = membrane.energy(points, positions, areas(positions, membrane.indices))
-        return stretching + sum(part.energy(points, positions) for part in others)
+        if self.is_net:
+            parts = self._others(points, np.zeros(len(self.indices), bool))
+            return sum(part.energy(points, positions) for part in parts)
+        membrane, shaped = self._membrane(points)
+        now = positions if self.pattern is None else positions[self.indices.ravel()]
+        stretching = membrane.energy(self._rest(points)[0], now, areas(now, membrane.indices))
+        return stretching + sum(part.energy(points, positions) for part in self._others(points, shaped))
+
+    def _virials_of_net(self, points: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """A spring's triangles share it equally. A rigid one has no stress that its length would tell."""
+        springs = self._springs(points, sides := Sides(self.indices, len(points)))
+        (spans,), sharing = spokes(positions, springs.indices), np.bincount(sides.of[sides.of >= 0])
+        compliance = np.where(springs.compliance > 0, springs.compliance, np.nan)
+        weights = (1 - springs.rest_length / np.maximum(lengths(spans), 1e-300)) / compliance / sharing
+        weights, spans = (
+            (weights[sides.of] * (sides.of >= 0)).reshape(-1, 3, 1),
+            spans[sides.of].reshape(-1, 3, 3),
+        )
+        return spans.transpose(0, 2, 1) @ (weights * spans)
+
+    def deformation(self, points: np.ndarray, positions: np.ndarray) -> Deformation:
+        shaped = has_shape(*(rest := self._rest(points)), sizes := areas(*rest))
+        gradients = deformed(positions, self.indices[shaped], shape_gradients(rest[0], rest[1][shaped]))
+        if self.is_net:
+            virials = self._virials_of_net(points, positions)[shaped]
+        else:
+            virials = self._membrane(points)[0].virials(gradients)
+        return Deformation(self.owners[shaped], gradients, virials, sizes[shaped])
 
     def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
         """One for each hinge, and for each side that has none. A plate's bending is apart from its sides."""
@@ -176,23 +176,21 @@ class Triangles(Elements):
         yield Constraints(HINGED_SIDE, np.concatenate([hinges.indices, bare]), values)
 
     def corners(self, points: np.ndarray) -> Iterator[Corners]:
-        membrane, others = self._as_membrane(points)
-        yield membrane.corners(points, MEMBRANE)
-        for part in others:
+        membrane, shaped = self._membrane(points)
+        found = membrane.corners(self._rest(points)[0], MEMBRANE)
+        yield (
+            found
+            if self.pattern is None
+            else Corners(MEMBRANE, self.indices.ravel()[found.indices], found.values)
+        )
+        for part in self._others(points, shaped):
             yield from part.corners(points)
 
     def potentials(self, points: np.ndarray) -> Iterator[Potentials]:
-        membrane, others = self._as_membrane(points)
-        yield Potentials(MEMBRANE_ENERGY, membrane.indices, membrane.values(points))
-        for part in others:
+        membrane, shaped = self._membrane(points)
+        yield Potentials(MEMBRANE_ENERGY, self.indices[shaped], membrane.values(self._rest(points)[0]))
+        for part in self._others(points, shaped):
             yield from part.potentials(points)
 
     def stiffness(self, points: np.ndarray) -> np.ndarray:
-        (first, second), sizes = spokes(points, self.indices), areas(points, self.indices)
-        shaped, bending = has_shape(points, self.indices, sizes), np.zeros(len(sizes))
-        fourths = sum(lengths(side[shaped]) ** 4 for side in (first, second, second - first))
-        bending[shaped] = fourths / (12 * sizes[shaped] ** 3 * self.bend_compliance[shaped])
-        return 1 / self.stretch_compliance + bending
-
-    def surface(self, points: np.ndarray) -> Surface:
-        return Surface(self.indices)
+        return 1 / self.stretch_compliance + self._bending_stiffness(points)

@@ -14,11 +14,14 @@ from ...runtime.compiling import compiled, inline, named, source_hash
 from ...runtime.intrinsics import load_row, pointer_to, store_row, unrolled
 from ...runtime.kernels import Kernel, Launch
 from ...runtime.kinds import Array, i64, u64
+from ...runtime.programs import launch
 from ..elements.potential import Block, Potential, Potentials
 from ..linear.entries import Pattern, entry_at
 from ..linear.matrix import moved
+from ..loading import loads_of
 from ..model import Model
 from ..particles import Particles, point_from
+from ..ramps import Ramped, ramped
 from ..vectors import ZERO, add, scale
 
 FORCES, EXACT, SEMIDEFINITE = range(3)
@@ -57,8 +60,10 @@ def _point(k: int, anchor: Any, offsets: Any, sums: Sums) -> Any:
 
 
 @inline
-def _add_gradient(k: int, offsets: Any, energy: Any, gradients: Any, totals: Array) -> int:
-    if offsets[k] + 4 < len(totals):  # Padding points at the last row.
+def _add_gradient(k: int, offsets: Any, energy: Any, gradients: Any, sums: Sums) -> int:
+    """The first particle keeps the energy. Any other that is fixed may be shared within a color."""
+    totals = sums.gradients
+    if k == 0 or sums.positions[offsets[k] + 3]:
         row = load_row(totals, offsets[k])
         stored = row[3] if k else row[3] + energy
         store_row(totals, offsets[k], (*add(row[:3], gradients[k]), stored))
@@ -97,7 +102,7 @@ def _kernel(potential: Potential, parameters: int) -> Kernel:
             values = unrolled(parameters, _item, (elements.values, i * parameters))
             energy, gradients, curvature = evaluate(points, values, what != SEMIDEFINITE)
             if what == FORCES:
-                unrolled(arity, _add_gradient, (offsets, energy, gradients, sums.gradients))
+                unrolled(arity, _add_gradient, (offsets, energy, gradients, sums))
             else:
                 unrolled(pairs, add_pair, (curvature, pointer_to(elements.places, i * pairs), sums.blocks))
 
@@ -124,6 +129,26 @@ def _pattern(tables: list[np.ndarray], free: int) -> Pattern:
     return Pattern(joined.indptr.astype(np.int32), joined.indices.astype(np.int32))
 
 
+def gradients_at(model: Model, positions: np.ndarray, time: float, wanted: np.ndarray) -> np.ndarray:
+    """The elements' gradient, on the host. It is whole only for the particles in the mask `wanted`."""
+    rows = np.zeros((len(positions) + 1, 4))
+    rows[:-1, :3], rows[:-1, 3] = positions, 1
+    sums = Sums(rows.ravel(), np.zeros(rows.size), np.zeros(rows.size), np.zeros(0))
+    for part in model._parts:
+        for found in part.at(model.points, time).potentials(model.points):
+            near = np.append(wanted, False)[found.indices].any(axis=1)
+            offsets = 4 * (found.indices[near] % len(rows)).astype(np.uint32)
+            values = found.values[near].astype(float).ravel()
+            elements = _Elements(np.array([0, len(offsets)]), offsets.ravel(), values, np.zeros(0, np.int32))
+            launch(
+                "cpu",
+                _kernel(found.potential, found.values.shape[1]).over(
+                    0, len(offsets) > 0, elements, sums, FORCES
+                ),
+            )
+    return sums.gradients.reshape(-1, 4)[:-1, :3]
+
+
 class Assembly:
     """A model's elements on the solver's device. The matrix has a row of blocks for each free particle."""
 
@@ -132,15 +157,18 @@ class Assembly:
             found for part in model._parts for found in part.potentials(model.points) if len(found.indices)
         ]
         tables = [np.append(particles.rank, np.int32(particles.spare))[part.indices] for part in parts]
-        self._particles, self.pattern = particles, _pattern(tables, particles.num_free)
+        loaded = [particles.rank[found.indices] for found in loads_of(model)]
+        self._particles, self.pattern = particles, _pattern(tables + loaded, particles.num_free)
+        self.switches, self.ramps = any(part.potential.switches for part in parts), list[Ramped]()
         room = np.zeros(particles.state.size), np.zeros(9 * len(self.pattern.indices))
         self.sums = Sums(particles.state, moves, *(to_device(array, particles.device) for array in room))
         self._groups = [group for pair in zip(parts, tables, strict=True) for group in self._colored(*pair)]
 
     def _colored(self, part: Potentials, indices: np.ndarray) -> list[tuple[Kernel, int, int, _Elements]]:
         particles, (count, arity) = self._particles, indices.shape
-        nearby, run = nearby_rows(Rows.uniform(indices), particles.spare), _RUN[particles.device]
-        padded = np.pad(indices[nearby], ((0, -count % run), (0, 0)), constant_values=particles.spare)
+        written = np.where((indices < particles.num_free) | (np.arange(arity) == 0), indices, particles.spare)
+        nearby, run = nearby_rows(Rows.uniform(written), particles.spare), _RUN[particles.device]
+        padded = np.pad(written[nearby], ((0, -count % run), (0, 0)), constant_values=particles.spare)
         rows = np.sort(padded.reshape(-1, run * arity), axis=1)
         rows[:, 1:][rows[:, 1:] == rows[:, :-1]] = -1
         coloring = color_constraints(rows, static=[particles.spare], balance=None, effort="fast")
@@ -151,6 +179,7 @@ class Assembly:
         tables = 4 * indices.astype(np.uint32), part.values[order].astype(float, copy=False), places
         elements = _Elements(np.append(0, np.cumsum(sizes)), *(table.ravel() for table in tables))
         kernel, elements = _kernel(part.potential, part.values.shape[1]), moved(elements, particles.device)
+        self.ramps += ramped(part, elements.values, lambda table: table[order].ravel(), particles.device)
         return [(kernel, *span, elements) for span in itertools.pairwise(coloring.offsets)]
 
     def launches(self, what: int) -> list[Launch]:

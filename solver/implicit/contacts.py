@@ -84,6 +84,8 @@ def locating(shape: Function) -> Kernel:
     @inline
     @named(f"locate{shape.__name__}_{source_hash(shape)}")
     def locate(i: int, frame: Frame, tables: Tables, collider: int) -> None:
+        if not frame.positions[4 * i + 3]:
+            return
         (numbers, poses, multipliers, _), at = tables, record_of(collider, i, frame)
         move, offset = load_row(frame.trial, 4 * i)[:3], offset_in(poses, 0, i, frame.positions, frame.trial)
         drag, last, penalty = carried(poses, 0, offset), load_row(multipliers, 4 * i), penalty_of(i, frame)

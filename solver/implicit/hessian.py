@@ -23,10 +23,12 @@ from ..particles import Particles, point_from
 from ..vectors import Vector, dot, subtract
 from .assembly import EXACT, SEMIDEFINITE, Assembly, add_block
 from .contacts import mode_of, penalty_of, record_of, stiffness_block
-from .frame import INVERSE_H2, Frame
+from .frame import DURATION, INVERSE_H2, Frame
+from .loads import Loads
 
 # In radians. A matrix that has turned by more lends stiff directions' stiffness to soft ones.
 _MOST_TURN = 0.03
+_PINNED = 1e4
 
 
 class Linearization(NamedTuple):
@@ -58,10 +60,11 @@ def _start_row(i: int, frame: Frame, then: Linearization, blocks: Array, collide
     for at in range(u64(9 * i64(then.pattern.starts[i])), u64(9 * i64(then.pattern.starts[i + 1]))):
         blocks[at] = 0
     own, modes = entry_at(then.pattern, i, i), 0.0
-    add_block(
-        blocks, own, isotropic(frame.settings[INVERSE_H2] / frame.positions[4 * i + 3], (0.0, 0.0, 0.0))
-    )
-    for collider in range(colliders):
+    weight = frame.positions[4 * i + 3]
+    # A late pin keeps its row, which is then too stiff for its neighbors to move.
+    inertia = frame.settings[INVERSE_H2] / weight if weight else _PINNED * frame.stiffness[i] + 1
+    add_block(blocks, own, isotropic(inertia, (0.0, 0.0, 0.0)))
+    for collider in range(colliders if weight else 0):
         add_block(
             blocks, own, stiffness_block(record_of(collider, i, frame), penalty_of(i, frame), frame.trial)
         )
@@ -93,7 +96,13 @@ class Hessian:
     """
 
     def __init__(
-        self, model: Model, particles: Particles, assembly: Assembly, frame: Frame, colliders: int
+        self,
+        model: Model,
+        particles: Particles,
+        assembly: Assembly,
+        frame: Frame,
+        colliders: int,
+        loads: Loads | None,
     ) -> None:
         device, free, self._blocks = particles.device, particles.num_free, assembly.sums.blocks
         self.then = then = Linearization(
@@ -101,10 +110,18 @@ class Hessian:
         )
         start = _start_row.over(0, free, frame, then, self._blocks, colliders)
         self._assemble = {
-            what: prepare(device, start, *assembly.launches(what), graph=True)
+            what: prepare(
+                device,
+                start,
+                *assembly.launches(what),
+                *(loads.assembling(then.pattern, self._blocks, what == EXACT) if loads else []),
+                graph=True,
+            )
             for what in (EXACT, SEMIDEFINITE)
         }
-        assign(frame.settings, np.where(np.arange(frame.settings.size) == INVERSE_H2, 60.0**2, 0))
+        settings = np.zeros(frame.settings.size)
+        settings[[INVERSE_H2, DURATION]] = 60.0**2, 1 / 60
+        assign(frame.settings, settings)
         self._assemble[SEMIDEFINITE]()
         points = to_host(then.points).reshape(-1, 4)[:, :3]
         turns = np.cross(np.eye(3), (points - points[:1])[:, None])

@@ -1,16 +1,19 @@
 """The energy that a step minimizes: inertia, elements and colliders. And its gradient, on the device."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...arrays import to_device, to_host
+from ...arrays.convert import convert
 from ...runtime.devices import assign
 from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import kernel
 from ...runtime.kinds import Array, u64
 from ...runtime.programs import prepare
 from ..contact.colliders import Colliders
+from ..loading import loads_of
 from ..model import Model
 from ..particles import Particles
 from ..vectors import add, add_scaled, dot, scale, subtract
@@ -18,6 +21,7 @@ from .assembly import FORCES, Assembly
 from .contacts import RECORD, SLIDING, intrusion, locating, penalty_of, record_of, respond
 from .frame import DURATION, FIRMNESS, INVERSE_H2, IS_FIRST, PROJECTS, SETTINGS, STRIDE, Frame
 from .hessian import Hessian, Linearization, has_turned
+from .loads import Loads
 
 _FIRM = 3000.0
 
@@ -53,18 +57,22 @@ TOTALS = len(Totals._fields)
 
 
 class _Outputs(NamedTuple):
-    """`residual` and `direction` have rows of three. `terms` has a row of Totals for each particle."""
+    """`residual` and `direction` have rows of three. `terms` has a row of Totals for each particle.
+
+    `loads` is empty, or has each particle's force and its work.
+    """
 
     gradients: Array
     residual: Array
     direction: Array
     terms: Array
+    loads: Array
 
 
 @kernel(cost=2)
 def _try_move(i: int, frame: Frame, out: _Outputs) -> None:
     move, stride = load_row(frame.base, 4 * i)[:3], frame.settings[STRIDE]
-    if stride and i < len(frame.stiffness):
+    if stride and frame.positions[4 * i + 3]:
         move = add_scaled(
             move, stride, (out.direction[3 * i], out.direction[3 * i + 1], out.direction[3 * i + 2])
         )
@@ -77,11 +85,17 @@ def _balance(
     i: int, frame: Frame, out: _Outputs, then: Linearization, spacing: Array, colliders: int
 ) -> None:
     gradient, terms = load_row(out.gradients, 4 * i), out.terms
-    terms[i, 0] = terms[i, 1] = terms[i, 2] = gradient[3]
-    if i >= len(frame.stiffness):
+    load = load_row(out.loads, 4 * i) if len(out.loads) else (0.0, 0.0, 0.0, 0.0)
+    terms[i, 0], terms[i, 1], terms[i, 2] = gradient[3] - load[3], gradient[3] - load[3], gradient[3]
+    if not frame.positions[4 * i + 3]:
+        for column in range(3, TOTALS):
+            terms[i, column] = 0
+        if i < len(frame.stiffness):
+            out.residual[3 * i] = out.residual[3 * i + 1] = out.residual[3 * i + 2] = 0
         return
     move, target = load_row(frame.trial, 4 * i)[:3], load_row(frame.targets, 4 * i)[:3]
-    inertia, lag = frame.settings[INVERSE_H2] / frame.positions[4 * i + 3], subtract(target, move)
+    inertia = frame.settings[INVERSE_H2] / frame.positions[4 * i + 3]
+    lag = add_scaled(subtract(target, move), 1 / inertia, load[:3])
     force, modes = subtract(scale(inertia, lag), gradient[:3]), 0.0
     pressed = friction = former = depth = 0.0
     is_turned = has_turned(i, frame, then)
@@ -102,7 +116,7 @@ def _balance(
     out.residual[3 * i], out.residual[3 * i + 1], out.residual[3 * i + 2] = force
     step = out.direction[3 * i], out.direction[3 * i + 1], out.direction[3 * i + 2]
     # In a long step the target is far, and its own square would swamp the rest.
-    energy = gradient[3] + pressed + inertia * (dot(move, move) / 2 - dot(move, target))
+    energy = gradient[3] - load[3] + pressed + inertia * (dot(move, move) / 2 - dot(move, target))
     terms[i, 0], terms[i, 1], terms[i, 3] = energy + friction, energy + former, pressed
     terms[i, 4], terms[i, 5], terms[i, 6] = inertia * dot(lag, lag) / 2, dot(lag, lag), dot(step, step)
     terms[i, 7], terms[i, 8], terms[i, 9] = (
@@ -121,17 +135,13 @@ def add_up(part: int, terms: Array, sums: Array) -> None:
         sums[part, column] = total
 
 
-@kernel(cost=0.3)
-def copy(i: int, source: Array, target: Array) -> None:
-    target[u64(i)] = source[u64(i)]
-
-
 class Objective:
     """Call `begin`, with the guess in `frame.base`, and then `evaluate` and `accept` in turn.
 
     Attributes:
         noise: The energy's rounding error.
         floor: Newton's decrement where positions are as right as they can be.
+        blown: The particles, in the mesh's numbering, at which this step's energy was first not finite.
     """
 
     def __init__(self, model: Model, particles: Particles, colliders: Colliders) -> None:
@@ -158,10 +168,11 @@ class Objective:
             zeros(SETTINGS),
         )
         self.assembly = Assembly(model, particles, frame.trial)
-        self.out = out = _Outputs(
-            self.assembly.sums.gradients, zeros(3 * free), zeros(3 * free), zeros(count, TOTALS)
-        )
-        self.hessian = Hessian(model, particles, self.assembly, frame, len(colliders.analytic))
+        self.loads = loads = Loads(model, particles, frame) if loads_of(model) else None
+        room = zeros(3 * free), zeros(3 * free), zeros(count, TOTALS), loads.forces if loads else zeros(0)
+        self.out = out = _Outputs(self.assembly.sums.gradients, *room)
+        self.hessian = Hessian(model, particles, self.assembly, frame, len(colliders.analytic), loads)
+        self._rank = particles.rank
         self.noise = 1e-15 * float(np.sum(model._stiffness * model._spacing**2))
         self.extent = float(np.ptp(model.points, axis=0).max()) if count else 0.0
         self._stiffness, self._mass = (
@@ -176,6 +187,7 @@ class Objective:
                 for n, p in enumerate(colliders.analytic)
             ),
             *self.assembly.launches(FORCES),
+            *(loads.evaluating() if loads else []),
         ]
         balance = [
             _balance.over(
@@ -191,7 +203,7 @@ class Objective:
         ]
         self._forces, self._balance = (prepare(device, *part, graph=True) for part in (forces, balance))
         self._accept, self._remember, self._recall = (
-            prepare(device, copy.over(0, size, *pair))
+            prepare(device, convert.over(0, size, *pair))
             for pair in ((frame.trial, frame.base), (frame.trial, best), (best, frame.base))
         )
 
@@ -214,7 +226,7 @@ class Objective:
 
     def begin(self, step: float, duration: float) -> None:
         """`step` is the h of implicit Euler, which in BDF2 is less than the duration."""
-        self.step = step
+        self.step, self.blown = step, np.zeros(0, int)
         self._settings[[INVERSE_H2, DURATION]] = step**-2, duration
         self.floor = (1e-12 * (self.extent or 1)) ** 2 * (self._stiffness + self._mass / step**2)
         self.make_colliders(firm=True)
@@ -231,4 +243,6 @@ class Objective:
         self._balance()
         with np.errstate(all="ignore"):
             totals: Any = (to_host(self._sums).sum(axis=0) + pairs).tolist()
+        if not (math.isfinite(totals[0]) or len(self.blown)):
+            self.blown = np.flatnonzero(~np.isfinite(to_host(self.out.terms)[self._rank, 0]))
         return Totals(*totals)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...arrays import to_device, to_host
+from ...arrays.convert import convert
 from ...arrays.rows import stable_order
 from ...runtime.compiling import inline
 from ...runtime.intrinsics import load_row, store_row
@@ -22,7 +23,7 @@ from ..vectors import Vector, add_scaled, dot, scale
 from .assembly import add_block
 from .contacts import ANCHOR, FORCE, OPEN, PLANE, RECORD, SLIDING, SLOPES, STUCK, respond, stiffness_block
 from .frame import FIRMNESS, INVERSE_H2, IS_FIRST, Frame
-from .objective import TOTALS, Objective, add_up, copy
+from .objective import TOTALS, Objective, add_up
 
 # Over the material's stiffness. Between two free sides, a penalty far beyond their inertia stalls the solve.
 # A face on an analytic collider has its corners' own contacts beside it, and needs less.
@@ -202,7 +203,7 @@ class Pairs:
             prepare(device, _couple.over(0, free, listed, now.blocks, *vectors)) if is_coupled else None
         )
         self.accept, self.remember, self.recall = (
-            prepare(device, copy.over(0, best.size, *pair))
+            prepare(device, convert.over(0, best.size, *pair))
             for pair in ((now.trial, now.base), (now.trial, best), (best, now.base))
         )
 

@@ -13,6 +13,7 @@ from ...runtime.programs import prepare
 from ..contact.shapes import Collider
 from ..model import Model
 from ..particles import Particles, SimulationError
+from ..ramps import Ramps
 from ..simulation import Settings, Simulation
 from .stepper import Stepper
 
@@ -49,7 +50,7 @@ class Implicit(Simulation):
     """
 
     _parts = (*Simulation._parts, "_stepper")
-    _compiled = (*Simulation._compiled, "_clear")
+    _compiled = (*Simulation._compiled, "_clear", "_ease")
 
     def __init__(
         self,
@@ -80,11 +81,37 @@ class Implicit(Simulation):
     iterations = unsettable("XPBD and VBD do")
 
     def _build(self, device: Device) -> None:
-        self._particles = particles = Particles(self._model, device, np.dtype(float), self._model._links)
+        model = self._solved
+        self._particles = particles = Particles(model, device, np.dtype(float), model._links)
         particles.dtype_read = self._settings.dtype
         self._build_contacts(1)
-        self._stepper = Stepper(self._model, particles, self._colliders, self._contacts)
+        self._stepper = Stepper(model, particles, self._colliders, self._contacts)
         self._clear = prepare(device, *self._colliders.clearing())
+        self._loads, self._ramps = (
+            self._stepper.objective.loads,
+            Ramps(self._stepper.objective.assembly.ramps, particles),
+        )
+        self._ease = prepare(device, *self._ramps.launches(0))
+        if self._moored is not None:
+            self._hold_pins()
+
+    def _takes_late_pins(self) -> bool:
+        """Pairs of surfaces tell a pin by its place in the order."""
+        return self._contacts is None
+
+    def _notice_pins(self) -> None:
+        self._stepper.forget(False)
+        self._stepper.objective.hessian.step = 0.0  # So it is assembled again.
+
+    def _layout_for(self, model: Model) -> dict[str, Any]:
+        return {"_moored": None}
+
+    def _become(self, starts_afresh: bool, **attributes: Any) -> None:
+        super()._become(starts_afresh or self._moored is not None, **attributes | {"_moored": None})
+
+    def _set_time(self, time: float) -> None:
+        self._ramps.set_clock(time, 0.0)
+        self._ease()
 
     @property
     def tolerance(self) -> float:
@@ -130,6 +157,7 @@ class Implicit(Simulation):
     def _go(self, dt: float, first: float, last: float, cuts: int) -> None:
         """From one share of the step to another."""
         self._colliders.place(first, last)
+        self._set_time(self.time + dt * last)
         duration, share = dt * (last - first), (last - first) / (1 - first)
         error = self._stepper.solve(
             duration, share, self._damping, self._integrator == "bdf2", self._tolerance
@@ -138,6 +166,12 @@ class Implicit(Simulation):
         if (is_unsafe or not error <= self._tolerance) and cuts:
             self._go(dt, first, (first + last) / 2, cuts - 1)
             self._go(dt, (first + last) / 2, last, cuts - 1)
+        elif not error <= self._tolerance and (lost := self._blown_copies(self._stepper.objective.blown)):
+            self._freeze(lost)
+            self._particles.configure(dt, 0.0, self._gravity)
+            if self._stepper.surfaces:
+                self._stepper.surfaces.begin_step(dt)
+            self._go(dt, first, last, cuts)
         elif math.isfinite(error):
             self._stepper.arrive(dt / self._substeps)
             self._error = max(self._error, error)

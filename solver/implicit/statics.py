@@ -3,25 +3,30 @@
 import math
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...arrays import to_device, to_host
-from ...arrays.rows import frozen
+from ...runtime.foreign import on_gpu
 from ...runtime.kinds import Array
 from ..contact.shapes import Collider
+from ..elements.seam import Seams
 from ..model import Model
 from ..particles import ConvergenceWarning, SimulationError
+from ..results import energies_of, strains_of, stresses_of
 from .solver import Implicit
 
 _MOST_STEPS = 200
+_SEWING_STEPS = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Equilibrium:
-    """What `equilibrium` found. Arrays are (n, 3), in the mesh's numbering, on the device that was asked for.
+    """What `equilibrium` found. Arrays are in the mesh's numbering, on the device that was asked for.
 
     Attributes:
         reactions: The force in newtons that each pin puts on the body. It is zero for other particles.
@@ -32,6 +37,28 @@ class Equilibrium:
     reactions: Array
     converged: bool
     error: float
+    _model: Any = field(default=None, repr=False)
+    _gravity: Any = field(default=None, repr=False)
+
+    def _beside_positions(self, array: np.ndarray) -> Array:
+        return to_device(array, "cuda" if on_gpu(self.positions) else "cpu")
+
+    @cached_property
+    def strains(self) -> Array:
+        """As a solver's."""
+        return self._beside_positions(strains_of(self._model, to_host(self.positions)))
+
+    @cached_property
+    def stresses(self) -> Array:
+        """As a solver's."""
+        return self._beside_positions(stresses_of(self._model, self._model._parts, to_host(self.positions)))
+
+    @property
+    def energies(self) -> dict[str, float]:
+        """As a solver's."""
+        model, positions = self._model, to_host(self.positions)
+        parts = [part.at(model.points, math.inf) for part in model._parts]
+        return energies_of(model, parts, positions, np.zeros_like(positions), self._gravity)
 
 
 def _unheld(model: Model, bodies: np.ndarray, why: str) -> ValueError:
@@ -83,15 +110,24 @@ def equilibrium(
     if forces is not None:
         sim.forces = forces
     loads, is_free = to_host(sim.forces) + np.outer(model.masses, sim.gravity), model.inverse_masses > 0
+    if sim._loads:  # A pressure balances itself, so it says nothing of how far the body may have to go.
+        loads += sim._loads.lagging_at_rest()
     if not sim.colliders:
         _require_held(model, loads)
     error = _settle(sim, loads[is_free]) if is_free.any() else 0.0
     if error > sim.tolerance:
         message = f"equilibrium missed its tolerance of {sim.tolerance:g}, with an error of {error:.2g}"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    pulls = sim._particles.saved_rows(sim._stepper.objective.out.gradients)[:, :3]
-    reactions = frozen(np.where(is_free[:, None], 0, pulls - loads))
-    return Equilibrium(sim.positions, to_device(reactions, device), error <= sim.tolerance, error)
+    return Equilibrium(sim.positions, sim.reactions, error <= sim.tolerance, error, model, sim.gravity)
+
+
+def _sew(sim: Implicit, step: float) -> None:
+    """In steps so short that nothing falls far before the seams hold it."""
+    durations = [part.duration.max() for part in sim.model._parts if isinstance(part, Seams)]
+    for sim.time in np.linspace(0, max(durations), _SEWING_STEPS + 1)[1:] if durations else ():
+        sim._set_time(sim.time)
+        if not math.isnan(sim._stepper.solve(step, 1, math.inf, False, 0.1, stays=True)):
+            sim._stepper.arrive()
 
 
 def _settle(sim: Implicit, loads: np.ndarray) -> float:
@@ -106,6 +142,8 @@ def _settle(sim: Implicit, loads: np.ndarray) -> float:
     fall = math.sqrt(size / pull) if pull else min(1e3 * period, 1e3)
     step, inertial, before = (fall / 4, 1.0, model.points) if sim.colliders else (fall, 0.0, model.points)
     sim._particles.configure(step, 0.0, sim.gravity)
+    _sew(sim, fall / 100)
+    longest, last_move = 10 * fall, np.zeros_like(before)
     for _ in range(_MOST_STEPS):
         tolerance = max(inertial / 10, sim.tolerance / 3)
         if math.isnan(
@@ -118,6 +156,14 @@ def _settle(sim: Implicit, loads: np.ndarray) -> float:
             )
         stepper.arrive()
         now = to_host(sim.positions)
+        # Wind lags a step behind the shape, and in long steps the two would swing about each other.
+        if (
+            sim._loads
+            and sim._loads.lags
+            and np.vdot(now - before, last_move) < -0.5 * np.vdot(last_move, last_move)
+        ):
+            longest = step / 2
+        last_move = now - before
         moved, total, before = (
             np.linalg.norm(now - before, axis=1),
             np.linalg.norm(now - model.points, axis=1),
@@ -134,7 +180,7 @@ def _settle(sim: Implicit, loads: np.ndarray) -> float:
         if missed > tolerance:
             step /= 3
         elif not sim.colliders:
-            step = min(10 * step, 10 * fall)
+            step = min(10 * step, longest)
         elif moved.max() < max(size, total.max()) / 4:  # Or it might leap past what would catch it.
-            step = min(2 * step, 10 * fall)
+            step = min(2 * step, longest)
     return error

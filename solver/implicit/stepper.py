@@ -46,9 +46,9 @@ class _Motion(NamedTuple):
 
 @kernel(cost=6)
 def _predict(i: int, frame: Frame, motion: _Motion) -> None:
-    (step, _, carried, kept), at, free = load_row(motion.numbers, 0), 4 * i, len(frame.stiffness)
-    if i >= free:
-        left = subtract(load_row(motion.pin_targets, at - 4 * free)[:3], load_row(frame.positions, at)[:3])
+    (step, _, carried, kept), at = load_row(motion.numbers, 0), 4 * i
+    if not frame.positions[at + 3]:
+        left = subtract(load_row(motion.pin_targets, at)[:3], load_row(frame.positions, at)[:3])
         store_row(frame.base, at, (*scale(motion.numbers[_SHARE], left), 0.0))
         return
     velocity = add_scaled(load_row(motion.velocities, at)[:3], carried, load_row(motion.gained, at)[:3])
@@ -64,10 +64,10 @@ def _predict(i: int, frame: Frame, motion: _Motion) -> None:
 
 @kernel(cost=6)
 def _arrive(i: int, frame: Frame, motion: _Motion) -> None:
-    (step, duration, carried, _), at, free = load_row(motion.numbers, 0), 4 * i, len(frame.stiffness)
+    (step, duration, carried, _), at = load_row(motion.numbers, 0), 4 * i
     move, row = load_row(frame.base, at)[:3], load_row(frame.positions, at)
     position, velocity = add(row[:3], move), scale(1 / duration, move)
-    if i < free:
+    if row[3]:
         velocity = scale(1 / step, add_scaled(move, -carried, load_row(motion.moved, at)[:3]))
         store_row(motion.gained, at, (*subtract(velocity, load_row(motion.velocities, at)[:3]), 0.0))
         store_row(
@@ -77,7 +77,7 @@ def _arrive(i: int, frame: Frame, motion: _Motion) -> None:
         )
         store_row(motion.moved, at, (*move, 0.0))
     else:
-        target = load_row(motion.pin_targets, at - 4 * free)[:3]
+        target = load_row(motion.pin_targets, at)[:3]
         position = target if subtract(target, row[:3]) == move else position
     store_row(frame.positions, at, (*position, row[3]))
     store_row(motion.velocities, at, (*velocity, 0.0))
@@ -96,7 +96,7 @@ class Stepper:
         )
         frame, device = self.objective.frame, particles.device
         self._history = [to_device(np.zeros(particles.state.size), device) for _ in range(3)]
-        rows = particles.velocity_rows, particles.accelerations, particles.targets, *self._history
+        rows = particles.velocity_rows, particles.accelerations, particles.all_targets, *self._history
         self._motion = motion = _Motion._make([*rows, to_device(np.zeros(_NUMBERS), device)])
         self._predict = prepare(device, _predict.over(0, particles.count, frame, motion))
         self._weight = to_device(np.zeros(1), device)
@@ -148,6 +148,8 @@ class Stepper:
             share,
         )
         objective.begin(step, duration)
+        if objective.loads:
+            objective.loads.begin(self._numbers[_KEPT])
         if self.surfaces:
             self.surfaces.begin(duration)
         if not math.isfinite((found := self._guess(_STAYING) if stays else self._best_guess()).energy):

@@ -29,6 +29,7 @@ from ...runtime.lanes import (
 from ..elements.corners import Corners, Term, added
 from ..fields import field, padded_groups, point_of_lane
 from ..particles import SPLIT, STEP, Particles, State, corrected, narrowed, point_from
+from ..ramps import ramped
 from ..vectors import ZERO, subtract
 from .newton import SUMS, newton_step
 
@@ -188,6 +189,14 @@ def _kernel(terms: tuple[Term, ...]) -> Kernel:
     )
 
 
+def _in_slots(
+    corners: np.ndarray, slots: np.ndarray, lanes: np.ndarray, count: int, table: np.ndarray
+) -> np.ndarray:
+    values = np.zeros((count, table.shape[1], LANES), table.dtype)
+    values[slots, :, lanes] = table[corners]
+    return values.ravel()
+
+
 class Blocks:
     """The free vertices of each color, with the corners that pull on them, on the solver's device."""
 
@@ -207,6 +216,7 @@ class Blocks:
 
         table = np.zeros((total // LANES, len(parts), 3), np.int64)
         all_indices, all_values = [np.empty(0, np.uint32)], [np.empty(0, particles.dtype)]
+        layouts = []
         for number, (part, owner, valence) in enumerate(zip(parts, owners, valences, strict=True)):
             padded = np.zeros(total, np.int64)
             padded[place] = valence
@@ -223,15 +233,20 @@ class Blocks:
             slot = firsts[at // LANES] + spans(0, valence)
             indices = np.full((counts.sum(), part.term.particles - 1, LANES), 4 * particles.spare, np.uint32)
             indices[slot, :, at % LANES] = 4 * rank[part.indices[corners, 1:]].astype(np.uint32)
-            values = np.zeros((counts.sum(), part.term.parameters, LANES), particles.dtype)
-            values[slot, :, at % LANES] = narrowed(
-                part.values[corners], particles.dtype, "a stiffness or a size"
-            )
+            arranged = functools.partial(_in_slots, corners, slot, at % LANES, counts.sum())
+            layouts.append((part, sum(map(len, all_values)), arranged))
             all_indices.append(indices.ravel())
-            all_values.append(values.ravel())
+            all_values.append(arranged(narrowed(part.values, particles.dtype, "a stiffness or a size")))
 
         arrays = vertices, table, np.concatenate(all_indices), np.concatenate(all_values)
         self._layout = Layout(*(to_device(array, particles.device) for array in arrays))
+        self.ramps = [
+            ramp
+            for (part, first, arranged), values in zip(layouts, all_values[1:], strict=True)
+            for ramp in ramped(
+                part, self._layout.values[first : first + len(values)], arranged, particles.device
+            )
+        ]
         self._kernel, self._ranges = _kernel(tuple(part.term for part in parts)), ranges
 
     def sweep(self, state: State) -> list[Launch]:

@@ -11,6 +11,8 @@ from ...runtime.kernels import Launch
 from ...runtime.kinds import Array
 from ..iterates import Chebyshev
 from ..model import Model
+from ..ramps import Ramps
+from ..recoloring import carried_vertex_colors, clashes, hubs
 from ..simulation import setting
 from ..softness import Gauge, highest_frequency
 from ..substepping import Substepping
@@ -46,7 +48,7 @@ class VBD(Substepping):
 
     def _measure_softening(self) -> float:
         """Fitted to hanging sheets and loaded solids."""
-        return 0.15 * highest_frequency(self._model, of_one_element=False) ** 2 / self._iterations**1.5
+        return 0.15 * highest_frequency(self._solved, of_one_element=False) ** 2 / self._iterations**1.5
 
     def _estimate(self, measured: float, foreseen: float) -> float:
         """Sweeps leave a smooth error, so a body bends more than its unbalanced forces suggest."""
@@ -63,14 +65,20 @@ class VBD(Substepping):
     def _guessing(self) -> tuple[list[Launch], list[Launch]]:
         return [self._start.hold_back], [self._start.note]
 
+    def _carried_colors(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
+        colors, near = carried_vertex_colors(self._coloring.colors, model), model.inverse_masses == 0
+        rows = model.rows[np.append(near, False)[model.rows].any(axis=1)]
+        return colors, rows[clashes(rows, colors)]
+
     def _plan(self, coloring: Any, iterations: int) -> tuple[Coloring, list[list[Launch]], Gauge]:
-        model, particles = self._model, self._particles
+        model, particles = self._solved, self._particles
         if (chebyshev := real_number(self.chebyshev, "chebyshev", zero=True)) >= 1:
             raise ValueError(f"chebyshev must be below 1, not {chebyshev}")
         if chebyshev and (self._contacts or self._colliders.shapes):
             raise ValueError("chebyshev can't go with collisions: it would amplify contacts, and add energy")
-        moves = np.append(model.inverse_masses > 0, False)
-        rows = np.where(moves[model.rows], model.rows, -1)  # A fixed particle is only read.
+        is_fixed = model.inverse_masses == 0  # Those are only read.
+        is_fixed = hubs(model.rows, is_fixed) if coloring is None else is_fixed
+        rows = np.where(np.append(is_fixed, True)[model.rows], -1, model.rows)
         if coloring is None:
             in_order = color(np.append(particles.rank, -1)[rows], num_nodes=particles.count, balance=None)
             coloring = Coloring(in_order.colors[particles.rank])
@@ -83,7 +91,7 @@ class VBD(Substepping):
             Blocks(parts, compact_numbers(colors[: particles.num_free]), particles),
             Start(particles),
         )
-        sweep = blocks.sweep(particles.arrays)
+        sweep, self._ramps = blocks.sweep(particles.arrays), Ramps(blocks.ramps, particles)
         if chebyshev:
             sweeps = Chebyshev(particles, chebyshev, iterations).around(sweep)
         else:  # Sweeps that all run one way act as an unsymmetric stiffness, which feeds vibrations.

@@ -19,9 +19,10 @@ from ...runtime.lanes import (
     gather_held,
     scatter_added,
 )
-from ..elements.projection import ConstraintType
+from ..elements.projection import Constraints, ConstraintType
 from ..fields import field, padded_groups, row_of_lane
 from ..particles import INVERSE_H2, SPLIT, Particles, corrected, narrowed
+from ..ramps import ramped
 from ..vectors import ZERO, add, scale, subtract
 
 
@@ -121,7 +122,9 @@ def projecting(kind: ConstraintType) -> Kernel:
         )
         for k in range(arity):
             first = 4 * k * LANES + lane
-            lanes[first], lanes[first + LANES], lanes[first + 2 * LANES] = more[k]
+            # A NaN times no inverse mass would spread through the spare particle, to every other body.
+            move = more[k] if rows[k][3] > ZERO else (ZERO * inverse_h2, ZERO * inverse_h2, ZERO * inverse_h2)
+            lanes[first], lanes[first + LANES], lanes[first + 2 * LANES] = move
         for k in range(num_multipliers):
             held[k * LANES + lane] = updated[k]
 
@@ -163,35 +166,32 @@ def projecting(kind: ConstraintType) -> Kernel:
 class Batch:
     """The constraints of one type, on the solver's device."""
 
-    def __init__(
-        self,
-        kind: ConstraintType,
-        indices: np.ndarray,
-        values: np.ndarray,
-        colors: np.ndarray,
-        particles: Particles,
-    ) -> None:
-        order, slots, total, self._spans = padded_groups(colors, particles.device)
+    def __init__(self, form: Constraints, rows: np.ndarray, colors: np.ndarray, particles: Particles) -> None:
+        """`colors` are those of the form's `rows`."""
+        order, slots, total, self.spans = padded_groups(colors, particles.device)
         # Padding repeats a color's last constraint. Its lanes store the same result again, and a
         # user's function never sees made-up points.
         source = np.zeros(total, np.int64)
         source[slots] = np.arange(len(slots))
-        source = order[np.maximum.accumulate(source)]
+        source, kind = rows[order[np.maximum.accumulate(source)]], form.kind
 
-        def in_blocks(table: np.ndarray) -> Array:
-            blocks = table.take(source, axis=0).reshape(-1, LANES, table.shape[1])
-            return to_device(blocks.transpose(0, 2, 1).ravel(), particles.device)
+        def in_blocks(table: np.ndarray) -> np.ndarray:
+            return table.take(source, axis=0).reshape(-1, LANES, table.shape[1]).transpose(0, 2, 1).ravel()
 
         self.kind, self.slots = kind, slots
-        self.arrays = Arrays(
-            particles.state,
-            particles.moves,
-            in_blocks(4 * indices.astype(np.uint32)),
-            in_blocks(narrowed(values, particles.dtype, f"a {kind.name} constraint's stiffness or size")),
-            to_device(np.zeros(total * kind.multipliers, particles.dtype), particles.device),
-            particles.settings,
+        tables = (
+            in_blocks(4 * np.append(particles.rank, particles.spare).astype(np.uint32)[form.indices]),
+            in_blocks(
+                narrowed(form.values, particles.dtype, f"a {kind.name} constraint's stiffness or size")
+            ),
+            np.zeros(total * kind.multipliers, particles.dtype),
         )
+        indices, values, multipliers = (to_device(table, particles.device) for table in tables)
+        self.arrays = Arrays(
+            particles.state, particles.moves, indices, values, multipliers, particles.settings
+        )
+        self.ramps = ramped(form, values, in_blocks, particles.device)
 
     def sweep(self, read: bool, keep: bool) -> list[Launch]:
         """One launch a color. Multipliers start at zero unless they are `read`."""
-        return [projecting(self.kind).over(*span, self.arrays, read, keep) for span in self._spans]
+        return [projecting(self.kind).over(*span, self.arrays, read, keep) for span in self.spans]

@@ -16,11 +16,14 @@ from scipy.spatial.transform import Rotation
 
 from colorsweep.meshes import beam, grid
 from colorsweep.runtime.programs import launch
-from colorsweep.solver import VBD, XPBD, Implicit, Model, cloth, combine, elements, soft_body
+from colorsweep.solver import VBD, XPBD, Fabric, Implicit, Model, cloth, combine, elements, soft_body
 from colorsweep.solver.elements.hinge import hinges_at_rest
 from colorsweep.solver.elements.kind import Elements
-from colorsweep.solver.implicit.assembly import EXACT, FORCES, SEMIDEFINITE, Assembly
+from colorsweep.solver.elements.sheet import Sheet
+from colorsweep.solver.elements.strain_limit import StrainLimits
+from colorsweep.solver.implicit.assembly import EXACT, FORCES, SEMIDEFINITE, Assembly, gradients_at
 from colorsweep.solver.particles import Particles
+from colorsweep.solver.ramps import Ramps
 
 from .. import reference
 from ..conftest import ROOT, code_of
@@ -40,6 +43,8 @@ def level(points, parameters):
     return points[1][1] - points[0][1] - parameters[0], ((0, -1, 0), (0, 1, 0))
 
 
+FLAT = grid(3)
+_, TETHERS = cloth(FLAT, masses=1e-3, pins=[0]).with_tethers()._parts
 RISES = np.diff(SHEET.points[SHEET.edges, 1])
 SAMPLES = {
     "Springs": bare(SHEET).with_springs(SHEET.edges, 300),
@@ -48,6 +53,16 @@ SAMPLES = {
     "Triangles as plates": cloth(SHEET, stretch=300, bend=1, masses=1, pins=[0], bending="plate"),
     "Tets": soft_body(BAR, young=100, density=8 / np.ptp(BAR.points, axis=0).prod(), pins=[0]),
     "Custom": bare(SHEET).with_constraints(level, SHEET.edges, RISES, compliance=1 / 300),
+    "Triangles from a pattern": cloth(
+        FLAT, stretch=300, bend=1, masses=1, pins=[0], pattern=FLAT.points[:, :2]
+    ),
+    "Weave": cloth(SHEET, fabric=Fabric(400, 150, 60), grain=(1, 2, 0), bend=1, masses=1, pins=[0]),
+    "StrainLimits": bare(SHEET, StrainLimits(SHEET.triangles, np.full(8, 1e-3), np.full(8, 60.0))),
+    "Seams": bare(SHEET).with_seams(SHEET.edges, 1e9, stiffness=300),
+    "Tethers": bare(FLAT, TETHERS),
+    "Custom as inequalities": bare(SHEET).with_constraints(
+        level, SHEET.edges, RISES, compliance=1 / 300, inequality=True
+    ),
     "Areas": RECIPE["with_areas"](bare(SHEET), SHEET.faces, 3000),
 }
 
@@ -61,7 +76,9 @@ def model(request):
 def test_every_kind_has_a_sample():
     for module in pkgutil.iter_modules(elements.__path__):
         importlib.import_module(f"{elements.__name__}.{module.name}")
-    assert {kind.__name__ for kind in Elements.__subclasses__()} == {name.split()[0] for name in SAMPLES}
+    kinds = {kind.__name__ for kind in Elements.__subclasses__() + Sheet.__subclasses__()}
+    # Loads have tests of their own.
+    assert kinds - {"Sheet", "FaceLoads"} == {name.split()[0] for name in SAMPLES}
 
 
 @functools.cache
@@ -86,7 +103,7 @@ def test_the_energy_is_zero_at_rest_and_ignores_rigid_motion(model):
 
 def test_corners_give_the_energys_forces_and_no_negative_stiffness(model):
     positions, totals = disturbed(model), np.zeros((len(model.points), 9))
-    for corners in model._parts[0].corners(model.points):
+    for corners in model._parts[0].at(model.points, 0).corners(model.points):
         for row, values in zip(corners.indices, corners.values, strict=True):
             found = compiled(corners.term.function)(tuple(map(tuple, positions[row])), tuple(values))
             totals[row[0]] += np.multiply(found, row[0] >= 0)
@@ -100,10 +117,13 @@ def assembled(model, positions, what):
     particles = Particles(model, "cpu", np.dtype(float), model._links)
     particles.set_positions(positions)
     assembly, free = Assembly(model, particles, particles.moves), particles.rank[1:]
+    launch("cpu", *Ramps(assembly.ramps, particles).launches(0))
     launch("cpu", *assembly.launches(what))
     if what == FORCES:
         rows = particles.saved_rows(assembly.sums.gradients)
-        return rows[:, 3].sum(), rows[:, :3]
+        everywhere = gradients_at(model, positions, 0, np.ones(len(rows), bool))
+        assert np.allclose(rows[1:, :3], everywhere[1:])
+        return rows[:, 3].sum(), everywhere
     starts, indices = assembly.pattern
     matrix = bsr_array((assembly.sums.blocks.reshape(-1, 3, 3), indices, starts)).toarray()
     order = (3 * free[:, None] + np.arange(3)).ravel()
@@ -117,7 +137,11 @@ def test_potentials_give_the_energy_and_its_derivatives(model):
     assert total == pytest.approx(energy(model, positions), rel=1e-5)
     assert np.allclose(gradients, slopes, atol=1e-4 * np.abs(slopes).max())
     # Constraints leave out their own curvature, which counts only away from rest.
-    at = positions if model in (SAMPLES["Springs"], SAMPLES["Tets"]) else model.points
+    at = (
+        positions
+        if type(model._parts[0]).__name__ in ("Springs", "Tets", "Tethers", "StrainLimits", "Custom")
+        else model.points
+    )
     assert_is_hessian(model, at)
     assert np.allclose(*(assembled(model, model.points, what) for what in (EXACT, SEMIDEFINITE)), atol=1e-3)
 
@@ -131,8 +155,9 @@ def assert_is_hessian(model, positions):
     assert np.allclose(change, (ahead - behind) / 2, atol=1e-6 * np.abs(change).max())
 
 
-def test_a_membranes_hessian_is_exact():
-    assert_is_hessian(model := cloth(SHEET, bend=0, pins=[0]), disturbed(model))
+@pytest.mark.parametrize("fabric", [None, Fabric(400, 150, 60)])
+def test_a_membranes_hessian_is_exact(fabric):
+    assert_is_hessian(model := cloth(SHEET, bend=0, pins=[0], fabric=fabric), disturbed(model))
 
 
 @settings(max_examples=15)
@@ -140,10 +165,12 @@ def test_a_membranes_hessian_is_exact():
 def test_no_shape_makes_a_projected_hessian_indefinite(model, seed, size, noise):
     positions = size * model.points + np.random.default_rng(seed).normal(0, noise, model.points.shape)
     values = np.linalg.eigvalsh(assembled(model, positions, SEMIDEFINITE))
-    assert values[0] > -1e-9 * values[-1]
+    assert values[0] >= -1e-9 * values[-1]
 
 
 def test_the_stiffness_is_near_the_hessians_trace(model):
+    if any(found.potential.switches for found in model._parts[0].potentials(model.points)):
+        pytest.skip("a one-sided kind has no stiffness at rest")
     trace = np.trace(assembled(model, model.points, EXACT))
     assert 0.5 < model._stiffness[1:].sum() / trace < 2
 
@@ -165,7 +192,7 @@ def test_a_converged_step_minimizes_the_energy_with_inertia(model, solver):
 
     wanted = 1e-3 * minimize(objective, np.zeros(predicted[1:].size), tol=1e-6).x.reshape(-1, 3)
     # XPBD's cloth is a net of springs, which matches the membrane only on equilateral triangles.
-    share = 0.5 if solver is XPBD and "triangles" in repr(model) else 0.02
+    share = 0.5 if solver is XPBD and type(model._parts[0]).__name__ == "Triangles" else 0.02
     assert np.abs((sim.positions - predicted)[1:] - wanted).max() < share * np.abs(wanted).max()
 
 

@@ -133,7 +133,6 @@ def test_a_refused_assignment_changes_nothing():
             setattr(sim, name, value)
     for target, name in [
         (sim, "substeps"),
-        (sim, "model"),
         (GaussSeidel(MATRIX), "A"),
         (Plane(), "position"),
     ]:
