@@ -13,6 +13,7 @@ from colorsweep.solver import (
     VBD,
     XPBD,
     Box,
+    Fabric,
     GaussSeidel,
     Implicit,
     MeshCollider,
@@ -36,6 +37,12 @@ def height(points, parameters):
 @sweep
 def halve(i, x):
     x[i] *= np.float32(0.5)
+
+
+def woven_shell():
+    shell = Mesh(np.eye(4, 3), faces=[[0, 1, 2], [0, 3, 1], [1, 3, 2], [2, 3, 0]])
+    woven = cloth(shell, fabric=Fabric(9, 5, 2), bend=0, strain_limit=0.01, pins=[3]).with_tethers()
+    return woven.with_seams([[1, 2]]).with_pressure(1).with_wind()
 
 
 def launch_everything(dtype):
@@ -93,6 +100,9 @@ def launch_everything(dtype):
     Implicit(layers, self_collision=0.02, tolerance=0.5, device="cuda", dtype=dtype).step()
     few = combine([cloth(grid(4), pins=[0]), body])
     Implicit(few, colliders=shapes[:1], tolerance=0.5, device="cuda", dtype=dtype).step()
+    woven = woven_shell()
+    for sim in (XPBD(woven, **options), VBD(woven, **options), Implicit(woven, device="cuda", dtype=dtype)):
+        sim.step()
     matrix = scipy.sparse.diags_array([-1.0, 3.0, -1.0], offsets=[-1, 0, 1], shape=(700, 700), dtype=dtype)
     GaussSeidel(matrix, 1.2, device="cuda").solve(keys[:700], maxiter=2)
     solid, modes = elasticity(8, 4, 4)

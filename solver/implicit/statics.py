@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -130,6 +131,22 @@ def _sew(sim: Implicit, step: float) -> None:
             sim._stepper.arrive()
 
 
+class _Mixing:
+    """Anderson's acceleration. It finds the shape at rest even where a flag would flutter about it."""
+
+    def __init__(self) -> None:
+        self._history, self._step = deque[tuple[np.ndarray, np.ndarray]](maxlen=30), 0.0
+
+    def mixed(self, end: np.ndarray, move: np.ndarray, step: float, most: float) -> np.ndarray:
+        """The blend of the last steps' ends whose moves cancel best, within `most` of this one."""
+        if step != self._step:
+            self._history.clear()
+        self._history.append((end.ravel(), move.ravel()))
+        self._step, (ends, moves) = step, np.diff(self._history, axis=0).transpose(1, 2, 0)
+        change = (ends @ np.linalg.lstsq(moves, move.ravel(), rcond=1e-6)[0]).reshape(-1, 3)
+        return end - change * most / max(np.abs(change).max(), most)
+
+
 def _settle(sim: Implicit, loads: np.ndarray) -> float:
     """Returns the error. Inertia keeps a slack or unsupported body from leaping, and fades as steps grow."""
     model, stepper, masses = sim.model, sim._stepper, sim.model.masses[sim.model.inverse_masses > 0]
@@ -143,7 +160,9 @@ def _settle(sim: Implicit, loads: np.ndarray) -> float:
     step, inertial, before = (fall / 4, 1.0, model.points) if sim.colliders else (fall, 0.0, model.points)
     sim._particles.configure(step, 0.0, sim.gravity)
     _sew(sim, fall / 100)
-    longest, last_move = 10 * fall, np.zeros_like(before)
+    # Wind lags a step behind the shape, and in long steps the two would swing about each other.
+    lags, mixing = bool(sim._loads and sim._loads.lags), _Mixing()
+    step = min(step, longest := fall * (0.6 if lags else 10))
     for _ in range(_MOST_STEPS):
         tolerance = max(inertial / 10, sim.tolerance / 3)
         if math.isnan(
@@ -156,14 +175,7 @@ def _settle(sim: Implicit, loads: np.ndarray) -> float:
             )
         stepper.arrive()
         now = to_host(sim.positions)
-        # Wind lags a step behind the shape, and in long steps the two would swing about each other.
-        if (
-            sim._loads
-            and sim._loads.lags
-            and np.vdot(now - before, last_move) < -0.5 * np.vdot(last_move, last_move)
-        ):
-            longest = step / 2
-        last_move = now - before
+        move = now - before
         moved, total, before = (
             np.linalg.norm(now - before, axis=1),
             np.linalg.norm(now - model.points, axis=1),
@@ -177,6 +189,8 @@ def _settle(sim: Implicit, loads: np.ndarray) -> float:
         inertial = min(moved.max() / (size * (step / fall) ** 2 if pull else total.max() + 1e-6 * size), 1)
         if (error := float(max(missed, inertial))) <= sim.tolerance:
             break
+        if lags and inertial < 0.2 and not sim.colliders:
+            sim.positions = before = mixing.mixed(now, move, step, size / 20)
         if missed > tolerance:
             step /= 3
         elif not sim.colliders:

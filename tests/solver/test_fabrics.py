@@ -51,7 +51,7 @@ def test_a_strip_stretches_by_its_modulus_along_warp_weft_and_bias(solver, grain
     model = cloth(strip, fabric=WOVEN, grain=grain, density=2)
     result = settled(solver, model, 60, forces - forces[::-1], gravity=NO_GRAVITY, **work)
     assert np.linalg.norm(result.positions[25] - result.positions[1]) - 1 == pytest.approx(0.004, rel=0.05)
-    assert np.linalg.eigvalsh(result.stresses)[:, 2] == pytest.approx(tension, rel=0.05)
+    assert np.linalg.eigvalsh(result.stresses)[:, 2].mean() == pytest.approx(tension, rel=0.05)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

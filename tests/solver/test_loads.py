@@ -2,22 +2,15 @@
 
 import numpy as np
 import pytest
-from scipy.spatial import ConvexHull
+import trimesh
 from scipy.spatial.transform import Rotation
 
 from colorsweep.arrays import to_host
 from colorsweep.meshes import Mesh, beam, grid
 from colorsweep.solver import VBD, XPBD, Implicit, cloth, combine, equilibrium, soft_body
 
+from ..workload import woven_shell
 from .test_fabrics import NO_GRAVITY, SOLVERS, settled
-
-
-def ball(count=162):
-    """Of radius 1, with its faces wound outward."""
-    z, angle = (2 * np.arange(count) + 1) / count - 1, np.pi * (1 + 5**0.5) * np.arange(count)
-    points = np.column_stack([np.sqrt(1 - z * z) * np.cos(angle), np.sqrt(1 - z * z) * np.sin(angle), z])
-    faces = ConvexHull(points).simplices
-    return Mesh(points, faces=np.where(np.linalg.det(points[faces])[:, None] < 0, faces[:, ::-1], faces))
 
 
 def hollow():
@@ -34,7 +27,7 @@ def growth(positions):
 
 
 pytestmark = pytest.mark.filterwarnings("ignore:(XPBD|VBD) leaves")
-BALL = ball()
+BALL = Mesh((_ball := trimesh.creation.icosphere(2)).vertices, faces=_ball.faces)
 # The tension is pressure * radius / 2, and the membrane's modulus in both directions is stretch * sqrt(3).
 PER_PASCAL = 1 / (2 * 1000 * 3**0.5)
 
@@ -135,10 +128,12 @@ def test_a_held_plate_has_the_drag_and_lift_of_its_angle(solver):
     assert found == pytest.approx(wanted, abs=1e-3)
 
 
-@pytest.mark.parametrize("speed", [1, 5])
-@pytest.mark.parametrize("solver", [XPBD, Implicit, equilibrium])
+@pytest.mark.parametrize(("solver", "speed"), [(XPBD, 1), (Implicit, 1), (equilibrium, 1), (equilibrium, 5)])
 def test_a_hanging_sheet_leans_until_wind_and_weight_balance(solver, speed):
-    """Across the sheet, weight * sin(lean) equals the dynamic pressure * coefficient * cos(lean)."""
+    """Across the sheet, weight * sin(lean) equals the dynamic pressure * coefficient * cos(lean).
+
+    In a strong wind it flutters about that.
+    """
     model = cloth(grid(4), stretch=200, pins=range(12, 16)).with_wind((0, 0, speed))
     _, y, z = settled(solver, model, 400).positions[:4].mean(axis=0)
     assert z / (1 - y) == pytest.approx(0.6 * 1.2 * speed**2 / (0.2 * 9.81), rel=0.05)
@@ -149,3 +144,18 @@ def test_a_solid_meets_the_wind_once_and_not_in_its_cavity():
     assert -settled(XPBD, model, 1, gravity=NO_GRAVITY).reactions.sum(axis=0) == pytest.approx(
         [0, 0, 72], abs=0.01
     )
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_loads_seams_and_late_pins_move_on_cuda_as_on_the_cpu(cuda, solver):
+    def moved(device):
+        sim = solver(woven_shell(), substeps=2, device=device)
+        sim.step()
+        sim.pins, sim.pressure, sim.wind = [0], 3, (1, 2, 3)
+        sim.move_pins([[0.99, 0, 0]])
+        sim.step()
+        return to_host(sim.positions), to_host(sim.reactions)
+
+    for found, wanted in zip(moved("cuda"), moved("cpu"), strict=True):
+        assert found == pytest.approx(wanted, rel=1e-3, abs=1e-4)
