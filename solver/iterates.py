@@ -6,7 +6,8 @@ from ..arrays import to_device, to_host
 from ..runtime.devices import assign
 from ..runtime.kernels import Launch, kernel
 from ..runtime.kinds import Array, u64
-from .particles import Particles, State, corrected
+from .particles import Particles
+from .state import State, corrected
 from .vectors import ONE, ZERO
 
 _CHUNK = 256

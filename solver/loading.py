@@ -15,7 +15,8 @@ from ..runtime.kinds import Array, i64
 from .elements.corners import added
 from .elements.load import Load, Loads
 from .model import Model
-from .particles import RATE, STEP, Particles, State, corrected, narrowed, nudge
+from .particles import Particles, narrowed
+from .state import RATE, STEP, State, corrected, nudge
 from .vectors import ONE, ZERO, add_scaled, subtract
 
 SUMS = 12

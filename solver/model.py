@@ -109,11 +109,15 @@ class Model:
             pins=pins, _parts=tuple(part.for_pins(self.points, pins, self._parts) for part in self._parts)
         )
 
-    def _part(self, kind: type[Elements], maker: str) -> Any:
+    def _load(self, name: str) -> Any:
         for part in self._parts:
-            if isinstance(part, kind):
+            if isinstance(part, {"pressure": Pressure, "wind": Wind}[name]):
                 return part
-        raise ValueError(f"the model has no {kind.__name__.lower()}; make it with {maker}")
+        raise ValueError(f"the model has no {name}; make it with with_{name}")
+
+    def _with_load(self, name: str, value: ArrayLike) -> "Model":
+        new = (old := self._load(name)).set_to(value)
+        return self._unchecked(_parts=tuple(new if part is old else part for part in self._parts))
 
     @property
     def _materials(self) -> list[Elements]:

@@ -1,7 +1,7 @@
 """Particle state on the solver's device, in the solver's own numbering."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,22 +11,16 @@ from ..arrays.convert import convert
 from ..arrays.rows import Rows, frozen
 from ..coloring.numbering import local_order
 from ..meshes.mesh import checked_points
-from ..runtime.compiling import inline
 from ..runtime.devices import assign, empty, view
 from ..runtime.foreign import on_gpu
-from ..runtime.intrinsics import atomic_max, like, load_row, pointer_to, store_row
-from ..runtime.kernels import Kernel, Launch, kernel
-from ..runtime.kinds import Array, Device, u64
+from ..runtime.kernels import Launch, kernel
+from ..runtime.kinds import Array, Device
 from ..runtime.programs import launch, prepare
 from ..runtime.recording import refuse_while_recording
 from .model import Model
-from .vectors import ZERO, Vector, add, add_scaled, scale, subtract
+from .state import BLOWN, GRAVITY, State, accelerate, advance, drive, finish
+from .vectors import ZERO
 
-STEP, RATE, INVERSE_H2, LOSS, SPLIT, GRAVITY = range(6)
-BLOWN, SOFTNESS = range(2)
-
-# Far beyond any real scene, and short of where squared areas overflow float32.
-FARTHEST = np.float32(1e9)
 # Rounding a coordinate matters unless it is this small a share of a substep's fall under gravity.
 _ROUNDING, _NEGLIGIBLE = 2.0**-24, 0.005
 
@@ -43,148 +37,12 @@ class ContactWarning(UserWarning):
     """Surfaces were placed touching or crossed, or contact had to hold back what you drive."""
 
 
-class State(NamedTuple):
-    """The particles, as kernels take them, in rows of four.
-
-    A particle is at its row of `positions` plus that of `moves`, which starts as what rounding left out. A
-    short substep's corrections may be too small to change a coordinate, so if the settings say SPLIT, they go
-    to `moves`. Reading both makes a sweep a third slower, so otherwise it sees and corrects only `positions`.
-
-    Attributes:
-        predicted: Its row of `corrected` after it was advanced, and before any constraint added to it.
-        inertial_targets: Where inertia pulls that row. Unless `has_own_targets`, this is `predicted`.
-    """
-
-    positions: Array
-    moves: Array
-    predicted: Array
-    velocities: Array
-    inertial_targets: Array
-    settings: Array
-    has_own_targets: bool
-
-
-@inline
-def corrected(state: Any) -> Any:
-    """A pointer to the rows that a substep's corrections go to."""
-    return pointer_to(state.moves, 0) if state.settings[SPLIT] else pointer_to(state.positions, 0)
-
-
-@inline
-def nudge(rows: Any, offset: Any, factor: Any, change: Vector) -> None:
-    row = load_row(rows, offset)
-    store_row(rows, offset, (*add_scaled(row[:3], factor, change), row[3]))
-
-
-@inline
-def point_from(anchor: Vector, offset: Any, positions: Array, moves: Array) -> Vector:
-    """Where a particle is, from `anchor`. If that is near it, no digit is lost."""
-    return add(subtract(load_row(positions, offset)[:3], anchor), load_row(moves, offset)[:3])
-
-
-@inline
-def rounded_sum(position: Any, move: Any) -> tuple[Any, Any]:
-    """The sum, and what its rounding left out."""
-    total = position + move
-    return total, move - (total - position)
-
-
 def narrowed(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
     with np.errstate(over="ignore"):
         result = values.astype(dtype)
     if not np.isfinite(result).all():
         raise ValueError(f"{what} is out of range for {dtype}; use SI units, or dtype=np.float64")
     return result
-
-
-# Steps take rows apart into single numbers, so that CPU loops vectorize and GPU reads coalesce.
-# A row's fourth number has no velocity and no acceleration, so it passes through unchanged.
-
-
-@kernel(cost=3)
-def _accelerate(i: int, x: Array, forces: Array, settings: Array, accelerations: Array) -> None:
-    for axis in range(3):
-        weight = x[4 * i + 3]
-        pull = settings[GRAVITY + axis] if weight else ZERO
-        accelerations[4 * i + axis] = pull + forces[4 * i + axis] * weight
-
-
-@inline
-def _advance_span(
-    start: int,
-    stop: int,
-    state: State,
-    accelerations: Array,
-    targets: Array,
-    substeps_left: int,
-    is_first: bool,
-) -> None:
-    """Finish one substep and start the next."""
-    x, moves, predicted, v, _, settings, _ = state
-    step, rate, loss, first_fixed = settings[STEP], settings[RATE], settings[LOSS], len(x) - len(targets)
-    is_split = settings[SPLIT] != ZERO
-    for i in range(u64(start), u64(min(stop, first_fixed))):
-        # Forces come after damping, or damping would change the shape that a body comes to rest in.
-        high, low = x[i], moves[i]
-        gained = ZERO if is_first else rate * ((low if is_split else high) - predicted[i])
-        velocity = v[i] + (gained - loss * (v[i] + gained) + step * accelerations[i])
-        moved, rest = rounded_sum(high, low + step * velocity)
-        x[i], moves[i], predicted[i], v[i] = moved, rest, rest if is_split else moved, velocity
-    for i in range(max(start, first_fixed), stop):
-        target = targets[i - first_fixed]
-        v[i] = settings[RATE] / like(target, substeps_left) * (target - x[i])
-        x[i] = x[i] + settings[STEP] * v[i] if substeps_left > 1 else target
-        predicted[i] = moves[i] if is_split else x[i]
-
-
-@inline
-def _advance_item(i: int, *args: Any) -> None:
-    _advance_span(i, i + 1, *args)
-
-
-_advance = Kernel(_advance_item, cost=0.3, span=_advance_span)
-
-
-@kernel(cost=4)
-def _drive(j: int, state: State, late: Array, targets: Array, speeds: Array, substeps_left: int) -> None:
-    """Moves a late pin and leaves it still, for `_advance`. Given 0, it puts the velocity back."""
-    at, settings = 4 * late[j], state.settings
-    if not substeps_left:
-        store_row(state.velocities, at, load_row(speeds, 4 * j))
-        return
-    row, target, still = load_row(state.positions, at), load_row(targets, at)[:3], (ZERO, ZERO, ZERO, ZERO)
-    speed = scale(settings[RATE] / like(row[0], substeps_left), subtract(target, row[:3]))
-    x, y, z = add_scaled(row[:3], settings[STEP], speed) if substeps_left > 1 else target
-    store_row(speeds, 4 * j, (speed[0], speed[1], speed[2], ZERO))
-    store_row(state.positions, at, (x, y, z, ZERO))
-    store_row(state.moves, at, still)
-    store_row(state.velocities, at, still)
-    store_row(state.predicted, at, (x, y, z, ZERO))
-    if settings[SPLIT]:
-        store_row(state.predicted, at, still)
-
-
-@inline
-def _finish_span(start: int, stop: int, state: State, applied: Array, num_free: int, status: Array) -> None:
-    x, moves, predicted, v, targets, settings, _ = state
-    rate, is_split, is_lost = settings[RATE], settings[SPLIT] != ZERO, False
-    for i in range(u64(start), u64(min(stop, 4 * num_free))):
-        high, low = x[i], moves[i]
-        now = low if is_split else high
-        v[i], applied[i] = v[i] + rate * (now - predicted[i]), now - targets[i]
-        x[i], moves[i] = rounded_sum(high, low)
-    for i in range(u64(start), u64(stop)):
-        is_lost |= (not abs(x[i]) < FARTHEST) & (i & u64(3) < 3)
-    if is_lost:
-        atomic_max(status, BLOWN, 1)
-
-
-@inline
-def _finish_item(i: int, *args: Any) -> None:
-    _finish_span(i, i + 1, *args)
-
-
-_finish = Kernel(_finish_item, cost=0.6, span=_finish_span)
 
 
 @kernel(cost=3)
@@ -267,7 +125,7 @@ class Particles:
         """So that pinning in mid-flight never waits for the compiler."""
         prepare(
             self.device,
-            _drive.over(
+            drive.over(
                 0, 1, self.arrays, to_device(np.zeros(1, np.int64), self.device), self.moves, self.moves, 1
             ),
         )
@@ -277,7 +135,7 @@ class Particles:
         self.inertial_targets = to_device(np.zeros(self.state.size, self.dtype), self.device)
 
     @property
-    def arrays(self) -> "State":
+    def arrays(self) -> State:
         separate = self.inertial_targets is not self.predicted
         rows = self.state, self.moves, self.predicted, self.velocity_rows, self.inertial_targets
         return State(*rows, self.settings, separate)
@@ -295,25 +153,23 @@ class Particles:
 
     def accelerating(self) -> Launch:
         """Sets the accelerations to those of gravity and the user's forces."""
-        return _accelerate.over(0, self.num_free, self.state, self._forces, self.settings, self.accelerations)
+        return accelerate.over(0, self.num_free, self.state, self._forces, self.settings, self.accelerations)
 
     def _update_accelerations(self) -> None:
         launch(self.device, self.accelerating())
 
     def advance(self, substeps_left: int, is_first: bool) -> list[Launch]:
         state = self.arrays
-        before, after = (_drive.over(0, len(self.late), state, *self._driving, n) for n in (substeps_left, 0))
+        before, after = (drive.over(0, len(self.late), state, *self._driving, n) for n in (substeps_left, 0))
         return [
             before,
-            _advance.over(
-                0, 4 * self.count, state, self.accelerations, self.targets, substeps_left, is_first
-            ),
+            advance.over(0, 4 * self.count, state, self.accelerations, self.targets, substeps_left, is_first),
             after,
             convert.over(0, self.state.size * state.has_own_targets, self.predicted, self.inertial_targets),
         ]
 
     def finish(self) -> Launch:
-        return _finish.over(0, 4 * self.count, self.arrays, self.applied, self.num_free, self.status)
+        return finish.over(0, 4 * self.count, self.arrays, self.applied, self.num_free, self.status)
 
     def in_order(self, values: np.ndarray) -> np.ndarray:
         """One value for each particle of the mesh, in the solver's numbering."""

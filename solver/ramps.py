@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import to_device
+from ..arrays import to_device, to_host
 from ..runtime.devices import assign
 from ..runtime.intrinsics import like
 from ..runtime.kernels import Launch, kernel
@@ -45,6 +45,10 @@ class Ramps:
     def __init__(self, ramps: Iterable[Ramped], particles: Particles) -> None:
         self._ramps, self._dtype = list(ramps), particles.dtype
         self._clock = to_device(np.zeros(2, particles.dtype), particles.device)
+
+    def duration(self) -> float:
+        rates = np.concatenate([[np.inf], *(to_host(ramp.rates) for ramp in self._ramps)])
+        return float(1 / rates[rates > 0].min())
 
     def set_clock(self, time: float, dt: float) -> None:
         if self._ramps:

@@ -18,7 +18,8 @@ from ..runtime.kernels import Launch, kernel
 from ..runtime.kinds import Array
 from ..runtime.programs import prepare
 from .model import Model
-from .particles import INVERSE_H2, SOFTNESS, SPLIT, Particles, State
+from .particles import Particles
+from .state import INVERSE_H2, SOFTNESS, SPLIT, State
 from .vectors import ONE, TINY, TWO, ZERO, dot, quotient, scale
 
 _FOLD = 64

@@ -15,6 +15,7 @@ from ..runtime.kernels import Launch
 from ..runtime.kinds import Array, Device
 from ..runtime.programs import prepare
 from ..runtime.recording import refuse_while_recording
+from .building import Settings, setting
 from .contact.counts import ALL
 from .contact.projection import Projection
 from .contact.shapes import Collider
@@ -22,10 +23,11 @@ from .iterates import Residuals
 from .journal import Journal
 from .loading import Loading, loads_of
 from .model import Model
-from .particles import BLOWN, FARTHEST, SOFTNESS, Particles, SimulationError
+from .particles import Particles, SimulationError
 from .ramps import Ramps
-from .simulation import Settings, Simulation, setting
+from .simulation import Simulation
 from .softness import Gauge
+from .state import BLOWN, FARTHEST, SOFTNESS
 
 _CHECK_EVERY = 64  # Steps. The first few are checked more often.
 _TOO_SOFT = 1.6

@@ -59,6 +59,7 @@ def test_only_the_runtime_touches_the_compilers_internals(imports):
 
 def test_solvers_know_no_kind_of_element_by_name(imports):
     names = "spring", "hinge", "plate", "triangle", "tetrahedron", "custom"
+    names += "sheet", "weave", "strain_limit", "seam", "tether", "pressure", "wind"
     kinds = {f"solver.elements.{name}" for name in names}
     users = {module for kind in kinds for module in imports.predecessors(kind)}
     assert users - kinds == {"solver.materials", "solver.model"}

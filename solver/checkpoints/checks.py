@@ -7,10 +7,10 @@ import numpy as np
 
 from ...arrays.arguments import checked_vector, real_number, whole_number
 from ...arrays.rows import node_indices
+from ..building import Settings
 from ..contact.shapes import checked_rotation
 from ..implicit.solver import Implicit
 from ..model import Model
-from ..simulation import Settings
 
 
 def check_model(model: Model) -> None:

@@ -17,8 +17,8 @@ from ...runtime.compiling import Function
 from ...runtime.devices import checked_device
 from ...runtime.kinds import DeviceError
 from ...runtime.snapshots import python_function
+from ..building import Settings
 from ..implicit.solver import Implicit
-from ..simulation import Settings
 from ..vbd.solver import VBD
 from ..xpbd.solver import XPBD
 from .checks import check_attributes, check_model, check_parts

@@ -14,7 +14,8 @@ from ...runtime.devices import assign, host_view
 from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import Kernel, Launch, fill
 from ...runtime.kinds import Array
-from ..particles import FARTHEST, STEP, Particles, State, narrowed, nudge, point_from
+from ..particles import Particles, narrowed
+from ..state import FARTHEST, STEP, State, nudge, point_from
 from ..vectors import ONE, ZERO, Vector, add, add_scaled, dot, scale, subtract
 from .coulomb import ANY_DEPTH, correction, displace, motion_of
 from .shapes import Collider, MeshCollider, checked_rotation

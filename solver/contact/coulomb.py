@@ -7,7 +7,7 @@ import numpy as np
 
 from ...runtime.compiling import inline
 from ...runtime.intrinsics import load_row
-from ..particles import STEP, State, corrected, nudge
+from ..state import STEP, State, corrected, nudge
 from ..vectors import ONE, ZERO, Vector, add_scaled, dot, quotient, scale, subtract
 
 # In m/s. An overlap that was there before a substep, if undone at once, would throw things apart.

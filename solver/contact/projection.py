@@ -6,7 +6,8 @@ from ...arrays import to_device
 from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import Launch, fill, kernel
 from ...runtime.kinds import Array
-from ..particles import Particles, State
+from ..particles import Particles
+from ..state import State
 from ..vectors import ONE, subtract
 from . import counts as c
 from . import response

@@ -10,7 +10,7 @@ from ...runtime.compiling import inline
 from ...runtime.intrinsics import atomic_add, load_row, store_row, unrolled
 from ...runtime.kernels import kernel
 from ...runtime.kinds import Array, i64
-from ..particles import State
+from ..state import State
 from ..vectors import ONE, Vector, add_scaled, dot, scale, subtract
 from .coulomb import correction, displace, motion_of
 from .counts import add_exactly, sum_at, whole

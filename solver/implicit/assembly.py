@@ -20,8 +20,9 @@ from ..linear.entries import Pattern, entry_at
 from ..linear.matrix import moved
 from ..loading import loads_of
 from ..model import Model
-from ..particles import Particles, point_from
+from ..particles import Particles
 from ..ramps import Ramped, ramped
+from ..state import point_from
 from ..vectors import ZERO, add, scale
 
 FORCES, EXACT, SEMIDEFINITE = range(3)

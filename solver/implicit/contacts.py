@@ -24,7 +24,7 @@ from ..contact.colliders import (
 )
 from ..contact.coulomb import PARTING_SPEED
 from ..elements.potential import Block, block_sum, isotropic, outer
-from ..particles import nudge
+from ..state import nudge
 from ..vectors import Vector, add_scaled, dot, quotient, scale, subtract
 from .frame import DURATION, FIRMNESS, INVERSE_H2, IS_FIRST, PROJECTS, Frame
 

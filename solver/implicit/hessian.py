@@ -19,7 +19,8 @@ from ..linear.matrix import moved
 from ..linear.multigrid.conjugate import ConjugateGradients
 from ..linear.multigrid.hierarchy import Hierarchy
 from ..model import Model
-from ..particles import Particles, point_from
+from ..particles import Particles
+from ..state import point_from
 from ..vectors import Vector, dot, subtract
 from .assembly import EXACT, SEMIDEFINITE, Assembly, add_block
 from .contacts import mode_of, penalty_of, record_of, stiffness_block

@@ -18,7 +18,7 @@ from ...runtime.kinds import Array, Device, i64
 from ...runtime.programs import prepare
 from ..contact import records
 from ..linear.entries import Pattern, entry_at
-from ..particles import nudge
+from ..state import nudge
 from ..vectors import Vector, add_scaled, dot, scale
 from .assembly import add_block
 from .contacts import ANCHOR, FORCE, OPEN, PLANE, RECORD, SLIDING, SLOPES, STUCK, respond, stiffness_block

@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from ...arrays.arguments import real_number, unsettable, whole_number
 from ...runtime.kinds import Device
 from ...runtime.programs import prepare
+from ..building import Settings
 from ..contact.shapes import Collider
 from ..model import Model
 from ..particles import Particles, SimulationError
 from ..ramps import Ramps
-from ..simulation import Settings, Simulation
+from ..simulation import Simulation
 from .stepper import Stepper
 
 _MOST_CUTS = 4

@@ -15,7 +15,6 @@ from ...arrays import to_device, to_host
 from ...runtime.foreign import on_gpu
 from ...runtime.kinds import Array
 from ..contact.shapes import Collider
-from ..elements.seam import Seams
 from ..model import Model
 from ..particles import ConvergenceWarning, SimulationError
 from ..results import energies_of, strains_of, stresses_of
@@ -124,8 +123,8 @@ def equilibrium(
 
 def _sew(sim: Implicit, step: float) -> None:
     """In steps so short that nothing falls far before the seams hold it."""
-    durations = [part.duration.max() for part in sim.model._parts if isinstance(part, Seams)]
-    for sim.time in np.linspace(0, max(durations), _SEWING_STEPS + 1)[1:] if durations else ():
+    duration = sim._ramps.duration()
+    for sim.time in np.linspace(0, duration, _SEWING_STEPS + 1)[1:] if duration else ():
         sim._set_time(sim.time)
         if not math.isnan(sim._stepper.solve(step, 1, math.inf, False, 0.1, stays=True)):
             sim._stepper.arrive()

@@ -28,8 +28,9 @@ from ...runtime.lanes import (
 )
 from ..elements.corners import Corners, Term, added
 from ..fields import field, padded_groups, point_of_lane
-from ..particles import SPLIT, STEP, Particles, State, corrected, narrowed, point_from
+from ..particles import Particles, narrowed
 from ..ramps import ramped
+from ..state import SPLIT, STEP, State, corrected, point_from
 from ..vectors import ZERO, subtract
 from .newton import SUMS, newton_step
 

@@ -8,7 +8,7 @@ from ...runtime.cuda.compiling import cuda_kernel
 from ...runtime.intrinsics import load_row, store_row, unrolled
 from ...runtime.kinds import Array, u64
 from ...runtime.lanes import LANES
-from ..particles import SPLIT, STEP, corrected
+from ..state import SPLIT, STEP, corrected
 from ..vectors import ZERO, Vector, add, scale, subtract
 from .newton import SUMS, newton_step
 

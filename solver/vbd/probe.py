@@ -13,8 +13,9 @@ from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import Array
 from ..model import Model
-from ..particles import INVERSE_H2, SPLIT, STEP, Particles, State
+from ..particles import Particles
 from ..softness import compared
+from ..state import INVERSE_H2, SPLIT, STEP, State
 from ..vectors import ZERO, dot, scale, subtract
 from .blocks import Blocks
 

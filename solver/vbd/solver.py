@@ -9,11 +9,11 @@ from ...coloring import Coloring, color
 from ...coloring.groups import compact_numbers
 from ...runtime.kernels import Launch
 from ...runtime.kinds import Array
+from ..building import setting
 from ..iterates import Chebyshev
 from ..model import Model
 from ..ramps import Ramps
 from ..recoloring import carried_vertex_colors, clashes, hubs
-from ..simulation import setting
 from ..softness import Gauge, highest_frequency
 from ..substepping import Substepping
 from ..sweeps import checked_coloring

@@ -11,7 +11,8 @@ from ...runtime.devices import assign
 from ...runtime.intrinsics import load_row
 from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import Array
-from ..particles import STEP, Particles, State, corrected, nudge
+from ..particles import Particles
+from ..state import STEP, State, corrected, nudge
 from ..vectors import ONE, ZERO, dot, quotient, subtract
 
 # What the sweeps leave undone would pass for support, and go on lifting a vertex or slowing its fall. So the

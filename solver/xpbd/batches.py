@@ -21,8 +21,9 @@ from ...runtime.lanes import (
 )
 from ..elements.projection import Constraints, ConstraintType
 from ..fields import field, padded_groups, row_of_lane
-from ..particles import INVERSE_H2, SPLIT, Particles, corrected, narrowed
+from ..particles import Particles, narrowed
 from ..ramps import ramped
+from ..state import INVERSE_H2, SPLIT, corrected
 from ..vectors import ZERO, add, scale, subtract
 
 

@@ -14,8 +14,9 @@ from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import Array, i64
 from ...runtime.lanes import LANES
 from ..fields import field
-from ..particles import INVERSE_H2, SPLIT, Particles, point_from
+from ..particles import Particles
 from ..softness import compared
+from ..state import INVERSE_H2, SPLIT, point_from
 from ..vectors import ONE, ZERO, dot, scale, subtract
 from .batches import Arrays, Batch, place_of, projecting
 
