@@ -16,6 +16,8 @@ from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 from numba.np.numpy_support import as_dtype
 
+from .helpers import HelperCompiler
+
 Function = Callable[..., Any]
 
 LAYERS = ("runtime", "arrays", "meshes", "coloring", "solver", "plots", "compat", "cli")
@@ -115,7 +117,8 @@ def compiled(function: Function, parallel: bool = False) -> Function:
 @functools.cache
 def inline(function: Function) -> Function:
     """Let compiled code on either device call `function`. It stays callable from Python."""
-    return register_jitable(forceinline=True, error_model="numpy")(function)
+    options = {"pipeline_class": HelperCompiler} if source_hash(function) else {}
+    return register_jitable(forceinline=True, error_model="numpy", **options)(function)
 
 
 def named(name: str) -> Callable[[Function], Function]:

@@ -49,6 +49,41 @@ def each_lane(typing_context: Any, function: Any, args: Any) -> Any:
     return types.void(function, args), generate
 
 
+def _with_float_mode(builder: Any, change: Any) -> Any:
+    """Returns the mode before. Only x86 is slow on subnormals, so others are left alone."""
+    if not builder.module.triple.startswith("x86_64"):
+        return _INT32(0)
+    slot, kind = cgutils.alloca_once(builder, _INT32), ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+    read, write = (
+        cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.sse.{way}mxcsr")
+        for way in ("st", "ld")
+    )
+    builder.call(read, [address := builder.bitcast(slot, cgutils.voidptr_t)])
+    builder.store(change(before := builder.load(slot)), slot)
+    builder.call(write, [address])
+    return before
+
+
+@intrinsic
+def flush_subnormals(typing_context: Any) -> Any:
+    """This thread takes them as zero until `restore_subnormals` gets the result.
+
+    A disturbance fades to nothing as it spreads through a mesh, and its front would be many times slower.
+    """
+    return types.int32(), lambda _, builder, *__: _with_float_mode(
+        builder, lambda mode: builder.or_(mode, _INT32(0x8040))
+    )
+
+
+@intrinsic
+def restore_subnormals(typing_context: Any, mode: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _with_float_mode(builder, lambda _: values[0])
+        return context.get_dummy_value()
+
+    return types.void(types.int32), generate
+
+
 def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, len(picks)), picks))
 

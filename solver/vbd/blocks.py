@@ -20,10 +20,12 @@ from ...runtime.lanes import (
     LANES,
     ROW_LANES,
     each_lane,
+    flush_subnormals,
     gather,
     gather_anchors,
     gather_from_anchors,
     gather_held,
+    restore_subnormals,
     scatter_added,
 )
 from ..elements.corners import Corners, Term, added
@@ -161,7 +163,7 @@ def _kernel(terms: tuple[Term, ...]) -> Kernel:
     @named(f"relax_lanes_{name}")
     def relax_lanes(start: int, stop: int, state: State, layout: Layout) -> None:
         high, low = pointer_to(state.positions, 0), pointer_to(state.moves, 0)
-        work = corrected(state)
+        work, mode = corrected(state), flush_subnormals()
         lanes, sums = stack_array(state.moves, lane_values), stack_array(state.moves, lane_sums)
         anchors, before = stack_array(state.moves, ROW_LANES), stack_array(state.moves, ROW_LANES)
         for at in range(ROW_LANES):
@@ -179,6 +181,7 @@ def _kernel(terms: tuple[Term, ...]) -> Kernel:
             gather(pointer_to(lanes, 2 * ROW_LANES), work, vertices)
             each_lane(_relax_lane, (lanes, sums, state.settings[STEP]))
             scatter_added(lanes, before, work, vertices)
+        restore_subnormals(mode)
 
     def on_cuda() -> Any:
         from .blocks_cuda import sharing_kernel

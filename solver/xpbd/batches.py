@@ -14,9 +14,11 @@ from ...runtime.lanes import (
     LANES,
     ROW_LANES,
     each_lane,
+    flush_subnormals,
     gather_anchors,
     gather_from_anchors,
     gather_held,
+    restore_subnormals,
     scatter_added,
 )
 from ..elements.projection import Constraints, ConstraintType
@@ -134,7 +136,7 @@ def projecting(kind: ConstraintType) -> Kernel:
     def solve_lanes(start: int, stop: int, arrays: Arrays, read: bool, keep: bool) -> None:
         state, moves, indices, values, multipliers, settings = arrays
         high, low, inverse_h2 = pointer_to(state, 0), pointer_to(moves, 0), settings[INVERSE_H2]
-        is_split, work = settings[SPLIT] != ZERO, corrected(arrays)
+        is_split, work, mode = settings[SPLIT] != ZERO, corrected(arrays), flush_subnormals()
         lanes, before = stack_array(state, lane_values), stack_array(state, lane_values)
         held, anchors = stack_array(state, lane_multipliers), stack_array(state, ROW_LANES)
         for at in range(ROW_LANES):
@@ -160,6 +162,7 @@ def projecting(kind: ConstraintType) -> Kernel:
             if keep:
                 for at in range(lane_multipliers):
                     multipliers[np.uint64(own + at)] = held[at]
+        restore_subnormals(mode)
 
     return Kernel(solve, kind.cost, solve_lanes, LANES, cached=kind.built_in)
 

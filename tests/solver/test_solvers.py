@@ -308,3 +308,9 @@ def test_a_new_model_sees_what_a_constraint_closes_over_now():
     for height in (1.0, 2.0):
         bead = cloth(Mesh([[0, 0, 0]]), masses=0.1).with_constraints(at_height, [[0]])
         assert np.isclose(stepped(XPBD(bead), 1)[0, 1], height)
+
+
+@pytest.mark.parametrize("solver", [XPBD, VBD])
+def test_a_step_leaves_the_callers_subnormals_alone(solver):
+    solver(cloth(grid(4))).step()
+    assert (np.float32([1e-30]) * np.float32(1e-10)).view(np.int32)[0] > 0
