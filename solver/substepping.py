@@ -273,8 +273,8 @@ class Substepping(Simulation):
             ):
                 self._take_again(entries, lost, (0, 0) if lost else wanted)
                 self._follow(present)
-        finally:
             self.time = now
+        finally:
             self._journal.clear()
 
     def _take_again(self, entries: list[Any], lost: list[int], wanted: tuple[int, int]) -> None:
@@ -287,6 +287,7 @@ class Substepping(Simulation):
             self._contacts.forget_pairs()
             self._contacts.make_room(*wanted)
         if lost:
+            self._particles.restore_rows(self._particles.applied, np.zeros((self._particles.count, 4)))
             self._freeze(lost)
         else:
             self._prepare_step()

@@ -15,6 +15,7 @@ def example(monkeypatch, tmp_path):
     """Runs an example in an empty folder, and returns its variables."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", ["example"])
+    monkeypatch.syspath_prepend(ROOT / "examples")
     return lambda name: runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
 
 
@@ -40,6 +41,23 @@ def test_the_skirt_follows_the_figure_and_never_crosses(example):
     for frame, pose in zip(found["frames"], found["poses"], strict=True):
         assert not intersects(np.vstack([frame, pose]), faces, count)
     assert mean_strain(found["skirt"], found["frames"][-1]) < 0.03
+
+
+def test_the_garment_is_sewn_shut_and_stays_on(example):
+    found = example("garment")
+    dress, last = found["dress"], found["frames"][-1]
+    faces = np.vstack([dress.faces, found["faces"] + dress.num_nodes])
+    assert not intersects(np.vstack([last, found["poses"][-1]]), faces, dress.num_nodes)
+    assert found["gaps"].max() < 0.006 and last[:, 1].max() > 1.4
+
+
+@pytest.mark.parametrize("pressure", ["45e3", "60e3"])
+def test_the_finger_curls_and_then_keeps_still(example, pressure):
+    found, source = {}, (ROOT / "examples" / "finger.py").read_text()
+    exec(source.replace("60e3", pressure), found)
+    angle = found["bend"](found["rest"].positions)
+    assert angle > 50
+    assert list(map(found["bend"], found["frames"][31:])) == pytest.approx([angle] * 9, abs=1)
 
 
 def test_the_flag_flies_and_flutters(example):

@@ -35,7 +35,7 @@ def _newton_step(objective: Objective, at: Totals, is_stale: bool, goal: float, 
     # Tension stiffens, and a matrix that is too stiff makes any residual look small.
     was_taut = hessian.stored > 4 * at.stored + at.inertia + objective.noise
     is_other_step = not math.isclose(hessian.step, objective.step, rel_tol=0.1)
-    if is_stale or objective.assembly.switches or was_taut or is_other_step or at.turned or at.switched:
+    if is_stale or objective.is_fickle or was_taut or is_other_step or at.turned or at.switched:
         hessian.assemble(objective.step, at.stored)
     if math.isnan(decrement := hessian.solve(out.direction, out.residual, is_enough)):
         hessian.assemble(objective.step, at.stored)
@@ -71,8 +71,7 @@ def minimize(objective: Objective, at: Totals, tolerance: float, most: int) -> t
         # The second measure gives a light body its due beside a heavy one.
         by_move = found.stride / at.lag if decrement > objective.floor and at.lag else 0
         error = math.sqrt(max(tolerance**2 * decrement / goal if goal else 0, by_move))
-        # A one-sided element that should let go is stiff until it has, and hides how far there is to go.
-        is_near, was_near = error <= tolerance, is_near or not objective.assembly.switches
+        is_near, was_near = error <= tolerance, is_near or not objective.is_fickle
         if is_near and was_near:
             if not change <= goal + objective.noise:
                 return objective.evaluate(0), error

@@ -178,8 +178,8 @@ class Implicit(Simulation):
             self._error = max(self._error, error)
         else:
             raise SimulationError(
-                f"the energy is not finite at {self.time:.3g} s; check that the units are SI, and what "
-                "your own constraints return"
+                f"the energy is not finite at {self.time:.3g} s; check that the units are SI, that no "
+                "pressure is more than its walls can bear, and what your own constraints return"
             )
 
     def _require_sound(self) -> None:

@@ -27,7 +27,7 @@ from colorsweep.solver import (
 from colorsweep.solver.checkpoints.writing import FORMAT_VERSION
 
 from ..samples import sheet, stepped
-from ..workload import height
+from ..workload import height, woven_shell
 
 pytestmark = pytest.mark.filterwarnings("ignore::colorsweep.solver.ConvergenceWarning")
 
@@ -49,8 +49,11 @@ SCENES = {
     "auto": lambda: XPBD(PINNED, substeps="auto", damping=1, material_damping=2, record_residuals=True),
     "vbd-contact": lambda: VBD(LAYERS, substeps=2, iterations=2, **obstacles()),
     "implicit-contact": lambda: Implicit(LAYERS, integrator="bdf2", **obstacles()),
+    "woven": lambda: XPBD(woven_shell()),
+    "woven-vbd": lambda: VBD(woven_shell()),
+    "woven-implicit": lambda: Implicit(woven_shell()),
 }
-SAMPLES = "xpbd", "vbd", "implicit"
+SAMPLES = "xpbd", "vbd", "implicit", "woven"
 
 
 def write_samples():
@@ -85,6 +88,8 @@ def test_a_run_that_is_saved_and_loaded_again_and_again_has_the_same_bits(name, 
         for each in (unbroken, sim):
             if frame == 1:
                 each.forces = np.full(each.model.points.shape, 0.01)
+            if frame == 2:
+                each.pins = [*each.pins, 1 if "woven" in name else 9]
             drive(each, frame)
         if frame in (0, 3, 5):
             sim.save(path)
@@ -227,7 +232,7 @@ def test_no_array_may_be_short_or_point_outside(name, path):
     for key, array in arrays.items():
         changes = [array[:1]] if key.startswith("array") and len(array) > 4 else []
         if array.ndim == 2 and array.dtype.kind == "i" and array.size:
-            changes += [array + 1000, array - 1000, array[:, :2]]
+            changes += [array + 1000, array - 1000, array[:, :-1]]
         for changed in changes:
             np.savez(path, **arrays | {key: changed})
             with pytest.raises(ValueError, match=r"run\.npz: the checkpoint is damaged"):

@@ -13,7 +13,7 @@ from colorsweep.arrays import to_host
 from colorsweep.coloring import check
 from colorsweep.meshes import Mesh, grid
 from colorsweep.runtime import threads
-from colorsweep.solver import VBD, XPBD, Implicit, Plane, SimulationError, cloth
+from colorsweep.solver import VBD, XPBD, Implicit, Plane, SimulationError, cloth, load_simulation
 
 from .test_fabrics import SOLVERS, settled
 
@@ -106,7 +106,7 @@ CROWD = cloth(grid(3, size=0.2)).with_constraints(trap, [[0]], -0.5, compliance=
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-def test_a_copy_that_blows_up_is_named_and_frozen_and_the_others_go_on(solver):
+def test_a_copy_that_blows_up_is_named_and_frozen_and_the_others_go_on(solver, tmp_path):
     model = CROWD.copies([[0, 9, 0], [1, 0, 0], [2, 9, 0]])
     sim, sound = (
         solver(model, damping=0.5),
@@ -117,8 +117,13 @@ def test_a_copy_that_blows_up_is_named_and_frozen_and_the_others_go_on(solver):
     others = np.r_[:9, 18:27]
     assert sim.frozen == (1,) and found[others] == pytest.approx(stepped(sound, 40)[others], abs=0.01)
     assert -0.5 < found[9, 1] < -0.4 and np.array_equal(stepped(sim, 3)[9:18], found[9:18])
-    assert not sim.velocities[9:18].any() and np.isfinite([sim.error, *sim.energies.values()]).all()
-    assert np.array_equal(stepped(copy.deepcopy(sim), 2), stepped(sim, 2))
+    assert (
+        not sim.velocities[9:18].any()
+        and np.isfinite([sim.error, *sim.energies.values(), *sim.reactions.flat]).all()
+    )
+    sim.save(tmp_path / "run.npz")
+    again = load_simulation(tmp_path / "run.npz", functions=[trap])
+    assert again.frozen == (1,) and np.array_equal(stepped(again, 2), stepped(sim, 2))
     sim.positions = np.where(
         np.arange(27)[:, None] // 9 == 1, model.points + np.array([0, 50, 0]), sim.positions
     )
