@@ -13,7 +13,8 @@ is_rubber = ~((i % 4 > 0) & (j > 1) & (j < 5) & (k > 0) & (k < 5))
 used, cells = np.unique(block.cells[is_rubber], return_inverse=True)
 mesh = Mesh(block.points[used], cells=cells.reshape(-1, 4))
 base, tip = mesh.points[:, 0] == 0, mesh.points[:, 0] == mesh.points[:, 0].max()
-model = soft_body(mesh, young=np.where(j[is_rubber] == 0, 5e6, 2e5), poisson=0.45, pins=base)
+is_stiff = (j == 0) | (i % 4 == 0)  # The sole, and the ribs that keep the chambers from ballooning.
+model = soft_body(mesh, young=np.where(is_stiff[is_rubber], 5e6, 2e5), poisson=0.45, pins=base)
 
 
 def bend(positions):
@@ -41,5 +42,7 @@ for pressure, angle in angles.items():
 
 rest = equilibrium(model.with_pressure(highest))
 apart = np.linalg.norm(rest.positions - frames[-1], axis=1).max()
-print(f"equilibrium: {bend(rest.positions):.0f} degrees, and at most {1000 * apart:.2f} mm from the last frame")
+print(
+    f"equilibrium: {bend(rest.positions):.0f} degrees, and at most {1000 * apart:.2f} mm from the last frame"
+)
 save_animation(mesh, frames, "finger.gif", fps=15, field=stresses, label="Von Mises stress (kPa)")
