@@ -57,7 +57,7 @@ class Rows(NamedTuple):
 
     @staticmethod
     def from_lengths(entries: np.ndarray, lengths: np.ndarray, dtype: Any = np.int32) -> "Rows":
-        if len(lengths) and lengths.min() == lengths.max():
+        if len(lengths) and (lengths.strides == (0,) or lengths.min() == lengths.max()):
             return Rows.uniform(entries.reshape(len(lengths), lengths[0]), dtype)
         return Rows.ragged(entries, np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), dtype)
 
@@ -149,7 +149,8 @@ def index_rows(source: Any, name: str, limit: int | None = None, *, wide: bool =
     `wide` allows indices of 64 bits, and gives int64 entries unless they are int32 already.
     """
     if isinstance(source, Rows):
-        entries, lengths, shape = source.entries, source.lengths(), None
+        entries, shape = source.entries, (source.size, source.width) if source.width and source.size else None
+        lengths = source.lengths() if shape is None else entries[:0]
     elif isinstance(source, list | tuple) and all(hasattr(row, "__len__") for row in source):
         if any(np.ndim(next(iter(row), 0)) for row in (*source[:1], *source[-1:])):
             raise ValueError(f"{name} must be rows of indices; to mix arrays of rows, pass [*first, *second]")

@@ -54,7 +54,10 @@ def files(folder):
 
 def comparisons(folder):
     for name, path, peer, read in files(folder):
-        ours, theirs = in_turns([lambda p=path: load(p), lambda p=path, read=read: read(str(p))], rounds=1)
+        ours, theirs = in_turns(
+            [lambda p=path: load(p), lambda p=path, read=read: read(str(p))],
+            rounds=1 if "ASCII" in name or name in ("OBJ", "STL, binary, welded") else 9,
+        )
         yield name, ours, peer, theirs, theirs / ours
 
 

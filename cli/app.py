@@ -200,8 +200,10 @@ def simulate(
         Path | None,
         Option(metavar="FILE", help="Go on from a checkpoint, with the same flags, to --frames in all."),
     ] = None,
-    scale: Annotated[float | None, Option(help="Meters a file unit.  [default: make it 1 m across]")] = None,
-    up: Annotated[Axis, Option(help="The file's upward axis.")] = Axis.y,
+    scale: Annotated[
+        float | None, Option(help="Meters a file unit.  [default: USD's own, or make it 1 m across]")
+    ] = None,
+    up: Annotated[Axis | None, Option(help="The file's upward axis.  [default: USD's own, or y]")] = None,
     substeps: Annotated[
         str | None,
         Option(
@@ -256,7 +258,7 @@ def simulate(
     return run(
         file,
         Files(output or [], checkpoint, resume, show.value if show else None, fields),
-        Staging(frames, fps, pin, scale, up.value, obstacles),
+        Staging(frames, fps, pin, scale, up.value if up else None, obstacles),
         material,
         method,
         {"weld": weld, "max_nodes": max_nodes},

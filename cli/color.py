@@ -46,7 +46,11 @@ class Outputs:
 
     def of(self, file: Path) -> "Outputs":
         def filled(path: Any) -> Any:
-            return path and Path(str(path).replace("{name}", file.stem))
+            return path and Path(
+                str(path).replace(
+                    "{name}", (file.with_suffix("") if file.suffix.lower() == ".gz" else file).stem
+                )
+            )
 
         return Outputs([*map(filled, self.saved)], filled(self.plot), filled(self.report), self.renumber)
 

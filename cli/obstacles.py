@@ -47,18 +47,34 @@ class Obstacles:
     files: list[Path]
 
     def bodies(
-        self, count: int, fps: float, edge: float, stage: Callable[[Any], Any], max_nodes: int
+        self,
+        count: int,
+        fps: float,
+        edge: float,
+        stage: Callable[[Any], Any],
+        max_nodes: int,
+        main: Any,
+        up: str,
     ) -> list[Any]:
         """Each file's collider, with its staged points in `count` frames, or in one if it is still."""
         from ..meshes.animated import load_animated
         from ..meshes.mesh import rebuilt
         from ..solver import MeshCollider
+        from .exports import TO_Y_UP
+        from .terminal import note
 
         found = []
         for file in self.files:
-            with warnings.catch_warnings():  # A split seam does a collider no harm.
-                warnings.filterwarnings("ignore", ".*coincident vertices")
+            with warnings.catch_warnings():  # A split seam or a doubled face does a collider no harm.
+                warnings.filterwarnings("ignore", ".*(coincident vertices|stored twice)")
                 mesh, frames = load_animated(file, count, fps, max_nodes)
+            # Only where both files say how they are laid out can one be taken into the other's frame.
+            if mesh._meters and main._meters:
+                frames = frames * (mesh._meters / main._meters)
+            if mesh._up and main._up:
+                frames = frames @ TO_Y_UP[mesh._up] @ TO_Y_UP[main._up].T
+            elif mesh._up not in (None, up):
+                note(f"{file} has {mesh._up} up, and is taken as it stands, with {up} up; see --up")
             frames = stage(frames[:1] if (frames == frames[0]).all() else frames)
             try:
                 body = MeshCollider(rebuilt(mesh, frames[0]), friction=self.friction, thickness=0.2 * edge)

@@ -7,7 +7,7 @@ import numpy as np
 from ..coloring import Coloring
 from ..coloring.numbering import in_solve_order, inverse, local_order, nearby_rows, renamed
 from ..meshes import Mesh
-from ..meshes.mesh import all_elements, element_rows
+from ..meshes.mesh import all_elements, assembled, corner_counts, element_rows
 
 
 def _sorted_pairs(rows: np.ndarray) -> np.ndarray:
@@ -34,9 +34,9 @@ def renumbered(mesh: Mesh, coloring: Coloring, of: str, bending: bool) -> tuple[
         orders[kind] = in_solve_order(nearby, coloring) if kind == of else nearby
         rows[kind] = renamed(part.picked(orders[kind]), ranks)
     points, labels = (None if values is None else values[nodes] for values in (mesh.points, mesh.labels))
-    quadratic = mesh.quadratic[orders["faces"]]
+    corners = {kind: each[orders[kind]] for kind, each in corner_counts(mesh).items() if each is not None}
     uvs = None if mesh.uvs is None else mesh.uvs[orders["faces"]]
-    new = Mesh(points, **rows, quadratic=quadratic, labels=labels, num_nodes=mesh.num_nodes, uvs=uvs)
+    new = assembled(points, rows, corners, labels=labels, num_nodes=mesh.num_nodes, uvs=uvs)
     if of not in orders:
         orders[of] = _sorted_pairs(ranks[getattr(mesh, of)])[inverse(_sorted_pairs(getattr(new, of)))]
     return new, _permuted(coloring, orders[of]), ranks if mesh.vertex_map is None else ranks[mesh.vertex_map]

@@ -1,6 +1,8 @@
 """colorsweep simulate"""
 
+import dataclasses
 import shlex
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,7 +31,7 @@ class Staging:
     fps: float
     pin: str
     scale: float | None
-    up: str
+    up: str | None
     obstacles: Obstacles
 
 
@@ -123,8 +125,14 @@ def run(
 
     # The solver sees the mesh centered, upright and in meters; outputs go back to the file's frame.
     center, extent = mesh.points[joined].mean(axis=0), np.ptp(mesh.points[joined], axis=0).max()
-    scale = 1 / extent if staging.scale is None else real_number(staging.scale, "--scale")
-    rotation = TO_Y_UP[staging.up]
+    up, name = (
+        staging.up or mesh._up or "y",
+        "--scale" if staging.scale is not None else f"{file}: metersPerUnit",
+    )
+    staging = dataclasses.replace(
+        staging, up=up, scale=mesh._meters if staging.scale is None else staging.scale
+    )
+    scale, rotation = 1 / extent if staging.scale is None else real_number(staging.scale, name), TO_Y_UP[up]
 
     def stage(points: Any) -> np.ndarray:
         return (points - center) @ rotation * scale
@@ -132,11 +140,14 @@ def run(
     staged, edge = rebuilt(mesh, stage(mesh.points)), float(np.median(lengths[lengths > 0]) * scale)
     with warnings_as_notes():
         count = 1 if method.is_static else staging.frames + 1
-        bodies = staging.obstacles.bodies(count, staging.fps, edge, stage, reading["max_nodes"])
+        bodies = staging.obstacles.bodies(count, staging.fps, edge, stage, reading["max_nodes"], mesh, up)
     obstacles = staging.obstacles.options(staged.points[joined], edge, stage, scale, bodies)
-    model = model_of(staged, pins := _pins(staging.pin, staged.points, joined), material, rotation)
+    with warnings.catch_warnings():  # Reading has said so.
+        warnings.filterwarnings("ignore", "some faces are stored twice")
+        model = model_of(staged, pins := _pins(staging.pin, staged.points, joined), material, rotation)
+    mesh._meters = staging.scale  # For USD outputs.
     shapes = obstacles["colliders"][len(bodies) :]
-    scene = Scene(mesh, staged, scale, staging.up, staging.fps, pins, bodies, shapes, "sew" in material)
+    scene = Scene(mesh, staged, scale, up, staging.fps, pins, bodies, shapes, "sew" in material)
     if method.is_static:
         take, outcome = method.settle(model, obstacles, files.fields)
         _summarize(file, scene, take, outcome, method.device, _write(scene, take, files))

@@ -8,8 +8,11 @@ from typing import Any
 from ..arrays.arguments import whole_number
 from .fields import NamedArrays, checked_fields
 from .foreign import MeshLike, as_mesh
+from .formats.signatures import other_kind, stand_in
 from .formats.source import Source
-from .mesh import Mesh
+from .mesh import Mesh, element_rows
+from .problems import MeshFileError
+from .repeats import doubled_faces
 from .welding import seam_vertices, welded
 from .writing import whole_file
 
@@ -26,9 +29,9 @@ _READERS = {
         "gltf.read_gltf": ".gltf .glb",
         "usd.read_usd": ".usd .usda .usdc .usdz",
         "gmsh.read_gmsh": ".msh",
-        "vtk.read_vtk": ".vtk",
-        "vtu.read_vtu": ".vtu .vtp",
-        "medit.read_medit": ".mesh",
+        "vtk.read_vtk": ".vtk .vtu .vtp .vti .vtr .vts",
+        "medit.read_medit": ".mesh .meshb",
+        "abaqus.read_abaqus": ".inp",
         "tetgen.read_tetgen": ".node .ele",
         "matrix_market.read_matrix_market": ".mtx .mm",
         "dimacs.read_dimacs": ".col .clq .dimacs .gr",
@@ -37,7 +40,7 @@ _READERS = {
     }.items()
     for suffix in suffixes.split()
 }
-_WRITERS = {".obj": "obj.write_obj", ".ply": "ply.write_ply", ".vtu": "vtu.write_vtu"}
+_WRITERS = {".obj": "obj.write_obj", ".ply": "ply_writing.write_ply", ".vtu": "vtu.write_vtu"}
 MESH_TYPES = tuple(_WRITERS)
 
 
@@ -46,8 +49,25 @@ def _function(name: str) -> Any:
     return getattr(importlib.import_module(f".formats.{module}", __package__), function)
 
 
+def _read(source: Source) -> Mesh:
+    if stand_in(source.start):  # A missing file, a likelier mistake than a wrong type, raises here.
+        source.is_other()
+    try:
+        mesh = _function(_READERS.get(source.suffix, "libraries.read_by_library"))(source)
+    except MeshFileError:
+        if other_kind(source.start, source.suffix):
+            source.is_other()
+        raise
+    return mesh or source.fail(
+        f"unknown file type; readable ones are {' '.join(_READERS)}, any of them with .gz, "
+        "and with the formats extra those of meshio and trimesh"
+    )
+
+
 def load(path: str | os.PathLike[str], *, weld: bool = False, max_nodes: int = MAX_NODES) -> Mesh:
     """Read a mesh or a graph. No vertex is merged, split, dropped or reordered, and polygons stay whole.
+
+    It may be gzipped. Formats that we have no reader for go to meshio or trimesh, which may renumber.
 
     Args:
         weld: Merge vertices at exactly one position, and number them by first appearance.
@@ -61,21 +81,18 @@ def load(path: str | os.PathLike[str], *, weld: bool = False, max_nodes: int = M
         MeshFileWarning: Of coincident vertices, and of other signs that it is not the mesh that you mean.
     """
     source = Source(Path(path), whole_number(max_nodes, "max_nodes"))
-    source.path.open("rb").close()  # A missing file is a likelier mistake than a wrong type.
-    if (suffix := source.path.suffix.lower()) not in _READERS:
-        source.fail(f"unknown file type; readable ones are {' '.join(_READERS)}")
-    mesh = _function(_READERS[suffix])(source)
-    if mesh.points is None and weld:
-        source.fail("it has no positions to weld by")
-    if mesh.points is None or suffix == ".stl":
-        return mesh
-    if weld:
-        return welded(mesh)
-    if (seam := seam_vertices(mesh)).size:
+    mesh = _read(source)
+    if mesh.points is None:
+        return source.fail("it has no positions to weld by") if weld else mesh
+    if weld and source.suffix != ".stl":
+        mesh = welded(mesh)
+    elif source.suffix != ".stl" and (seam := seam_vertices(mesh)).size:
         source.warn(
             f"coincident vertices suggest a split seam ({seam.size:,}, the first at index {seam[0]}); "
             "they are kept apart, and --weld or weld=True merges them"
         )
+    if not len(mesh.cells) and (doubt := doubled_faces(element_rows(mesh)["faces"])):
+        source.warn(doubt)
     return mesh
 
 

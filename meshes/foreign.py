@@ -4,12 +4,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..arrays.rows import index_rows, stacked
+from ..arrays.rows import frozen, index_rows
 from ..runtime.foreign import is_a
+from .formats.elements import Elements
 from .mesh import Mesh
 
-_KINDS = dict.fromkeys(["triangle", "quad", "polygon"], "faces") | {"line": "lines"}
-_KINDS |= dict.fromkeys(["tetra", "pyramid", "wedge", "hexahedron"], "cells")
+_SHAPES = {"line": ("lines", 2), "triangle": ("faces", 3), "quad": ("faces", 4), "polygon": ("faces", None)}
+_SHAPES |= {"tetra": ("cells", 4), "pyramid": ("cells", 5), "wedge": ("cells", 6), "hexahedron": ("cells", 8)}
+_SHAPES |= {"curve": _SHAPES["line"], "quadrilateral": _SHAPES["quad"], "tetrahedron": _SHAPES["tetra"]}
 # For each node of a hexahedron in VTK's order, its place in scikit-fem's.
 _CORNERS, _SIDES = [0, 3, 6, 2, 1, 5, 7, 4], [10, 16, 14, 9, 12, 18, 17, 11, 8, 15, 19, 13]
 _HEXAHEDRON = [*_CORNERS, *_SIDES, 20, 25, 22, 23, 21, 24, 26]
@@ -60,19 +62,19 @@ def from_other_library(source: Any, with_points: bool = True) -> Any:
     if (found := _points_and_blocks(source)) is None:
         return source
     points, blocks = found
-    parts: dict[str, Any] = {}
-    quadratic = [np.zeros(0, bool)]
-    for name, rows in blocks:
-        if (kind := _KINDS.get(name.rstrip("0123456789"))) is None or (
-            kind == "faces" and name[-2:].isdigit()
-        ):
+    elements = Elements()
+    for name, table in blocks:
+        if (shape := _SHAPES.get(name.lower().removeprefix("vtk_lagrange_").rstrip("0123456789"))) is None:
             raise ValueError(f"the mesh has elements of type {name}, which are not supported")
-        parts.setdefault(kind, []).append(index_rows(rows, kind, len(points)))
-        quadratic.append(np.full(len(rows) * (kind == "faces"), not name.startswith("polygon")))
-    rows = {kind: stacked(group) for kind, group in parts.items()}
-    in_space = np.pad(points, [(0, 0), (0, max(3 - np.shape(points)[1], 0))]) if with_points else None
-    uvs = _uvs(source, len(points)) if with_points else None
-    return Mesh(in_space, **rows, quadratic=np.concatenate(quadratic), num_nodes=len(points), uvs=uvs)
+        rows = index_rows(table, shape[0], len(points))
+        if rows.size and (rows.lengths().min() < (shape[1] or 3) or rows.entries.min() < 0):
+            raise ValueError(f"some of the mesh's elements of type {name} lack nodes")
+        elements.add(shape[0], rows._replace(entries=frozen(rows.entries.copy())), corners=shape[1])
+        with_points |= shape[0] == "faces" and shape[1] != 3  # They decide how a polygon is cut.
+    if not with_points:
+        return elements.mesh(None, num_nodes=len(points))
+    in_space = np.pad(points, [(0, 0), (0, max(3 - np.shape(points)[1], 0))])
+    return elements.mesh(in_space, uvs=_uvs(source, len(points)))
 
 
 def as_mesh(source: Any, taker: str) -> Mesh:

@@ -47,13 +47,14 @@ def save_frames(
     path: str | os.PathLike[str],
     *,
     fps: float = 60,
-    up: str = "y",
+    up: str | None = None,
     point_data: NamedArrays = None,
     cell_data: NamedArrays = None,
 ) -> None:
     """Write (frames, n, 3) positions of `mesh` as .usd, .usda, .usdc or .pvd.
 
-    USD gets a solid's surface, on all its points, and `up` as its upward axis. `x.pvd` gets a
+    USD gets a solid's surface, on all its points, and `up` as its upward axis: y, unless the mesh is from
+    USD, whose axis and units it keeps. `x.pvd` gets a
     .vtu for each frame, in the folder `x_frames`. Both keep the mesh's UVs.
 
     Args:
@@ -65,7 +66,7 @@ def save_frames(
     frames, fps = checked_frames(mesh, positions), real_number(fps, "fps")
     if mesh.points is None:
         raise ValueError("the mesh needs points")
-    one_of(up, "up", ("y", "z"))
+    up = one_of((mesh._up or "y") if up is None else up, "up", ("y", "z"))
     is_series = one_of(Path(path).suffix.lower(), f"the extension of {path}", FRAME_TYPES) == ".pvd"
     fields = checked_fields(mesh, point_data, cell_data, len(frames))
     with drafts_beside(path) as draft:

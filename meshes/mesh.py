@@ -1,5 +1,6 @@
 """The Mesh class."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..arrays.arguments import whole_number
 from ..arrays.rows import Rows, frozen, index_rows, spans, stacked
 from ..runtime.devices import host_view
 from . import topology
+from .triangulation import triangle_places
 from .uvs import by_vertex, checked_uvs, padded, whole_faces
 
 ITEM_KINDS = ("vertices", "edges", "faces", "cells", "hinges")
@@ -51,23 +53,36 @@ def checked_frames(mesh: "Mesh", positions: ArrayLike) -> np.ndarray:
 
 def _elements(source: Any, name: str, limit: int | None, wanted: str, allowed: Any) -> Rows:
     rows = index_rows([] if source is None else source, name, limit)
-    rows = rows.keeping(rows.entries >= 0)
+    rows = rows if isinstance(source, Rows) else rows.keeping(rows.entries >= 0)
     lengths = rows.lengths() if rows.width == 0 else np.full(min(rows.size, 1), rows.width)
     if not (fits := allowed(lengths)).all():
         row = int(np.argmin(fits))
         raise ValueError(f"{name} need {wanted} vertices, but row {row} has {lengths[row]}")
-    # A copy, so that the caller can't change indices that have been checked.
-    return rows._replace(entries=frozen(rows.entries.copy()))
+    # A copy, so that the caller can't change indices that have been checked. Rows are our own, unpadded.
+    return rows if isinstance(source, Rows) else rows._replace(entries=frozen(rows.entries.copy()))
 
 
-def _quadratic_faces(faces: Rows, given: ArrayLike) -> np.ndarray | None:
+def _face_corners(faces: Rows, given: ArrayLike) -> np.ndarray | None:
     marks = host_view(given, "quadratic")
     if marks.dtype != bool or marks.shape not in ((), (faces.size,)):
         raise ValueError(f"quadratic must be True, False, or one of those for each of {faces.size} faces")
     if not marks.any():
         return None
-    marks = marks & (faces.lengths() >= 6) & (faces.lengths() <= 9)
-    return frozen(marks) if marks.any() else None
+    lengths = faces.lengths()
+    return _if_fewer(np.where(marks & (lengths >= 6) & (lengths <= 9), lengths // 2, lengths), faces)
+
+
+def _if_fewer(corners: Any, rows: Rows) -> np.ndarray | None:
+    if corners is None or (corners == (rows.width or rows.lengths())).all():
+        return None
+    return frozen(np.broadcast_to(corners, rows.size).astype(np.int32))
+
+
+def _cells_and_corners(source: Any, limit: int | None) -> tuple[Rows, np.ndarray | None]:
+    wanted = " or ".join(map(str, sorted(topology.CELL_CORNERS)))
+    cells = _elements(source, "cells", limit, wanted, lambda k: np.isin(k, list(topology.ANY_CELL_CORNERS)))
+    sizes, which = np.unique([cells.width] if cells.width else cells.lengths(), return_inverse=True)
+    return cells, _if_fewer(np.array([topology.ANY_CELL_CORNERS.get(k, 0) for k in sizes], int)[which], cells)
 
 
 class Mesh:
@@ -79,12 +94,12 @@ class Mesh:
     Args:
         points: (n, 3) or (n, 2) positions. None for a graph.
         faces: Polygons, with their vertices in order around them.
-        cells: Tetrahedra, pyramids, wedges or hexahedra, linear or second-order, corners first and
-            those in VTK's order.
+        cells: Tetrahedra, pyramids, wedges or hexahedra, of any order, corners first and those in
+            VTK's order. Twenty nodes are a hexahedron.
         lines: Pairs of vertices: springs, stitches, or the edges of a graph.
         quadratic: Whether faces of 6 to 9 nodes are second-order triangles and quads, corners first,
             and not polygons. One value for all faces, or one for each. Unless it is False, a line may
-            have its midpoint third.
+            have more nodes after its two ends.
         labels: The name that the source gives each node, if not its index.
         num_nodes: For a graph, the node count if it exceeds the highest index plus one.
         uvs: Texture coordinates: (n, 2) by vertex, or (m, k, 2) for each entry of `mesh.faces`.
@@ -97,6 +112,10 @@ class Mesh:
     _edges: Rows | None = None  # Those that were assigned, if any.
     _hinges: Rows | None = None
     _uvs: np.ndarray | None = None  # A row for each of `_faces.entries`.
+    _face_corners: np.ndarray | None  # How many of each one's nodes are corners, unless all are.
+    _cell_corners: np.ndarray | None
+    _up: str | None = None  # The upward axis and the meters a unit, if its file gave them.
+    _meters: float | None = None
 
     def __init__(
         self,
@@ -118,14 +137,11 @@ class Mesh:
             limit = len(self._points)
         self._faces = _elements(faces, "faces", limit, "at least 3", lambda k: k >= 3)
         self._lines = _elements(
-            lines, "lines", limit, "2", lambda k: (k == 2) | (k == 3) & (quadratic is not False)
+            lines, "lines", limit, "2", lambda k: (k == 2) | (k > 2) & (quadratic is not False)
         )
-        self._quadratic = _quadratic_faces(self._faces, quadratic)
+        self._face_corners = _face_corners(self._faces, quadratic)
         self._vertex_map: np.ndarray | None = None
-        sizes = sorted(topology.CELL_CORNERS)
-        self._cells = _elements(
-            cells, "cells", limit, " or ".join(map(str, sizes)), lambda k: np.isin(k, sizes)
-        )
+        self._cells, self._cell_corners = _cells_and_corners(cells, limit)
         if limit is None:
             limit = max(int(rows.entries.max(initial=-1)) for rows in element_rows(self).values()) + 1
         self._num_nodes = limit
@@ -145,12 +161,9 @@ class Mesh:
             self.faces = value
         elif name in ("faces", "cells", "lines"):
             # New faces are polygons, unless the old ones were all second-order.
-            quadratic = (
-                self.quadratic if name != "faces" else np.bool_(self._faces.size > 0 and self.quadratic.all())
-            )
-            rows: Any = element_rows(self) | {name: value}
-            new = Mesh(**rows, quadratic=quadratic, num_nodes=self._num_nodes)
-            changes = {key: vars(new)[key] for key in (f"_{name}", "_quadratic")}
+            quadratic = np.bool_(self._faces.size > 0 and self.quadratic.all())
+            new = Mesh(**{name: value}, quadratic=quadratic, num_nodes=self._num_nodes)
+            changes = {key: found for key, found in vars(new).items() if key.startswith(f"_{name[:-1]}")}
             changes["_uvs"] = None if name == "faces" else self._uvs
             self.__setstate__(self.__getstate__() | changes | {"_edges": None, "_hinges": None})
         else:
@@ -165,7 +178,7 @@ class Mesh:
         for name, value in state.items():
             if isinstance(value, Rows):
                 value = value._replace(entries=frozen(value.entries), starts=frozen(value.starts))
-            elif name in ("_quadratic", "_labels", "_vertex_map", "_uvs") and value is not None:
+            elif name.startswith("_") and name != "_points" and isinstance(value, np.ndarray):
                 value = frozen(value)
             if name not in _DERIVED:
                 vars(self)[name] = value
@@ -186,8 +199,10 @@ class Mesh:
 
     @property
     def quadratic(self) -> Any:
-        """What to pass as `quadratic`, with `faces` and `lines`, to make a mesh like this one."""
-        return self._quadratic if self._quadratic is not None else np.zeros(self._faces.size, bool)
+        """Which faces have more nodes than corners. Up to second order, it is what `Mesh` takes."""
+        if self._face_corners is None:
+            return np.zeros(self._faces.size, bool)
+        return frozen(self._face_corners < self._faces.lengths())
 
     @property
     def points(self) -> Any:
@@ -200,6 +215,8 @@ class Mesh:
         if len(checked) != self.num_nodes:
             raise ValueError(f"the mesh has {self.num_nodes} nodes, but {len(checked)} points were given")
         self._points = checked
+        for name in ("triangles", "hinges") if self._faces.width != 3 else ():
+            vars(self).pop(name, None)
 
     @cached_property
     def faces(self) -> np.ndarray:
@@ -218,20 +235,26 @@ class Mesh:
 
     @cached_property
     def lines(self) -> np.ndarray:
-        """(m, 2) segments in their given order; (m, 3) and padded with -1 if any is second-order."""
+        """(m, 2) segments in their given order; wider, and padded with -1, if any is of higher order."""
         return self._lines.table(2)
 
     @cached_property
     def triangles(self) -> np.ndarray:
-        """(m, 3) faces, each polygon cut into a fan around its first vertex."""
-        return frozen(topology.fan_triangles(polygons(self)))
+        """(m, 3) faces, each polygon cut into a fan around its first vertex, unless that would leave it."""
+        if (faces := polygons(self)).width == 3:
+            return faces.table()
+        return frozen(faces.entries[triangle_places(faces, self._points)])
 
     @cached_property
     def edges(self) -> np.ndarray:
         """(m, 2) sides of all elements, each once, low index first, sorted. Diagonals are not sides."""
         if self._edges is not None:
             return self._edges.table(2)
-        sides = [topology.polygon_sides(polygons(self)), topology.cell_sides(self._cells), self.lines[:, :2]]
+        sides = [
+            topology.polygon_sides(polygons(self)),
+            topology.cell_sides(polyhedra(self)),
+            self.lines[:, :2],
+        ]
         return frozen(topology.unique_edges(np.concatenate(sides), self.num_nodes))
 
     @cached_property
@@ -255,19 +278,29 @@ def element_rows(mesh: Mesh) -> dict[str, Rows]:
     return {"faces": mesh._faces, "cells": mesh._cells, "lines": mesh._lines}
 
 
-def _is_corner(mesh: Mesh) -> np.ndarray:
-    lengths = mesh._faces.lengths()
-    return spans(0, lengths) < np.repeat(np.where(mesh.quadratic, lengths // 2, lengths), lengths)
+def _is_corner(rows: Rows, corners: np.ndarray) -> np.ndarray:
+    return spans(0, lengths := rows.lengths()) < np.repeat(corners, lengths)
+
+
+def _linear(rows: Rows, corners: np.ndarray | None) -> Rows:
+    return rows if corners is None else Rows.from_lengths(rows.entries[_is_corner(rows, corners)], corners)
 
 
 def polygons(mesh: Mesh) -> Rows:
     """The corners of each face."""
-    return mesh._faces if mesh._quadratic is None else mesh._faces.keeping(_is_corner(mesh))
+    return _linear(mesh._faces, mesh._face_corners)
+
+
+def polyhedra(mesh: Mesh) -> Rows:
+    """The corners of each cell."""
+    return _linear(mesh._cells, mesh._cell_corners)
 
 
 def corner_uvs(mesh: Mesh) -> np.ndarray | None:
     """A row for each entry of `polygons`."""
-    return mesh._uvs if mesh._uvs is None or mesh._quadratic is None else mesh._uvs[_is_corner(mesh)]
+    if mesh._uvs is None or mesh._face_corners is None:
+        return mesh._uvs
+    return mesh._uvs[_is_corner(mesh._faces, mesh._face_corners)]
 
 
 def vertex_uvs(mesh: Mesh) -> np.ndarray | None:
@@ -281,17 +314,41 @@ def with_uvs(mesh: Mesh, corners: np.ndarray | None) -> Mesh:
     return mesh
 
 
-def has_midpoints(mesh: Mesh) -> bool:
-    """Whether any face or line is second-order."""
-    return mesh._quadratic is not None or mesh.lines.shape[1] > 2
+def corner_counts(mesh: Mesh) -> dict[str, Any]:
+    """For each kind, as `assembled` takes them."""
+    return {"faces": mesh._face_corners, "cells": mesh._cell_corners, "lines": None}
+
+
+def has_midpoints(mesh: Mesh, kinds: Iterable[str] = ("faces", "lines")) -> bool:
+    """Whether any element of those kinds is of second or higher order."""
+    return any(mesh.lines.shape[1] > 2 if k == "lines" else corner_counts(mesh)[k] is not None for k in kinds)
+
+
+def assembled(points: Any, rows: dict[str, Rows], corners: dict[str, Any], **options: Any) -> Mesh:
+    """A mesh that keeps these points, and is told how many of each face's and cell's nodes are corners."""
+    is_kept = isinstance(points, np.ndarray) and (points.shape[1:], points.dtype) == ((3,), float)
+    if is_kept := is_kept and points.flags.carray and np.isfinite(points).all():
+        options["num_nodes"] = len(points)
+    cells = rows.get("cells") if corners.get("cells") is not None else None
+    given: Any = rows if cells is None else rows | {"cells": None}
+    mesh = Mesh(None if is_kept else points, **given, quadratic=np.False_, **options)
+    if is_kept:
+        mesh._points = points
+    if cells is not None:
+        mesh._cells = index_rows(cells, "cells", mesh.num_nodes)
+        mesh._cell_corners = _if_fewer(corners["cells"], cells)
+    mesh._face_corners = _if_fewer(corners.get("faces"), mesh._faces)
+    return mesh
 
 
 def rebuilt(mesh: Mesh, points: ArrayLike, numbers: np.ndarray | None = None, labels: Any = None) -> Mesh:
     """The same elements on other points, where node i has become `numbers[i]`."""
-    rows: Any = element_rows(mesh)
+    rows = element_rows(mesh)
     if numbers is not None:
         rows = {kind: part._replace(entries=numbers[part.entries]) for kind, part in rows.items()}
-    return with_uvs(Mesh(points, **rows, quadratic=mesh.quadratic, labels=labels), mesh._uvs)
+    new = assembled(checked_points(points), rows, corner_counts(mesh), labels=labels)
+    new._up, new._meters = mesh._up, mesh._meters
+    return with_uvs(new, mesh._uvs)
 
 
 def all_elements(mesh: Mesh, bending: bool = False) -> Rows:

@@ -13,6 +13,17 @@ _SHORT = 48  # Lists up to this long are sorted by insertion.
 
 # A cell's kind follows from its node count. Second-order cells list their corners first.
 CELL_CORNERS = {4: 4, 10: 4, 5: 5, 13: 5, 14: 5, 6: 6, 15: 6, 18: 6, 8: 8, 20: 8, 27: 8}
+# Complete cells of orders 3 to 10. Where two kinds have one count, a file says which it means.
+ANY_CELL_CORNERS = {
+    nodes: corners
+    for n in range(4, 12)
+    for nodes, corners in {
+        n**3: 8,
+        n * n * (n + 1) // 2: 6,
+        n * (n + 1) * (2 * n + 1) // 6: 5,
+        n * (n + 1) * (n + 2) // 6: 4,
+    }.items()
+} | CELL_CORNERS
 _CELL_SIDES = {
     4: "01 12 20 03 13 23",
     5: "01 12 23 30 04 14 24 34",
@@ -30,11 +41,12 @@ def polygon_sides(faces: Rows) -> np.ndarray:
 
 
 def cell_sides(cells: Rows) -> np.ndarray:
+    """Of cells that have only their corners."""
     lengths = cells.lengths()
     starts = starts_of(lengths)
     sides = [np.empty((0, 2), np.int32)]
     for nodes in np.flatnonzero(np.bincount(lengths)).tolist():
-        corners = np.array([[int(end) for end in side] for side in _CELL_SIDES[CELL_CORNERS[nodes]].split()])
+        corners = np.array([[int(end) for end in side] for side in _CELL_SIDES[nodes].split()])
         sides.append(cells.entries[starts[lengths == nodes, None, None] + corners].reshape(-1, 2))
     return np.concatenate(sides)
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from ..arrays.rows import starts_of
-from .mesh import Mesh, corner_uvs, element_rows, polygons, with_uvs
-from .topology import CELL_CORNERS
+from .mesh import Mesh, corner_uvs, has_midpoints, polygons, polyhedra, with_uvs
 from .uvs import padded
 
 _TETRAHEDRA = {4: "0123", 5: "0124 0234", 6: "0123 1234 2345", 8: "0126 0236 0376 0746 0456 0516"}
@@ -14,11 +13,11 @@ _FACES[8] = "0321 4567 0154 1265 2376 3047"
 
 def _parts(mesh: Mesh, table: dict[int, str]) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's parts of up to four corners, padded with -1, and the cell that each is from."""
-    cells, found, owners = element_rows(mesh)["cells"], [np.empty((0, 4), np.int32)], [np.empty(0, int)]
+    cells, found, owners = polyhedra(mesh), [np.empty((0, 4), np.int32)], [np.empty(0, int)]
     sizes = cells.lengths()
     starts = starts_of(sizes)
     for nodes in np.flatnonzero(np.bincount(sizes)).tolist():
-        corners = np.array([[*map(int, part), -1][:4] for part in table[CELL_CORNERS[nodes]].split()])
+        corners = np.array([[*map(int, part), -1][:4] for part in table[nodes].split()])
         picked = cells.entries[starts[sizes == nodes, None, None] + corners]
         found.append(np.where(corners < 0, np.int32(-1), picked).reshape(-1, 4))
         owners.append(np.repeat(np.flatnonzero(sizes == nodes), len(corners)))
@@ -27,8 +26,10 @@ def _parts(mesh: Mesh, table: dict[int, str]) -> tuple[np.ndarray, np.ndarray]:
 
 def tetrahedra_of(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     """Tetrahedra that fill the cells, and the cell that each is from."""
-    if not np.isin(element_rows(mesh)["cells"].lengths(), list(_TETRAHEDRA)).all():
-        raise ValueError("the mesh has second-order cells, and only linear ones can be simulated")
+    if has_midpoints(mesh, ["cells"]):
+        raise ValueError(
+            "the mesh has cells of second or higher order, and only linear ones can be simulated"
+        )
     return _parts(mesh, _TETRAHEDRA)
 
 

@@ -6,6 +6,7 @@ from ..arrays.rows import frozen
 from ..runtime.compiling import compiled
 from ..runtime.kinds import u64
 from .mesh import Mesh, element_rows, rebuilt
+from .repeats import maybe_coincident
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -48,8 +49,11 @@ def welded(mesh: Mesh) -> Mesh:
 
 def seam_vertices(mesh: Mesh) -> np.ndarray:
     """The vertices of faces and cells that lie exactly on an earlier such vertex."""
+    suspects = maybe_coincident(mesh.points)
+    if len(first_appearances(mesh.points[suspects])[0]) == len(suspects):
+        return suspects[:0]
     used = np.zeros(mesh.num_nodes, bool)
     for kind in ("faces", "cells"):
         used[element_rows(mesh)[kind].entries] = True
-    firsts, _ = first_appearances(mesh.points if used.all() else mesh.points[used])
-    return np.delete(np.flatnonzero(used), firsts)
+    suspects = suspects[used[suspects]]
+    return np.delete(suspects, first_appearances(mesh.points[suspects])[0])

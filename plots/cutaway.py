@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays.rows import Rows, spans, stacked
-from ..meshes.mesh import Mesh, element_rows, polygons
-from ..meshes.topology import CELL_CORNERS, cell_sides
+from ..meshes.mesh import Mesh, element_rows, polygons, polyhedra
+from ..meshes.topology import cell_sides
 from ..meshes.volumes import surface_of
 
 
@@ -65,23 +65,22 @@ def _free_lines(mesh: Mesh, cells: Rows) -> np.ndarray:
 def cut_open(mesh: Mesh, points: np.ndarray, of: str, toward: np.ndarray) -> Cutaway:
     if of in ("faces", "hinges"):
         return _cut_faces(mesh, points, toward)
-    cells, faces = element_rows(mesh)["cells"], polygons(mesh)
+    cells, linear, faces = element_rows(mesh)["cells"], polyhedra(mesh), polygons(mesh)
     keep = _outside_cut(centers(points, cells), toward)
-    surface, owners = surface_of(Mesh(points, cells=cells.picked(keep)))
+    surface, owners = surface_of(Mesh(points, cells=linear.picked(keep)))
     owners = np.flatnonzero(keep)[owners]
 
     in_cell = np.bincount(cells.entries, minlength=mesh.num_nodes) > 0
     free = np.bincount(faces.row_of_entry(), ~in_cell[faces.entries], faces.size) > 0
     shell = Mesh(
-        points, faces=stacked([polygons(surface), faces.picked(free)]), lines=_free_lines(mesh, cells)
+        points, faces=stacked([polygons(surface), faces.picked(free)]), lines=_free_lines(mesh, linear)
     )
 
     # The midpoints of second-order cells at the surface are seen as dots.
-    outer = cells.picked(np.bincount(owners, minlength=cells.size) > 0)
-    hidden, lengths = in_cell, outer.lengths()
-    corners = np.array([CELL_CORNERS.get(nodes, 0) for nodes in range(max(CELL_CORNERS) + 1)])[lengths]
+    outer = cells.picked(is_outer := np.bincount(owners, minlength=cells.size) > 0)
+    hidden, lengths, corners = in_cell, outer.lengths(), linear.lengths()[is_outer]
     place = spans(0, lengths)
     hidden[outer.entries[place >= corners.repeat(lengths)]] = False
     note = "" if keep.all() else "A quarter is cut away to show the inside."
-    removed = surface_of(Mesh(points, cells=cells.picked(~keep)))[0].triangles
+    removed = surface_of(Mesh(points, cells=linear.picked(~keep)))[0].triangles
     return Cutaway(shell, np.append(owners, np.full(free.sum(), -1)), np.flatnonzero(hidden), removed, note)

@@ -13,7 +13,7 @@ from ..coloring.files.storage import FORMAT_VERSION, OVERFLOW_VERSION
 from ..coloring.files.text import ITEM_NAMES
 from ..meshes import Mesh
 from ..meshes.foreign import MeshLike, as_mesh
-from ..meshes.formats import ply, vtu
+from ..meshes.formats import ply_writing, vtu
 from ..meshes.formats.vtk_cells import typed_cells
 from ..meshes.mesh import ITEM_KINDS, item_rows, polygons
 from ..meshes.volumes import surface_of
@@ -28,7 +28,7 @@ def _write_ply(mesh: Mesh, of: str, data: dict[str, Any], settings: dict[str, in
     shown, owners = Mesh(mesh.points, faces=polygons(mesh), lines=mesh.lines[:, :2]), None
     if len(mesh.cells) and of != "faces":
         shown, owners = surface_of(mesh)
-    elements, shades = ply.ply_elements(shown), data.pop("rgb")
+    elements, shades = ply_writing.ply_elements(shown), data.pop("rgb")
     painted = dict(zip(("red", "green", "blue"), shades.T, strict=True))
     if of == "edges":
         elements["edge"] = {"vertex1": mesh.edges[:, 0], "vertex2": mesh.edges[:, 1]}
@@ -37,7 +37,9 @@ def _write_ply(mesh: Mesh, of: str, data: dict[str, Any], settings: dict[str, in
     if of == "cells" and owners is not None:
         elements["face"] |= {name: channel[owners] for name, channel in painted.items()}
     elements[ITEM_NAMES[of]] |= painted | data
-    ply.write_elements(elements, [f"colorsweep {name} {value}" for name, value in settings.items()], file)
+    ply_writing.write_elements(
+        elements, [f"colorsweep {name} {value}" for name, value in settings.items()], file
+    )
 
 
 def _write_vtu(mesh: Mesh, of: str, data: dict[str, Any], settings: dict[str, int], file: IO[bytes]) -> None:

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays.arguments import one_of, real_numbers
-from ..arrays.rows import Rows
-from ..meshes import topology
-from ..meshes.mesh import Mesh, element_rows
+from ..meshes.mesh import Mesh, polygons
+from ..meshes.triangulation import triangle_places
 from ..runtime.devices import host_view
 from .elements.geometry import dots, lengths, spokes
 
@@ -52,9 +51,7 @@ class Fabric:
 
 def _by_triangle(mesh: Mesh, corners: np.ndarray) -> np.ndarray:
     """From a row for each corner of each face, padded as `mesh.faces` is."""
-    faces = element_rows(mesh)["faces"]
-    numbers: Rows = faces._replace(entries=np.arange(len(faces.entries), dtype=np.int32))
-    return corners[mesh.faces >= 0][topology.fan_triangles(numbers)]
+    return corners[mesh.faces >= 0][triangle_places(polygons(mesh), mesh.points)]
 
 
 def _uvs(mesh: Mesh, name: str) -> np.ndarray:

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays.arguments import real_number, real_numbers
+from ..arrays.arguments import real_number, real_numbers, warn
 from ..arrays.rows import node_indices
 from ..meshes.foreign import MeshLike, as_mesh
 from ..meshes.mesh import Mesh, checked_points, element_rows, has_midpoints
+from ..meshes.repeats import doubled_faces
 from ..meshes.volumes import tetrahedra_of
 from ..runtime.devices import host_view
 from .elements.geometry import areas, has_shape, lengths, signed_volumes, spokes
@@ -103,10 +104,14 @@ def cloth(
     if bending not in ("hinges", "plate"):
         raise ValueError(f"bending must be 'hinges' or 'plate', not {bending!r}")
     if has_midpoints(mesh := as_mesh(mesh, "cloth")):
-        raise ValueError("the mesh has second-order elements, and only linear ones can be simulated")
+        raise ValueError(
+            "the mesh has elements of second or higher order, and only linear ones can be simulated"
+        )
     points, faces, count = _rest_points(mesh, "cloth"), element_rows(mesh)["faces"], mesh.num_nodes
     if len(mesh.cells):
         raise ValueError("cloth takes faces and lines; for volume cells, use soft_body")
+    if doubt := doubled_faces(faces):
+        warn(doubt, UserWarning)
     if fabric is None and grain is not None:
         raise ValueError("grain goes with fabric")
     if fabric is not None:

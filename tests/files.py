@@ -69,7 +69,10 @@ def written(tmp_path_factory):
         {"compression": "lzma", "header_type": "UInt64"},
     ):
         meshio.vtu.write(path_for(".vtu", bar), solid, **options)
-    meshio.medit.write(path_for(".mesh", bar), solid)
+    for suffix in (".mesh", ".meshb"):
+        meshio.medit.write(path_for(suffix, bar), solid)
+    meshio.medit.write(path_for(".meshb", bar), meshio.Mesh(bar.points, [("tetra", np.int64(bar.cells))]))
+    meshio.gmsh.write(path_for(".msh", bar), meshio.Mesh(bar.points, solid.cells), "4.0", binary=True)
     for suffix in (".glb", ".ply", ".off"):
         trimesh.Trimesh(sheet.points, sheet.faces, process=False).export(path_for(suffix, sheet))
     order = list(dict.fromkeys(sheet.faces.reshape(-1).tolist()))

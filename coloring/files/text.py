@@ -9,6 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from ...meshes.formats.cursor import Cursor
 from ...meshes.formats.delimited import DELIMITERS, column_name, split_rows, text_lines, whole
 from ...meshes.formats.source import Source
 
@@ -33,9 +34,9 @@ def write_json(arrays: dict[str, np.ndarray], file: IO[bytes]) -> None:
 
 
 def read_json(source: Source) -> dict[str, np.ndarray]:
-    cursor = source.text("JSON")
+    cursor = Cursor.text(source)
     try:
-        tree = json.loads(cursor.data.decode(errors="replace"))
+        tree = json.loads(cursor.data)
     except json.JSONDecodeError as error:
         source.fail(f"broken or truncated JSON: {error.msg}", error.lineno)
     except (ValueError, RecursionError) as error:
@@ -162,4 +163,4 @@ def read_text(source: Source) -> dict[str, np.ndarray]:
     is_pairs = len(top) > 1 and all(len(row) == 2 for row in itertools.chain(top, rows))
     if (top and any(column_name(cell) in _COLOR_NAMES for cell in top[0])) or is_pairs:
         return read_csv(source)
-    return {"colors": source.text("plain").table(None, "colors").numbers.integers("color")}
+    return {"colors": Cursor.text(source).table(None, "colors").numbers.integers("color")}

@@ -4,7 +4,9 @@ import csv
 import re
 from collections.abc import Iterator
 
+from .cursor import Cursor
 from .source import Source
+from .text import decoded
 
 DELIMITERS = (";", "\t", ",", "|", None)
 """In the order to try them: a table split at semicolons may hold decimal commas. None is white space."""
@@ -16,8 +18,11 @@ _WHOLE = re.compile(r"[-+]?[0-9]{1,18}(\.(0{0,2}|0{4,}))?|[-+]?[0-9](\.[0-9]*)?[
 
 
 def text_lines(source: Source) -> list[str]:
-    cursor = source.text("table")
-    text = cursor.data[: cursor.size].rstrip(b"\0\x1a").decode(errors="backslashreplace")
+    return lines_of(Cursor.text(source).data)
+
+
+def lines_of(data: bytes) -> list[str]:
+    text = decoded(data.rstrip(b"\0\x1a"))
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 

@@ -1,19 +1,27 @@
 """Edge lists in CSV or text. Whole numbers are indices from 0, just as written; anything else is a name."""
 
+import contextlib
 import itertools
 import re
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
+from ...arrays.rows import Rows
 from ..mesh import Mesh
-from .delimited import COMMENT, SPREADSHEET_ERROR, column_name, split_rows, text_lines, whole
+from ..problems import MeshFileError
+from .cursor import Cursor
+from .delimited import COMMENT, SPREADSHEET_ERROR, column_name, lines_of, split_rows, whole
 from .edge_columns import NEEDS_HEADER, NUMBER, Layout, find_layout
 from .source import Source
 
 _COMMENT_AMONG_NAMES = re.compile(r"\s*(#|%|//)(\s|$)")  # A name may be a hashtag.
 _HASHTAG = re.compile(r"#[^\W\d]\w*")
+_TOP = re.compile(rb"(?:[^\n]*+\n){2000}")
+# Two names, and then nothing, numbers, or NetworkX's attributes.
+_NAMED_EDGE = r"\s*([^\s{0}]+)\s*[\s{0}]\s*([^\s{0}]+)(\s*[\s{0}]\s*(?:\{{.*\}}|[-+.\d][-+.\deE\s{0}]*))?\s*"
 _ADDRESS = re.compile(r"\d+(?:\.\d+){3}")
 
 
@@ -47,15 +55,22 @@ def _has_hashtags(body: list[str], layout: Layout) -> bool:
     return any(_HASHTAG.fullmatch(row[k].strip()) for row in full for k in layout.columns)
 
 
-def _plain_indices(lines: list[str], layout: Layout) -> np.ndarray | None:
-    """The usual case, at the speed of NumPy's parser. None leaves the file to `_ends`."""
+def _plain_indices(lines: list[str], layout: Layout, path: Path | None = None) -> np.ndarray | None:
+    """The usual case, at the speed of NumPy's parser, or None. With a `path`, `lines` are its first."""
     text = "\n".join(body := lines[layout.first_line :])
     # NumPy would split a quoted cell, and take an error or a hashtag for a comment.
     if '"' in text or ("#" in text and (SPREADSHEET_ERROR.search(text) or _has_hashtags(body, layout))):
         return None
     try:
         with warnings.catch_warnings(action="error"):
-            return np.loadtxt(body, np.int64, delimiter=layout.delimiter, usecols=layout.columns, ndmin=2)
+            return np.loadtxt(
+                path or lines,
+                np.int32,
+                skiprows=layout.first_line,
+                delimiter=layout.delimiter,
+                usecols=layout.columns,
+                ndmin=2,
+            )
     except (ValueError, OverflowError, Warning):
         return None
 
@@ -94,18 +109,77 @@ def _doubts(source: Source, lines: list[str], layout: Layout, pairs: np.ndarray)
 
 def _named_graph(source: Source, lines: list[str], layout: Layout) -> Mesh:
     ends = [cell for _, cell in _ends(source, lines, layout, _COMMENT_AMONG_NAMES)]
-    index = {name: k for k, name in enumerate(dict.fromkeys(ends))}
     # "a,b" is likelier an edge than a header.
     titles = [layout.header[k] for k in layout.columns] if layout.header else []
-    if not layout.is_named or max(map(len, titles)) < 3 or any(title in index for title in titles):
+    if not layout.is_named or max(map(len, titles)) < 3 or not set(titles).isdisjoint(ends):
         source.fail(NEEDS_HEADER, layout.first_line)
+    return _graph_of_names(source, ends)
+
+
+def _graph_of_names(source: Source, ends: list[str]) -> Mesh:
+    index = {name: k for k, name in enumerate(dict.fromkeys(ends))}
     source.node_count(len(index))
     labels = np.array(list(index), object if max(map(len, index)) > 99 else str)
     return Mesh(lines=np.array([index[name] for name in ends]).reshape(-1, 2), labels=labels)
 
 
+def _without_header(source: Source, lines: list[str], needs_attributes: bool) -> Mesh | None:
+    """Named nodes, if the first row can be told from a header."""
+    body = (line for line in lines if line.strip() and not _COMMENT_AMONG_NAMES.match(line))
+    first = next(body, "")
+    delimiter = next((each for each in ";,|" if each in first.partition("{")[0]), "")
+    pattern, rows = re.compile(_NAMED_EDGE.format(delimiter)), []
+    for line in itertools.chain([first], body):
+        if (
+            not (row := pattern.fullmatch(line))
+            or '"' in row[1] + row[2]
+            or (needs_attributes and "{" not in (row[3] or ""))
+        ):
+            return None
+        rows.append(row.groups())
+    ends = [name for row in rows for name in row[:2]]
+    if (
+        2 * sum(NUMBER.fullmatch(name) is None for name in ends) <= len(ends)
+        or len({row[2] is None for row in rows}) > 1
+    ):
+        return None
+    if rows[0][2] is None and not {*ends[:2]} & {*ends[2:]}:
+        if source.suffix not in (".edgelist", ".edges"):
+            return None
+        source.warn("its first row is read as an edge; if it is a header, make it 'source target'")
+    return _graph_of_names(source, ends)
+
+
+def _large_and_plain(source: Source, data: bytes) -> Mesh | None:
+    """NumPy reads a file by its name far sooner than it does a list of lines."""
+    if not (top := _TOP.match(data)) or data is not source.data or source.is_packed or b"\\" in data:
+        return None
+    if any(data.find(mark, top.end()) >= 0 for mark in b'"#') or source.path.suffix.lower() != source.suffix:
+        return None
+    with contextlib.suppress(MeshFileError):  # The whole file may tell more.
+        layout = find_layout(source, lines := lines_of(top[0]))
+        pairs = layout and _plain_indices(lines, layout, source.path.absolute())
+        if layout and pairs is not None and pairs.min() >= 0 and pairs.max() < source.max_nodes:
+            _doubts(source, lines, layout, pairs)
+            return Mesh(lines=Rows.uniform(pairs))
+    return None
+
+
 def read_edge_list(source: Source) -> Mesh:
-    _join_continued(lines := text_lines(source))
+    if mesh := _large_and_plain(source, data := Cursor.text(source).data):
+        return mesh
+    _join_continued(lines := lines_of(data))
+    if mesh := _without_header(source, lines, needs_attributes=True):
+        return mesh
+    try:
+        return _from_lines(source, lines)
+    except MeshFileError as error:
+        if error.cause == NEEDS_HEADER and (mesh := _without_header(source, lines, needs_attributes=False)):
+            return mesh
+        raise
+
+
+def _from_lines(source: Source, lines: list[str]) -> Mesh:
     if (layout := find_layout(source, lines)) is None:
         return Mesh(num_nodes=0)
     pairs = _plain_indices(lines, layout)

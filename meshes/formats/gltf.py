@@ -1,4 +1,7 @@
-"""glTF 2.0, as JSON or GLB. Each POSITION accessor is one set of vertices, however many primitives use it."""
+"""glTF 2.0, as JSON or GLB. Each POSITION accessor is one set of vertices, however many primitives use it.
+
+trimesh copies the vertices for each primitive that shares them, which hides their conflicts.
+"""
 
 import base64
 import functools
@@ -13,8 +16,10 @@ from ...arrays.rows import Rows
 from ..mesh import Mesh, with_uvs
 from ..problems import MeshFileError
 from ..topology import fan_triangles
+from .cursor import Cursor, Numbers
 from .elements import Elements, windows
-from .source import Cursor, Numbers, Source
+from .source import Source
+from .text import decoded
 from .textures import joined, optional_uvs, uv_values
 
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
@@ -30,8 +35,9 @@ def _natural(value: Any) -> int:
 
 def _chunks(source: Source) -> tuple[Any, bytes]:
     """The JSON, and a GLB's own buffer."""
-    cursor = source.open()
-    text, binary = cursor.data[: cursor.size], b""
+    if not source.start.startswith(("glTF", "{")):
+        source.is_other()
+    text, binary = source.data, b""
     if text.startswith(b"glTF"):
         version, size, length = struct.unpack_from("<3I", text.ljust(16), 4)
         if size > len(text) or 20 + length > size:
@@ -40,7 +46,7 @@ def _chunks(source: Source) -> tuple[Any, bytes]:
             source.fail(f"this is GLB version {version}, and only 2 is supported")
         text, binary = text[20 : 20 + length], text[28 + length : size]
     try:
-        return json.loads(text.decode(errors="replace").rstrip("\0")), binary
+        return json.loads(decoded(text).rstrip("\0")), binary
     except json.JSONDecodeError as error:
         source.fail(f"broken or truncated JSON: {error.msg}", error.lineno)
 
@@ -49,8 +55,7 @@ class _Asset:
     def __init__(self, source: Source) -> None:
         self.source, (self.tree, self._binary) = source, _chunks(source)
         self._buffer = functools.cache(self._read_buffer)
-        self._place = Cursor(source, b"")
-        self._place.is_binary = True
+        self._place = Cursor(source, is_binary=True)
 
     def entry(self, kind: str, index: Any) -> Any:
         if _natural(index) >= len(self.tree.get(kind, ())):
@@ -83,9 +88,12 @@ class _Asset:
     def accessor(self, index: int, kind: str) -> Numbers:
         accessor, width = self.entry("accessors", index), {"SCALAR": 1, "VEC2": 2, "VEC3": 3}[kind]
         code, count = accessor["componentType"], _natural(accessor["count"])
-        if accessor["type"] != kind or "bufferView" not in accessor:
-            self.source.fail(f"accessors[{index}] must be a {kind} with a bufferView")
-        values = self._table(accessor, code, count, width)
+        if accessor["type"] != kind or not accessor.keys() & {"bufferView", "sparse"}:
+            self.source.fail(f"accessors[{index}] must be a {kind} with a bufferView or a sparse part")
+        if "bufferView" in accessor:
+            values = self._table(accessor, code, count, width)
+        else:
+            values = np.zeros((self.source.node_count(count), width), _COMPONENTS[code])
         if sparse := accessor.get("sparse"):
             changed = _natural(sparse["count"])
             rows = self._table(sparse["indices"], sparse["indices"]["componentType"], changed, 1)[:, 0]
@@ -99,7 +107,7 @@ class _Asset:
         nodes = self.tree.get("nodes", [])
         children = {child for node in nodes for child in node.get("children", ())}
         pending, seen = [(k, np.eye(4)) for k in reversed(range(len(nodes))) if k not in children], set()
-        found: dict[int, np.ndarray] = {}
+        found, again = dict[int, np.ndarray](), 0
         while pending:
             index, parent = pending.pop()
             if index not in seen:
@@ -107,7 +115,10 @@ class _Asset:
                 matrix = parent @ _matrix(node := self.entry("nodes", index))
                 pending += [(child, matrix) for child in reversed(node.get("children", ()))]
                 if "mesh" in node:
+                    again += node["mesh"] in found or "EXT_mesh_gpu_instancing" in node.get("extensions", ())
                     found.setdefault(node["mesh"], np.eye(4) if "skin" in node else matrix)
+        if again:
+            self.source.warn(f"a mesh is read once, so further instances are left out ({again:,})")
         return found
 
 
@@ -123,22 +134,27 @@ def _matrix(node: Any) -> np.ndarray:
     return matrix
 
 
-def _add_primitive(source: Source, elements: Elements, mode: int, indices: np.ndarray) -> np.ndarray:
+def _add_primitive(
+    source: Source, elements: Elements, mode: int, indices: np.ndarray, is_mirrored: bool
+) -> np.ndarray:
     """Returns the corners of its faces."""
-    faces = indices[:0]
+    faces = indices[:0].reshape(0, 3)
     if mode in (_LINES, _TRIANGLES):
         if len(indices) % (width := 2 if mode == _LINES else 3):
             source.fail(f"a primitive has {len(indices):,} indices, which is not a multiple of {width}")
-        elements.add("lines" if mode == _LINES else "faces", indices.reshape(-1, width))
-        faces = faces if mode == _LINES else indices
+        if mode == _LINES:
+            elements.add("lines", indices.reshape(-1, 2))
+        else:
+            faces = indices.reshape(-1, 3)
     elif mode in (_LINE_LOOP, _LINE_STRIP):
         path = np.append(indices, indices[: mode == _LINE_LOOP])
         elements.add("lines", windows(Rows.uniform(path[None]), 2)[0])
     elif mode in (_TRIANGLE_STRIP, _TRIANGLE_FAN) and len(indices) > 2:
         row = Rows.uniform(indices[None])
-        elements.add("faces", faces := windows(row, 3)[0] if mode == _TRIANGLE_STRIP else fan_triangles(row))
+        faces = windows(row, 3)[0] if mode == _TRIANGLE_STRIP else fan_triangles(row)
     elif mode not in range(7):
         source.fail(f"a primitive has the unknown mode {mode!r}")
+    elements.add("faces", faces := faces[:, [0, 2, 1]] if is_mirrored else faces)
     return faces.reshape(-1)
 
 
@@ -158,13 +174,14 @@ def _mesh(asset: _Asset) -> Mesh:
         source.fail(f"{min(used)} is not supported; export it with no compression")
     points, total = [np.empty((0, 3))], 0
     ranges: dict[int, tuple[int, int]] = {}
-    parts = []
+    parts, is_mirrored = [], dict[int, bool]()
     for number, mesh in enumerate(asset.tree.get("meshes", ())):
-        for primitive in mesh["primitives"]:
+        for primitive in filter(lambda each: "POSITION" in each["attributes"], mesh["primitives"]):
             if (position := primitive["attributes"]["POSITION"]) not in ranges:
                 ranges[position] = total, _natural(asset.entry("accessors", position)["count"])
                 total = source.node_count(sum(ranges[position]))
                 matrix = placements.get(number, np.eye(4))
+                is_mirrored[position] = bool(np.linalg.det(matrix[:3, :3]) < 0)
                 points.append(
                     asset.accessor(position, "VEC3").reals("coordinate") @ matrix[:3, :3].T + matrix[:3, 3]
                 )
@@ -172,7 +189,9 @@ def _mesh(asset: _Asset) -> Mesh:
             indices = np.arange(count)
             if "indices" in primitive:
                 indices = asset.accessor(primitive["indices"], "SCALAR")[:, 0].indices(count)
-            corners = _add_primitive(source, elements, primitive.get("mode", _TRIANGLES), first + indices)
+            corners = _add_primitive(
+                source, elements, primitive.get("mode", _TRIANGLES), first + indices, is_mirrored[position]
+            )
             parts.append((primitive["attributes"].get("TEXCOORD_0"), count, corners - first))
     result = elements.mesh(np.concatenate(points))
     with optional_uvs(source):

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import tokenize
 import zipfile
 import zlib
@@ -46,25 +47,27 @@ def _array(source: Source, file: IO[bytes], size: int) -> np.ndarray:
 
 @contextlib.contextmanager
 def _opened(source: Source) -> Iterator[IO[bytes]]:
-    with source.path.open("rb") as file:
+    with source.unpacked() as path, path.open("rb") as file:
         try:
             yield file
         except MeshFileError:
             raise
         except (*_BROKEN, zipfile.BadZipFile, zlib.error, tokenize.TokenError):
+            if source.start[:2] not in ("", "P", "PK") and not "\\x93NUMPY".startswith(source.start[:9]):
+                source.is_other()
             source.fail("not a NumPy file of plain arrays, or a truncated one")
 
 
 def stored_shape(source: Source) -> tuple[int, ...]:
     """Of the array in an .npy file."""
     with _opened(source) as file:
-        return _header(source, file, source.path.stat().st_size)[0]
+        return _header(source, file, os.fstat(file.fileno()).st_size)[0]
 
 
 def stored_rows(source: Source, start: int, stop: int) -> np.ndarray:
     """Some rows of the 1-D or 2-D array in an .npy file. No others are read."""
     with _opened(source) as file:
-        shape, by_column, dtype = _header(source, file, source.path.stat().st_size)
+        shape, by_column, dtype = _header(source, file, os.fstat(file.fileno()).st_size)
         first, width = file.tell(), math.prod(shape[1:])
 
         def read(at: int, count: int) -> np.ndarray:
@@ -80,7 +83,7 @@ def stored_arrays(source: Source) -> np.ndarray | dict[str, np.ndarray]:
     with _opened(source) as file:
         if not zipfile.is_zipfile(file) or file.seek(0) or file.read(2) != b"PK":
             file.seek(0)
-            return _array(source, file, source.path.stat().st_size)
+            return _array(source, file, os.fstat(file.fileno()).st_size)
         with zipfile.ZipFile(file) as archive:
             members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
             return {m.filename[:-4]: _array(source, archive.open(m), m.file_size) for m in members}
@@ -118,7 +121,8 @@ def _sparse(source: Source, arrays: dict[str, np.ndarray]) -> Mesh:
     if len(shape := arrays["shape"].tolist()) != 2 or shape[0] != shape[1]:
         source.fail(f"the matrix is not square ({' x '.join(map(str, shape))}), so it is no graph")
     source.node_count(shape[0])
-    matrix = scipy.sparse.load_npz(source.path)
+    with _opened(source) as file:
+        matrix = scipy.sparse.load_npz(file)
     if hasattr(matrix, "check_format"):
         matrix.check_format()
     entries = matrix.tocoo()

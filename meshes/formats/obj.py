@@ -1,7 +1,6 @@
 """Wavefront OBJ.
 
-Stock loaders serve renderers: they split vertices at texture seams and triangulate. A coloring
-made through one is wrong in the file's numbering, so this reader is our own.
+trimesh splits vertices at texture seams and triangulates, and meshio refuses such seams.
 """
 
 import re
@@ -13,9 +12,15 @@ from ...arrays.arguments import MAX_ITEMS
 from ...arrays.rows import Rows, starts_of
 from ..mesh import Mesh, checked_points, element_rows, has_midpoints, vertex_uvs, with_uvs
 from . import obj_scanner as scanner
-from .source import Cursor, Numbers, Source
+from .cursor import Cursor, Numbers
+from .source import Source
+from .text import decoded
 from .textures import optional_uvs, uv_values
 
+_VERTEX, _NUMBER = rb"(?i)(?<![^\r\n])[ \t]*v", rb"[ \t]+[^\s#\\]+"
+_STATEMENT = re.compile(rb"(?i)(?<![^\r\n])[ \t]*[vfl][\s,\\]*[-+.0-9]")
+_PLANAR = re.compile(_VERTEX + _NUMBER * 2 + rb"[ \t]*(#[^\r\n]*)?[\r\n]")
+_SPATIAL = re.compile(_VERTEX + rb"(?:(?:[ \t]|\\\s+)+[^\s#\\]+){3}")
 _CAUSES = {
     scanner.FEW_COORDINATES: "vertex with fewer than 3 coordinates (is the file truncated?)",
     scanner.FEW_FACE_VERTICES: "face with fewer than 3 vertices (is the file truncated?)",
@@ -37,13 +42,17 @@ def _read_uvs(cursor: Cursor, count: int, corners: int) -> np.ndarray:
 
 
 def read_obj(source: Source) -> Mesh:
-    cursor, counts = source.text("OBJ"), np.zeros(7, np.int64)
+    cursor, counts = Cursor.text(source), np.zeros(7, np.int64)
+    if cursor.peek() and not _STATEMENT.search(cursor.data):
+        source.is_other()
+    # libigl writes a planar mesh with no z.
+    axes = 2 if _PLANAR.search(cursor.data, 0, 1 << 16) and not _SPATIAL.search(cursor.data) else 3
 
     def scan(vertices: int) -> list[np.ndarray]:
         sizes = [counts[0], counts[0], *counts[2:5]]
         arrays = list(map(np.empty, sizes, [np.float64, np.int64, np.int32, np.int32, np.int32]))
-        problem, start, stop = scanner.scan_obj(cursor.bytes, cursor.size, vertices, *arrays, counts)
-        token = cursor.data[start:stop][:40].decode(errors="replace")
+        problem, start, stop = scanner.scan_obj(cursor.bytes, cursor.size, vertices, axes, *arrays, counts)
+        token = decoded(cursor.data[start:stop][:40])
         if problem == scanner.PAST_LAST and vertices == MAX_ITEMS:
             cursor.fail(f"vertex index {token} is out of range", start)
         if problem != scanner.DONE:
@@ -52,7 +61,7 @@ def read_obj(source: Source) -> Mesh:
 
     scan(MAX_ITEMS)
     if counts[0] == 0 and counts[2] + counts[4] == 0 and counts[5] > 0:
-        source.fail("no vertices were found; is it an OBJ file?")
+        source.is_other()
     if counts[5] and b"fo " in cursor.data and (old := re.search(rb"(?m)^[ \t]*fo ", cursor.data)):
         cursor.fail("'fo' is obsolete; write faces as 'f'", old.start())
     coordinates, offsets, corners, face_lengths, segments = scan(source.node_count(int(counts[0]) // 3))
@@ -81,7 +90,7 @@ def _write_textured(mesh: Mesh, corners: np.ndarray, file: IO[bytes]) -> None:
 def write_obj(mesh: Mesh, file: IO[bytes]) -> None:
     rows = element_rows(mesh)
     if mesh.points is None or rows["cells"].size or has_midpoints(mesh):
-        raise ValueError("OBJ holds no graphs, volume cells or second-order elements")
+        raise ValueError("OBJ holds no graphs, volume cells or elements above first order")
     points = checked_points(mesh.points)
     file.write(("v %r %r %r\n" * len(points) % tuple(points.reshape(-1).tolist())).encode())
     if mesh._uvs is not None:

@@ -22,6 +22,7 @@ def scan_obj(
     text: np.ndarray,
     length: int,
     num_vertices: int,
+    axes: int,
     coordinates: np.ndarray,
     offsets: np.ndarray,
     corners: np.ndarray,
@@ -31,6 +32,7 @@ def scan_obj(
 ) -> tuple[int, int, int]:
     """Fill the arrays from `text[:length]`, which three line feeds must follow.
 
+    Vertices need `axes` coordinates.
     `counts` gets the number of items for each of the five arrays, of unknown statements, and of `vt`.
     What doesn't fit is only counted, so a pass with empty arrays finds their sizes. Coordinates
     that aren't simple are left NaN, and `offsets` says where each one's token starts.
@@ -53,12 +55,12 @@ def scan_obj(
             num_unknown += 1
             num_uvs += _is_vt(text, start, at)
         elif keyword == _V:
-            for _ in range(3):
+            for axis in range(3):
                 token, at = next_token(text, at)
-                if token == at:
+                if token == at and axis < axes:
                     return FEW_COORDINATES, start, at
                 if num_coordinates < len(coordinates):
-                    coordinates[num_coordinates] = simple_number(text, token, at)
+                    coordinates[num_coordinates] = simple_number(text, token, at) if token < at else 0.0
                     offsets[num_coordinates] = token
                 num_coordinates += 1
         else:

@@ -1,23 +1,29 @@
-"""PLY: ASCII and binary, with polygons, triangle strips and edges."""
+"""PLY: ASCII and binary, with polygons, triangle strips and edges.
 
-from collections.abc import Iterator
+trimesh triangulates polygons and splits vertices at seams, and meshio regroups faces by their sizes.
+"""
+
+import re
 from dataclasses import dataclass, field
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays.rows import Rows, spans, starts_of
+from ...arrays.rows import Rows, spans
 from ...runtime.compiling import compiled
 from ...runtime.kinds import i64
-from ..mesh import Mesh, checked_points, element_rows, has_midpoints, vertex_uvs, with_uvs
+from ..mesh import Mesh, with_uvs
+from .cursor import Cursor, Numbers
 from .elements import Elements, windows
 from .off import polygons_and_lines
-from .source import Cursor, Numbers, Source
+from .records import streamed
+from .source import Source
 from .textures import joined, optional_uvs, uv_values
 
-_NAMES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
-_NAMES |= {"float": "f4", "double": "f8"}
-_TYPES = _NAMES | {np.dtype(code).name: code for code in [*_NAMES.values(), "i8", "u8"]}
+_BINARY = re.compile(rb"(?i)[\r\n]\s*(format\s+binary|end_header)")
+TYPE_NAMES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
+TYPE_NAMES |= {"float": "f4", "double": "f8"}
+_TYPES = TYPE_NAMES | {np.dtype(code).name: code for code in [*TYPE_NAMES.values(), "i8", "u8"]}
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _UV_NAMES = (("s", "t"), ("u", "v"), ("texture_u", "texture_v"), ("texture_s", "texture_t"))
 
@@ -42,7 +48,7 @@ class Element:
 
 def _header(cursor: Cursor) -> tuple[list[Element], str, list[str]]:
     if cursor.word().lower() != "ply":
-        cursor.fail("a PLY file starts with 'ply'")
+        cursor.source.is_other()
     elements: list[Element] = []
     order, comments = "", []
     while (words := [word.lower() for word in cursor.line()])[:1] != ["end_header"]:
@@ -102,18 +108,43 @@ def _walk(
     return at, starts.shape[1]
 
 
+def _read_uniform(cursor: Cursor, element: Element, order: Any) -> bool:
+    """If each list is as long as it is in the first record, NumPy can view the records where they lie."""
+    fields, lengths, size = list[Any](), dict[int, int](), 0
+    for k, (_, item, count) in enumerate(element.properties):
+        if count is not None:
+            start = cursor.data[cursor.at + size : cursor.at + size + count.itemsize]
+            lengths[k] = int.from_bytes(start, "big" if order == ">" else "little")
+            fields.append((f"length{k}", count.newbyteorder(order)))
+            size += count.itemsize
+        fields.append((str(k), item.newbyteorder(order), (lengths[k],) if k in lengths else ()))
+        size += item.itemsize * lengths.get(k, 1)
+    if lengths and (
+        size * max(element.count, 1) > min(cursor.size - cursor.at, element.count << 16)
+        or 0 in lengths.values()
+    ):
+        return False
+    before, records = cursor.at, cursor.numbers(element.count, f"{element.name} elements", dtype=fields)
+    if any((records.values[f"length{k}"] != length).any() for k, length in lengths.items()):
+        cursor.at = before
+        return False
+    element.values = {p.name: records[str(k)] for k, p in enumerate(element.properties)}
+    element.lengths = {
+        element.properties[k].name: np.broadcast_to(n, element.count) for k, n in lengths.items()
+    }
+    return True
+
+
 def _read_binary(cursor: Cursor, element: Element, order: Any) -> None:
     what, properties = f"{element.name} elements", element.properties
     items = [p.item.newbyteorder(order) for p in properties]
-    if all(p.length is None for p in properties):
-        records = cursor.numbers(element.count, what, dtype=[(str(k), item) for k, item in enumerate(items)])
-        element.values = {p.name: records[str(k)] for k, p in enumerate(properties)}
-        return
     sizes = np.array([[0 if p.length is None else p.length.itemsize, p.item.itemsize] for p in properties])
     if element.count * int(np.where(sizes[:, 0], *sizes.T).sum()) > cursor.size - cursor.at:
         cursor.truncated(element.count, what)
     starts, lengths = (np.empty((len(sizes), element.count), np.int64) for _ in range(2))
-    cursor.at, found = _walk(cursor.bytes, cursor.at, cursor.size, sizes, order == ">", starts, lengths)
+    cursor.at, found = _walk(
+        np.frombuffer(cursor.data, np.uint8), cursor.at, cursor.size, sizes, order == ">", starts, lengths
+    )
     if found < element.count:
         cursor.truncated(element.count, what, found)
     for k, (name, _, count) in enumerate(properties):
@@ -130,16 +161,28 @@ def _read_binary(cursor: Cursor, element: Element, order: Any) -> None:
 
 def ply_contents(source: Source) -> tuple[list[Element], list[str]]:
     """Every element with its values, and the header's comments in lower case."""
-    cursor = source.open()
+    is_binary = (found := _BINARY.search(source.data)) and found[1][:1] in b"fF"
+    cursor = Cursor(source, source.data) if is_binary else Cursor.text(source)
     elements, order, comments = _header(cursor)
-    if order == "=":
-        cursor = cursor.as_text("PLY")
-    elif cursor.data[cursor.at - 2 : cursor.at] == b"\r\n" and b"\n" not in cursor.data[: cursor.at - 1]:
+    cursor.is_binary, filled = order != "=", [element for element in elements if element.properties]
+    if (
+        cursor.is_binary
+        and cursor.data[cursor.at - 2 : cursor.at] == b"\r\n"
+        and b"\n" not in cursor.data[: cursor.at - 1]
+    ):
         cursor.at -= 1  # Lines end in CR alone, and that LF is data.
-    cursor.is_binary = order != "="
-    for element in filter(lambda element: element.properties, elements):
+    layouts = [(element.count, [p.length is not None for p in element.properties]) for element in filled]
+    stream = None if cursor.is_binary else streamed(cursor, layouts)
+    for number, element in enumerate(filled):
         cursor.mark = element.declared_at
-        _read_binary(cursor, element, order) if cursor.is_binary else _read_ascii(cursor, element)
+        if stream:
+            fields = dict(zip((p.name for p in element.properties), stream[number], strict=True))
+            element.values = {name: values for name, (values, _) in fields.items()}
+            element.lengths = {name: lengths for name, (_, lengths) in fields.items() if lengths is not None}
+        elif not cursor.is_binary:
+            _read_ascii(cursor, element)
+        elif not _read_uniform(cursor, element, order):
+            _read_binary(cursor, element, order)
     cursor.require_no_more(sum(element.count for element in elements), "elements")
     if cursor.is_binary and cursor.data[cursor.at :].strip(b"\0\r\n \x1a"):
         cursor.fail("there is data after the elements declared")
@@ -167,7 +210,7 @@ def _corner_uvs(source: Source, element: Element) -> np.ndarray | None:
     if ((given != 0) & (given != 2 * lengths) & (lengths > 2)).any():
         source.fail("a face's texcoord list must have two numbers for each vertex")
     uvs, is_face = np.full((lengths.sum(), 2), np.nan), lengths > 2
-    values = uv_values(element.values["texcoord"][np.repeat(is_face, given)])
+    values = uv_values(element.values["texcoord"]).reshape(-1)[np.repeat(is_face, given)]
     uvs[np.repeat(is_face & (given > 0), lengths)] = values.reshape(-1, 2)
     return uvs[np.repeat(is_face, lengths)]
 
@@ -181,21 +224,36 @@ def _add_uvs(source: Source, mesh: Mesh, vertex: Element, parts: list[tuple[int,
             mesh.uvs = np.column_stack([uv_values(vertex.values[name]) for name in names])
 
 
+def _points(axes: list[Numbers]) -> np.ndarray:
+    first, steps = axes[0].values, np.diff([axis.values.ctypes.data for axis in axes])
+    if (
+        axes[0].offsets is None
+        and all(a.values.dtype == first.dtype for a in axes)
+        and (steps == first.itemsize).all()
+    ):
+        # Side by side in each record, so one pass takes them.
+        table = np.lib.stride_tricks.as_strided(
+            first, (len(first), len(axes)), (*first.strides, first.itemsize)
+        )
+        return Numbers(table, None, axes[0].cursor).reals("coordinate")
+    return np.column_stack([axis.reals("coordinate") for axis in axes])
+
+
 def read_ply(source: Source) -> Mesh:
     contents, elements = ply_contents(source)[0], Elements()
     if len(vertices := [element for element in contents if element.name == "vertex"]) != 1:
         source.fail(f"there are {len(vertices)} vertex elements, and there must be one")
     axes = _scalars(source, vertices[0], ["x", "y", "z"], ["x", "y"])
-    points = np.column_stack([axis.reals("coordinate") for axis in axes])
+    points = _points(axes)
     parts = []
     for element in filter(lambda element: element.count, contents):
         if element.name == "face":
             corners, lengths = _vertex_lists(source, element)
-            polygons_and_lines(elements, Rows.from_lengths(corners.indices(len(points)), lengths))
-            parts.append((int(lengths[lengths > 2].sum()), element))
+            polygons_and_lines(elements, rows := Rows.from_lengths(corners.indices(len(points)), lengths))
+            parts.append((len(rows.entries) if rows.width > 2 else int(lengths[lengths > 2].sum()), element))
         elif element.name == "tristrips":
             corners, lengths = _vertex_lists(source, element)
-            is_restart = corners.integers("vertex index") == -1
+            is_restart = (corners := corners.reshaped(1)[:, 0]).integers("vertex index") == -1
             strip = np.cumsum(is_restart) + np.repeat(np.arange(len(lengths)), lengths)
             strips = Rows.from_lengths(
                 corners[~is_restart].indices(len(points)), np.bincount(strip[~is_restart])
@@ -213,76 +271,3 @@ def read_ply(source: Source) -> Mesh:
     with optional_uvs(source):
         _add_uvs(source, mesh, vertices[0], parts)
     return mesh
-
-
-def _bytes(values: np.ndarray) -> np.ndarray:
-    return values.astype(values.dtype.newbyteorder("<"))[:, None].view(np.uint8)
-
-
-def _records(columns: dict[str, Any]) -> bytes:
-    """Little-endian records. A list is given as Rows."""
-    parts: list[tuple[np.ndarray, Any]] = []  # Bytes, and how many of them each record has.
-    for column in columns.values():
-        is_list = isinstance(column, Rows)
-        head = _bytes(column.lengths().astype(_length_type(column)) if is_list else column)
-        parts.append((head, head.shape[1]))
-        if is_list:
-            parts.append(
-                (_bytes(column.entries), column.entries.itemsize * (column.width or column.lengths()))
-            )
-    count = len(parts[0][0])
-    if not any(np.ndim(size) for _, size in parts):
-        return np.hstack([part.reshape(count, size) for part, size in parts]).tobytes()
-    sizes = [np.broadcast_to(size, count) for _, size in parts]
-    totals = np.sum(sizes, axis=0)
-    data, starts = np.empty(totals.sum(), np.uint8), starts_of(totals)
-    for (part, _), size in zip(parts, sizes, strict=True):
-        data[spans(starts, size)] = part.reshape(-1)
-        starts += size
-    return data.tobytes()
-
-
-def _length_type(rows: Rows) -> np.dtype:
-    return np.dtype("u1" if rows.lengths().max(initial=0) < 256 else "<i4")
-
-
-def _declarations(name: str, columns: dict[str, Any]) -> Iterator[str]:
-    names = {np.dtype(code): name for name, code in _NAMES.items()}
-    yield f"element {name} {next(iter(columns.values())).size}"
-    for key, column in columns.items():
-        kind = names[column.entries.dtype if isinstance(column, Rows) else column.dtype]
-        if isinstance(column, Rows):
-            kind = f"list {names[_length_type(column)]} {kind}"
-        yield f"property {kind} {key}"
-
-
-def ply_elements(mesh: Mesh) -> dict[str, dict[str, Any]]:
-    """The columns of each element."""
-    rows = element_rows(mesh)
-    if mesh.points is None or rows["cells"].size or has_midpoints(mesh):
-        raise ValueError("PLY holds no graphs, volume cells or second-order elements")
-    found: dict[str, dict[str, Any]] = {
-        "vertex": dict(zip("xyz", checked_points(mesh.points).T, strict=True))
-    }
-    found["face"] = {"vertex_indices": rows["faces"]}
-    return found | (
-        {"edge": {"vertex1": mesh.lines[:, 0], "vertex2": mesh.lines[:, 1]}} if len(mesh.lines) else {}
-    )
-
-
-def write_elements(elements: dict[str, dict[str, Any]], comments: list[str], file: IO[bytes]) -> None:
-    header = ["ply", "format binary_little_endian 1.0", *(f"comment {comment}" for comment in comments)]
-    header += [line for name, columns in elements.items() for line in _declarations(name, columns)]
-    file.write("\n".join([*header, "end_header", ""]).encode())
-    for columns in elements.values():
-        file.write(_records(columns))
-
-
-def write_ply(mesh: Mesh, file: IO[bytes]) -> None:
-    elements = ply_elements(mesh)
-    if (uvs := vertex_uvs(mesh)) is not None:
-        elements["vertex"] |= {"s": uvs[:, 0], "t": uvs[:, 1]}
-    elif mesh._uvs is not None:
-        lengths = 2 * element_rows(mesh)["faces"].lengths()
-        elements["face"]["texcoord"] = Rows.from_lengths(mesh._uvs.reshape(-1), lengths, np.float64)
-    write_elements(elements, [], file)

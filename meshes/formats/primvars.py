@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..fields import Field
-from .source import Cursor, Numbers
+from .cursor import Cursor, Numbers
 from .textures import uv_values
 
 # Renderers give these a meaning of their own, and USD refuses the last.

@@ -1,26 +1,48 @@
-"""The .node and .ele pair of TetGen, and of Triangle."""
+"""The .node and .ele pair of TetGen, and of Triangle.
+
+meshio discards node numbers, and hangs on an empty file.
+"""
 
 import dataclasses
 
 import numpy as np
 
 from ..mesh import Mesh
-from .elements import Elements, rows_of_tags
-from .source import Cursor, Source, Table
+from .cursor import Cursor, Table
+from .elements import Elements, Tags
+from .source import Source
 
-_KINDS = {3: "faces", 6: "faces", 4: "cells", 10: "cells"}
+_KINDS = {3: ("faces", 3), 6: ("faces", 3), 4: ("cells", 4), 10: ("cells", 4)}
 
 
 def _part(source: Source, suffix: str) -> Cursor:
-    if source.path.suffix.lower() != suffix:
-        names = [source.path.with_suffix(ending) for ending in (suffix, suffix.upper(), suffix.title())]
+    if source.suffix != suffix:
+        stem = source.path.name[: source.path.name.lower().rindex(source.suffix)]
+        endings = [
+            ending + packed for packed in ("", ".gz") for ending in (suffix, suffix.upper(), suffix.title())
+        ]
+        names = [source.path.with_name(stem + ending) for ending in endings]
         if (found := next(filter(lambda path: path.exists(), names), None)) is None:
             source.fail(f"{names[0].name} must be beside it")
         source = dataclasses.replace(source, path=found)
-    return source.open().as_text("TetGen")
+    if not (cursor := Cursor.text(source)).is_at_number():
+        source.is_other()
+    return cursor
 
 
-def _rows(cursor: Cursor, count: int, what: str) -> Table:
+def _header(cursor: Cursor) -> list[str]:
+    return " ".join(cursor.line()).replace(",", " ").split()
+
+
+def _rows(cursor: Cursor, count: int, what: str, width: int, extras: list[str]) -> Table:
+    """Commas part numbers if that gives every row its declared columns. If not, they may be decimal ones."""
+    if cursor.data.find(b",", cursor.at) >= 0:
+        spaced = Cursor(cursor.source, cursor.data.replace(b",", b" "))
+        spaced.at, spaced.mark = cursor.at, cursor.mark
+        if (
+            spaced.table(count, what).lengths == width + sum(cursor.count("attributes", n) for n in extras)
+        ).all():
+            spaced.at, cursor = cursor.at, spaced
     table = cursor.table(count, what)
     cursor.require_no_more(count, what)
     return table
@@ -28,21 +50,24 @@ def _rows(cursor: Cursor, count: int, what: str) -> Table:
 
 def read_tetgen(source: Source) -> Mesh:
     cursor = _part(source, ".node")
-    count, dimension = [*cursor.line(), "3"][:2] if cursor.peek() else ("", "")
+    count, dimension, *extras = words if len(words := _header(cursor)) > 1 else [*words, "3"]
     num_nodes = cursor.node_count(cursor.count("nodes", count))
     if dimension not in ("2", "3"):
         cursor.fail(f"the dimension must be 2 or 3, not {dimension[:40]!r}")
-    nodes = _rows(cursor, num_nodes, "nodes").columns(0, 1 + int(dimension), "nodes")
-    tags = nodes[:, 0].integers("node tag")
+    nodes = _rows(cursor, num_nodes, "nodes", width := 1 + int(dimension), extras).columns(0, width, "nodes")
+    tags, points = Tags(nodes[:, 0]), nodes[:, 1:].reals("coordinate")
 
     cursor = _part(source, ".ele")
-    count, corners = [*cursor.line(), str(int(dimension) + 1)][:2] if cursor.peek() else ("", "")
-    num_elements, width = cursor.count("elements", count), cursor.count("nodes in an element", corners)
+    count, size, *extras = words if len(words := _header(cursor)) > 1 else [*words, str(width)]
+    num_elements, width = cursor.count("elements", count), cursor.count("nodes in an element", size)
     if width not in _KINDS:
         cursor.fail(f"an element must have 3, 4, 6 or 10 nodes, not {width}")
-    used, elements = _rows(cursor, num_elements, "elements").columns(1, 1 + width, "elements"), Elements()
-    rows = rows_of_tags(tags, nodes[:, 0], used)
+    rows = tags.rows(
+        _rows(cursor, num_elements, "elements", 1 + width, extras).columns(1, 1 + width, "elements")
+    )
+    elements, (kind, corners) = Elements(), _KINDS[width]
     # Triangle lists each midpoint opposite a corner.
-    elements.add(_KINDS[width], rows[:, [0, 1, 2, 5, 3, 4]] if width == 6 else rows, quadratic=True)
-    labels = None if np.array_equal(tags, np.arange(num_nodes)) else tags
-    return elements.mesh(nodes[:, 1:].reals("coordinate"), labels=labels)
+    elements.add(kind, rows[:, [0, 1, 2, 5, 3, 4]] if width == 6 else rows, corners=corners)
+    return elements.mesh(
+        points, labels=None if np.array_equal(tags.values, np.arange(num_nodes)) else tags.values
+    )

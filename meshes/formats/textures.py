@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .source import Numbers, Source
+from .cursor import Numbers
+from .source import Source
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """USD, through Pixar's own library."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,9 +15,10 @@ from ..mesh import Mesh, corner_uvs, element_rows, polygons, with_uvs
 from ..problems import MeshFileError
 from ..volumes import surface_of
 from . import primvars
-from .elements import Elements
+from .cursor import Cursor, Numbers
+from .elements import Elements, reversed_places
 from .off import polygons_and_lines
-from .source import Cursor, Numbers, Source
+from .source import Source
 from .textures import joined, optional_uvs
 
 USD_TYPES = (".usd", ".usda", ".usdc")
@@ -32,11 +34,15 @@ def require_usd(path: Path) -> Any:
     return pxr
 
 
-def _stage(source: Source, pxr: Any) -> Any:
-    cursor = source.open()
-    if cursor.data.startswith(b"#usda") and not source.path.read_bytes().startswith(b"#usda"):
-        source.fail("USD allows no byte-order mark; save it as plain UTF-8", 1)
-    stage = pxr.Usd.Stage.Open(str(source.path))
+def _stage(source: Source, pxr: Any, path: Path) -> Any:
+    with path.open("rb") as file:
+        if not file.read(8).startswith((b"#usda", b"#sdf", b"PXR-USDC", b"PK")):
+            if not source.start.startswith("#usda"):
+                source.is_other()
+            source.fail(
+                "USD allows nothing before #usda, not even a byte-order mark; save it as plain UTF-8", 1
+            )
+    stage = pxr.Usd.Stage.Open(str(path))
     # Another part of the program may hold its layers: an older copy, or one with edits that must not be lost.
     for layer in [layer for layer in stage.GetUsedLayers() if not layer.anonymous]:
         if layer.dirty:
@@ -50,41 +56,97 @@ def _stage(source: Source, pxr: Any) -> Any:
     return stage
 
 
+def _placed(
+    source: Source, pxr: Any, prim: Any, time: Any, above: Any, within: tuple[Any, ...] = ()
+) -> Iterator[Any]:
+    """Each shape at or under `prim`, with its matrix. `within` are the instancers that have led here."""
+    matrix = above
+    if movable := pxr.UsdGeom.Xformable(prim):
+        own = np.array(movable.GetLocalTransformation(time))
+        matrix = own if movable.GetResetXformStack() and not within else own @ above
+    if (kind := prim.GetTypeName()) == "PointInstancer":
+        if prim.GetPath() in within:
+            source.fail(f"{prim.GetPath()} is an instance of itself")
+        instancer, within = pxr.UsdGeom.PointInstancer(prim), (*within, prim.GetPath())
+        shapes = [prim.GetStage().GetPrimAtPath(path) for path in instancer.GetPrototypesRel().GetTargets()]
+        chosen = list(instancer.GetProtoIndicesAttr().Get(time) or [])
+        times = (
+            pxr.Usd.TimeCode(min(instancer.GetPositionsAttr().GetTimeSamples(), default=0))
+            if time.IsEarliestTime()
+            else time
+        )
+        places = instancer.ComputeInstanceTransformsAtTime(
+            times, times, instancer.ExcludeProtoXform, instancer.IgnoreMask
+        )
+        if len(places) != len(chosen) or not all(shapes):
+            source.fail(f"the instances of {prim.GetPath()} don't fit its prototypes or positions")
+        prototypes = [list(_placed(source, pxr, shape, time, np.eye(4), within)) for shape in shapes]
+        for k, place, is_shown in zip(
+            chosen, places, instancer.ComputeMaskAtTime(times) or [True] * len(chosen), strict=True
+        ):
+            yield from ((shape, own @ np.array(place) @ matrix) for shape, own in prototypes[k] if is_shown)
+        return
+    if kind in ("Mesh", "TetMesh", "BasisCurves"):
+        yield prim, matrix
+    # A prototype may lie under an `over`, which leaves its children undefined.
+    shown = (
+        pxr.Usd.PrimIsActive & pxr.Usd.PrimHasDefiningSpecifier if within else pxr.Usd.PrimDefaultPredicate
+    )
+    for child in prim.GetFilteredChildren(pxr.Usd.TraverseInstanceProxies(shown)):
+        yield from _placed(source, pxr, child, time, matrix, within)
+
+
+def _shape(source: Source, pxr: Any, prim: Any, time: Any, textured: bool) -> tuple[np.ndarray, Rows, Any]:
+    """In its own space: its points, its cells or its faces without the holes, and their corners' UVs."""
+    place = Cursor(source, is_binary=True)
+
+    def values(name: str) -> Numbers:
+        found = prim.GetAttribute(name).Get(time)
+        return Numbers(np.empty(0) if found is None else np.asarray(found).reshape(-1), None, place)
+
+    points, uvs = values("points").reals("coordinate").reshape(-1, 3), None
+    if prim.GetTypeName() == "TetMesh":
+        return points, Rows.uniform(values("tetVertexIndices").indices(len(points)).reshape(-1, 4)), None
+    lengths, corners = values("faceVertexCounts").integers("face size"), values("faceVertexIndices")
+    if (lengths < 0).any() or lengths.sum() != len(corners):
+        source.fail(f"{prim.GetPath()}: faceVertexCounts don't add up to its {len(corners):,} indices")
+    nodes = corners.indices(len(points))
+    if textured:
+        with optional_uvs(source):
+            uvs = primvars.read_uvs(pxr, prim, time, lengths, nodes, place)
+    is_solid = ~np.isin(np.arange(len(lengths)), values("holeIndices").values)
+    kept = np.repeat(is_solid, lengths)
+    return points, Rows.from_lengths(nodes[kept], lengths[is_solid]), None if uvs is None else uvs[kept]
+
+
 def _mesh(source: Source, pxr: Any, stage: Any, time: Any, textured: bool = False) -> Mesh:
-    elements, points, total, transforms = Elements(), [], 0, pxr.UsdGeom.XformCache(time)
-    place = Cursor(source, b"")
-    place.is_binary = True
-    parts: list[tuple[int, Any]] = []
-    for prim in stage.Traverse(pxr.Usd.TraverseInstanceProxies()):
-        if (kind := prim.GetTypeName()) not in ("Mesh", "TetMesh"):
-            if kind == "BasisCurves":
-                source.warn(f"the curves {prim.GetPath()} have points of their own, and are left out")
+    elements, points, total, parts = Elements(), [], 0, list[tuple[int, Any]]()
+    shape_of = functools.cache(lambda prim: _shape(source, pxr, prim, time, textured))
+    for prim, matrix in _placed(source, pxr, stage.GetPseudoRoot(), time, np.eye(4)):
+        if prim.GetTypeName() == "BasisCurves":
+            source.warn(f"the curves {prim.GetPath()} have points of their own, and are left out")
             continue
-
-        def values(name: str, prim: Any = prim) -> Numbers:
-            found = prim.GetAttribute(name).Get(time)
-            return Numbers(np.empty(0) if found is None else np.asarray(found).reshape(-1), None, place)
-
-        own, first = values("points").reals("coordinate").reshape(-1, 3), total
+        (own, rows, uvs), first = shape_of(prim), total
         total = source.node_count(total + len(own))
-        matrix = np.array(transforms.GetLocalToWorldTransform(prim))
         points.append(own @ matrix[:3, :3] + matrix[3, :3])
-        if kind == "TetMesh":
-            elements.add("cells", first + values("tetVertexIndices").indices(len(own)).reshape(-1, 4))
+        if prim.GetTypeName() == "TetMesh":
+            elements.add("cells", first + rows.table(4))
             continue
-        lengths, corners = values("faceVertexCounts").integers("face size"), values("faceVertexIndices")
-        if (lengths < 0).any() or lengths.sum() != len(corners):
-            source.fail(f"{prim.GetPath()}: faceVertexCounts don't add up to its {len(corners):,} indices")
-        nodes, uvs = corners.indices(len(own)), None
-        polygons_and_lines(elements, Rows.from_lengths(first + nodes, lengths))
-        if textured:
-            with optional_uvs(source):
-                uvs = primvars.read_uvs(pxr, prim, time, lengths, nodes, place)
-            in_face = np.repeat(lengths > 2, lengths)
-            parts.append((int(in_face.sum()), None if uvs is None else uvs[in_face]))
+        is_left_handed, lengths = prim.GetAttribute("orientation").Get() == "leftHanded", rows.lengths()
+        order: Any = (
+            reversed_places(lengths) if is_left_handed != (np.linalg.det(matrix[:3, :3]) < 0) else slice(None)
+        )
+        polygons_and_lines(elements, Rows.from_lengths(first + rows.entries[order], lengths))
+        in_face = np.repeat(lengths > 2, lengths)
+        parts.append((int(in_face.sum()), None if uvs is None else uvs[order][in_face]))
     if not points:
         source.fail("there is no Mesh or TetMesh on its stage")
-    return with_uvs(elements.mesh(np.concatenate(points)), joined(parts))
+    mesh = with_uvs(elements.mesh(np.concatenate(points)), joined(parts))
+    if stage.HasAuthoredMetadata("upAxis"):
+        mesh._up = "z" if pxr.UsdGeom.GetStageUpAxis(stage).upper() == "Z" else "y"
+    if pxr.UsdGeom.StageHasAuthoredMetersPerUnit(stage):
+        mesh._meters = pxr.UsdGeom.GetStageMetersPerUnit(stage)
+    return mesh
 
 
 @contextlib.contextmanager
@@ -106,14 +168,14 @@ def _reading(source: Source) -> Iterator[Any]:
 
 
 def read_usd(source: Source) -> Mesh:
-    with _reading(source) as pxr:
-        return _mesh(source, pxr, _stage(source, pxr), pxr.Usd.TimeCode.EarliestTime(), textured=True)
+    with source.unpacked() as path, _reading(source) as pxr:
+        return _mesh(source, pxr, _stage(source, pxr, path), pxr.Usd.TimeCode.EarliestTime(), textured=True)
 
 
 def read_frames(source: Source, times: np.ndarray) -> tuple[Mesh, np.ndarray]:
     """At `times` in seconds from the stage's start, with skeletons applied."""
-    with _reading(source) as pxr:
-        stage = _stage(source, pxr)
+    with source.unpacked() as path, _reading(source) as pxr:
+        stage = _stage(source, pxr, path)
         if any(prim.IsA(pxr.UsdSkel.Root) for prim in stage.Traverse()):
             stage = pxr.Usd.Stage.Open(stage.Flatten())  # Baking saves the layer that it writes to.
             pxr.UsdSkel.BakeSkinning(stage.Traverse())
@@ -132,7 +194,7 @@ def write_frames(
     mesh: Mesh, frames: np.ndarray, fields: Fields, fps: float, up: str, version: int, path: Path
 ) -> None:
     """Write a solid's surface, or else the faces and the lines, with moving points, to a new file."""
-    pxr = require_usd(path)
+    pxr, meters = require_usd(path), mesh._meters or 1
     mesh, owners = surface_of(mesh) if element_rows(mesh)["cells"].size else (mesh, slice(None))
     stage, geometry = pxr.Usd.Stage.CreateInMemory(), pxr.UsdGeom
     stage.SetDefaultPrim(geometry.Xform.Define(stage, "/simulation").GetPrim())
@@ -142,7 +204,7 @@ def write_frames(
     stage.SetTimeCodesPerSecond(fps)
     stage.SetFramesPerSecond(fps)
     geometry.SetStageUpAxis(stage, up.upper())
-    geometry.SetStageMetersPerUnit(stage, 1)
+    geometry.SetStageMetersPerUnit(stage, meters)
 
     def integers(array: np.ndarray) -> Any:
         return pxr.Vt.IntArray.FromNumpy(np.array(array, np.int32))

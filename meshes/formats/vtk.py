@@ -1,17 +1,25 @@
-"""Legacy VTK, ASCII and binary: unstructured grids and polygonal data."""
+"""Legacy VTK, ASCII and binary. meshio drops voxels, and refuses polygonal data."""
 
+import math
 import re
+from typing import Any
 
 import numpy as np
 
 from ...arrays.rows import Rows, spans
 from ...runtime.compiling import compiled
 from ..mesh import Mesh
+from .cursor import Cursor, Numbers
 from .elements import Elements
-from .source import Cursor, Numbers, Source
+from .source import Source
+from .text import decoded
 from .textures import optional_uvs, uv_values
 from .vtk_cells import POLY_LINE, POLY_VERTEX, POLYGON, STRIP, add_cells, rows_from_ends
+from .vtk_grids import add_grid, lattice
+from .vtu import read_vtu
 
+_HEADER = re.compile(rb"(?i)\b(ASCII|BINARY)\s+(?:#[^\r\n]*\s+)*DATASET\s+(\S+)")
+_GRIDS = ("STRUCTURED_POINTS", "STRUCTURED_GRID", "RECTILINEAR_GRID")
 _TYPES = {
     "char": "i1",
     "short": "i2",
@@ -24,7 +32,9 @@ _TYPES = {
 _TYPES |= {"unsigned_char": "u1", "unsigned_short": "u2", "unsigned_int": "u4", "unsigned_long": "u8"}
 _TYPES |= {f"vtktype{np.dtype(code).name}": code for code in _TYPES.values()} | {"signed_char": "i1"}
 _SECTIONS = {"VERTICES": POLY_VERTEX, "LINES": POLY_LINE, "POLYGONS": POLYGON, "TRIANGLE_STRIPS": STRIP}
-_NEXT_SECTION = re.compile(rf"(?<=[\r\n])(POINTS|CELLS|CELL_TYPES|{'|'.join(_SECTIONS)}) +[0-9]".encode())
+_NEXT_SECTION = re.compile(
+    rf"(?<=[\r\n])(POINTS|DIMENSIONS|CELLS|CELL_TYPES|{'|'.join(_SECTIONS)}) +[0-9]".encode()
+)
 _TEXTURE = re.compile(rb"TEXTURE_COORDINATES[ \t]+\S+[ \t]+([23])[ \t]+(\w+)")
 _BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n)[ \t]*[\r\n]")
 
@@ -95,25 +105,63 @@ def _uvs(cursor: Cursor, count: int) -> np.ndarray | None:
     if found is None or cursor.data.find(b"CELL_DATA", start, found.start()) >= 0:
         return None
     cursor.mark, cursor.at = found.span()
-    numbers = _array(cursor, count, "texture coordinates", found[2].decode(), width := int(found[1]))
+    numbers = _array(cursor, count, "texture coordinates", decoded(found[2]), width := int(found[1]))
     return uv_values(numbers).reshape(-1, width)[:, :2]
 
 
-def read_vtk(source: Source) -> Mesh:
-    cursor = source.open()
-    if not re.match(rb"\s*#\s*vtk", cursor.data, re.IGNORECASE):
-        cursor.fail("a legacy VTK file starts with '# vtk DataFile'")
-    header = re.compile(rb"(?i)\b(ASCII|BINARY)\s+(?:#[^\r\n]*\s+)*DATASET\s+(\S+)").search(
-        cursor.data, 0, 4096
+def _triple(cursor: Cursor, what: str) -> np.ndarray:
+    """Three numbers that are text even in a binary file."""
+    first = cursor.line_at() or 1
+    return (
+        Cursor(cursor.source, " ".join(cursor.word() for _ in range(3)).encode(), first)
+        .numbers(3, what)
+        .reals(what)
     )
-    if header is None:
-        cursor.fail("the header must go on with ASCII or BINARY, and then DATASET")
-    if (dataset := header[2].decode(errors="replace").upper()) not in ("UNSTRUCTURED_GRID", "POLYDATA"):
-        cursor.fail(f"{dataset[:40]} is not supported; convert it to an UNSTRUCTURED_GRID", header.start(2))
-    cursor.at = header.end()
-    cursor = cursor.as_text("VTK") if header[1].upper() == b"ASCII" else cursor
-    cursor.is_binary = header[1].upper() == b"BINARY"
 
+
+def _grid(cursor: Cursor, dataset: str) -> Mesh:
+    found: dict[str, Any] = {"ORIGIN": np.zeros(3), "SPACING": np.ones(3)}
+    while (keyword := cursor.word().upper().replace("ASPECT_RATIO", "SPACING")) not in (
+        "",
+        "POINT_DATA",
+        "CELL_DATA",
+    ):
+        if keyword == "FIELD":
+            _skip_field(cursor)
+        elif keyword == "DIMENSIONS":
+            found[keyword] = [cursor.count("points along an axis") for _ in range(3)]
+            cursor.node_count(max(math.prod(found[keyword]), *found[keyword]))
+        elif keyword in ("ORIGIN", "SPACING"):
+            found[keyword] = _triple(cursor, keyword.lower())
+        elif re.fullmatch("POINTS|[XYZ]_COORDINATES", keyword):
+            count, width = cursor.count("points"), 3 if keyword == "POINTS" else 1
+            found[keyword] = _array(cursor, count, "points", cursor.word(), width).reals("coordinate")
+        else:
+            cursor.fail(f"{keyword[:40]!r} is not a section that can come here")
+    if (sizes := found.get("DIMENSIONS")) is None:
+        cursor.source.fail("there are no DIMENSIONS (is the file truncated?)")
+
+    def given(name: str, count: int) -> np.ndarray:
+        if len(found.get(name, ())) != count:
+            cursor.source.fail(
+                f"its {name} are missing, or don't fit its DIMENSIONS (is the file truncated?)"
+            )
+        return found[name]
+
+    if dataset == "STRUCTURED_GRID":
+        points = given("POINTS", 3 * math.prod(sizes)).reshape(-1, 3)
+    elif dataset == "RECTILINEAR_GRID":
+        points = lattice(
+            [given(f"{axis}_COORDINATES", size) for axis, size in zip("XYZ", sizes, strict=True)]
+        )
+    else:
+        points = found["ORIGIN"] + found["SPACING"] * lattice(list(map(np.arange, sizes)))
+    add_grid(elements := Elements(), sizes)
+    return elements.mesh(points)
+
+
+def _unstructured(cursor: Cursor) -> Mesh:
+    source = cursor.source
     points, untyped, elements, added = None, None, Elements(), 0
     has_cells = False
     while keyword := cursor.word().upper():
@@ -148,7 +196,23 @@ def read_vtk(source: Source) -> Mesh:
         cursor.fail(f"cells come after {keyword}, and must come before it")
     if not has_cells:
         source.warn("it has points but no cells; if the file is truncated, they are missing")
-    mesh = elements.mesh(points)
+    return elements.mesh(points)
+
+
+def read_vtk(source: Source) -> Mesh:
+    """Its first bytes say whether it is legacy or XML, whatever its extension."""
+    if source.start.startswith("<"):
+        return read_vtu(source)
+    if not re.match(r"#\s*vtk", source.start, re.IGNORECASE):
+        source.is_other()
+    header = _HEADER.search(source.data, 0, 4096)
+    cursor = Cursor.binary(source) if header and header[1].upper() == b"BINARY" else Cursor.text(source)
+    if (header := _HEADER.search(cursor.data, 0, 4096)) is None:
+        cursor.fail("the header must go on with ASCII or BINARY, and then DATASET")
+    if (dataset := decoded(header[2]).upper()) not in ("UNSTRUCTURED_GRID", "POLYDATA", *_GRIDS):
+        cursor.fail(f"{dataset[:40]} is not supported; convert it to an UNSTRUCTURED_GRID", header.start(2))
+    cursor.at = header.end()
+    mesh = _grid(cursor, dataset) if dataset in _GRIDS else _unstructured(cursor)
     with optional_uvs(source):
-        mesh.uvs = _uvs(cursor, len(points))
+        mesh.uvs = _uvs(cursor, mesh.num_nodes)
     return mesh

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ...arrays.rows import Rows
-from ..mesh import Mesh, element_rows
+from ..mesh import Mesh, element_rows, polygons, polyhedra
 from ..topology import CELL_CORNERS
+from .cursor import Numbers
 from .elements import Elements, windows
-from .source import Numbers
 
 POLY_VERTEX, POLY_LINE, STRIP, POLYGON = 2, 4, 6, 7
 
@@ -18,12 +18,30 @@ _TYPES = {
     "faces": {3: 5, 4: 9, 6: 22, 7: 34, 8: 23, 9: 28},
     "cells": {4: 10, 8: 12, 6: 13, 5: 14, 10: 24, 20: 25, 15: 26, 13: 27, 27: 29, 18: 32},
 }
-_SHAPES = {code: (kind, [nodes]) for kind, codes in _TYPES.items() for nodes, code in codes.items()}
-_SHAPES |= {8: ("faces", [4]), 11: ("cells", [8])}
-# Lagrange cells of first and second order.
-_SHAPES |= {68: ("lines", [2, 3]), 69: ("faces", [3, 6, 7]), 70: ("faces", [4, 9]), 71: ("cells", [4, 10])}
-_SHAPES |= {72: ("cells", [8, 27]), 73: ("cells", [6, 18])}
-FACE_TYPES = [POLYGON, *(code for code, (kind, _) in _SHAPES.items() if kind == "faces")]
+# For each type, its kind, its corners and its node count.
+_SHAPES = {
+    code: (
+        kind,
+        CELL_CORNERS[nodes] if kind == "cells" else 2 if kind == "lines" else 3 if nodes in (3, 6, 7) else 4,
+        nodes,
+    )
+    for kind, codes in _TYPES.items()
+    for nodes, code in codes.items()
+}
+_SHAPES |= {8: ("faces", 4, 4), 11: ("cells", 8, 8), 30: ("faces", 4, 6), 31: ("cells", 6, 12)}
+_SHAPES |= {33: ("cells", 8, 24), 35: ("lines", 2, 4), 37: ("cells", 5, 19)}
+# Lagrange and Bezier cells have any order, even another along each axis.
+_ANY_ORDER = [
+    ("lines", 2),
+    ("faces", 3),
+    ("faces", 4),
+    ("cells", 4),
+    ("cells", 8),
+    ("cells", 6),
+    ("cells", 5),
+]
+_SHAPES |= {first + k: (*shape, 0) for first in (68, 75) for k, shape in enumerate(_ANY_ORDER)}
+FACE_TYPES = [POLYGON, *(code for code, shape in _SHAPES.items() if shape[0] == "faces")]
 # Pixels and voxels list their corners in raster order.
 _CORNERS = {8: [0, 1, 3, 2], 11: [0, 1, 3, 2, 4, 5, 7, 6]}
 
@@ -40,9 +58,7 @@ def add_cells(elements: Elements, rows: Rows, types: Numbers, first: int = 0) ->
     """Add cells whose positions in the file count from `first`."""
     codes, lengths = types.integers("cell type"), rows.lengths()
     known = [0, 1, POLY_VERTEX, POLY_LINE, STRIP, POLYGON, *_SHAPES]
-    types.refuse(
-        ~np.isin(codes, known), "cell type {} is not supported; polyhedra and orders above 2 are not"
-    )
+    types.refuse(~np.isin(codes, known), "cell type {} is not supported")
     types.refuse((codes < POLY_VERTEX) & (lengths > 1), "a cell of type {} has several nodes")
     for code in np.flatnonzero(np.bincount(codes)).tolist():
         chosen = codes == code
@@ -54,11 +70,13 @@ def add_cells(elements: Elements, rows: Rows, types: Numbers, first: int = 0) ->
             types.refuse(chosen & (lengths < 3), "a polygon has fewer than 3 vertices")
             elements.add("faces", cells, positions=positions)
         elif code in _SHAPES:
-            kind, sizes = _SHAPES[code]
-            wanted = " or ".join(map(str, sizes))
-            types.refuse(chosen & ~np.isin(lengths, sizes), f"a cell of type {{}} must have {wanted} nodes")
-            corners = cells.table()[:, _CORNERS[code]] if code in _CORNERS else cells
-            elements.add(kind, corners, quadratic=True, positions=positions)
+            kind, corners, nodes = _SHAPES[code]
+            is_wrong = lengths != nodes if nodes else lengths < corners
+            types.refuse(
+                chosen & is_wrong, f"a cell of type {{}} must have {nodes or f'at least {corners}'} nodes"
+            )
+            ordered = cells.table()[:, _CORNERS[code]] if code in _CORNERS else cells
+            elements.add(kind, ordered, corners=corners, positions=positions)
 
 
 def rows_from_ends(indices: np.ndarray, ends: Numbers) -> Rows:
@@ -87,14 +105,21 @@ def typed_cells(mesh: Mesh, kind: str) -> tuple[Rows, np.ndarray]:
     rows = element_rows(mesh)[kind]
     lengths, entries = rows.lengths(), rows.entries.copy()
     codes: Any = np.full(rows.size, POLYGON, np.uint8)
+    corners = (
+        np.full(rows.size, 2)
+        if kind == "lines"
+        else (polygons if kind == "faces" else polyhedra)(mesh).lengths()
+    )
     for nodes in np.flatnonzero(np.bincount(lengths)).tolist():
-        chosen = lengths == nodes
-        if kind == "cells" and nodes not in _TYPES[kind]:
-            raise ValueError(f"VTK has no cell of {nodes} nodes")
+        chosen = (lengths == nodes) & ((kind != "faces") | (nodes <= 4) | (corners < nodes))
+        if not chosen.any():
+            continue
+        if nodes not in _TYPES[kind] or (corners[chosen] != _SHAPES[_TYPES[kind][nodes]][1]).any():
+            raise ValueError(
+                f"the mesh's {kind} of {nodes} nodes can't be written as VTU, which takes up to second order"
+            )
         if kind == "cells" and nodes > CELL_CORNERS[nodes]:
             own = np.repeat(chosen, lengths)
             entries[own] = _in_vtk_order(entries[own].reshape(-1, nodes), mesh.points).reshape(-1)
-        if kind == "faces" and nodes > 4:
-            chosen &= False if mesh._quadratic is None else mesh._quadratic
-        codes[chosen] = _TYPES[kind].get(nodes, POLYGON)
+        codes[chosen] = _TYPES[kind][nodes]
     return rows._replace(entries=entries), codes

@@ -1,8 +1,9 @@
-"""VTK's XML files, .vtu and .vtp. The pieces of a file are numbered one after another."""
+"""VTK's XML files, whose pieces are numbered in turn. meshio keeps only the last, and reads only .vtu."""
 
 import base64
 import html
 import lzma
+import math
 import re
 import zlib
 from collections.abc import Mapping
@@ -16,10 +17,13 @@ from ...arrays.rows import Rows, stacked
 from ..fields import Fields
 from ..mesh import Mesh, checked_points, element_rows
 from ..problems import MeshFileError
+from .cursor import Cursor, Numbers
 from .elements import Elements
-from .source import Cursor, Numbers, Source
+from .source import Source
+from .text import decoded
 from .textures import joined, optional_uvs, uv_values
 from .vtk_cells import FACE_TYPES, POLY_LINE, POLYGON, STRIP, add_cells, rows_from_ends, typed_cells
+from .vtk_grids import add_grid, lattice
 from .vtu_data import CORNER_UV, grid_data
 
 _TYPES = {np.dtype(code).name.title().replace("Ui", "UI"): np.dtype(code) for code in "bBhHiIqQfd"}
@@ -28,35 +32,38 @@ _DECOMPRESSORS: dict[str, Any] = {
     "vtkLZMADataCompressor": lzma.LZMADecompressor,
 }
 _SECTIONS = {"Cells": None, "Lines": POLY_LINE, "Polys": POLYGON, "Strips": STRIP}
+_DATASETS = ("UnstructuredGrid", "PolyData", "ImageData", "RectilinearGrid", "StructuredGrid")
 _APPENDED = re.compile(rb"<AppendedData\b([^>]*)>\s*_")
 
 
 class Document:
     def __init__(self, source: Source) -> None:
-        cursor, self.source = source.open(), source
-        text, self._appended, self._is_raw = cursor.data.lstrip(), b"", False
+        self.source, self._appended, self._is_raw = source, b"", False
+        text = source.data if b"<AppendedData" in source.data else Cursor.text(source).data
+        if b"<VTKFile" not in text:
+            source.is_other()
         if found := _APPENDED.search(text):  # Raw bytes are not XML.
             if (end := text.rfind(b"</AppendedData>")) < found.end():
                 source.fail("the file is truncated inside its AppendedData")
             self._appended, self._is_raw = text[found.end() : end], b"raw" in found[1]
             text = text[: found.start()] + b"</VTKFile>"
-        builder, parser = TreeBuilder(), expat.ParserCreate("latin-1")  # Any bytes will do in a comment.
-        self._lines: dict[Element, int] = {}
+        builder, parser = TreeBuilder(), expat.ParserCreate()
+        self.lines: dict[Element, int] = {}
         parser.buffer_text, parser.CharacterDataHandler, parser.EndElementHandler = (
             True,
             builder.data,
             builder.end,
         )
-        parser.StartElementHandler = lambda *tag: self._lines.update(
+        parser.StartElementHandler = lambda *tag: self.lines.update(
             {builder.start(*tag): parser.CurrentLineNumber}
         )
         try:
-            parser.Parse(text, True)
+            parser.Parse(decoded(text, "replace").strip(), True)
         except expat.ExpatError as error:
             source.fail(f"broken or truncated XML: {expat.ErrorString(error.code)}", error.lineno)
         self.root = builder.close()
-        if self.root.tag != "VTKFile" or self.root.get("type") not in ("UnstructuredGrid", "PolyData"):
-            self.fail(self.root, "this is not a VTKFile of the type UnstructuredGrid or PolyData")
+        if self.root.tag != "VTKFile" or self.root.get("type") not in _DATASETS:
+            self.fail(self.root, f"its type must be one of {', '.join(_DATASETS)}")
         self.pieces = self.root.findall("*/Piece")
         self._order: Any = ">" if self.root.get("byte_order") == "BigEndian" else "<"
         self._offsets = sorted(
@@ -64,7 +71,7 @@ class Document:
         )
 
     def fail(self, element: Element, cause: str) -> Any:
-        self.source.fail(cause, self._lines[element])
+        self.source.fail(cause, self.lines[element])
 
     def count(self, element: Element, name: str) -> int:
         if not re.fullmatch("[0-9]{1,18}", text := element.get(name, "0").strip()):
@@ -105,7 +112,7 @@ class Document:
             return self.fail(parent, f"{parent.tag} has no {path}")
         what = f"numbers of {array.get('Name', path)[:40]!r}"
         text = " ".join([array.text or "", *(child.tail or "" for child in array)]).encode()
-        cursor = Cursor(self.source, text, self._lines[array])
+        cursor = Cursor(self.source, text, self.lines[array])
         if array.get("format", "ascii").lower() == "ascii":
             numbers = cursor.numbers(count, what)
             cursor.require_no_more(count, what)
@@ -159,8 +166,42 @@ def _uvs(document: Document, mesh: Mesh) -> np.ndarray | None:
     return joined(parts)
 
 
+def _grid(document: Document) -> Mesh:
+    def attribute(element: Element, name: str, count: int, default: str = "") -> Numbers:
+        text = element.get(name, default).encode()
+        return Cursor(document.source, text, document.lines[element]).numbers(count, f"numbers of {name}")
+
+    elements, points, kind = Elements(), [np.empty((0, 3))], document.root.get("type")
+    for piece in document.pieces:
+        lows, highs = attribute(piece, "Extent", 6).integers("extent").reshape(3, 2).T
+        first, sizes = sum(map(len, points)), np.maximum(highs - lows + 1, 0).tolist()
+        document.source.node_count(first + max(count := math.prod(sizes), *sizes))
+        if kind == "StructuredGrid":
+            points.append(
+                document.numbers(piece, "Points/DataArray", 3 * count).reals("coordinate").reshape(-1, 3)
+            )
+        elif kind == "RectilinearGrid":
+            axes = (document.numbers(piece, f"Coordinates/DataArray[{k}]", n) for k, n in enumerate(sizes, 1))
+            points.append(lattice([axis.reals("coordinate") for axis in axes]))
+        else:
+            image, usual = (
+                document.root[0],
+                {"Origin": "0 0 0", "Spacing": "1 1 1", "Direction": "1 0 0 0 1 0 0 0 1"},
+            )
+            origin, spacing, turn = (
+                attribute(image, k, len(v.split()), v).reals(k) for k, v in usual.items()
+            )
+            points.append(
+                origin + (lows + lattice(list(map(np.arange, sizes)))) * spacing @ turn.reshape(3, 3).T
+            )
+        add_grid(elements, sizes, first)
+    return elements.mesh(np.concatenate(points))
+
+
 def read_vtu(source: Source) -> Mesh:
     document, elements, points, added = Document(source), Elements(), [np.empty((0, 3))], 0
+    if document.root.get("type") in _DATASETS[2:]:
+        return _grid(document)
     source.node_count(sum(document.count(piece, "NumberOfPoints") for piece in document.pieces))
     for piece in document.pieces:
         first, num_points = sum(map(len, points)), document.count(piece, "NumberOfPoints")

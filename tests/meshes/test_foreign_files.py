@@ -1,5 +1,7 @@
 """Files that other programs wrote."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -17,8 +19,8 @@ def test_files_from_other_programs(written):
         assert mesh.points is None or np.allclose(found.points, mesh.points, rtol=0, atol=1e-7)
 
 
-@pytest.mark.parametrize("order", [1, 2])
-def test_what_gmsh_itself_writes(order, tmp_path):
+@pytest.mark.parametrize(("order", "is_incomplete"), [(1, 0), (2, 0), (3, 0), (3, 1), (4, 0), (5, 1)])
+def test_what_gmsh_itself_writes(order, is_incomplete, tmp_path):
     try:
         gmsh = pytest.importorskip("gmsh")
     except OSError as error:
@@ -32,11 +34,25 @@ def test_what_gmsh_itself_writes(order, tmp_path):
         gmsh.model.occ.synchronize()
         gmsh.option.setNumber("Mesh.MeshSizeMin", 1)
         gmsh.model.mesh.generate(3)
+        gmsh.write(str(tmp_path / "linear.msh"))
+        gmsh.option.setNumber("Mesh.SecondOrderIncomplete", is_incomplete)
         gmsh.model.mesh.setOrder(order)
+        for _ in range(2):  # MSH 1 and 2 then list each cell twice.
+            for dimension in (1, 2, 3):
+                gmsh.model.addPhysicalGroup(dimension, [tag for _, tag in gmsh.model.getEntities(dimension)])
         tags, points, _ = gmsh.model.mesh.getNodes()
         blocks = [block for k in (1, 2, 3) for block in zip(*gmsh.model.mesh.getElements(k), strict=True)]
         expected = sorted(row for _, ids, nodes in blocks for row in nodes.reshape(len(ids), -1).tolist())
-        for version, binary, parametric in [(2.2, 0, 0), (2.2, 1, 0), (4.1, 0, 1), (4.1, 1, 1), (4.1, 1, 0)]:
+        for version, binary, parametric in [
+            (1, 0, 0),
+            (2.2, 0, 0),
+            (2.2, 1, 0),
+            (4, 0, 0),
+            (4, 0, 1),
+            (4.1, 0, 1),
+            (4.1, 1, 1),
+            (4.1, 1, 0),
+        ]:
             for name, value in (
                 ("MshFileVersion", version),
                 ("Binary", binary),
@@ -47,7 +63,15 @@ def test_what_gmsh_itself_writes(order, tmp_path):
             mesh = load(tmp_path / "a.msh")
             assert sorted(mesh.labels[row].tolist() for row in elements(mesh)) == expected
             assert np.allclose(mesh.points[mesh.labels.argsort()], points.reshape(-1, 3)[tags.argsort()])
-        assert len(mesh.triangles) == sum(len(row) // order - 2 for row in rows_of(mesh.faces))
+        linear = load(tmp_path / "linear.msh")
+        for other in (mesh, load(tmp_path / "a.msh", weld=True), copy.deepcopy(mesh)):
+            assert (len(other.triangles), len(other.edges)) == (len(linear.triangles), len(linear.edges))
+        if order > 2:
+            with pytest.raises(ValueError, match="up to second order"):
+                save(mesh, tmp_path / "a.vtu")
+            return
+        gmsh.write(str(tmp_path / "a.inp"))
+        assert order > 1 or len(load(tmp_path / "a.inp").edges) == len(linear.edges)
         gmsh.option.setNumber("Mesh.Binary", 1)
         gmsh.write(str(tmp_path / "a.vtk"))
     finally:
@@ -109,3 +133,34 @@ def test_what_vtk_itself_writes(tmp_path):
                 getattr(writer, f"Set{name}")(value)
             writer.Write()
             assert elements(load(tmp_path / f"a{suffix}")) == expected[id(data)], options
+
+
+@pytest.mark.parametrize("extent", [(1, 3, 0, 1, 2, 5), (0, 2, 4, 4, 0, 1), (0, 0, 0, 0, 0, 3)])
+def test_the_structured_grids_that_vtk_writes(extent, tmp_path):
+    vtk = pytest.importorskip("vtk")
+    from vtk.util.numpy_support import numpy_to_vtk
+
+    image, rectilinear, curved = vtk.vtkImageData(), vtk.vtkRectilinearGrid(), vtk.vtkStructuredGrid()
+    for grid in (image, rectilinear, curved):
+        grid.SetExtent(extent)
+    image.SetOrigin(1, 2, 3), image.SetSpacing(0.5, 2, 4)
+    for axis, size in zip("XYZ", image.GetDimensions(), strict=True):
+        getattr(rectilinear, f"Set{axis}Coordinates")(numpy_to_vtk(np.arange(size) ** 2.0))
+    (points := vtk.vtkPoints()).SetData(
+        numpy_to_vtk(np.random.default_rng(0).random((image.GetNumberOfPoints(), 3)))
+    )
+    curved.SetPoints(points)
+    for grid, suffix in ((image, "vti"), (rectilinear, "vtr"), (curved, "vts")):
+        expected = [
+            [cell.GetPointId(k) for k in range(cell.GetNumberOfPoints())]
+            for cell in map(grid.GetCell, range(grid.GetNumberOfCells()))
+        ]
+        for name, kind in ((suffix, 0), ("vtk", 1), ("vtk", 2)):
+            writer = vtk.vtkDataSetWriter() if kind else vtk.vtkXMLDataSetWriter()
+            writer.SetInputData(grid), writer.SetFileName(str(path := tmp_path / f"a.{name}"))
+            writer.SetFileType(kind) if kind else None
+            writer.Write()
+            mesh = load(path)
+            assert np.allclose(mesh.points, [grid.GetPoint(k) for k in range(mesh.num_nodes)], atol=1e-5)
+            assert list(map(sorted, elements(mesh))) == list(map(sorted, expected))
+            assert grid is not curved or elements(mesh) == expected

@@ -51,9 +51,12 @@ def test_scikit_fems_elements_keep_their_edges(kind):
     assert mesh.num_nodes == theirs.p.shape[1] and check(theirs.dofs.element_dofs.T, color(theirs))
 
 
-def test_elements_of_a_higher_order_are_refused():
-    with pytest.raises(ValueError, match="triangle10"):
-        color(meshio.Mesh(np.zeros((10, 3)), [("triangle10", np.arange(10)[None])]))
+@pytest.mark.parametrize(
+    ("name", "nodes", "edges"), [("triangle10", 10, 3), ("tetra20", 20, 6), ("quad16", 16, 4)]
+)
+def test_all_nodes_of_a_higher_order_conflict_and_only_corners_make_edges(name, nodes, edges):
+    theirs = meshio.Mesh(np.zeros((nodes, 3)), [(name, np.arange(nodes)[None])])
+    assert (color(theirs).num_colors, len(as_mesh(theirs, "test").edges)) == (nodes, edges)
 
 
 def test_a_tail_of_nuls_gets_a_warning(tmp_path):

@@ -15,7 +15,7 @@ from colorsweep.meshes import MeshFileError, MeshFileWarning, load
 from ..conftest import files_in
 from ..files import EXPECTED, GOOD, INPUTS, contents, elements, rows_of
 
-TEXT = [name for name in GOOD if not re.search("glb|binary|tristrips|usd|BOM|latin1|excel", name)]
+TEXT = [name for name in GOOD if not re.search("glb|gz|binary|tristrips|usd|BOM|latin1|excel", name)]
 
 pytestmark = pytest.mark.filterwarnings("ignore::colorsweep.meshes.MeshFileWarning")
 
@@ -36,6 +36,7 @@ def test_awkward_files(name):
     assert (mesh.num_nodes, sorted(elements(mesh))) == (expected["nodes"], sorted(expected["elements"]))
     for kind in map(rows_of, (mesh.faces, mesh.cells, mesh.lines)):
         assert kind == [row for row in expected["elements"] if row in kind]
+    assert expected.get("count") in (None, len(mesh.cells) or len(mesh.faces))
     assert "labels" not in expected or mesh.labels.tolist() == expected["labels"]
 
 
@@ -49,8 +50,9 @@ def test_every_public_file_opens(shared_data):
 def test_ordinary_changes_to_text_change_nothing(name, loads):
     text, clean = (INPUTS / name).read_text(), contents(load(INPUTS / name))
     changed = [text.replace("\n", ending) for ending in ("\r\n", "\r", "\n\n", " \t\n  ")]
-    changed += [text.rstrip(), "\ufeff" + text, text.encode("utf-16"), text.replace(" ", "\t ")]
-    if not re.search("csv|vtu", name):
+    changed += [] if "no_last_marker" in name else [text.rstrip()]
+    changed += ["\ufeff" + text, text.encode("utf-16"), text.replace(" ", "\t ")]
+    if not re.search("csv|vtu|xml|gltf", name):
         changed.append(text.replace("\n", "\n# caf\xe9 1 2 3\n").encode("latin-1"))
     for data in changed:
         assert contents(loads(name, data)) == clean
@@ -91,6 +93,24 @@ def test_ordinary_changes_to_text_change_nothing(name, loads):
         ("a.csv", "0;1;0,5\n1;2;0,25\n"),
         ("a.txt", "0.000000000000000000e+00 1.000000000000000000e+00\n1.000000000000000000e+00 2e0\n"),
         ("a.col", "c in C:\\graphs\\\nc wrapped on\nevery line\np col 3 2\nn 1 7\ne 1 2 9\nc \\\ne 2 3\n"),
+        ("a.off", "OFF 3 2 0 0 0 0 1 0 0\n2 0\n0 2 0 1 2 1 2"),
+        (
+            "a.mesh",
+            "MeshVersionFormatted 2 Dimension 2 Vertices 3 0 0 1 1 0 1 2 0 1 Corners 1 1 "
+            "Edges 2 1 2 0\n2\n3 0 End",
+        ),
+        (
+            "a.msh",
+            "$NOD\n3\n1 0 0 0 2 1 0 0\n3 2 0 0\n$ENDNOD\n"
+            "$ELM\n3\n1 1 7 1 2 1 2\n2 1 8 1 2 2 1\n3 1 7 1 2 2 3\n$ENDELM",
+        ),
+        ("a.vtk", "# vtk\n\nASCII\nDATASET STRUCTURED_POINTS\nSPACING 1 1 1\nDIMENSIONS 1 3 1\n"),
+        ("a.edgelist", "a b {'weight': 1, 'x': 2}\nb 3 {}\n"),
+        ("a.edgelist", "start end {}\nend u {}\n"),
+        ("a.txt", "# By NetworkX\nann bob 0.5\nbob cy 2\n"),
+        ("a.csv", "ann,bob\nbob,cy\n"),
+        ("a.csv", b"source,target\nM\xfcller,M\xf6ller\nM\xf6ller,x\n"),
+        ("a.mtx", "%%MatrixMarket matrix coordinate real general\n3 3 2\n1 2.0 3\n2 3e0 .5"),
         ("a.gr", "p sp 3 2\na 1 2 5\na 2 3 5\n"),
         (
             "a.mtx",
@@ -107,6 +127,12 @@ def test_ordinary_changes_to_text_change_nothing(name, loads):
 def test_a_path_of_three_nodes_however_it_is_written(name, text, loads):
     mesh = loads(name, text)
     assert (mesh.num_nodes, elements(mesh)) == (3, [[0, 1], [1, 2]])
+
+
+def test_stl_keywords_may_share_a_line_with_each_other_and_a_name(loads):
+    facet = "facet normal 0 0 1 outer loop vertex 0 0 0 vertex 1 0 0 vertex {} 1 0 endloop endfacet"
+    mesh = loads("a.stl", f"solid one vertex of a facet {facet.format(0)} {facet.format(1)} endsolid vertex")
+    assert elements(mesh) == [[0, 1, 2], [0, 1, 3]]
 
 
 def test_named_nodes_become_labels(loads):
@@ -129,7 +155,7 @@ VTU += "</Points></Piece></U></VTKFile>"
         ("a.csv", "0,x\n1,2\n", 1, "'x' is not a plain whole"),
         ("a.csv", "0,1\n#REF!,2\n", 2, "'#REF!' is not"),
         ("a.csv", "#N/A,1\n1,2\n", 1, "'#N/A' is not"),
-        ("a.txt", "a b\nb c\nc a\n", 1, "header 'source,target'"),
+        ("a.txt", "left right\nb c\nc a\n", 1, "header 'source,target'"),
         ("a.csv", "NA,1\n1,2\n", 1, "'NA' is not"),
         ("a.csv", "0,\n1,2\n", 1, "two ends"),
         ("a.csv", "0,1,1\n1,0,1\n1,1,0\n", 1, "adjacency matrix"),
@@ -141,6 +167,11 @@ VTU += "</Points></Piece></U></VTKFile>"
         ("a.col", "p edge 2 1\ne 0 1\n", 2, "numbered from 1"),
         ("a.mtx", "%%MatrixMarket matrix coordinate real general\n99 99 1\n12 3", 3, "2 of its 3"),
         ("a.mtx", "%%MatrixMarket matrix coordinate pattern general\n3 3 1\n1 2\n2 3\n", 4, "more entries"),
+        ("a.mtx", "%%MatrixMarket matrix coordinate real general\n3 3 1\n1 2.5 3\n", 3, "not a whole"),
+        ("a.mtx", "%%MatrixMarket matrix coordinate pattern general\n3 3 1\n1 2.5\n", 3, "not a whole"),
+        ("a.col", "p edge 3 4\ne 1 2\ne 2 1\n", 1, "4 edges declared, 2 found"),
+        ("a.obj", "v 0 0\nv 1 0 0\n", 1, "fewer than 3 coordinates"),
+        ("tetgen_zero_based.node", "1 3 0 0\n0 0,5 0 0\n", 2, "decimal comma"),
         ("a.off", "OFF\n1 1 0\n0,5 0 0\n3 0 0 0\n", 3, "decimal comma"),
         ("a.off", "OFF\n1 1 0\n0 0 0\n3 0 0 0\n3 0 0 0\n", 5, "more faces"),
         ("a.ply", PLY.format("ascii", 1, 1) + "0 0\n3 0 0 1\n", 10, "index 1 is out of range"),
@@ -151,15 +182,15 @@ VTU += "</Points></Piece></U></VTKFile>"
             7,
             "no closing endsolid",
         ),
-        ("a.msh", GMSH.format("4"), 2, "save it as MSH 4.1"),
+        ("a.msh", GMSH.format("3"), 2, "save it as MSH 4.1"),
         (
             "a.msh",
             GMSH.format(2.2) + "2\n1 0 0 0\n1 1 0 0\n$EndNodes\n$Elements\n0\n$EndElements",
             7,
             "twice",
         ),
-        ("a.msh", GMSH.format(2.2) + "0\n$EndNodes\n$Elements\n1\n1 21 0 1\n$EndElements", 9, "type 21"),
-        ("a.mesh", "Vertices\n0\nTetrahedraP3\n0\n", 3, "not supported"),
+        ("a.msh", GMSH.format(2.2) + "0\n$EndNodes\n$Elements\n1\n1 34 0 1\n$EndElements", 9, "type 34"),
+        ("a.mesh", "Vertices\n0\nTetrahedraP5\n0\n", 4, "not supported"),
         ("a.vtk", VTK.format(1) + "CELLS 1 2\n1 0\nCELL_TYPES 1\n42\n", 10, "type 42"),
         ("a.vtk", VTK.format(1) + "CELLS 1 2\n1 0\nCELL_TYPES 1\n10\n", 10, "must have 4 nodes"),
         ("a.vtu", VTU.format(1, "0 0\nx"), 4, "'x' is not a number"),
@@ -197,6 +228,8 @@ def test_huge_counts_are_refused_with_no_large_allocation(count, loads):
         ("a.vtk", VTK.format(count)),
         ("a.vtk", VTK.format(1) + f"CELLS {count} {count}\n"),
         ("a.vtu", VTU.format(count, "0")),
+        ("a.vtk", f"# vtk\n\nASCII\nDATASET STRUCTURED_POINTS\nDIMENSIONS {count} 2 1\n"),
+        ("a.meshb", np.int32([1, 2, 4, 0, min(count, 2**31 - 1)]).tobytes()),
         ("a.mesh", f"Vertices {count}"),
         ("tetgen_zero_based.node", f"{count} 3 0 0"),
         ("a.col", f"p edge 5 {count}"),
@@ -241,6 +274,8 @@ def test_seams_are_welded_only_when_asked():
         ("a.csv", "cost,left,right\n7,0,1\n", "from 'cost' and 'left'"),
         ("a.txt", "3 2\n0 1\n1 2\n", "counts"),
         ("a.mesh", "Vertices 0", "no End"),
+        ("a.col", "p edge 3 4\ne 1 2\ne 2 3\n", "counts each twice"),
+        ("a.edgelist", "ann bob\ncy di\n", "first row is read as an edge"),
     ],
 )
 def test_doubtful_files_warn(name, text, doubt, loads):
