@@ -39,8 +39,10 @@ def files(folder):
     with contextlib.redirect_stderr(io.StringIO()):
         meshio.gmsh.write(folder / "a.msh", volume, "2.2", binary=False)
         meshio.gmsh.write(folder / "b.msh", volume)
+        meshio.gmsh.write(folder / "c.msh", volume, "2.2")
         meshio.vtu.write(folder / "a.vtu", volume)
     yield "Gmsh 2.2, ASCII", folder / "a.msh", "meshio", meshio.gmsh.read
+    yield "Gmsh 2.2, binary", folder / "c.msh", "meshio", meshio.gmsh.read
     yield "Gmsh 4.1, binary", folder / "b.msh", "meshio", meshio.gmsh.read
     yield "VTU, compressed", folder / "a.vtu", "meshio", meshio.vtu.read
     edges = mesh.edges[: 10**6]
@@ -54,10 +56,10 @@ def files(folder):
 
 def comparisons(folder):
     for name, path, peer, read in files(folder):
-        ours, theirs = in_turns(
-            [lambda p=path: load(p), lambda p=path, read=read: read(str(p))],
-            rounds=1 if "ASCII" in name or name in ("OBJ", "STL, binary, welded") else 9,
-        )
+        turns = [lambda p=path: load(p), lambda p=path, read=read: read(str(p))]
+        ours, theirs = in_turns(turns, rounds=1)
+        if theirs < 1:
+            ours, theirs = in_turns(turns, rounds=15)
         yield name, ours, peer, theirs, theirs / ours
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -86,12 +87,15 @@ def load(path: str | os.PathLike[str], *, weld: bool = False, max_nodes: int = M
         return source.fail("it has no positions to weld by") if weld else mesh
     if weld and source.suffix != ".stl":
         mesh = welded(mesh)
-    elif source.suffix != ".stl" and (seam := seam_vertices(mesh)).size:
-        source.warn(
-            f"coincident vertices suggest a split seam ({seam.size:,}, the first at index {seam[0]}); "
-            "they are kept apart, and --weld or weld=True merges them"
-        )
-    if not len(mesh.cells) and (doubt := doubled_faces(element_rows(mesh)["faces"])):
+    faces = element_rows(mesh)["faces"]
+    with ThreadPoolExecutor(1) as pool:  # The two searches take as long as reading a binary file does.
+        doubled = pool.submit(doubled_faces, faces) if faces.size and not len(mesh.cells) else None
+        if not weld and source.suffix != ".stl" and (seam := seam_vertices(mesh)).size:
+            source.warn(
+                f"coincident vertices suggest a split seam ({seam.size:,}, the first at index {seam[0]}); "
+                "they are kept apart, and --weld or weld=True merges them"
+            )
+    if doubled and (doubt := doubled.result()):
         source.warn(doubt)
     return mesh
 

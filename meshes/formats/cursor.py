@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...arrays.rows import spans, starts_of
+from ...runtime.compiling import compiled
+from ...runtime.kinds import u64
 from .source import Source
 from .text import decoded, for_scanning
 from .tokens import PADDING, scan_tokens
@@ -18,6 +20,21 @@ _TOKEN = re.compile(rb"[^\x00- #\\]+|\\")
 _BLANKS = re.compile(rb"(?:[\x00- ]++|#[^\r\n]*+|\\(?=[ \t]*+(?:[\r\n]|\Z)))*+")
 _REST_OF_LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\r|\n)?")
 _LONGEST_NUMBER = 32
+
+
+@compiled
+def _copied_in_range(values: np.ndarray, base: int, count: int, out: np.ndarray) -> bool:
+    """One pass, for rows that lie amid other fields."""
+    most = u64(0)
+    for row in range(values.shape[0]):
+        if values.shape[1] == 3:
+            a, b, c = values[row, 0] - base, values[row, 1] - base, values[row, 2] - base
+            out[row, 0], out[row, 1], out[row, 2], most = a, b, c, max(most, max(u64(a), u64(b), u64(c)))
+            continue
+        for k in range(values.shape[1]):
+            out[row, k] = index = values[row, k] - base
+            most = max(most, u64(index))
+    return most < u64(count)
 
 
 class Cursor:
@@ -242,11 +259,10 @@ class Numbers:
 
     def indices(self, count: int, base: int = 0) -> np.ndarray:
         """Vertex numbers that start at `base`, as int32 indices."""
-        if (values := self.values).dtype.kind in "iu" and not base and values.size:
-            if values.ndim == 2 and values.strides[1] == values.itemsize:  # Whole rows copy far sooner.
-                values = values.view(f"V{values[0].nbytes}").copy().view(values.dtype)
-            if values.min() >= 0 and values.max() < count:
-                return values.astype(np.int32, copy=values is self.values)
+        if (values := self.values).dtype in (np.int32, np.uint32) and values.ndim == 2:
+            indices = np.empty(values.shape, np.int32)
+            if _copied_in_range(values, base, count, indices):
+                return indices
         indices = self.integers("vertex index") - base
         cause = f"vertex index {{}} is out of range ({count:,} vertices, numbered from {base})"
         self.refuse((indices < 0) | (indices >= count), cause)

@@ -132,7 +132,8 @@ def _by_scipy(cursor: Cursor, header: _Header, count: int, with_values: bool) ->
     """The entries as they are listed, or None."""
     from scipy.io import mmread
 
-    data = cursor.data if cursor.data.endswith(b"\n") else cursor.data + b"\n"
+    # SciPy crashes on a line that has a NUL byte, or no end.
+    data = cursor.data if cursor.data.endswith(b"\n") else cursor.data.rstrip(b"\0") + b"\n"
     text, (rows, columns) = np.frombuffer(data, np.uint8), header.shape
     if with_values:
         field, is_safe = "real", _are_plain(text, cursor.at)

@@ -111,6 +111,7 @@ def test_ordinary_changes_to_text_change_nothing(name, loads):
         ("a.csv", "ann,bob\nbob,cy\n"),
         ("a.csv", b"source,target\nM\xfcller,M\xf6ller\nM\xf6ller,x\n"),
         ("a.mtx", "%%MatrixMarket matrix coordinate real general\n3 3 2\n1 2.0 3\n2 3e0 .5"),
+        ("a.mtx", "%%MatrixMarket matrix coordinate real general\n3 3 2\n1 2 1\n2 3 1\0"),
         ("a.gr", "p sp 3 2\na 1 2 5\na 2 3 5\n"),
         (
             "a.mtx",
