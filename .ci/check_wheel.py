@@ -11,7 +11,7 @@ folders = [path.parent for path in root.glob("*/__init__.py") if path.parent.nam
 sources = [
     path
     for folder in folders
-    for path in [*folder.rglob("*.py"), *folder.glob("report.*"), folder / "py.typed"]
+    for path in [*folder.rglob("*.py"), *folder.glob("page/*"), folder / "py.typed"]
 ]
 expected = {f"colorsweep/{path.relative_to(root).as_posix().removeprefix('package/')}" for path in sources}
 shipped = {name for name in zipfile.ZipFile(sys.argv[1]).namelist() if ".dist-info/" not in name}

@@ -15,8 +15,10 @@ from ..coloring.result import arrays_to_save
 from ..meshes import Mesh, save
 from ..meshes.mesh import item_rows
 from ..plots import plot_coloring, save_report
+from ..plots.captions import least
 from ..plots.export import COLORED_TYPES, save_colored_mesh
 from ..plots.figure import PICTURE_TYPES
+from ..plots.hubs import Hubs
 from ..plots.report import REPORT_TYPES
 from ..runtime.watching import timed
 from .renumbering import renumbered
@@ -121,7 +123,7 @@ def _check_flags(files: list[Path], job: Job, outputs: Outputs) -> None:
     require_vertices_for_bending(job.of, job.bending)
 
 
-def _color(file: Path, job: Job, outputs: Outputs) -> tuple[Coloring, float]:
+def _color(file: Path, job: Job, outputs: Outputs) -> tuple[Coloring, float, Mesh]:
     mesh, of, bending = read_mesh(file, **job.reading), job.of, job.bending
     rows, options = constraint_rows(mesh, file, of), {**job.options, "balance": _balance_target(job.balance)}
     options |= job.limits
@@ -168,24 +170,24 @@ def _color(file: Path, job: Job, outputs: Outputs) -> tuple[Coloring, float]:
     if mesh.num_nodes == 0:
         note(f"{file} is empty: it has no vertices")
     note_missed_balance(file, coloring)
-    return coloring, seconds
+    return coloring, seconds, mesh
 
 
 def run(files: list[Path], job: Job, outputs: Outputs, as_json: bool) -> int:
     _check_flags(files, job, outputs)
     announce_compiling()
     if len(files) == 1:
-        coloring, seconds = _color(files[0], job, outputs.of(files[0]))
+        coloring, seconds, mesh = _color(files[0], job, outputs.of(files[0]))
         if as_json:
             print(json.dumps(figures(coloring, seconds)))
         else:
-            show_groups(files[0], coloring, seconds, job.of, job.bending)
+            show_groups(files[0], coloring, seconds, job.of, job.bending, least(Hubs(mesh, coloring, job.of)))
         return 0
 
     table, rows = None if as_json else Table(files, job.of), []
     for file in files:
         try:
-            rows.append({"file": str(file), **figures(*_color(file, job, outputs.of(file)))})
+            rows.append({"file": str(file), **figures(*_color(file, job, outputs.of(file))[:2])})
         except Exception as error:
             if (cause := cause_of(error)) is None:
                 raise

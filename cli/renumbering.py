@@ -19,7 +19,8 @@ def _permuted(coloring: Coloring, items: np.ndarray) -> Coloring:
     clusters = None if coloring._clusters is None else coloring._clusters[items]
     new = Coloring._with_overflow(coloring._colors[items], clusters=clusters)
     facts = {
-        name: getattr(coloring, name) for name in ("lower_bound", "loads_before", "target", "_max_group_size")
+        name: getattr(coloring, name)
+        for name in ("lower_bound", "loads_before", "target", "_max_group_size", "_bending")
     }
     return new._note(**facts, _fixed=None if coloring._fixed is None else inverse(items)[coloring._fixed])
 

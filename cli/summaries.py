@@ -4,48 +4,45 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ..plots import captions
 from .terminal import note, printable, say
 
 _BAR_WIDTH, _MOST_BARS = 40, 64
 
 
-def _overflow(coloring: Any) -> int:
-    return len(getattr(coloring, "overflow", ()))
-
-
 def figures(coloring: Any, seconds: float) -> dict[str, Any]:
     """For a Coloring or a DistributedColoring."""
     counts = {
-        "items": int(coloring.sizes.sum()) + _overflow(coloring),
+        "items": int(coloring.sizes.sum()) + captions.overflow_size(coloring),
         "colors": coloring.num_colors,
         "lower_bound": coloring.lower_bound,
     }
-    counts |= {"overflow": _overflow(coloring)} if _overflow(coloring) else {}
+    counts |= {"overflow": captions.overflow_size(coloring)} if captions.overflow_size(coloring) else {}
     return {**counts, "ratio": coloring.ratio, "sizes": coloring.sizes.tolist(), "seconds": seconds}
 
 
 def show_groups(
-    file: Path, coloring: Any, seconds: float, of: str = "vertices", bending: bool = False
+    file: Path, coloring: Any, seconds: float, of: str = "vertices", bending: bool = False, why: str = ""
 ) -> None:
     count, sizes, clustered = (
         coloring.num_colors,
         coloring.sizes,
         getattr(coloring, "clusters", None) is not None,
     )
-    is_optimal = count == coloring.lower_bound and not _overflow(coloring)
-    verdict = "optimal" if is_optimal else f"the lower bound is {coloring.lower_bound:,}"
-    say(f"{file}: {sizes.sum() + _overflow(coloring):,} {of}{', with bending' * bending}")
-    verdict += " for these clusters" * clustered
-    say(f"{count:,} color{'s' * (count != 1)}: {verdict}")
+    say(f"{file}: {sizes.sum() + captions.overflow_size(coloring):,} {of}{', with bending' * bending}")
+    say(f"{captions.counted(count, 'colors')}: {captions.verdict(coloring)}")
+    if why:
+        say(why)
     block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
     for k, size in enumerate(sizes[:_MOST_BARS].tolist()):
         say(f"{k:4} {block * max(size > 0, round(_BAR_WIDTH * size / sizes.max())):{_BAR_WIDTH}} {size:,}")
     if count > _MOST_BARS:
         rest = sizes[_MOST_BARS:]
         say(f"     and {len(rest):,} more, of {rest.min():,} to {rest.max():,}")
-    if _overflow(coloring):
-        say(f"     and an overflow of {_overflow(coloring):,}, which may conflict, and must run in turn")
-    say(f"ratio {coloring.ratio:.3f} (largest group / smallest), in {seconds * 1e3:,.1f} ms")
+    ratio = captions.ratio_text(coloring.ratio, coloring.target)
+    say(f"ratio {ratio} (largest group / smallest), in {seconds * 1e3:,.1f} ms")
+    for sentence in filter(None, [captions.extremes(coloring, of), captions.limits(coloring, of)]):
+        say(sentence)
     if clustered:
         say(f"Clusters of one color may be solved in parallel, the {of} of each cluster in turn.")
     elif of != "vertices":
@@ -57,10 +54,8 @@ def show_groups(
 
 
 def note_missed_balance(file: Path, coloring: Any) -> None:
-    if not coloring.balanced:
-        note(
-            f"{file}: the balance target of {coloring.target:g} was missed; the ratio is {coloring.ratio:.3f}"
-        )
+    if missed := captions.miss(coloring):
+        note(f"{file}: {missed[0].lower()}{missed[1:]}")
 
 
 def show_valid(scope: str, num_colors: int) -> None:

@@ -78,7 +78,9 @@ def color(
     )
     problem = within(distance, problem)
     coloring = solve_within(problem, options, weights, limits) if limits else solve(problem, options, weights)
-    return coloring._note(_of_constraints=False)._for(library_of(source))
+    return coloring._note(_of_constraints=False, _bending=bool(bending), _distance=distance)._for(
+        library_of(source)
+    )
 
 
 def color_constraints(
@@ -167,4 +169,5 @@ def balance(
         coloring._note(lower_bound=colors.lower_bound)
     else:
         coloring = solve(problem, options, weights, runs, given)
-    return coloring._note(_of_constraints=bool(constraints))._for(library)
+    facts = {"_of_constraints": bool(constraints), "_bending": bool(bending), "_distance": distance}
+    return coloring._note(**facts)._for(library)

@@ -83,6 +83,8 @@ class Coloring:
     _fixed: Any = None  # Items.
     _max_group_size: int | None = None
     _of_constraints: bool | None = None
+    _bending: bool = False  # What conflicted, for a report to count.
+    _distance: int = 1
 
     def __init__(
         self, colors: Array, *, weights: ArrayLike | None = None, clusters: ArrayLike | None = None
@@ -210,6 +212,7 @@ class Coloring:
         )
         library = library_of(source, colors.colors if own else colors)
         coloring._note(lower_bound=bound, labels=problem.labels, _of_constraints=bool(constraints))
+        coloring._note(_bending=bool(bending), _distance=distance)
         return coloring._for(library)
 
     @classmethod
@@ -270,6 +273,7 @@ class Coloring:
                 lower_bound=whole_number(bound, "lower_bound", 0, most),
                 target=float(stored["target"]) if "target" in stored else None,
                 loads_before=stored.get("loads_before", coloring.loads),
+                _bending=bool(np.any(stored.get("bending", False))),
                 _of_constraints=str(stored["of"]) != "vertices" if "of" in stored else None,
             )
         except (TypeError, ValueError) as error:

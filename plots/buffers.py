@@ -31,8 +31,12 @@ def _coarsened(scene: Scene) -> Scene:
     return replace(scene, triangles=triangles[kept], patches=scene.patches[kept])
 
 
+def is_volume(mesh: Mesh) -> bool:
+    return mesh.points is not None and element_rows(mesh)["cells"].size > 0
+
+
 def viewer_data(scene: Scene, mesh: Mesh, colors: np.ndarray, of: str) -> dict[str, Any]:
-    """The arrays that report.js draws, and a note on whatever they leave out."""
+    """The arrays that the page draws, and a note on whatever they leave out."""
     notes = [scene.note]
     if len(scene.triangles) > MOST_TRIANGLES:
         scene = _coarsened(scene)
@@ -43,12 +47,12 @@ def viewer_data(scene: Scene, mesh: Mesh, colors: np.ndarray, of: str) -> dict[s
             notes.append(f"{len(drawn):,} of {len(whole):,} {name} are drawn.")
 
     # Most of a volume's items are buried, so an isolated group is shown by its items' centers.
-    inside, inside_groups = np.empty((0, 3)), colors[:0]
-    if mesh.points is not None and element_rows(mesh)["cells"].size and of not in ("faces", "hinges"):
+    inside, inside_groups, sampled = np.empty((0, 3)), colors[:0], ""
+    if is_volume(mesh) and of not in ("faces", "hinges"):
         sample = evenly(len(colors), min(MOST_DOTS * (int(colors.max(initial=0)) + 1), 1_000_000))
         inside, inside_groups = item_centers(mesh, scene.points, of)[sample], colors[sample]
         if len(sample) < len(colors):
-            notes.append(f"An isolated group shows {len(sample) / len(colors):.0%} of its {of}.")
+            sampled = f"Only {len(sample) / len(colors):.0%} of them are drawn."
 
     indices = {
         "triangles": scene.triangles,
@@ -70,5 +74,6 @@ def viewer_data(scene: Scene, mesh: Mesh, colors: np.ndarray, of: str) -> dict[s
         "floats": {"points": _packed(scene.points[used], "<f4"), "inside": _packed(inside, "<f4")},
         "integers": {name: _packed(array, "<i4") for name, array in integers.items()},
         "toward": scene.toward.tolist(),
+        "sampled": sampled,
         "note": " ".join(filter(None, notes)),
     }

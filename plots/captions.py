@@ -1,11 +1,21 @@
-"""The words that pictures and reports share."""
+"""What a coloring means, in words. The command, the plot and the report all take theirs from here.
 
+Those that take `Any` also take a DistributedColoring.
+"""
+
+import itertools
 import unicodedata
+from typing import Any
 
 import numpy as np
 
+from ..arrays import to_host
 from ..coloring import Coloring
-from ..coloring.loads import load_ratio
+from ..coloring.loads import is_even, load_ratio
+from ..coloring.serial.bounds import hardest_item
+from ..coloring.serial.efforts import EFFORTS
+from ..meshes.mesh import element_rows
+from .hubs import Hubs
 
 
 def printable(text: object) -> str:
@@ -13,14 +23,22 @@ def printable(text: object) -> str:
     return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs") else c for c in str(text))
 
 
+def counted(count: float, plural: str) -> str:
+    return f"{count:,} {plural if count != 1 else 'vertex' if plural == 'vertices' else plural[:-1]}"
+
+
+def overflow_size(coloring: Any) -> int:
+    return 0 if (items := _fact(coloring, "overflow")) is None else len(items)
+
+
+def _fact(coloring: Any, name: str) -> Any:
+    return getattr(coloring, f"_{name}", None)
+
+
 def heading(coloring: Coloring, of: str, title: str) -> str:
-    count, colors = coloring._colors.size, coloring.num_colors
-    items = of if count != 1 else "vertex" if of == "vertices" else of[:-1]
-    summary = f"{count:,} {items} in {colors:,} color{'s' * (colors != 1)}"
+    summary = f"{counted(coloring._colors.size, of)} in {counted(coloring.num_colors, 'colors')}"
     summary += "" if coloring.clusters is None else ", by cluster"
-    summary += (
-        "" if coloring._overflow is None else f", but for a gray overflow of {len(coloring._overflow):,}"
-    )
+    summary += f", but for a gray overflow of {size:,}" if (size := overflow_size(coloring)) else ""
     return f"{printable(title)}: {summary}" if title else summary
 
 
@@ -28,5 +46,164 @@ def load_name(coloring: Coloring, of: str) -> str:
     return of if coloring.weights is None else f"weight of {of}"
 
 
-def ratio_text(loads: np.ndarray) -> str:
-    return f"{load_ratio(loads[loads > 0]):,.2f}"
+def scope(coloring: Any) -> str:
+    """Other clusters, or other limits, might do with fewer colors than the lower bound."""
+    if _fact(coloring, "clusters") is not None:
+        return " for these clusters"
+    is_limited = any(_fact(coloring, name) is not None for name in ("fixed", "max_group_size"))
+    return " within these limits" * is_limited
+
+
+def verdict(coloring: Any) -> str:
+    is_optimal = coloring.num_colors == coloring.lower_bound and not overflow_size(coloring)
+    return ("optimal" if is_optimal else f"the lower bound is {coloring.lower_bound:,}") + scope(coloring)
+
+
+def _vertex(hubs: Hubs, vertex: Any) -> str:
+    labels = hubs.mesh.labels
+    return f"vertex {vertex}" + ("" if labels is None else f" (labeled {printable(labels[vertex])[:40]})")
+
+
+def _among_vertices(hubs: Hubs, bound: int) -> str | None:
+    for kind, rows in element_rows(hubs.mesh).items():
+        if rows.size and (lengths := rows.lengths()).max() >= bound:
+            row = int(lengths.argmax())
+            if len(set(rows.picked(np.array([row])).entries.tolist())) == bound:
+                return f"the {bound:,} vertices of {kind[:-1]} {row} all conflict"
+    colors = np.asarray(to_host(hubs.coloring._colors))
+    if overflow_size(hubs.coloring):  # Each would need a color of its own.
+        colors = np.where(colors < 0, colors.max() + np.cumsum(colors < 0), colors).astype(np.int32)
+    vertex = hardest_item(hubs.conflicts, colors, bound, EFFORTS["best"].bounding.on(hubs.conflicts))
+    if vertex is None:
+        return None
+    others = counted(len(hubs.items_at(vertex)), "vertices")
+    return f"{_vertex(hubs, vertex)} and the {others} that it conflicts with need that many"
+
+
+def cause(hubs: Hubs) -> str | None:
+    """What the lower bound comes from, where one place or one limit shows it."""
+    coloring, of = hubs.coloring, hubs.of
+    if (bound := coloring.lower_bound) < 2:
+        return None
+    if coloring._max_group_size and bound == -(-coloring._colors.size // coloring._max_group_size):
+        return f"a group may hold only {counted(coloring._max_group_size, of)}"
+    if coloring._fixed is not None and bound == coloring._colors[coloring._fixed].max(initial=-1) + 1:
+        return f"some {of} are fixed to color {bound - 1}"
+    if of == "vertices":
+        return _among_vertices(hubs, bound)
+    counts, items = (hubs.counts, of) if coloring._clusters is None else (hubs.cluster_counts(), "clusters")
+    # More may meet at a static vertex, which causes no conflict.
+    found = np.flatnonzero(counts == bound)
+    return f"{bound:,} {items} meet at {_vertex(hubs, found[0])}" if len(found) else None
+
+
+def least(hubs: Hubs) -> str:
+    """For beside the verdict."""
+    reason = cause(hubs)
+    return f"It takes at least {hubs.coloring.lower_bound:,}, since {reason}." if reason else ""
+
+
+def why(hubs: Hubs) -> str:
+    """Why there are this many colors."""
+    coloring, reason = hubs.coloring, cause(hubs)
+    spare, bound = coloring.num_colors - coloring.lower_bound, f"he lower bound is {coloring.lower_bound:,}"
+    since = f", since {reason}" if reason else ""
+    if overflow_size(coloring):
+        outcome = "An overflow can't be avoided" if spare < 0 else "A longer search might leave no overflow"
+    elif spare > 0:
+        outcome = f"At most {counted(spare, 'colors')} could be saved"
+    else:
+        return f"Optimal{scope(coloring)}: t{bound}{since or ', and it is met'}."
+    return f"T{bound}{scope(coloring)}{since}. {outcome}."
+
+
+def was_balanced(coloring: Coloring) -> bool:
+    return coloring.target is not None or not np.array_equal(coloring.loads_before, coloring.loads)
+
+
+def ratio_text(ratio: float, target: float | None) -> str:
+    """With digits enough to show on which side of the target it is."""
+    for digits in itertools.count(3):
+        if target is None or digits > 12 or (round(ratio, digits) > target) == (ratio > target):
+            break
+    return f"{ratio:.{digits}f}"
+
+
+def ratios(coloring: Coloring) -> tuple[str, str]:
+    """Before balancing, and after."""
+    before = coloring.loads_before
+    return ratio_text(load_ratio(before[before > 0]), coloring.target), ratio_text(
+        coloring.ratio, coloring.target
+    )
+
+
+def evenness(coloring: Coloring) -> str:
+    before, after = ratios(coloring)
+    both = f"{before} before balancing, {after} after"
+    return f"Largest / smallest: {both if was_balanced(coloring) else after}."
+
+
+def extremes(coloring: Any, of: str = "vertices") -> str:
+    """Which groups are lightest and heaviest. Unused colors don't count."""
+    used = np.flatnonzero(coloring.sizes)
+    if len(loads := coloring.loads[used]) < 2:
+        return ""
+
+    def amount(load: Any) -> str:
+        return (
+            counted(int(load), of)
+            if np.array_equal(coloring.loads, coloring.sizes)
+            else f"a weight of {load:,.7g}"
+        )
+
+    def named(load: Any) -> str:
+        first, *others = used[loads == load].tolist()
+        return f"color {first}{f' and {len(others):,} more' * bool(others)}, with {amount(load)}"
+
+    if loads.min() == loads.max():
+        return f"Every group has {amount(loads[0])}."
+    return f"Lightest: {named(loads.min())}. Heaviest: {named(loads.max())}."
+
+
+def miss(coloring: Any) -> str:
+    """Empty unless the balance target was missed."""
+    if coloring.balanced:
+        return ""
+    if np.array_equal(coloring.loads, coloring.sizes) and is_even(
+        coloring.sizes[coloring.sizes > 0], 1, True
+    ):
+        advice = "Groups differ by one item, which is as even as so few can be, so loosen the target"
+    elif _fact(coloring, "clusters") is not None:
+        advice = "Try smaller clusters, or a looser target"
+    elif _fact(coloring, "fixed") is not None:
+        advice = "Fixed items can't move, so try fixing fewer, or a looser target"
+    else:
+        advice = "Try a higher effort, another seed or algorithm, or a looser target"
+    ratio = ratio_text(coloring.ratio, coloring.target)
+    return f"The balance target of {coloring.target:.15g} was missed; the ratio is {ratio}. {advice}."
+
+
+def limits(coloring: Any, of: str = "vertices") -> str:
+    """Of the overflow, and of fixed colors."""
+    said = []
+    if size := overflow_size(coloring):
+        said.append(
+            f"An overflow of {counted(size, of)} is in no group: it may conflict, and must run in turn."
+        )
+    if (fixed := _fact(coloring, "fixed")) is not None:
+        said.append(f"Fixed colors: {counted(len(fixed), of)}.")
+    return " ".join(said)
+
+
+def busy(hubs: Hubs, listed: np.ndarray) -> str:
+    """What the busiest vertices are ranked by, and who else would rank."""
+    ranking = f"By the {hubs.of} that meet at each."
+    if hubs.of == "vertices":
+        ranking = f"By the vertices that each conflicts with{', bending included' * hubs.coloring._bending}."
+    if not len(listed):
+        return ranking
+    last = hubs.counts[listed[-1]]
+    ties = int(np.count_nonzero(hubs.counts == last) - np.count_nonzero(hubs.counts[listed] == last))
+    return ranking + f" The last is tied at {last:,} with {counted(ties, 'vertices')} not listed." * bool(
+        ties
+    )

@@ -12,7 +12,8 @@ from ..arrays.arguments import one_of
 from ..coloring import Coloring
 from ..meshes.foreign import MeshLike, as_mesh
 from ..meshes.writing import whole_file
-from .captions import heading, load_name, ratio_text
+from . import captions
+from .hubs import Hubs
 from .painting import painted
 from .palette import palette
 from .scene import Scene, checked_colors, scene_of
@@ -48,12 +49,23 @@ def _draw_sizes(axes: Any, sizes: np.ndarray, title: str, unit: str) -> None:
             axes.bar_label(bars, [f"{size:,.7g}" for size in sizes.tolist()], fontsize=8, padding=2)
     else:
         axes.plot(sizes, drawstyle="steps-mid")
-    axes.set_title(f"{title}: largest / smallest = {ratio_text(sizes)}", loc="left", fontsize=11)
+    axes.set_title(title, loc="left", fontsize=11)
     axes.set_ylabel(unit)
     axes.xaxis.set_major_locator(MaxNLocator(14, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter("{x:,.10g}")
     axes.spines[["top", "right"]].set_visible(False)
+
+
+def _write_findings(figure: Any, hubs: Hubs) -> None:
+    """Under the charts, with a missed target in red."""
+    coloring, of = hubs.coloring, hubs.of
+    sentences = captions.why(hubs), captions.extremes(coloring, of), captions.limits(coloring, of)
+    lines = [line for sentence in sentences for line in textwrap.wrap(sentence, 150)]
+    missed = textwrap.wrap(captions.miss(coloring), 150)
+    figure.supxlabel("\n".join(lines + [" "] * len(missed)), fontsize=10, parse_math=False)
+    if missed:
+        figure.text(0.5, 0.008, "\n".join(missed), ha="center", va="bottom", fontsize=10, color="#b3261e")
 
 
 def save_figure(figure: "Figure", path: str | os.PathLike[str]) -> None:
@@ -83,19 +95,27 @@ def plot_coloring(
         one_of(Path(path).suffix.lower(), f"the extension of {path}", PICTURE_TYPES)
 
     figure = Figure(figsize=(12, 6.4), dpi=130, layout="constrained")
-    axes = figure.subplot_mosaic([["mesh", "before"], ["mesh", "after"]], width_ratios=[1.15, 1])
+    axes: Any = figure.subplot_mosaic([["mesh", "before"], ["mesh", "after"]], width_ratios=[1.15, 1])
     _draw_scene(axes["mesh"], scene_of(mesh, colors, of), coloring.num_colors)
 
     before, after = coloring.loads_before, coloring.loads
     axes["after"].sharex(axes["before"])
     axes["after"].sharey(axes["before"])
-    _draw_sizes(axes["before"], before, "Before balancing", load_name(coloring, of))
-    _draw_sizes(axes["after"], after, "After", load_name(coloring, of))
+    unit, (first, last) = captions.load_name(coloring, of), captions.ratios(coloring)
+    if captions.was_balanced(coloring):
+        _draw_sizes(axes["before"], before, f"Before balancing: largest / smallest = {first}", unit)
+        _draw_sizes(axes["after"], after, f"After: largest / smallest = {last}", unit)
+    else:
+        axes["before"].set_visible(False)
+        axes["after"].set_subplotspec(axes["after"].get_gridspec()[:, 1])
+        _draw_sizes(axes["after"], after, f"Largest / smallest = {last}", unit)
     tallest = max(before.max(initial=0), after.max(initial=0)) or 1
     axes["after"].set(
         xlabel="color", xlim=(-0.7, max(len(before), len(after), 1) - 0.3), ylim=(0, 1.1 * tallest)
     )
-    summary = f"{heading(coloring, of, title)} (lower bound {coloring.lower_bound:,})"
+    bound = f"lower bound {coloring.lower_bound:,}{captions.scope(coloring)}"
+    summary = f"{captions.heading(coloring, of, title)} ({bound})"
+    _write_findings(figure, Hubs(mesh, coloring, of))
     figure.suptitle(textwrap.fill(summary, 100), fontsize=14, parse_math=False)
     if path is not None:
         save_figure(figure, path)

@@ -12,43 +12,56 @@ from typing import Any
 import numpy as np
 
 from ..arrays.arguments import one_of
-from ..arrays.rows import transposed
 from ..coloring import Coloring
 from ..meshes.foreign import MeshLike, as_mesh
-from ..meshes.mesh import Mesh, item_rows
 from ..meshes.writing import whole_file
-from .buffers import viewer_data
-from .captions import heading, load_name, printable, ratio_text
+from . import captions
+from .buffers import is_volume, viewer_data
+from .captions import printable
+from .hubs import Hubs
 from .palette import DISTINCT, UNCOLORED, palette
-from .scene import checked_colors, scene_of
+from .scene import Scene, checked_colors, scene_of
+from .stars import star_of
 
 REPORT_TYPES = (".html", ".htm")
 
 _BUSIEST = 10
+_SCRIPTS = ("data", "camera", "shapes", "picking", "marks", "tables", "input", "main")
+_OVERFLOW_SHADE = (0.45, 0.45, 0.45)
 
 
-def _busiest(mesh: Mesh, counted: str, points: np.ndarray) -> list[dict[str, Any]]:
-    """The vertices that the most edges, faces, cells or hinges meet at; of equals, the first."""
-    counts = transposed(item_rows(mesh, counted), mesh.num_nodes).lengths()
-    return [
-        {
-            "vertex": vertex,
-            "label": None if mesh.labels is None else printable(mesh.labels[vertex]),
-            "count": int(counts[vertex]),
-            "position": None if mesh.points is None else ", ".join(f"{x:.4g}" for x in mesh.points[vertex]),
-            "shownAt": points[vertex].tolist(),
-        }
-        for vertex in np.argsort(-counts, kind="stable")[:_BUSIEST].tolist()
-        if counts[vertex]
-    ]
+def _busy_vertex(hubs: Hubs, vertex: int, scene: Scene, colors: np.ndarray, is_drawn: bool) -> dict[str, Any]:
+    mesh = hubs.mesh
+    star = star_of(hubs, vertex, scene.points, colors) if is_volume(mesh) else {}
+    return {
+        "vertex": vertex,
+        "label": None if mesh.labels is None else printable(mesh.labels[vertex]),
+        "count": int(hubs.counts[vertex]),
+        "position": None if mesh.points is None else ", ".join(f"{x:.4g}" for x in mesh.points[vertex]),
+        "shownAt": scene.points[vertex].tolist(),
+        "isDrawn": is_drawn,
+        "star": {name: array.round(7).ravel().tolist() for name, array in star.items()} or None,
+    }
 
 
-def _bound_text(coloring: Coloring) -> str:
-    spare = coloring.num_colors - coloring.lower_bound
-    meaning = "no coloring has fewer colors" if spare <= 0 else f"at most {spare:,} could be saved"
-    if coloring._overflow is not None:
-        meaning = "an overflow can't be avoided" if spare < 0 else "a longer search might leave no overflow"
-    return f"The lower bound is {coloring.lower_bound:,}, so {meaning}."
+def _groups(coloring: Coloring, colors: np.ndarray) -> dict[str, Any]:
+    """`colors` number the overflow as one more group."""
+    count, has_overflow = coloring.num_colors, coloring._overflow is not None
+    shades = np.vstack([palette(DISTINCT), UNCOLORED])
+    if has_overflow:
+        shades[count % DISTINCT] = _OVERFLOW_SHADE
+    fixed = coloring._fixed
+    return {
+        "shades": ["#" + shade.tobytes().hex() for shade in (255 * shades).round().astype(np.uint8)],
+        "before": coloring.loads_before.tolist() if captions.was_balanced(coloring) else None,
+        "after": coloring.loads.tolist(),
+        "overflow": np.bincount(colors, coloring.weights)[count].item() if has_overflow else None,
+        "fixed": None if fixed is None else np.bincount(colors[fixed]).tolist(),
+    }
+
+
+def _own(name: str) -> str:
+    return resources.files(__package__).joinpath("page", name).read_text("utf-8")
 
 
 def _viewer_library() -> tuple[str, str]:
@@ -69,34 +82,39 @@ def save_report(
     """
     colors = checked_colors(mesh := as_mesh(mesh, "save_report"), coloring, of)
     one_of(Path(path).suffix.lower(), f"the extension of {path}", REPORT_TYPES)
-    scene, counted = scene_of(mesh, colors, of), "edges" if of == "vertices" else of
-    shades = (255 * np.vstack([palette(DISTINCT), UNCOLORED])).round().astype(np.uint8)
-    data = viewer_data(scene, mesh, colors, of) | {
-        "shades": ["#" + shade.tobytes().hex() for shade in shades],
-        "before": coloring.loads_before.tolist(),
-        "after": coloring.loads.tolist(),
-        "busiest": _busiest(mesh, counted, scene.points),
+    colors = np.where(colors < 0, np.int32(coloring.num_colors), colors)
+    scene, hubs = scene_of(mesh, colors, of), Hubs(mesh, coloring, of)
+    busiest, is_drawn = hubs.busiest(_BUSIEST), scene.used()
+    names = {
+        "of": of,
+        "unit": captions.load_name(coloring, of),
+        "counted": "conflicts" if of == "vertices" else of,
     }
+    data = viewer_data(scene, mesh, colors, of) | _groups(coloring, colors) | names
+    data["busiest"] = [
+        _busy_vertex(hubs, vertex, scene, colors, bool(is_drawn[vertex])) | {"rank": rank}
+        for rank, vertex in enumerate(busiest.tolist())
+    ]
     library, notice = _viewer_library()
     text = {
-        "heading": heading(coloring, of, title),
-        "bound": _bound_text(coloring),
-        "unit": load_name(coloring, of),
-        "counted": counted.capitalize(),
-        "ratio_before": ratio_text(coloring.loads_before),
-        "ratio_after": ratio_text(coloring.loads),
-        "missed": "" if coloring.balanced else f"The target of {coloring.target:g} was missed.",
+        "heading": captions.heading(coloring, of, title),
+        "why": captions.why(hubs),
+        "extremes": captions.extremes(coloring, of),
+        "limits": captions.limits(coloring, of),
+        "missed": captions.miss(coloring),
+        "groups": captions.counted(coloring.num_colors, "groups"),
+        "unit": names["unit"],
+        "evenness": captions.evenness(coloring),
+        "busy": captions.busy(hubs, busiest),
+        "counted": names["counted"].capitalize(),
         "notice": notice,
     }
-    own = {
-        kind: resources.files(__package__).joinpath(f"report.{kind}").read_text("utf-8")
-        for kind in ("html", "js")
-    }
-    page = Template(own["html"]).substitute(
+    page = Template(_own("index.html")).substitute(
         {name: html.escape(value) for name, value in text.items()},
         data=json.dumps(data).replace("<", "\\u003c"),  # No label can then end the script element.
         library=library,
-        script=own["js"],
+        style=_own("style.css"),
+        script="\n".join(_own(f"{name}.js") for name in _SCRIPTS),
     )
     with whole_file(path) as file:
         file.write(page.encode("utf-8"))

@@ -39,20 +39,20 @@ class Scene:
     toward: np.ndarray
     note: str
 
-    def _used(self) -> np.ndarray:
+    def used(self) -> np.ndarray:
         used = np.zeros(len(self.points), bool)
         used[self.triangles] = used[self.lines] = used[self.dots] = True
         return used
 
     def framed_points(self) -> np.ndarray:
         """The points that a view of everything must hold."""
-        shown = self._used()
+        shown = self.used()
         shown[self.removed] = True
         return self.points[shown]
 
     def close_up(self, count: int) -> "Scene":
         """The shapes among about `count` points, at the front of the middle of the view."""
-        used = self._used()
+        used = self.used()
         shown = self.points[used]
         nearness = shown @ self.toward
         off_center = (shown**2).sum(axis=1) - nearness**2

@@ -79,12 +79,15 @@ def _search_neighborhoods(
     bound: int,
     ceiling: int,
     budget: int,
-) -> int:
+) -> tuple[int, int]:
+    """Returns the bound, and the last item that it looked around."""
+    looked = -1
     nodes, order, chosen, links, classes = small[0], small[1], small[2], masks[0], masks[1]
     for hub in range(len(colors)):
         if bound >= min(ceiling, _WORD) or budget < 0:
             break
         first, last = neighborhood(conflicts, hub)
+        looked = hub
         count, seen = min(i64(last - first), _WORD), u64(0)
         for k in range(count):
             nodes[k] = neighbor(conflicts, first + u64(k))
@@ -109,7 +112,7 @@ def _search_neighborhoods(
         while proved and bound < min(ceiling, _WORD):
             proved, steps = _cannot_color(links, count, order, clique, bound - 1, chosen, classes)
             bound, budget = bound + proved, budget - steps * bound - count * count // 2
-    return bound
+    return bound, looked
 
 
 @compiled
@@ -154,6 +157,18 @@ def _clique_around(conflicts: Conflicts, hub: int, shared: np.ndarray, pool: np.
     return size
 
 
+def _scratch(count: int) -> tuple[np.ndarray, ...]:
+    return np.zeros(count, np.int8), np.empty((3, _WORD), np.int64), np.empty((2, _WORD), np.uint64)
+
+
+def hardest_item(conflicts: Conflicts, colors: np.ndarray, bound: int, budget: int) -> int | None:
+    """One that, with its neighbors, needs `bound` colors, if the search finds it."""
+    if conflicts.crowded.size:
+        return None
+    found, item = _search_neighborhoods(conflicts, colors, *_scratch(len(colors)), bound - 1, bound, budget)
+    return item if found >= bound else None
+
+
 def lower_bound(conflicts: Conflicts, colors: np.ndarray, budget: int) -> int:
     """`colors` is any valid coloring: it shows where to look, and when to stop."""
     count, ceiling = len(colors), int(colors.max(initial=-1)) + 1
@@ -162,8 +177,7 @@ def lower_bound(conflicts: Conflicts, colors: np.ndarray, budget: int) -> int:
         bound = max(bound, int(np.diff(conflicts.starts).max(initial=0)))
     if bound == ceiling or conflicts.crowded.size:
         return bound
-    scratch = np.zeros(count, np.int8), np.empty((3, _WORD), np.int64), np.empty((2, _WORD), np.uint64)
-    bound = _search_neighborhoods(conflicts, colors, *scratch, bound, ceiling, budget)
+    bound = _search_neighborhoods(conflicts, colors, *_scratch(count), bound, ceiling, budget)[0]
 
     sides, queue = np.zeros(count, np.int8), np.empty(count, np.int32)
     if _WORD < ceiling > bound:  # Cliques too large for a word of bits.

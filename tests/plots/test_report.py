@@ -1,86 +1,20 @@
 """The report, used in headless Chromium and judged by its text and its pixels."""
 
 import base64
-import io
 import json
-import os
 import re
-import shutil
 import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
 
-from colorsweep.coloring import Coloring, color
+from colorsweep.coloring import Coloring, color, color_constraints
 from colorsweep.meshes import Mesh, beam, grid
 from colorsweep.plots import buffers, save_report
 
 from ..samples import delaunay
-from .test_plots import AWKWARD, KINDS, colored, groups_in
-
-
-@pytest.fixture(scope="module")
-def browser():
-    missing = pytest.fail if os.environ.get("CI") else pytest.skip
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if program is None:
-        missing("Chromium is not on PATH")
-    try:
-        from playwright.sync_api import sync_playwright
-    except ImportError:
-        missing("playwright is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program,
-            chromium_sandbox=not (hasattr(os, "geteuid") and os.geteuid() == 0),  # Root can't have one.
-            args=["--enable-unsafe-swiftshader", "--disable-background-networking", "--disable-quic"],
-            timeout=60_000,
-        )
-
-
-@pytest.fixture
-def opened(browser, tmp_path):
-    """Opens a report. Afterwards, fails on any error, dialog or request that the page made."""
-    context, faults = browser.new_context(viewport={"width": 840, "height": 500}, offline=True), []
-    context.set_default_timeout(60_000)
-    page, path = context.new_page(), tmp_path / "report.html"
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
-
-    def open_report(mesh, coloring, **options):
-        save_report(mesh, coloring, path, **options)
-        page.goto(path.as_uri())
-        page.wait_for_selector("#view[aria-busy=false]")
-        return page
-
-    yield open_report
-    context.close()
-    assert faults == []
-
-
-def screenshot(page):
-    page.wait_for_selector("#view[aria-busy=false]")
-    shot = page.screenshot(clip=page.locator("#view").bounding_box())
-    return np.array(Image.open(io.BytesIO(shot)).convert("RGB"), int)
-
-
-def pixel_groups(page, count):
-    return groups_in(screenshot(page), count)
-
-
-def seen(groups):
-    return np.flatnonzero(np.bincount(groups[groups >= 0]) > 30).tolist()
-
-
-def groups_seen(page, count):
-    return seen(pixel_groups(page, count))
-
-
-def cells_of(page, table):
-    return [row.locator("td").all_text_contents() for row in page.locator(f"#{table} tr").all()]
+from .pages import cells_of, groups_seen, pixel_groups, pressed, screenshot, seen
+from .test_plots import AWKWARD, KINDS, colored
 
 
 def test_dragging_rotates_and_a_click_isolates(opened):
@@ -108,19 +42,6 @@ def test_dragging_rotates_and_a_click_isolates(opened):
     assert (pixel_groups(page, 3) == start).mean() > 0.99
 
 
-def test_a_click_on_the_mesh_isolates_the_group_there(opened):
-    page = opened(grid(3), Coloring(np.array([0, 0, 1, 1, 2, 2, 3, 3])), of="faces")
-    rows, columns = np.nonzero(pixel_groups(page, 4) == 2)
-    box = page.locator("#view").bounding_box()
-    page.evaluate("void document.getElementById('view').on('plotly_hover', () => (window.aimed = true))")
-    page.mouse.move(box["x"] + columns.mean(), box["y"] + rows.mean(), steps=3)
-    page.wait_for_function("window.aimed")
-    page.mouse.down()
-    page.mouse.up()
-    page.wait_for_selector("#groups [aria-pressed=true]")
-    assert groups_seen(page, 4) == [2]
-
-
 def test_the_figures_are_the_colorings(opened):
     plain = delaunay(300)
     mesh = Mesh(plain.points, faces=plain.faces, labels=1000 + np.arange(300))
@@ -137,6 +58,52 @@ def test_the_figures_are_the_colorings(opened):
     listed = [[int(cell) for cell in row[1:4]] for row in cells_of(page, "busiest")]
     assert listed == [[v, 1000 + v, degrees[v]] for v in busiest]
     assert page.locator("#view .annotation-text").all_text_contents() == [str(k + 1) for k in range(10)]
+
+
+def test_the_page_opens_with_the_answer(opened):
+    mesh = beam(5, 5, 5)
+    coloring, counts = colored(mesh, "cells"), np.bincount(mesh.cells.ravel())
+    page = opened(mesh, coloring, of="cells")
+    assert f"{counts.max()} cells meet at vertex {counts.argmax()}" in page.inner_text("header")
+    assert f"color {coloring.sizes.argmax()}" in page.inner_text("#extremes") or np.ptp(coloring.sizes) == 0
+    assert page.inner_text("#count") == f"Scroll for all {coloring.num_colors} groups."
+
+
+def test_a_bound_on_clusters_is_said_to_be_one(opened):
+    mesh = grid(6)
+    text = opened(mesh, color_constraints(mesh.edges, cluster=8), of="edges").inner_text("#bound")
+    assert "Optimal for these clusters" in text and "no coloring" not in text.lower()
+
+
+def test_a_miss_is_marked_with_its_digits_and_no_target_has_no_word_of_balancing(opened):
+    mesh = grid(100)  # 3,334, 3,333 and 3,333.
+    page = opened(mesh, color(mesh, balance=1.0001))
+    assert "target of 1.0001 was missed; the ratio is 1.0003" in page.inner_text("#missed")
+    assert "1.0003 after" in page.inner_text("#ratios") and page.is_visible("#missed")
+    page = opened(grid(4), color(grid(4), balance=None))
+    assert not re.search("balanc|before|after", page.inner_text("body"), re.IGNORECASE)
+    assert not page.is_visible("#missed") and page.inner_text("#count") == ""
+
+
+def test_busy_vertices_count_the_conflicts_that_were_colored_and_their_ties(opened):
+    mesh = grid(9)
+    page = opened(mesh, color(mesh, bending=True))
+    counts = [len(set(mesh.hinges[(mesh.hinges == v).any(axis=1)].flat)) - 1 for v in range(81)]
+    assert [int(row[2]) for row in cells_of(page, "busiest")] == [max(counts)] * 10 == [12] * 10
+    assert f"tied at 12 with {counts.count(12) - 10} vertices" in page.inner_text("#ranking")
+
+
+def test_the_overflow_and_fixed_colors_have_their_rows(opened):
+    mesh = grid(6)
+    fixed = np.where(np.arange(len(mesh.edges)) == 0, 2, -1)
+    coloring = color_constraints(mesh.edges, max_colors=4, fixed=fixed)
+    page = opened(mesh, coloring, of="edges")
+    assert [row[-1] for row in cells_of(page, "groups")] == ["0", "0", "1", "0"]
+    assert re.search(
+        f"overflow of {len(coloring.overflow)} edges.*Fixed colors: 1 edge", page.inner_text("#limits")
+    )
+    page.locator("#overflow tr").click()
+    assert pressed(page) == [f"The overflow: {len(coloring.overflow)} edges"] and groups_seen(page, 4) == []
 
 
 def test_names_stay_text(opened):

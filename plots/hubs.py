@@ -1,0 +1,67 @@
+"""Where a mesh is crowded: the vertices at which the most colored items, or conflicts, meet."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays.rows import Rows, transposed
+from ..coloring import Coloring
+from ..coloring.problem import Problem, vertex_problem, within
+from ..coloring.serial.conflicts import Conflicts, conflicts_of
+from ..meshes.mesh import Mesh, item_rows
+
+_RECOUNTED = 100
+
+
+class Hubs:
+    """For a coloring of the mesh's `of`."""
+
+    def __init__(self, mesh: Mesh, coloring: Coloring, of: str) -> None:
+        self.mesh, self.coloring, self.of = mesh, coloring, of
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The colored constraints, or else the sets of vertices that conflict."""
+        if self.of != "vertices":
+            return item_rows(self.mesh, self.of)
+        return within(
+            self.coloring._distance, vertex_problem(self.mesh, None, self.coloring._bending)
+        ).cliques
+
+    @cached_property
+    def conflicts(self) -> Conflicts:
+        return conflicts_of(Problem(self.mesh.num_nodes, self.rows))
+
+    @cached_property
+    def _rows_at(self) -> Rows:
+        return transposed(self.rows, self.mesh.num_nodes)
+
+    def items_at(self, vertex: int) -> np.ndarray:
+        """The constraints that move it, or the vertices that it conflicts with."""
+        own = self._rows_at.picked(np.array([vertex])).entries
+        return own if self.of != "vertices" else np.setdiff1d(self.rows.picked(own).entries, [vertex, -1])
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How many `items_at` each vertex."""
+        if self.of != "vertices":
+            return self._rows_at.lengths()
+        degrees = self.conflicts.degrees
+        if not self.conflicts.memberships.size:
+            return degrees
+        # Huge elements leave only upper bounds, and counting them all would be quadratic.
+        counts, top = np.zeros_like(degrees), np.argsort(-degrees, kind="stable")[:_RECOUNTED]
+        counts[top] = [len(self.items_at(vertex)) for vertex in top]
+        return counts
+
+    def cluster_counts(self) -> np.ndarray:
+        at = self._rows_at
+        clusters = transposed(
+            at._replace(entries=self.coloring._clusters[at.entries]), len(self.coloring._clusters)
+        )
+        return np.bincount(clusters.entries, minlength=self.mesh.num_nodes)
+
+    def busiest(self, count: int) -> np.ndarray:
+        """Of equals, the first."""
+        top = np.argsort(-self.counts, kind="stable")[:count]
+        return top[self.counts[top] > 0]
