@@ -37,12 +37,12 @@ def test_vertices_that_are_cut_away_have_no_marks(opened):
 
 def test_a_click_on_an_isolated_dot_brings_all_back(opened):
     mesh = beam(4, 4, 4)
-    page = opened(mesh, colored(mesh, "cells"), of="cells")
+    page = opened(mesh, coloring := colored(mesh, "cells"), of="cells")
     page.locator("#groups tr").nth(1).click()
     image, box = screenshot(page), page.locator("#view").bounding_box()
     rows, columns = np.nonzero(image[:, :, 0] - image[:, :, 2] > 60)
     page.mouse.click(box["x"] + int(columns[len(rows) // 2]), box["y"] + int(rows[len(rows) // 2]))
-    assert pressed(page) == [] and len(groups_seen(page, 6)) > 3
+    assert pressed(page) == [] and len(groups_seen(page, coloring.num_colors)) > 3
 
 
 def test_two_clicks_in_one_place_isolate_and_return_in_a_small_window(opened):
