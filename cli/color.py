@@ -151,7 +151,13 @@ def _color(file: Path, job: Job, outputs: Outputs) -> tuple[Coloring, float, Mes
         rows, maps = constraint_rows(mesh, file, of), {"vertex_map": ranks}
     for path, draw in ((outputs.plot, plot_coloring), (outputs.report, save_report)):
         if path is not None:
-            draw(mesh, coloring, path, of=of, title=file.name + ", with bending" * bending)
+            draw(
+                mesh,
+                coloring,
+                path,
+                of=of,
+                title=file.name + ", with bending" * bending + ", renumbered" * outputs.renumber,
+            )
     for path in outputs.saved:
         if path.suffix.lower() in COLORED_TYPES:
             save_colored_mesh(mesh, coloring, path, of=of, bending=bending)
@@ -181,7 +187,9 @@ def run(files: list[Path], job: Job, outputs: Outputs, as_json: bool) -> int:
         if as_json:
             print(json.dumps(figures(coloring, seconds)))
         else:
-            show_groups(files[0], coloring, seconds, job.of, job.bending, least(Hubs(mesh, coloring, job.of)))
+            why = least(Hubs(mesh, coloring, job.of))
+            why += " That is in the new numbering." * bool(why and outputs.renumber)
+            show_groups(files[0], coloring, seconds, job.of, job.bending, why)
         return 0
 
     table, rows = None if as_json else Table(files, job.of), []

@@ -20,7 +20,7 @@ def _permuted(coloring: Coloring, items: np.ndarray) -> Coloring:
     new = Coloring._with_overflow(coloring._colors[items], clusters=clusters)
     facts = {
         name: getattr(coloring, name)
-        for name in ("lower_bound", "loads_before", "target", "_max_group_size", "_bending")
+        for name in ("lower_bound", "loads_before", "target", "_max_group_size", "_bending", "_effort")
     }
     return new._note(**facts, _fixed=None if coloring._fixed is None else inverse(items)[coloring._fixed])
 

@@ -78,9 +78,9 @@ def color(
     )
     problem = within(distance, problem)
     coloring = solve_within(problem, options, weights, limits) if limits else solve(problem, options, weights)
-    return coloring._note(_of_constraints=False, _bending=bool(bending), _distance=distance)._for(
-        library_of(source)
-    )
+    return coloring._note(
+        _of_constraints=False, _bending=bool(bending), _distance=distance, _effort=effort
+    )._for(library_of(source))
 
 
 def color_constraints(
@@ -130,7 +130,9 @@ def color_constraints(
         coloring = solve_within(constraint_problem(rows, static, num_nodes), options, weights, limits)
     else:
         coloring = solve_rows(*moved_rows(rows, static, num_nodes), options, weights)
-    return coloring._note(_of_constraints=True)._for(library_of(rows))
+    return coloring._note(_of_constraints=True, _has_static=static is not None, _effort=effort)._for(
+        library_of(rows)
+    )
 
 
 def balance(

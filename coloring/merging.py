@@ -48,6 +48,7 @@ def merge(colorings: Iterable[Coloring]) -> Coloring:
     bound = max(part.lower_bound for part in parts)
     target = max((part.target for part in parts if part.target is not None), default=None)
     merged = Coloring._with_overflow(colors, weights=weights, clusters=clusters)
+    merged._note(_bending=all(p._bending for p in parts), _distance=min(p._distance for p in parts))
     return merged._note(lower_bound=bound, target=target)._for(parts[0]._library)
 
 

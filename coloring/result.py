@@ -85,6 +85,8 @@ class Coloring:
     _of_constraints: bool | None = None
     _bending: bool = False  # What conflicted, for a report to count.
     _distance: int = 1
+    _has_static: bool = False
+    _effort: str | None = None
 
     def __init__(
         self, colors: Array, *, weights: ArrayLike | None = None, clusters: ArrayLike | None = None
@@ -274,6 +276,7 @@ class Coloring:
                 target=float(stored["target"]) if "target" in stored else None,
                 loads_before=stored.get("loads_before", coloring.loads),
                 _bending=bool(np.any(stored.get("bending", False))),
+                _distance=whole_number(int(stored.get("distance", 1)), "distance", 1, 2),
                 _of_constraints=str(stored["of"]) != "vertices" if "of" in stored else None,
             )
         except (TypeError, ValueError) as error:
@@ -285,7 +288,8 @@ class Coloring:
         `of`, such as "edges", and `bending` tell `colorsweep check` what was colored.
         """
         about: dict[str, Any] = {} if of is None else {"of": one_of(of, "of", ITEM_KINDS)}
-        write_arrays(path, arrays_to_save(self) | about | ({"bending": True} if bending else {}))
+        about |= {"bending": True} if bending or self._bending else {}
+        write_arrays(path, arrays_to_save(self) | about | ({"distance": 2} if self._distance > 1 else {}))
 
     @cached_property
     def colors(self) -> Array:

@@ -92,7 +92,6 @@ def cause(hubs: Hubs) -> str | None:
     if of == "vertices":
         return _among_vertices(hubs, bound)
     counts, items = (hubs.counts, of) if coloring._clusters is None else (hubs.cluster_counts(), "clusters")
-    # More may meet at a static vertex, which causes no conflict.
     found = np.flatnonzero(counts == bound)
     return f"{bound:,} {items} meet at {_vertex(hubs, found[0])}" if len(found) else None
 
@@ -160,9 +159,16 @@ def extremes(coloring: Any, of: str = "vertices") -> str:
         first, *others = used[loads == load].tolist()
         return f"color {first}{f' and {len(others):,} more' * bool(others)}, with {amount(load)}"
 
+    unused = coloring.num_colors - len(used)
+    empty = f" That leaves out {counted(unused, 'unused colors')}." * bool(unused)
     if loads.min() == loads.max():
-        return f"Every group has {amount(loads[0])}."
-    return f"Lightest: {named(loads.min())}. Heaviest: {named(loads.max())}."
+        return f"Every group{' in use' * bool(unused)} has {amount(loads[0])}.{empty}"
+    return f"Lightest: {named(loads.min())}. Heaviest: {named(loads.max())}.{empty}"
+
+
+def _is_too_heavy(weight: float, coloring: Any) -> bool:
+    others = np.count_nonzero(coloring.sizes) - 1
+    return bool(weight * others > coloring.target * (coloring.loads.sum() - weight))
 
 
 def miss(coloring: Any) -> str:
@@ -173,12 +179,15 @@ def miss(coloring: Any) -> str:
         coloring.sizes[coloring.sizes > 0], 1, True
     ):
         advice = "Groups differ by one item, which is as even as so few can be, so loosen the target"
+    elif (weights := _fact(coloring, "weights")) is not None and _is_too_heavy(weights.max(), coloring):
+        advice = f"Item {weights.argmax()} alone is too heavy for it, so loosen the target"
     elif _fact(coloring, "clusters") is not None:
         advice = "Try smaller clusters, or a looser target"
     elif _fact(coloring, "fixed") is not None:
         advice = "Fixed items can't move, so try fixing fewer, or a looser target"
     else:
-        advice = "Try a higher effort, another seed or algorithm, or a looser target"
+        effort = "a higher effort, " * (_fact(coloring, "effort") != "best")
+        advice = f"Try {effort}another seed or algorithm, or a looser target"
     ratio = ratio_text(coloring.ratio, coloring.target)
     return f"The balance target of {coloring.target:.15g} was missed; the ratio is {ratio}. {advice}."
 

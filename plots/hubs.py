@@ -4,7 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays.rows import Rows, transposed
+from ..arrays import to_host
+from ..arrays.rows import Rows, frozen, transposed
 from ..coloring import Coloring
 from ..coloring.problem import Problem, vertex_problem, within
 from ..coloring.serial.conflicts import Conflicts, conflicts_of
@@ -45,7 +46,7 @@ class Hubs:
     def counts(self) -> np.ndarray:
         """How many `items_at` each vertex."""
         if self.of != "vertices":
-            return self._rows_at.lengths()
+            return self._rows_at.lengths() * self._is_moved
         degrees = self.conflicts.degrees
         if not self.conflicts.memberships.size:
             return degrees
@@ -54,12 +55,24 @@ class Hubs:
         counts[top] = [len(self.items_at(vertex)) for vertex in top]
         return counts
 
-    def cluster_counts(self) -> np.ndarray:
+    def _distinct(self, values: np.ndarray) -> np.ndarray:
+        """How many different values the constraints at each vertex have. -1 is none."""
         at = self._rows_at
-        clusters = transposed(
-            at._replace(entries=self.coloring._clusters[at.entries]), len(self.coloring._clusters)
-        )
-        return np.bincount(clusters.entries, minlength=self.mesh.num_nodes)
+        by_value = transposed(at._replace(entries=frozen(values[at.entries])), int(values.max(initial=0)) + 1)
+        return np.bincount(by_value.entries, minlength=self.mesh.num_nodes)
+
+    @cached_property
+    def _is_moved(self) -> np.ndarray:
+        """A static vertex causes no conflict, and shows by a color that comes twice."""
+        coloring = self.coloring
+        if not coloring._has_static:
+            return np.ones(self.mesh.num_nodes, bool)
+        colors = to_host(coloring._colors)
+        units = np.arange(len(colors), dtype=np.int32) if coloring._clusters is None else coloring._clusters
+        return self._distinct(colors) == self._distinct(np.where(colors < 0, colors, units))
+
+    def cluster_counts(self) -> np.ndarray:
+        return self._distinct(self.coloring._clusters) * self._is_moved
 
     def busiest(self, count: int) -> np.ndarray:
         """Of equals, the first."""

@@ -32,7 +32,8 @@ _OVERFLOW_SHADE = (0.45, 0.45, 0.45)
 
 def _busy_vertex(hubs: Hubs, vertex: int, scene: Scene, colors: np.ndarray, is_drawn: bool) -> dict[str, Any]:
     mesh = hubs.mesh
-    star = star_of(hubs, vertex, scene.points, colors) if is_volume(mesh) else {}
+    is_tangled = is_volume(mesh) or (mesh.points is None and hubs.of in ("vertices", "edges"))
+    star = star_of(hubs, vertex, scene.points, colors) if is_tangled else {}
     return {
         "vertex": vertex,
         "label": None if mesh.labels is None else printable(mesh.labels[vertex]),

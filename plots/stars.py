@@ -1,4 +1,4 @@
-"""A vertex that is buried in a volume, with just the colored items that meet at it."""
+"""A vertex that is buried in a volume or a graph, with just the colored items that meet at it."""
 
 import numpy as np
 

@@ -17,10 +17,12 @@ from .abaqus_types import shape_of
 from .cursor import Cursor, Numbers, Table
 from .elements import Elements, Shape, Tags
 from .source import Source
+from .text import decoded
 
 _COMMENT = re.compile(rb"(?m)^[ \t]*\*\*.*")
 # A keyword's line goes on after a comma, if the next one has parameters too.
 _KEYWORD = re.compile(rb"\n[ \t]*\*((?:.*,[ \t]*\n(?=[ \t]*[A-Za-z][^,\n]*=))*.*)")
+_FIELD = re.compile(r'(?:"[^"]*"|[^,])+')
 _EMPTY_FIELD = re.compile(rb",(?=[ \t]*,[ \t,]*[^\s,])")
 _GENERATORS = {"ngen", "nfill", "ncopy", "nmap", "elgen", "elcopy"}
 _MOST_INCLUDES = 1000
@@ -54,7 +56,7 @@ def _own_cards(source: Source) -> Iterator[_Card]:
     line = first.count(b"\n")
     yield _Card("", {}, source, 0, first)
     for head, data in zip(rest[::2], rest[1::2], strict=True):
-        keyword, *options = Cursor(source, head.replace(b"\n", b"")).rest_of_line().split(",")
+        keyword, *options = _FIELD.findall(decoded(head).replace("\n", "")) or [""]
         pairs = (option.partition("=") for option in options)
         found = {"".join(name.lower().split()): value.strip().strip('"') for name, _, value in pairs}
         line += 1 + head.count(b"\n")
@@ -63,13 +65,14 @@ def _own_cards(source: Source) -> Iterator[_Card]:
 
 
 def _cards(source: Source, opened: list[Path]) -> Iterator[_Card]:
-    """With those of included files. Their first lines, which have no keyword, go on from the card before."""
+    """With those of included files. `opened` starts with the job's own file."""
     for card in _own_cards(source):
         name = card.options.get("input", "") if card.keyword in ("include", "node", "element") else ""
         if card.keyword != "include":
             yield card
         if name:
-            if not (path := source.path.parent / name.replace("\\", "/")).is_file():
+            paths = (file.parent / name.replace("\\", "/") for file in (opened[0], source.path))
+            if (path := next(filter(Path.is_file, paths), None)) is None:
                 source.fail(f"it includes {name[:80]!r}, which is not a file beside it", card.line)
             opened.append(path)
             if len(opened) > _MOST_INCLUDES or opened.count(path) > 100:
@@ -77,6 +80,19 @@ def _cards(source: Source, opened: list[Path]) -> Iterator[_Card]:
             yield from _cards(dataclasses.replace(source, path=path), opened)
         if card.keyword == "include":
             yield card._replace(keyword="")
+
+
+def _joined(cards: Iterator[_Card]) -> list[_Card]:
+    """Lines with no keyword go to the card before. Nodes and elements stay apart, for errors."""
+    found: list[_Card] = []
+    for card in cards:
+        if card.keyword:
+            found.append(card)
+        elif found and found[-1].keyword in ("node", "element"):
+            found.append(card._replace(keyword=found[-1].keyword, options=found[-1].options))
+        elif found:
+            found[-1] = found[-1]._replace(data=found[-1].data + card.data)
+    return found
 
 
 def _system(card: _Card) -> np.ndarray:
@@ -113,7 +129,9 @@ def _shape(card: _Card) -> Shape:
 def _add_elements(part: _Part, card: _Card) -> None:
     shape, table = _shape(card), card.table()
     if shape.kind == "lines":  # A beam may name a node to turn by, and a connector may have only one end.
-        table = table[table.lengths > 2] if card.options["type"].upper().startswith("CONN") else table
+        if card.options["type"].upper().startswith("CONN"):
+            table = table[table.lengths > 2]
+            table = table[table.columns(1, 3, "elements").values.all(axis=1)]
         rows = table.columns(1, 1 + shape.nodes, "elements")[:, [0, 2, 1] if shape.nodes == 3 else [0, 1]]
     else:  # A long row goes on in the next line.
         width = 1 + shape.nodes
@@ -150,15 +168,11 @@ def _placed(points: np.ndarray, card: _Card) -> np.ndarray:
 def _instances(source: Source) -> list[tuple[str, _Part, _Card | None]]:
     """And last, with no name, what is outside all parts."""
     parts, instances, top = dict[str, _Part](), list[tuple[str, _Part, _Card | None]](), _Part()
-    part, frame, unclosed, last = top, np.eye(4, 3, -1), list[_Card](), None
-    for card in _cards(source, []):
-        if not card.keyword and last:
-            card = (
-                card._replace(keyword=last.keyword, options=last.options)
-                if last.keyword in ("node", "element")
-                else card
-            )
-        last, keyword, name = card if card.keyword else last, card.keyword, card.options.get("name", "")
+    part, frame, unclosed = top, np.eye(4, 3, -1), list[_Card]()
+    if not (cards := _joined(_cards(source, [source.path]))):
+        source.is_other()
+    for card in cards:
+        keyword, name = card.keyword, card.options.get("name", "")
         if keyword in _GENERATORS:
             card.source.fail(f"*{keyword.title()} is not supported; list the nodes and elements", card.line)
         if keyword in ("part", "instance", "assembly"):
@@ -180,8 +194,6 @@ def _instances(source: Source) -> list[tuple[str, _Part, _Card | None]]:
             top.links.append(card)
         elif keyword == "element":
             _add_elements(part, card)
-    if last is None:
-        source.is_other()
     if unclosed:
         unclosed[-1].source.fail(
             f"the file is truncated: *{unclosed[-1].keyword.title()} is not ended", unclosed[-1].line

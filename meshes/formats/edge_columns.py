@@ -32,7 +32,7 @@ def _is_number(cell: str) -> bool:
     return NUMBER.fullmatch(cell.partition("#")[0].strip()) is not None
 
 
-def _named_columns(header: list[str], delimiter: str | None) -> tuple[int, int] | None:
+def named_columns(header: list[str], delimiter: str | None) -> tuple[int, int] | None:
     # "FromNodeId" is "from", and "vertex_1" and "v1" are "1".
     names = [re.sub(f"(?<=.)({_NODE})+$", "", column_name(cell)) for cell in header if not _is_number(cell)]
     names = [re.sub(f"^({_NODE})+(?=.)|^[vnp](?=[012ab]$)", "", name) for name in names]
@@ -59,9 +59,9 @@ def _by_header(source: Source, lines: list[str], top: list[int]) -> Layout | Non
             row = _cells(source, lines[k], delimiter)
             if k and COMMENT.match(lines[k - 1]) and all(map(_is_number, row[:2])):  # As NumPy writes it.
                 names = _cells(source, lines[k - 1].lstrip("#%/ ").rpartition(":")[2], delimiter)
-                if len(names) == len(row) and (columns := _named_columns(names, delimiter)):
+                if len(names) == len(row) and (columns := named_columns(names, delimiter)):
                     return Layout(k, delimiter, columns, names, True)
-            if (columns := _named_columns(row, delimiter)) is None:
+            if (columns := named_columns(row, delimiter)) is None:
                 continue
             below = next(split_rows(source, lines[: k + 100], delimiter, k + 1), (0, None))[1]
             if (

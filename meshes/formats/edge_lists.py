@@ -14,15 +14,13 @@ from ..mesh import Mesh
 from ..problems import MeshFileError
 from .cursor import Cursor
 from .delimited import COMMENT, SPREADSHEET_ERROR, column_name, lines_of, split_rows, whole
-from .edge_columns import NEEDS_HEADER, NUMBER, Layout, find_layout
+from .edge_columns import NEEDS_HEADER, Layout, find_layout
+from .edge_names import COMMENT_AMONG_NAMES, graph_of_names, is_name, without_header
+from .signatures import other_kind
 from .source import Source
 
-_COMMENT_AMONG_NAMES = re.compile(r"\s*(#|%|//)(\s|$)")  # A name may be a hashtag.
 _HASHTAG = re.compile(r"#[^\W\d]\w*")
 _TOP = re.compile(rb"(?:[^\n]*+\n){2000}")
-# Two names, and then nothing, numbers, or NetworkX's attributes.
-_NAMED_EDGE = r"\s*([^\s{0}]+)\s*[\s{0}]\s*([^\s{0}]+)(\s*[\s{0}]\s*(?:\{{.*\}}|[-+.\d][-+.\deE\s{0}]*))?\s*"
-_ADDRESS = re.compile(r"\d+(?:\.\d+){3}")
 
 
 def _join_continued(lines: list[str]) -> None:
@@ -49,7 +47,7 @@ def _has_hashtags(body: list[str], layout: Layout) -> bool:
     if not (layout.is_named and layout.delimiter):
         return False
     rows = (
-        line.split(layout.delimiter) for line in body if "#" in line and not _COMMENT_AMONG_NAMES.match(line)
+        line.split(layout.delimiter) for line in body if "#" in line and not COMMENT_AMONG_NAMES.match(line)
     )
     full = (row for row in rows if len(row) == len(layout.header or ()) and row != layout.header)
     return any(_HASHTAG.fullmatch(row[k].strip()) for row in full for k in layout.columns)
@@ -108,46 +106,12 @@ def _doubts(source: Source, lines: list[str], layout: Layout, pairs: np.ndarray)
 
 
 def _named_graph(source: Source, lines: list[str], layout: Layout) -> Mesh:
-    ends = [cell for _, cell in _ends(source, lines, layout, _COMMENT_AMONG_NAMES)]
+    ends = [cell for _, cell in _ends(source, lines, layout, COMMENT_AMONG_NAMES)]
     # "a,b" is likelier an edge than a header.
     titles = [layout.header[k] for k in layout.columns] if layout.header else []
     if not layout.is_named or max(map(len, titles)) < 3 or not set(titles).isdisjoint(ends):
         source.fail(NEEDS_HEADER, layout.first_line)
-    return _graph_of_names(source, ends)
-
-
-def _graph_of_names(source: Source, ends: list[str]) -> Mesh:
-    index = {name: k for k, name in enumerate(dict.fromkeys(ends))}
-    source.node_count(len(index))
-    labels = np.array(list(index), object if max(map(len, index)) > 99 else str)
-    return Mesh(lines=np.array([index[name] for name in ends]).reshape(-1, 2), labels=labels)
-
-
-def _without_header(source: Source, lines: list[str], needs_attributes: bool) -> Mesh | None:
-    """Named nodes, if the first row can be told from a header."""
-    body = (line for line in lines if line.strip() and not _COMMENT_AMONG_NAMES.match(line))
-    first = next(body, "")
-    delimiter = next((each for each in ";,|" if each in first.partition("{")[0]), "")
-    pattern, rows = re.compile(_NAMED_EDGE.format(delimiter)), []
-    for line in itertools.chain([first], body):
-        if (
-            not (row := pattern.fullmatch(line))
-            or '"' in row[1] + row[2]
-            or (needs_attributes and "{" not in (row[3] or ""))
-        ):
-            return None
-        rows.append(row.groups())
-    ends = [name for row in rows for name in row[:2]]
-    if (
-        2 * sum(NUMBER.fullmatch(name) is None for name in ends) <= len(ends)
-        or len({row[2] is None for row in rows}) > 1
-    ):
-        return None
-    if rows[0][2] is None and not {*ends[:2]} & {*ends[2:]}:
-        if source.suffix not in (".edgelist", ".edges"):
-            return None
-        source.warn("its first row is read as an edge; if it is a header, make it 'source target'")
-    return _graph_of_names(source, ends)
+    return graph_of_names(source, ends)
 
 
 def _large_and_plain(source: Source, data: bytes) -> Mesh | None:
@@ -157,7 +121,9 @@ def _large_and_plain(source: Source, data: bytes) -> Mesh | None:
     if any(data.find(mark, top.end()) >= 0 for mark in b'"#') or source.path.suffix.lower() != source.suffix:
         return None
     with contextlib.suppress(MeshFileError):  # The whole file may tell more.
-        layout = find_layout(source, lines := lines_of(top[0]))
+        if without_header(source, lines := lines_of(top[0]), False):
+            return None
+        layout = find_layout(source, lines)
         pairs = layout and _plain_indices(lines, layout, source.path.absolute())
         if layout and pairs is not None and pairs.min() >= 0 and pairs.max() < source.max_nodes:
             _doubts(source, lines, layout, pairs)
@@ -166,15 +132,17 @@ def _large_and_plain(source: Source, data: bytes) -> Mesh | None:
 
 
 def read_edge_list(source: Source) -> Mesh:
+    if other_kind(source.start, source.suffix):  # Its rows of numbers would pass for edges.
+        source.is_other()
     if mesh := _large_and_plain(source, data := Cursor.text(source).data):
         return mesh
     _join_continued(lines := lines_of(data))
-    if mesh := _without_header(source, lines, needs_attributes=True):
+    if mesh := without_header(source, lines, False):
         return mesh
     try:
         return _from_lines(source, lines)
     except MeshFileError as error:
-        if error.cause == NEEDS_HEADER and (mesh := _without_header(source, lines, needs_attributes=False)):
+        if error.cause == NEEDS_HEADER and (mesh := without_header(source, lines, True)):
             return mesh
         raise
 
@@ -185,10 +153,10 @@ def _from_lines(source: Source, lines: list[str]) -> Mesh:
     pairs = _plain_indices(lines, layout)
     if pairs is None or pairs.min(initial=0) < 0 or pairs.max(initial=0) >= source.max_nodes:
         ends = list(_ends(source, lines, layout, COMMENT))
-        names = sum(
-            NUMBER.fullmatch(cell) is None or _ADDRESS.fullmatch(cell) is not None for _, cell in ends
-        )
-        if layout.header and (2 * names > len(ends) or _has_hashtags(lines[layout.first_line :], layout)):
+        names = [is_name(cell) for _, cell in ends]
+        # A few names among numbers are likelier mistakes, unless they fill a column.
+        is_named = 2 * sum(names) > len(names) or (len(names) > 2 and (all(names[::2]) or all(names[1::2])))
+        if layout.header and (is_named or _has_hashtags(lines[layout.first_line :], layout)):
             return _named_graph(source, lines, layout)
         pairs = np.array([_index(source, cell, number) for number, cell in ends], np.int64).reshape(-1, 2)
     if len(pairs):

@@ -64,7 +64,7 @@ def _placed(
     if movable := pxr.UsdGeom.Xformable(prim):
         own = np.array(movable.GetLocalTransformation(time))
         matrix = own if movable.GetResetXformStack() and not within else own @ above
-    if (kind := prim.GetTypeName()) == "PointInstancer":
+    if prim.GetTypeName() == "PointInstancer":
         if prim.GetPath() in within:
             source.fail(f"{prim.GetPath()} is an instance of itself")
         instancer, within = pxr.UsdGeom.PointInstancer(prim), (*within, prim.GetPath())
@@ -86,7 +86,7 @@ def _placed(
         ):
             yield from ((shape, own @ np.array(place) @ matrix) for shape, own in prototypes[k] if is_shown)
         return
-    if kind in ("Mesh", "TetMesh", "BasisCurves"):
+    if prim.IsA(pxr.UsdGeom.Gprim):
         yield prim, matrix
     # A prototype may lie under an `over`, which leaves its children undefined.
     shown = (
@@ -121,10 +121,13 @@ def _shape(source: Source, pxr: Any, prim: Any, time: Any, textured: bool) -> tu
 
 def _mesh(source: Source, pxr: Any, stage: Any, time: Any, textured: bool = False) -> Mesh:
     elements, points, total, parts = Elements(), [], 0, list[tuple[int, Any]]()
+    others: dict[Any, str] = {}
     shape_of = functools.cache(lambda prim: _shape(source, pxr, prim, time, textured))
     for prim, matrix in _placed(source, pxr, stage.GetPseudoRoot(), time, np.eye(4)):
-        if prim.GetTypeName() == "BasisCurves":
-            source.warn(f"the curves {prim.GetPath()} have points of their own, and are left out")
+        if prim.GetTypeName() not in ("Mesh", "TetMesh"):
+            others.setdefault(
+                prim.GetPath(), "curves" if prim.IsA(pxr.UsdGeom.Curves) else prim.GetTypeName()
+            )
             continue
         (own, rows, uvs), first = shape_of(prim), total
         total = source.node_count(total + len(own))
@@ -139,6 +142,9 @@ def _mesh(source: Source, pxr: Any, stage: Any, time: Any, textured: bool = Fals
         polygons_and_lines(elements, Rows.from_lengths(first + rows.entries[order], lengths))
         in_face = np.repeat(lengths > 2, lengths)
         parts.append((int(in_face.sum()), None if uvs is None else uvs[order][in_face]))
+    if others:
+        (path, kind), more = next(iter(others.items())), f" and {len(others) - 1:,} more" * (len(others) > 1)
+        source.warn(f"shapes that are not meshes are left out: the {kind} {path}{more}")
     if not points:
         source.fail("there is no Mesh or TetMesh on its stage")
     mesh = with_uvs(elements.mesh(np.concatenate(points)), joined(parts))

@@ -36,6 +36,7 @@ _NEXT_SECTION = re.compile(
     rf"(?<=[\r\n])(POINTS|DIMENSIONS|CELLS|CELL_TYPES|{'|'.join(_SECTIONS)}) +[0-9]".encode()
 )
 _TEXTURE = re.compile(rb"TEXTURE_COORDINATES[ \t]+\S+[ \t]+([23])[ \t]+(\w+)")
+_NAMES = re.compile(rb"\s*COMPONENT_NAMES")
 _BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n)[ \t]*[\r\n]")
 
 
@@ -60,6 +61,10 @@ def _array(cursor: Cursor, count: int, what: str, kind: str, width: int = 1) -> 
     cursor.require_no_more(count, what)
     resume = cursor.at
     if cursor.word().upper() == "METADATA":  # It ends at a blank line.
+        if _NAMES.match(cursor.data, cursor.at):
+            cursor.peek()
+            for _ in range(width):  # Each has a line, which is blank if it has no name.
+                cursor.rest_of_line()
         blank = _BLANK_LINE.search(cursor.data, cursor.at)
         resume = blank.end() if blank else cursor.size
     cursor.at, cursor.mark = resume, declared
@@ -76,7 +81,7 @@ def _skip_field(cursor: Cursor) -> None:
             found = _NEXT_SECTION.search(cursor.data, cursor.at)
             cursor.at = found.start() if found else cursor.size
             return
-        _array(cursor, count * width, "values", kind)
+        _array(cursor, count, "values", kind, max(width, 1))
 
 
 def _cells(cursor: Cursor, what: str, num_points: int) -> Rows:

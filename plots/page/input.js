@@ -1,4 +1,4 @@
-// Clicks, taps and keys on the view. Plotly handles drags and the wheel.
+// Clicks, taps, pinches and keys on the view. Plotly handles drags and the wheel.
 
 const TURN = Math.PI / 12;
 const ORBITS = {
@@ -27,6 +27,19 @@ function onKey(event) {
   event.preventDefault();
 }
 
+// Plotly would take two fingers for a drag.
+function listenToPinches() {
+  let last = 0;
+  const onTouch = (event) => {
+    const [one, other] = event.touches;
+    const spread = other ? Math.hypot(one.clientX - other.clientX, one.clientY - other.clientY) : 0;
+    if (spread && last) orbit(0, 0, last / spread);
+    if (spread) event.stopPropagation();
+    last = spread;
+  };
+  for (const type of ["touchstart", "touchmove", "touchend"]) view.addEventListener(type, onTouch, true);
+}
+
 // Plotly swallows a tap's click, and sends one during a drag. So a click is a release where the press was.
 function listenToView() {
   let press = null;
@@ -36,4 +49,5 @@ function listenToView() {
   view.addEventListener("pointermove", (event) => (press = hasStayed(event) && press), true);
   view.addEventListener("pointerup", (event) => hasStayed(event) && onClick(event), true);
   view.addEventListener("keydown", onKey);
+  listenToPinches();
 }

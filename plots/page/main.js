@@ -29,7 +29,11 @@ function statusText() {
 }
 
 function noteText() {
-  if (state.focus?.star) return "The rest is ghosted, and any faces or cells are drawn apart.";
+  if (state.focus?.star) {
+    return scene.triangles.length
+      ? "The rest is ghosted, and any faces or cells are drawn apart."
+      : "The rest is hidden.";
+  }
   if (isSeeThrough()) return `Each dot is one of the group's ${data.of}, buried or not. ${data.sampled}`;
   const detail = state.focus
     ? "Only the nearest triangles are drawn."

@@ -156,5 +156,6 @@ function traces() {
   const solid = star
     ? shapesOf(star, () => paintedSurface(star.points, star.triangles, star.patches))
     : [buriedGroup()];
-  return [...solid, ghost(Int32Array.from([...scene.triangles, ...scene.removed]))];
+  const rest = Int32Array.from([...scene.triangles, ...scene.removed]);
+  return rest.length ? [...solid, ghost(rest)] : solid;
 }

@@ -21,14 +21,14 @@ function addGroup(table, group, loads, largest) {
   for (const load of loads) {
     added(row, "td", { className: "size", textContent: formatted(load) });
     const bar = added(added(row, "td", { className: "track" }), "div", { className: "bar" });
-    Object.assign(bar.style, { width: `${Math.min(100, (100 * load) / largest)}%`, background: shade(group) });
+    Object.assign(bar.style, { width: `${(100 * load) / largest}%`, background: shade(group) });
   }
   if (data.fixed) added(row, "td", { className: "size", textContent: formatted(data.fixed[group] ?? 0) });
 }
 
 function listMoreGroups() {
   const [table, columns] = [byId("groups"), Object.values(loadColumns)];
-  const largest = columns.flat().reduce((a, b) => Math.max(a, b), 0) || 1;
+  const largest = columns.flat().reduce((a, b) => Math.max(a, b), data.overflow ?? 0) || 1;
   const first = table.rows.length;
   for (let group = first; group < Math.min(first + ROWS_AT_ONCE, data.after.length); group++) {
     addGroup(

@@ -31,6 +31,17 @@ def test_instances_are_moved_then_turned_and_joined_by_springs(loads):
     assert mesh.labels[[0, 7, 8]].tolist() == ["One.1", "Two.4", "1"]
 
 
+def test_includes_place_an_instance_and_names_may_have_commas(loads, tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub" / "outer.inp").write_text("*Include, input=sub/place.txt\n")
+    (tmp_path / "sub" / "place.txt").write_text("10, 0, 0")
+    parts = PART.replace("A b", "A, b") + PART.replace("A b", "A, c").replace("2, 1.", "2, 5.")
+    mesh = loads(
+        "a.inp", parts + '*Instance, name=I, part="A, b"\n*Include, input=sub/outer.inp\n*End Instance\n'
+    )
+    assert mesh.points[:2, 0].tolist() == [10, 11]
+
+
 def test_included_files_long_rows_and_other_axes(loads, tmp_path):
     (tmp_path / "nodes.txt").write_text("".join(f"{k}, {k}, {k * k}, 0\n" for k in range(1, 21)))
     (tmp_path / "more.inp").write_text("*Element, type=S8R\n2, 1, 2, 3, 4, 5, 6, 7, 8\n")

@@ -92,6 +92,7 @@ def test_what_vtk_itself_writes(tmp_path):
 
     points = vtk.vtkPoints()
     points.SetData(numpy_to_vtk(np.random.default_rng(0).random((9, 3))))
+    points.GetData().SetComponentName(0, "x")
     points.GetData().GetRange(-1)  # This leaves metadata in the files.
     grid, surface = vtk.vtkUnstructuredGrid(), vtk.vtkPolyData()
     surface.Allocate()

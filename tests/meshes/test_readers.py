@@ -112,6 +112,13 @@ def test_ordinary_changes_to_text_change_nothing(name, loads):
         ("a.csv", b"source,target\nM\xfcller,M\xf6ller\nM\xf6ller,x\n"),
         ("a.mtx", "%%MatrixMarket matrix coordinate real general\n3 3 2\n1 2.0 3\n2 3e0 .5"),
         ("a.mtx", "%%MatrixMarket matrix coordinate real general\n3 3 2\n1 2 1\n2 3 1\0"),
+        ("a.edgelist", "Ann Bob\nBob 1984\n"),
+        ("a.edgelist", "7 8 {}\n8 t {}\n"),
+        ("a.edgelist", "10.0.0.1 10.0.0.2 {}\n10.0.0.2 10.0.0.3 {}\n"),
+        ("a.csv", "New York,Boston,3\nBoston,Salt Lake,4\n"),
+        ("a.tsv", "New York\tBoston\nBoston\tSalt Lake\n"),
+        ("a.csv", "left,right\n0,1\nleft,right\n1,2\n"),
+        ("a.inp", "*Node\n1,0\n2,1\n3,2\n*Element,type=CONN3D2\n1,1,2\n2, ,2\n3,3,\n4,2,3\n"),
         ("a.gr", "p sp 3 2\na 1 2 5\na 2 3 5\n"),
         (
             "a.mtx",
@@ -134,6 +141,13 @@ def test_stl_keywords_may_share_a_line_with_each_other_and_a_name(loads):
     facet = "facet normal 0 0 1 outer loop vertex 0 0 0 vertex 1 0 0 vertex {} 1 0 endloop endfacet"
     mesh = loads("a.stl", f"solid one vertex of a facet {facet.format(0)} {facet.format(1)} endsolid vertex")
     assert elements(mesh) == [[0, 1, 2], [0, 1, 3]]
+
+
+def test_names_and_numbers_may_mix(loads):
+    assert loads("a.edgelist", "Ann Bob\nBob Cy\n1984 7\n7 9\n").labels.tolist() == [
+        *["Ann", "Bob", "Cy", "1984", "7", "9"]
+    ]
+    assert loads("a.csv", "source,target\n1,x\n2,x\n").labels.tolist() == ["1", "x", "2"]
 
 
 def test_named_nodes_become_labels(loads):
@@ -170,6 +184,7 @@ VTU += "</Points></Piece></U></VTKFile>"
         ("a.mtx", "%%MatrixMarket matrix coordinate pattern general\n3 3 1\n1 2\n2 3\n", 4, "more entries"),
         ("a.mtx", "%%MatrixMarket matrix coordinate real general\n3 3 1\n1 2.5 3\n", 3, "not a whole"),
         ("a.mtx", "%%MatrixMarket matrix coordinate pattern general\n3 3 1\n1 2.5\n", 3, "not a whole"),
+        ("a.txt", "%%MatrixMarket matrix coordinate real general\n3 3 1\n2 1 1.5\n", None, "Matrix Market"),
         ("a.col", "p edge 3 4\ne 1 2\ne 2 1\n", 1, "4 edges declared, 2 found"),
         ("a.obj", "v 0 0\nv 1 0 0\n", 1, "fewer than 3 coordinates"),
         ("tetgen_zero_based.node", "1 3 0 0\n0 0,5 0 0\n", 2, "decimal comma"),

@@ -48,6 +48,11 @@ def test_usd_faces_keep_their_outsides_and_uvs(more, signs, loads, pxr):
     assert np.array_equal(mesh.uvs, np.abs(mesh.points[mesh.faces][:, :, :2]))
 
 
+def test_other_usd_shapes_are_a_warning(loads, pxr):
+    with pytest.warns(MeshFileWarning, match="the Cube /C"):
+        loads("a.usda", '#usda 1.0\ndef Cube "C" {}\n' + SQUARE.replace("MORE", ""))
+
+
 @pytest.mark.parametrize("holder", ["def", "over"])
 def test_a_point_instancer_gives_its_instances_and_not_its_prototypes(holder, loads, pxr):
     text = f"""#usda 1.0

@@ -28,6 +28,7 @@ SPOKES = Mesh(lines=[[0, k] for k in range(1, 9)] + [[1, 2]])
         (WHEEL, "vertices", {"max_colors": 3}, "vertex 3 .* An overflow can't be avoided"),
         (SPOKES, "edges", {}, "8 edges meet at vertex 0"),
         (SPOKES, "edges", {"static": [0]}, "2 edges meet at vertex 1"),
+        (SHEET, "edges", {"static": [5]}, "6 edges meet at vertex 6"),
         (SHEET, "edges", {"cluster": 4}, r"for these clusters.* \d clusters meet at vertex"),
     ],
 )
@@ -41,12 +42,13 @@ def test_someone_elses_colors_are_not_called_optimal():
 
 
 @pytest.mark.parametrize("options", [{}, {"bending": True}, {"distance": 2}])
-def test_counts_are_those_of_the_conflict_graph(options):
+def test_counts_are_those_of_the_conflict_graph(options, tmp_path):
     linked = np.eye(16, dtype=int)
     for row in SHEET.hinges if "bending" in options else SHEET.faces:
         linked[np.ix_(row, row)] = 1
     expected = (np.linalg.matrix_power(linked, options.get("distance", 1)) > 0).sum(axis=1) - 1
-    hubs = Hubs(SHEET, color(SHEET, **options), "vertices")
+    color(SHEET, **options).save(tmp_path / "a.json")
+    hubs = Hubs(SHEET, Coloring.load(tmp_path / "a.json"), "vertices")
     assert hubs.counts.tolist() == [len(hubs.items_at(v)) for v in range(16)] == expected.tolist()
 
 
@@ -59,8 +61,18 @@ def test_a_missed_ratio_never_looks_met(digit, places, excess):
 def test_the_lightest_and_heaviest_go_by_weight():
     said = captions.extremes(Coloring(np.array([0, 0, 1, 3, 4]), weights=[1, 1, 9.5, 2, 3]))
     assert (
-        said == "Lightest: color 0 and 1 more, with a weight of 2. Heaviest: color 1, with a weight of 9.5."
+        said == "Lightest: color 0 and 1 more, with a weight of 2. Heaviest: color 1, with a weight of 9.5. "
+        "That leaves out 1 unused color."
     )
+
+
+def test_advice_is_only_what_could_help():
+    assert "Item 3 alone" in captions.miss(color(SHEET, weights=np.where(np.arange(16) == 3, 99, 1)))
+    star = [[0, k] for k in range(1, 20)]
+    assert ["effort" in captions.miss(color(star, effort=effort)) for effort in ("fast", "best")] == [
+        True,
+        False,
+    ]
 
 
 def test_the_command_the_plot_and_the_page_agree(command, tmp_path):

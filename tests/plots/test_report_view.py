@@ -75,6 +75,25 @@ def test_a_tap_isolates_the_group_there(opened):
         assert pressed(page) == []
 
 
+def test_a_pinch_zooms(opened):
+    page = opened(grid(3), QUARTERS, of="faces")
+    start, fingers = (pixel_groups(page, 4) >= 0).sum(), page.context.new_cdp_session(page)
+    for kind, spread in (("Start", 100), ("Move", 75), ("Move", 50), ("End", 0)):
+        points = [{"x": 230 + side * spread, "y": 300} for side in (-1, 1) if spread]
+        fingers.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+        page.wait_for_timeout(150)
+    assert (pixel_groups(page, 4) >= 0).sum() / start == pytest.approx(0.25, abs=0.05)
+
+
+def test_a_graphs_close_up_has_just_the_edges_at_the_vertex(opened):
+    mesh = Mesh(lines=grid(5).edges)
+    page = opened(
+        mesh, Coloring((mesh.edges == np.bincount(mesh.edges.ravel()).argmax()).any(axis=1) * 1), of="edges"
+    )
+    page.locator("#busiest tr").first.click()
+    assert groups_seen(page, 2) == [1]
+
+
 def test_a_graphs_dots_and_lines_can_be_picked(opened):
     mesh = Mesh(lines=[[0, 1], [1, 2], [2, 0]])
     for of in ("vertices", "edges"):
