@@ -159,7 +159,7 @@ class Coloring:
 
     def __getstate__(self) -> dict[str, Any]:
         """What was given out is made again."""
-        derived = *_LENT, "groups", "_lent", "_sizes", "_loads", "_of_constraints"
+        derived = *_LENT, "groups", "_lent", "_sizes", "_loads", "_of_constraints", "_has_static", "_effort"
         return {name: value for name, value in vars(self._unedited()).items() if name not in derived}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -268,6 +268,10 @@ class Coloring:
                 coloring._fixed = node_indices(stored["fixed"], "fixed", len(colors))
             if "max_group_size" in stored:
                 coloring._max_group_size = whole_number(stored["max_group_size"].item(), "max_group_size", 1)
+            if np.any(stored.get("bending", False)):
+                coloring._bending = True
+            if "distance" in stored:
+                coloring._distance = whole_number(stored["distance"].item(), "distance", 1, 2)
             most = coloring.num_colors + len(stored.get("overflow", ()))
             bound = int(stored.get("lower_bound", coloring.lower_bound))
             coloring.labels = None if "elements" in stored else stored.get("labels")  # Those are the nodes'.
@@ -275,8 +279,6 @@ class Coloring:
                 lower_bound=whole_number(bound, "lower_bound", 0, most),
                 target=float(stored["target"]) if "target" in stored else None,
                 loads_before=stored.get("loads_before", coloring.loads),
-                _bending=bool(np.any(stored.get("bending", False))),
-                _distance=whole_number(int(stored.get("distance", 1)), "distance", 1, 2),
                 _of_constraints=str(stored["of"]) != "vertices" if "of" in stored else None,
             )
         except (TypeError, ValueError) as error:

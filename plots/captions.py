@@ -92,7 +92,7 @@ def cause(hubs: Hubs) -> str | None:
     if of == "vertices":
         return _among_vertices(hubs, bound)
     counts, items = (hubs.counts, of) if coloring._clusters is None else (hubs.cluster_counts(), "clusters")
-    found = np.flatnonzero(counts == bound)
+    found = np.flatnonzero((counts == bound) & hubs.is_moved)
     return f"{bound:,} {items} meet at {_vertex(hubs, found[0])}" if len(found) else None
 
 

@@ -46,7 +46,7 @@ class Hubs:
     def counts(self) -> np.ndarray:
         """How many `items_at` each vertex."""
         if self.of != "vertices":
-            return self._rows_at.lengths() * self._is_moved
+            return self._rows_at.lengths() * (self.is_moved if self.coloring._has_static else 1)
         degrees = self.conflicts.degrees
         if not self.conflicts.memberships.size:
             return degrees
@@ -62,17 +62,15 @@ class Hubs:
         return np.bincount(by_value.entries, minlength=self.mesh.num_nodes)
 
     @cached_property
-    def _is_moved(self) -> np.ndarray:
+    def is_moved(self) -> np.ndarray:
         """A static vertex causes no conflict, and shows by a color that comes twice."""
         coloring = self.coloring
-        if not coloring._has_static:
-            return np.ones(self.mesh.num_nodes, bool)
         colors = to_host(coloring._colors)
         units = np.arange(len(colors), dtype=np.int32) if coloring._clusters is None else coloring._clusters
         return self._distinct(colors) == self._distinct(np.where(colors < 0, colors, units))
 
     def cluster_counts(self) -> np.ndarray:
-        return self._distinct(self.coloring._clusters) * self._is_moved
+        return self._distinct(self.coloring._clusters)
 
     def busiest(self, count: int) -> np.ndarray:
         """Of equals, the first."""

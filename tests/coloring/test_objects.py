@@ -126,15 +126,16 @@ def test_an_interrupt_leaves_an_update_done_or_undone(growing):
         for moment in itertools.count(0, 7):
             live, events = copy.copy(start), itertools.count()
             try:
-                sys.setprofile(
-                    lambda *_, e=events, m=moment: next(e) == m and signal.raise_signal(signal.SIGINT)
-                )
-                getattr(live, add)(extra)
+                try:
+                    sys.setprofile(
+                        lambda *_, e=events, m=moment: next(e) == m and signal.raise_signal(signal.SIGINT)
+                    )
+                    getattr(live, add)(extra)
+                finally:
+                    sys.setprofile(None)  # The moment may be this call's.
                 break
             except KeyboardInterrupt:
                 pass
-            finally:
-                sys.setprofile(None)
             getattr(live, add)(extra)
             copies = (len(live.colors) - len(edges)) // len(extra) if options["constraints"] else 1
             assert check(np.vstack([edges, *[extra] * copies]), live.colors, **options)
