@@ -79,7 +79,7 @@ def test_docstring_examples(path):
     [
         pytest.param(page, id=page.name, marks=[pytest.mark.cuda] * ('"cuda"' in code_of(page)))
         for page in PAGES
-        if code_of(page) and page.name != "mpi.md"  # That one runs in on_ranks.py.
+        if code_of(page) and page.name != "mpi.md"  # That one runs in coloring/on_ranks/.
     ],
 )
 def test_the_manuals_code_runs(page, request, monkeypatch, tmp_path):

@@ -1,4 +1,4 @@
-"""Coloring and sweeps under a real mpiexec. Most of the tests are in `on_ranks.py`, to share one start."""
+"""Coloring and sweeps under a real mpiexec. Most of the tests are in `on_ranks/`, to share one start."""
 
 import importlib.util
 import json
@@ -37,7 +37,7 @@ def mpiexec(tmp_path):
 @pytest.mark.parametrize("marks", ["not slow", "slow"])
 def test_on_four_ranks(mpiexec, marks):
     """Under mpi4py, the first rank to fail aborts the others, which would wait for it."""
-    tests = Path(__file__).with_name("on_ranks.py")
+    tests = sorted(Path(__file__).with_name("on_ranks").glob("mpi_*.py"))
     done = mpiexec(
         "mpi4py",
         "-m",
@@ -50,7 +50,7 @@ def test_on_four_ranks(mpiexec, marks):
         "no:cacheprovider",
         "-p",
         "no:xdist",
-        tests,
+        *tests,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert len(re.findall(r"\d+ passed", done.stdout)) == 4

@@ -1,7 +1,5 @@
-"""Surfaces that start apart never cross, as the IPC Toolkit judges it; and mesh colliders."""
+"""Surfaces that start apart never cross, as the IPC Toolkit judges it."""
 
-import copy
-import itertools
 import math
 
 import numpy as np
@@ -10,9 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from colorsweep.arrays import to_host
 from colorsweep.meshes import Mesh, beam, grid, load
-from colorsweep.meshes.volumes import surface_of
 from colorsweep.solver import (
     VBD,
     XPBD,
@@ -22,34 +18,18 @@ from colorsweep.solver import (
     Implicit,
     MeshCollider,
     Plane,
-    SimulationError,
     Sphere,
     cloth,
     combine,
-    equilibrium,
     soft_body,
 )
-from colorsweep.solver.contact import contacts, detector
-from colorsweep.solver.contact import counts as c
-from colorsweep.solver.contact.records import IDS
 
 from ..reference import crossings, intersects
-from ..samples import G, hull_distance, sheet, stepped
+from ..samples import G, sheet, stepped
+from .surfaces import faces_of, moved, solvers
 
 pytestmark = pytest.mark.filterwarnings("error:as placed")
-solvers = pytest.mark.parametrize("solver", [XPBD, VBD, Implicit])
 may_pinch = pytest.mark.filterwarnings("ignore:the model is pinched")
-
-
-def moved(mesh, offset, turn=(0, 0, 0)):
-    kind = {"cells": mesh.cells} if len(mesh.cells) else {"faces": mesh.faces}
-    return Mesh(Rotation.from_rotvec(turn).apply(mesh.points) + offset, **kind)
-
-
-def faces_of(meshes):
-    firsts = np.cumsum([0, *(mesh.num_nodes for mesh in meshes)])
-    outsides = [surface_of(mesh)[0] if len(mesh.cells) else mesh for mesh in meshes]
-    return np.vstack([mesh.triangles + first for mesh, first in zip(outsides, firsts, strict=False)])
 
 
 def model_of(meshes, **options):
@@ -162,26 +142,6 @@ def test_random_scenes_at_any_speed_thickness_and_work(seed, solver, thickness):
 
 
 @solvers
-@pytest.mark.parametrize("degrees", [20, 30])
-def test_a_block_on_a_mesh_slope_sticks_or_slides_at_the_right_rate(solver, degrees):
-    angle, friction = math.radians(degrees), 0.4
-    block = moved(moved(beam(4, 3, 4, size=(0.3, 0.1, 0.3)), [-1, 0.002, 0.037]), 0, [0, 0, -angle])
-    slope = MeshCollider(moved(sheet(20, 4, 0), 0, [0, 0, -angle]), friction=friction)
-    sim = solver(soft_body(block), substeps=1 if solver is Implicit else 20, colliders=[slope])
-    before, velocity = stepped(sim, 20), sim.velocities.mean(axis=0)
-    distance, rate = (
-        np.abs(stepped(sim, 30) - before).max(),
-        G * (math.sin(angle) - friction * math.cos(angle)),
-    )
-    acceleration = 2 * (sim.velocities.mean(axis=0) - velocity)
-    if rate < 0:
-        assert distance < 2e-4
-    else:
-        assert np.linalg.norm(acceleration) == pytest.approx(rate, rel=0.02)
-    assert np.allclose(sim.contact_force(slope), 9 * ([0, -G, 0] - acceleration), atol=1)
-
-
-@solvers
 def test_a_stack_at_rest_stays_at_rest_and_weighs_on_the_ground(solver):
     model = cloth(sheet(5, 0.5, 0.001)).copies([[0.003 * k, 0.002 * k, 0.002 * k] for k in range(5)])
     sim = solver(model, self_collision=0.002, colliders=[ground := Plane(thickness=0.001)])
@@ -199,33 +159,6 @@ def test_free_flight_and_sliding_are_not_slowed(solver):
     sim.velocities = velocities = np.array([30, -200, 10]) + np.outer(np.arange(48) // 16, [2, 0, 1])
     assert np.allclose(stepped(sim, 6), model.points + velocities / 10, atol=1e-6)
     assert not len(sim.held)
-
-
-@solvers
-def test_a_mesh_collider_carries_cloth_along(solver):
-    mesh, table = sheet(3, 0.2, 0.002), MeshCollider(sheet(5, 2, 0), friction=1)
-    sim = solver(cloth(mesh), colliders=[table])
-    for frame in range(1, 31):
-        shift = np.array([0.1, 0.05, 0.02]) * (frame / 30) ** 2
-        sim.move_collider(table, points=table.mesh.points + shift)
-        sim.step()
-    assert np.allclose(sim.positions, mesh.points + shift, atol=1e-3)
-
-
-@solvers
-def test_a_spike_holds_up_a_face_and_a_ridge_an_edge(solver):
-    spike = Mesh(
-        [[0, 0, 0], [0.1, -1, 0], [-0.1, -1, 0.1], [-0.1, -1, -0.1]], faces=[[0, 1, 2], [0, 2, 3], [0, 3, 1]]
-    )
-    face = Mesh(np.array([[2, 0.1, 0], [-1, 0.1, 1.7], [-1, 0.1, -1.7]]) / 4, faces=[[0, 1, 2]])
-    assert np.allclose(
-        stepped(solver(cloth(face), colliders=[MeshCollider(spike)]), 10)[:, 1], 0.002, atol=1e-3
-    )
-    ridge = Mesh([[0, 0, -1], [0, 0, 1], [0, -1, 0]], faces=[[0, 1, 2]])
-    rope = Mesh([[-0.2, 0.02, 0], [0.2, 0.02, 0]], lines=[[0, 1]])
-    assert np.allclose(
-        stepped(solver(cloth(rope), colliders=[MeshCollider(ridge)]), 10)[:, 1], 0.002, atol=1e-3
-    )
 
 
 def box_distance(points):
@@ -252,31 +185,6 @@ def test_analytic_colliders_dont_cut_through_coarse_faces(solver, collider, dist
     assert sim.contact_force(collider)[1] < 0
 
 
-def test_equilibrium_rests_on_a_mesh():
-    rest = equilibrium(cloth(sheet(4, 0.3, 0.05)), colliders=[MeshCollider(sheet(3, 2, 0))])
-    assert rest.converged and np.allclose(rest.positions[:, 1], 0.002, atol=2e-4)
-
-
-@solvers
-def test_a_pinch_holds_the_collider_back_and_says_so(solver):
-    mesh, press = sheet(3, 0.3, 0.002), MeshCollider(sheet(2, 1, 0.02))
-    sim = solver(cloth(mesh), colliders=[MeshCollider(sheet(2, 1, 0)), press])
-    sim.move_collider(press, (0, -0.05, 0))
-    with pytest.warns(ContactWarning, match="pinched"):
-        assert (stepped(sim, 1)[:, 1] > 0).all()
-    assert len(sim.held)
-    sim.move_collider(press, (0, 0.1, 0))
-    assert np.allclose(stepped(sim, 25)[:, 1], 0.002, atol=3e-4)
-    assert not len(sim.held)
-
-
-def test_a_collider_may_cross_itself():
-    parts = [sheet(3, 1, 0), moved(sheet(3, 1, 0), [0.1, -0.4, 0.05], [0, 0, 1.2])]
-    body = MeshCollider(Mesh(np.vstack([part.points for part in parts]), faces=faces_of(parts)))
-    sim = XPBD(cloth(moved(sheet(3, 0.2, 0.02), [-0.2, 0, 0])), colliders=[body])
-    assert np.allclose(stepped(sim, 10)[:, 1], 0.002, atol=1e-4) and sim.crossings() == 0
-
-
 @solvers
 def test_a_split_seam_is_counted_and_left_alone(solver):
     model = cloth(sheet(4, 1, 0)).copies([[0, 0, 0], [1, 0, 0]])
@@ -295,127 +203,3 @@ def test_crossed_parts_slide_apart_freely_and_then_collide():
         assert np.allclose(stepped(sim, 18), sim.model.points + 0.3 * velocities, atol=1e-3)
     sim.velocities = -velocities
     stays_apart(sim, meshes, 20)
-
-
-def test_one_vertex_through_a_collider_does_not_let_the_rest_follow():
-    mesh = sheet(11, 0.5, 0.004)
-    mesh.points[60, 1] = -0.004
-    sim = XPBD(cloth(mesh), colliders=[MeshCollider(moved(sheet(12, 0.7, 0), [0.01, 0, 0.02]))])
-    with pytest.warns(ContactWarning):
-        heights = stepped(sim, 40)[:, 1]
-    assert np.count_nonzero(heights < 0) <= 9
-
-
-@pytest.mark.parametrize("seed", range(2))
-def test_the_tree_finds_the_pairs_that_brute_force_finds(seed):
-    rng, count = np.random.default_rng(seed), 22
-    sizes = rng.choice([0.05, 0.1, 3], count, p=[0.5, 0.4, 0.1])[:, None, None]
-    points = (rng.random((count, 1, 3)) * 0.4 + sizes * rng.normal(size=(count, 3, 3))).reshape(-1, 3)
-    mesh = Mesh(points, faces=np.arange(3 * count).reshape(-1, 3))
-    sim = XPBD(cloth(mesh), substeps=1, gravity=(0, 0, 0), self_collision=0.04, dtype=np.float64)
-    assert sim.crossings() == crossings(points, mesh) > 0
-    with pytest.warns(ContactWarning):
-        sim._contacts.place()
-    sim._contacts.counts[c.TANGLED] = 0
-    sim.step(1e-9)
-    listed = sim._contacts.records.ids.reshape(-1, IDS)[: sim._contacts.counts[c.CONTACTS]]
-    rows, kinds = np.argsort(sim._particles.rank)[listed[:, :4]].tolist(), listed[:, 4].tolist()
-    found = [
-        sorted([sorted(row[: 1 + kind]), sorted(row[1 + kind :])])
-        for row, kind in zip(rows, kinds, strict=True)
-    ]
-    pairs = [*itertools.product([[v] for v in range(3 * count)], mesh.faces.tolist())]
-    pairs += itertools.combinations(mesh.edges.tolist(), 2)
-    near = [
-        sorted([a, b]) for a, b in pairs if not {*a} & {*b} and hull_distance(points[a], points[b]) < 0.052
-    ]
-    assert len(near) > 80
-    assert sorted(found) == sorted(near)
-
-
-def layers_on_a_table(solver=XPBD, damping=0, **options):
-    table = MeshCollider(sheet(2, 1, -0.003))
-    model = cloth(sheet(3, 0.3, 0)).copies([[0, 0, 0], [0.02, 0.012, 0.01]])
-    sim = solver(model, colliders=[table], self_collision=0.004, material_damping=damping, **options)
-    sim.velocities = np.outer(np.arange(18) >= 9, [0.1, -3, 0])
-    return sim, table
-
-
-def driven(sim, table, frames=3):
-    for frame in range(frames):
-        sim.move_collider(table, points=table.mesh.points + 0.001 * frame)
-        sim.step()
-    return to_host(sim.positions)
-
-
-@pytest.mark.parametrize("solver", [XPBD, Implicit])
-def test_short_lists_and_copies_change_no_bit(solver, monkeypatch):
-    sim, table = layers_on_a_table(solver, 5)
-    expected = driven(sim, table)
-    assert np.array_equal(driven(copy.deepcopy(sim), table), driven(sim, table))
-    monkeypatch.setattr(detector, "_PAIRS_A_PATCH", 0)
-    monkeypatch.setattr(contacts, "_CONTACTS_A_PATCH", 0)
-    assert np.array_equal(driven(*layers_on_a_table(solver, 5)), expected)
-
-
-@pytest.mark.cuda
-def test_cuda_takes_steps_again_when_a_list_was_short(cuda, monkeypatch):
-    expected = driven(*layers_on_a_table(substeps=2, device="cuda"), 2)
-    assert np.allclose(expected, driven(*layers_on_a_table(substeps=2), 2), atol=1e-4)
-    monkeypatch.setattr(contacts, "_CONTACTS_A_PATCH", 0)
-    sim, table = layers_on_a_table(substeps=2, device="cuda")
-    assert np.array_equal(driven(sim, table, 2), expected)
-    assert sim._contacts.room > 1
-
-
-@pytest.mark.cuda
-def test_a_step_with_contact_is_one_graph_and_never_waits(double):
-    sim, table = layers_on_a_table(substeps=1, device="cuda")
-    stepped(sim, 1)
-    with double.counting() as calls:
-        for _ in range(2):
-            sim.step()
-    assert calls == {"graph_launches": 2}
-    assert sim.contact_force(table)[1] < 0
-
-
-def test_too_many_pairs_are_an_error_and_never_dropped(monkeypatch):
-    for name in ("_CONTACTS_A_PATCH", "_MOST_CONTACTS", "_SPARE"):
-        monkeypatch.setattr(contacts, name, 0)
-    sim, _ = layers_on_a_table()
-    with pytest.raises(SimulationError, match="about to touch"):
-        sim.step()
-    assert np.allclose(sim.positions, sim.model.points) and sim.time == 0
-
-
-def test_a_bad_collider_is_refused_and_changes_nothing():
-    (sim, table), (twin, twins_table) = layers_on_a_table(), layers_on_a_table()
-    points, broken = table.mesh.points, sheet(2, 1, 0)
-    broken.points[0, 0] = np.nan
-    cases = [
-        (ValueError, "finite|NaN", lambda: MeshCollider(broken)),
-        (ValueError, "has none", lambda: MeshCollider(Mesh(points, lines=[[0, 1]]))),
-        (ValueError, "not a graph", lambda: MeshCollider(Mesh(faces=[[0, 1, 2]]))),
-        (ValueError, "finite|NaN", lambda: sim.move_collider(table, (0, 1, 0), points=broken.points)),
-        (
-            ValueError,
-            r"\(4, 3\), not \(3, 3\)",
-            lambda: sim.move_collider(table, (0, 1, 0), points=points[:3]),
-        ),
-        (ValueError, "one of those", lambda: sim.contact_force(twins_table)),
-    ]
-    for error, message, call in cases:
-        with pytest.raises(error, match=message):
-            call()
-    assert np.array_equal(stepped(sim, 2), stepped(twin, 2))
-    with pytest.raises(TypeError, match="only a MeshCollider"):
-        XPBD(sim.model, colliders=[ground := Plane()]).move_collider(ground, points=points)
-
-
-def test_a_colliders_attributes_can_be_assigned():
-    sim = XPBD(cloth(sheet(2, 0.3, 0.02)), colliders=[table := MeshCollider(sheet(2, 1, 0))])
-    stepped(sim, 8)
-    table.thickness = 0.004
-    assert np.allclose(stepped(sim, 15)[:, 1], 0.004, atol=1e-4)
-    table.mesh = sheet(3, 1, -0.02)
-    assert np.allclose(stepped(sim, 10)[:, 1], -0.016, atol=1e-4)
