@@ -12,6 +12,7 @@ import numpy as np
 from ...meshes.formats.cursor import Cursor
 from ...meshes.formats.delimited import DELIMITERS, column_name, split_rows, text_lines, whole
 from ...meshes.formats.source import Source
+from ...meshes.formats.text import decoded
 
 ITEM_NAMES = {"vertices": "vertex", "edges": "edge", "faces": "face", "cells": "cell", "hinges": "hinge"}
 ITEM_KINDS_BY_NAME = {name: of for of, name in ITEM_NAMES.items()}
@@ -36,7 +37,7 @@ def write_json(arrays: dict[str, np.ndarray], file: IO[bytes]) -> None:
 def read_json(source: Source) -> dict[str, np.ndarray]:
     cursor = Cursor.text(source)
     try:
-        tree = json.loads(cursor.data)
+        tree = json.loads(decoded(cursor.data, "replace"))
     except json.JSONDecodeError as error:
         source.fail(f"broken or truncated JSON: {error.msg}", error.lineno)
     except (ValueError, RecursionError) as error:

@@ -46,7 +46,7 @@ def _chunks(source: Source) -> tuple[Any, bytes]:
             source.fail(f"this is GLB version {version}, and only 2 is supported")
         text, binary = text[20 : 20 + length], text[28 + length : size]
     try:
-        return json.loads(decoded(text).rstrip("\0")), binary
+        return json.loads(decoded(text, "replace").rstrip("\0")), binary
     except json.JSONDecodeError as error:
         source.fail(f"broken or truncated JSON: {error.msg}", error.lineno)
 

@@ -242,12 +242,13 @@ def read_gmsh(source: Source) -> Mesh:
     while words := cursor.line():
         if (name := words[0][1:]).lower().startswith("end") or not words[0].startswith("$"):
             continue
-        closing = f"$END{name}" if name.isupper() else f"$End{name}"
         if name not in _SECTIONS:
-            if (end := cursor.data.find(closing.encode(), cursor.at)) < 0:
+            ending = re.compile(rb"\$E(?:nd|ND)" + re.escape(name.encode()))
+            if (end := ending.search(cursor.data, cursor.at)) is None:
                 cursor.fail(f"the file is truncated: ${name[:40]} is not closed")
-            cursor.at = end
+            cursor.at = end.start()
             continue
+        closing = f"$END{name}" if name.isupper() else f"$End{name}"
         if name == "ParametricNodes" and cursor.is_binary:
             cursor.fail("binary MSH 2.2 with parametric nodes is not supported; save it as 4.1")
         getattr(reader, _SECTIONS[name])()

@@ -147,3 +147,9 @@ def test_a_coloring_cannot_be_edited_behind_its_groups():
 def test_a_mask_of_integers_is_not_taken_for_indices():
     with pytest.raises(ValueError, match="make it bool"):
         color_constraints([[0, 1], [1, 2], [2, 3]], static=np.uint8([0, 0, 0, 1]))
+
+
+def test_a_note_in_latin_1_does_not_spoil_json(tmp_path):
+    data = (SAVED / "cells_v1.json").read_bytes().replace(b"{", b'{"note": "W\xfcrfel",', 1)
+    (tmp_path / "a.json").write_bytes(data)
+    assert Coloring.load(tmp_path / "a.json").colors.tolist() == [0, 1, 2]

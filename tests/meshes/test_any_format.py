@@ -101,3 +101,15 @@ def test_a_long_table_reads_as_a_short_one_does(ending, loads):
         assert np.array_equal(loads(name, ending.join(lines)).lines, edges)
     with pytest.raises(MeshFileError, match="line 3002"):
         loads("a.csv", ending.join(["length;target;source", *rows[:3000], "1;2.5;3"]))
+
+
+def test_a_name_in_latin_1_does_not_spoil_a_gltf(loads):
+    path = INPUTS / "gltf_sparse_no_view.gltf"
+    named = path.read_bytes().replace(b'{"mesh": 0}', b'{"mesh": 0, "name": "W\xfcrfel"}')
+    assert b"\xfc" in named and contents(loads("a.gltf", named)) == contents(load(path))
+
+
+@pytest.mark.parametrize("section", ["$CAD\n1\n$EndCAD\n", "$CAD\n1\n$ENDCAD\n", "$Cad\n1\n$EndCad\n"])
+def test_gmsh_skips_a_users_section_whatever_its_case(section, loads):
+    path = INPUTS / "gmsh22_tet10.msh"
+    assert contents(loads("a.msh", path.read_bytes() + section.encode())) == contents(load(path))
