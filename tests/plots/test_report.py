@@ -65,8 +65,14 @@ def test_the_page_opens_with_the_answer(opened):
     coloring, counts = colored(mesh, "cells"), np.bincount(mesh.cells.ravel())
     page = opened(mesh, coloring, of="cells")
     assert f"{counts.max()} cells meet at vertex {counts.argmax()}" in page.inner_text("header")
-    assert f"color {coloring.sizes.argmax()}" in page.inner_text("#extremes") or np.ptp(coloring.sizes) == 0
+    assert page.inner_text("#extremes") == f"Every group has {len(mesh.cells) // coloring.num_colors} cells."
     assert page.inner_text("#count") == f"Scroll for all {coloring.num_colors} groups."
+    sizes = (uneven := color(grid(4), balance=None)).sizes
+    assert sorted(sizes) == [5, 5, 6]
+    assert opened(grid(4), uneven).inner_text("#extremes") == (
+        f"Lightest: color {sizes.argmin()} and 1 more, with 5 vertices. "
+        f"Heaviest: color {sizes.argmax()}, with 6 vertices."
+    )
 
 
 def test_a_bound_on_clusters_is_said_to_be_one(opened):

@@ -233,6 +233,7 @@ def test_no_array_may_be_short_or_point_outside(name, path):
         changes = [array[:1]] if key.startswith("array") and len(array) > 4 else []
         if array.ndim == 2 and array.dtype.kind == "i" and array.size:
             changes += [array + 1000, array - 1000, array[:, :-1]]
+            changes += [array[:, :2]] * (array.shape[1] > 3)
         for changed in changes:
             np.savez(path, **arrays | {key: changed})
             with pytest.raises(ValueError, match=r"run\.npz: the checkpoint is damaged"):

@@ -121,6 +121,7 @@ def test_a_copy_that_blows_up_is_named_and_frozen_and_the_others_go_on(solver, t
         not sim.velocities[9:18].any()
         and np.isfinite([sim.error, *sim.energies.values(), *sim.reactions.flat]).all()
     )
+    assert np.array_equal(stepped(copy.deepcopy(sim), 2), stepped(sim, 2))
     sim.save(tmp_path / "run.npz")
     again = load_simulation(tmp_path / "run.npz", functions=[trap])
     assert again.frozen == (1,) and np.array_equal(stepped(again, 2), stepped(sim, 2))

@@ -108,8 +108,8 @@ def test_corners_give_the_energys_forces_and_no_negative_stiffness(model):
             found = compiled(corners.term.function)(tuple(map(tuple, positions[row])), tuple(values))
             totals[row[0]] += np.multiply(found, row[0] >= 0)
     slopes = reference.gradient(lambda x: energy(model, x), positions)
-    # Particle 0 is a pin, and so is never solved for.
-    assert np.allclose(totals[1:, :3], -slopes[1:], atol=1e-4 * np.abs(slopes).max())
+    first = int(model is SAMPLES["Tethers"])  # Their anchor is a pin, and so has no corner.
+    assert np.allclose(totals[first:, :3], -slopes[first:], atol=1e-4 * np.abs(slopes).max())
     assert np.linalg.eigvalsh(totals[:, [3, 4, 5, 4, 6, 7, 5, 7, 8]].reshape(-1, 3, 3)).min() > -1e-9
 
 
