@@ -6,7 +6,6 @@ import numpy as np
 
 from .files import load
 from .formats import numpy_files, usd
-from .formats.signatures import stand_in
 from .formats.source import Source
 from .mesh import Mesh, checked_frames
 
@@ -37,8 +36,7 @@ def _from_npz(source: Source, times: np.ndarray, fps: float) -> tuple[Mesh, np.n
 def load_animated(path: Path, count: int, fps: float, max_nodes: int) -> tuple[Mesh, np.ndarray]:
     """The mesh, and its points at `count` frames of `fps`, or at one if it is still. The last pose lasts."""
     source, times = Source(path, max_nodes), np.arange(count) / fps
-    if stand_in(source.start):
-        source.is_other()
+    source.refuse_stand_in()
     if (suffix := source.suffix) in (*usd.USD_TYPES, ".usdz"):
         return usd.read_frames(source, times)
     if suffix == ".npz" and (found := _from_npz(source, times, fps)):

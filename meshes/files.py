@@ -9,7 +9,7 @@ from typing import Any
 from ..arrays.arguments import whole_number
 from .fields import NamedArrays, checked_fields
 from .foreign import MeshLike, as_mesh
-from .formats.signatures import other_kind, stand_in
+from .formats.signatures import other_kind
 from .formats.source import Source
 from .mesh import Mesh, element_rows
 from .problems import MeshFileError
@@ -51,13 +51,12 @@ def _function(name: str) -> Any:
 
 
 def _read(source: Source) -> Mesh:
-    if stand_in(source.start):  # A missing file, a likelier mistake than a wrong type, raises here.
-        source.is_other()
+    source.refuse_stand_in()  # A missing file, a likelier mistake than a wrong type, raises here.
     try:
         mesh = _function(_READERS.get(source.suffix, "libraries.read_by_library"))(source)
     except MeshFileError:
         if other_kind(source.start, source.suffix):
-            source.is_other()
+            source.fail_as_other()
         raise
     return mesh or source.fail(
         f"unknown file type; readable ones are {' '.join(_READERS)}, any of them with .gz, "

@@ -54,8 +54,8 @@ def save_frames(
     """Write (frames, n, 3) positions of `mesh` as .usd, .usda, .usdc or .pvd.
 
     USD gets a solid's surface, on all its points, and `up` as its upward axis: y, unless the mesh is from
-    USD, whose axis and units it keeps. `x.pvd` gets a
-    .vtu for each frame, in the folder `x_frames`. Both keep the mesh's UVs.
+    USD, whose axis and units it keeps. `x.pvd` gets a .vtu for each frame, in the folder `x_frames`.
+    Both keep the mesh's UVs.
 
     Args:
         point_data: Arrays by name, each (frames, n, ...) or a constant (n, ...). A value is a scalar,

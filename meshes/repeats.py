@@ -6,12 +6,12 @@ from ..arrays.rows import Rows, row_span
 from ..runtime.compiling import compiled, inline
 from ..runtime.kinds import u32, u64
 
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @inline
 def _mixed(word: int) -> int:
-    return (word ^ word >> u64(31)) * _MIXER
+    return (word ^ word >> u64(31)) * MIXER
 
 
 @compiled
@@ -35,7 +35,7 @@ def _hash_sets(rows: Rows, hashes: np.ndarray) -> None:
                 rows.entries[u64(3 * row + 2)],
             )
             ends = u64(min(a, b, c)) << u64(32) | u64(max(a, b, c))
-            hashes[row] = _mixed(ends * _MIXER + u64(a + b + c)) >> u64(32)
+            hashes[row] = _mixed(ends * MIXER + u64(a + b + c)) >> u64(32)
         return
     for row in range(rows.size):
         total = u64(0)
@@ -49,7 +49,7 @@ def _clashes(hashes: np.ndarray, seen: np.ndarray, found: np.ndarray) -> int:
     """The hashes that a Bloom filter of the earlier ones holds. Each has three bits in one word of `seen`."""
     count, mask, one = 0, u32(len(seen) - 1), u64(1)
     for value in hashes:
-        at, mixed = u32(value & mask), u64(value) * _MIXER
+        at, mixed = u32(value & mask), u64(value) * MIXER
         bits = (
             one << (mixed >> u64(58))
             | one << (mixed >> u64(52) & u64(63))

@@ -6,9 +6,7 @@ from ..arrays.rows import frozen
 from ..runtime.compiling import compiled
 from ..runtime.kinds import u64
 from .mesh import Mesh, element_rows, rebuilt
-from .repeats import maybe_coincident
-
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+from .repeats import MIXER, maybe_coincident
 
 
 @compiled
@@ -18,7 +16,7 @@ def _number_rows(bits: np.ndarray, slots: np.ndarray, firsts: np.ndarray, number
     for row in range(len(bits)):
         x, y, z, slot = bits[row, 0], bits[row, 1], bits[row, 2], u64(0)
         for word in (x, y, z, u64(0)):
-            slot = (slot ^ slot >> u64(29) ^ word ^ word >> u64(32)) * _MIXER
+            slot = (slot ^ slot >> u64(29) ^ word ^ word >> u64(32)) * MIXER
         slot = slot >> u64(24) & mask
         other = slots[slot]
         while other >= 0 and (bits[other, 0] != x or bits[other, 1] != y or bits[other, 2] != z):

@@ -105,15 +105,15 @@ def least(hubs: Hubs) -> str:
 def why(hubs: Hubs) -> str:
     """Why there are this many colors."""
     coloring, reason = hubs.coloring, cause(hubs)
-    spare, bound = coloring.num_colors - coloring.lower_bound, f"he lower bound is {coloring.lower_bound:,}"
+    spare, bound = coloring.num_colors - coloring.lower_bound, coloring.lower_bound
     since = f", since {reason}" if reason else ""
     if overflow_size(coloring):
         outcome = "An overflow can't be avoided" if spare < 0 else "A longer search might leave no overflow"
     elif spare > 0:
         outcome = f"At most {counted(spare, 'colors')} could be saved"
     else:
-        return f"Optimal{scope(coloring)}: t{bound}{since or ', and it is met'}."
-    return f"T{bound}{scope(coloring)}{since}. {outcome}."
+        return f"Optimal{scope(coloring)}: the lower bound is {bound:,}{since or ', and it is met'}."
+    return f"The lower bound is {bound:,}{scope(coloring)}{since}. {outcome}."
 
 
 def was_balanced(coloring: Coloring) -> bool:
@@ -130,10 +130,8 @@ def ratio_text(ratio: float, target: float | None) -> str:
 
 def ratios(coloring: Coloring) -> tuple[str, str]:
     """Before balancing, and after."""
-    before = coloring.loads_before
-    return ratio_text(load_ratio(before[before > 0]), coloring.target), ratio_text(
-        coloring.ratio, coloring.target
-    )
+    before, target = coloring.loads_before, coloring.target
+    return ratio_text(load_ratio(before[before > 0]), target), ratio_text(coloring.ratio, target)
 
 
 def evenness(coloring: Coloring) -> str:
@@ -213,6 +211,5 @@ def busy(hubs: Hubs, listed: np.ndarray) -> str:
         return ranking
     last = hubs.counts[listed[-1]]
     ties = int(np.count_nonzero(hubs.counts == last) - np.count_nonzero(hubs.counts[listed] == last))
-    return ranking + f" The last is tied at {last:,} with {counted(ties, 'vertices')} not listed." * bool(
-        ties
-    )
+    tied = f" The last is tied at {last:,} with {counted(ties, 'vertices')} not listed."
+    return ranking + tied if ties else ranking

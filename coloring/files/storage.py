@@ -9,7 +9,6 @@ import numpy as np
 
 from ...meshes.files import MAX_NODES
 from ...meshes.formats.numpy_files import stored_arrays
-from ...meshes.formats.signatures import stand_in
 from ...meshes.formats.source import Source
 from ...meshes.writing import whole_file
 from . import meshes as mesh_files
@@ -122,8 +121,7 @@ def read_arrays(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
     source = Source(Path(path), MAX_NODES)
     if (suffix := source.suffix) not in _READERS:
         source.fail(f"colors are read from {', '.join(_READERS)}")
-    if stand_in(source.start):
-        source.is_other()
+    source.refuse_stand_in()
     arrays = _READERS[suffix](source)
     version = arrays.get("format_version", np.array(FORMAT_VERSION))
     overflow = np.flatnonzero(arrays.get("colors", np.empty(0)) == -1)

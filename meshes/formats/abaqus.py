@@ -170,7 +170,7 @@ def _instances(source: Source) -> list[tuple[str, _Part, _Card | None]]:
     parts, instances, top = dict[str, _Part](), list[tuple[str, _Part, _Card | None]](), _Part()
     part, frame, unclosed = top, np.eye(4, 3, -1), list[_Card]()
     if not (cards := _joined(_cards(source, [source.path]))):
-        source.is_other()
+        source.fail_as_other()
     for card in cards:
         keyword, name = card.keyword, card.options.get("name", "")
         if keyword in _GENERATORS:
@@ -208,10 +208,9 @@ def _tags(part: _Part) -> Tags:
     return Tags(Numbers(values, None, Cursor(part.nodes[0].cursor.source, is_binary=True)))
 
 
-def _add_links(elements: Elements, card: _Card, labels: list[str]) -> None:
+def _add_links(elements: Elements, card: _Card, nodes: dict[str, int]) -> None:
     """Springs and connectors, whose nodes are written as instance.tag."""
-    shape, nodes = _shape(card), {label.lower(): node for node, label in enumerate(labels)}
-    cursor, rows = Cursor(card.source, card.data, card.line), []
+    shape, cursor, rows = _shape(card), Cursor(card.source, card.data, card.line), []
     while shape.kind and (words := cursor.line()):
         names = [
             name.strip() for name in " ".join(words).replace('"', "").lower().split(",")[1:] if name.strip()
@@ -250,8 +249,9 @@ def read_abaqus(source: Source) -> Mesh:
         if links or len(named) > 1
         for tag in tags.tolist()
     ]
+    nodes = {label.lower(): node for node, label in enumerate(full)} if links else {}
     for card in links:
-        _add_links(elements, card, full)
+        _add_links(elements, card, nodes)
     if not links and not any(part.elements for _, part, _ in instances):
         source.warn("it has nodes but no elements; if the file is truncated, they are missing")
     with np.errstate(all="ignore"):

@@ -1,5 +1,6 @@
 """A cursor over a file's bytes, and numbers that know which line they came from."""
 
+import builtins
 import functools
 import re
 import sys
@@ -67,6 +68,12 @@ class Cursor:
     def bytes(self) -> np.ndarray:
         """As the compiled scanners take them."""
         return np.frombuffer(self.data + PADDING, np.uint8)
+
+    def replacing(self, old: builtins.bytes, new: builtins.bytes) -> "Cursor":
+        """Another at this place, with one byte for another."""
+        other = Cursor(self.source, self.data.replace(old, new), self.first_line)
+        other.at, other.mark = self.at, self.mark
+        return other
 
     def line_at(self, offset: int | None = None) -> int | None:
         if self.is_binary:
@@ -217,8 +224,7 @@ class Numbers:
             values = self.values.astype(float)
         if self.offsets is not None and (hard := np.isnan(values)).any():
             values[hard] = self[hard]._parsed(what)
-        if not np.isfinite(values).all():
-            self.refuse(~np.isfinite(values), f"{what} {{}} is not finite")
+        self.refuse(~np.isfinite(values), f"{what} {{}} is not finite")
         return values
 
     def _parsed(self, what: str) -> Any:

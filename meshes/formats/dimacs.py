@@ -18,7 +18,7 @@ def read_dimacs(source: Source) -> Mesh:
     if b"\\" in cursor.data:
         cursor = Cursor(source, _COMMENT.sub(b"", cursor.data))
     if (problem := _PROBLEM.search(cursor.data)) is None:
-        source.is_other()
+        source.fail_as_other()
     if second := _PROBLEM.search(cursor.data, problem.end()):
         cursor.fail("there is a second 'p' line", second.start())
     if early := re.compile(rb"(?<![^\r\n])[ \t]*[eE][ \t]+\d+[ \t]+\d").search(

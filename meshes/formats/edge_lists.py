@@ -133,7 +133,7 @@ def _large_and_plain(source: Source, data: bytes) -> Mesh | None:
 
 def read_edge_list(source: Source) -> Mesh:
     if other_kind(source.start, source.suffix):  # Its rows of numbers would pass for edges.
-        source.is_other()
+        source.fail_as_other()
     if mesh := _large_and_plain(source, data := Cursor.text(source).data):
         return mesh
     _join_continued(lines := lines_of(data))

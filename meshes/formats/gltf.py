@@ -36,7 +36,7 @@ def _natural(value: Any) -> int:
 def _chunks(source: Source) -> tuple[Any, bytes]:
     """The JSON, and a GLB's own buffer."""
     if not source.start.startswith(("glTF", "{")):
-        source.is_other()
+        source.fail_as_other()
     text, binary = source.data, b""
     if text.startswith(b"glTF"):
         version, size, length = struct.unpack_from("<3I", text.ljust(16), 4)

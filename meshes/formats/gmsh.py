@@ -225,7 +225,7 @@ def _reader(source: Source) -> _Reader:
         if word == "$NOD":
             return _Reader(cursor, 1)
         if not cursor.line():
-            source.is_other()
+            source.fail_as_other()
     cursor.line()
     version, binary, size = [*cursor.line(), "", "", ""][:3]
     if version not in _VERSIONS or binary != "01"[cursor.is_binary] or size not in ("4", "8"):

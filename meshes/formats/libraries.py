@@ -68,7 +68,7 @@ def read_by_library(source: Source) -> Mesh | None:
     else:
         return None
     if not source.start:
-        source.is_other()
+        source.fail_as_other()
     # meshio prints its doubts, and exits at an error.
     said, name = io.StringIO(), library.__name__
     with source.unpacked() as path:
@@ -89,7 +89,7 @@ def read_by_library(source: Source) -> Mesh | None:
             source.fail(f"{name} can't read it as {suffix} ({cause[:200]}); it starts {start!r}")
     source.node_count(mesh.num_nodes)
     if not mesh.num_nodes:
-        source.is_other()
+        source.fail_as_other()
     if doubt := " ".join(said.getvalue().split()):
         source.warn(f"{name} says: {doubt[:300]}")
     if not any(rows.size for rows in element_rows(mesh).values()):

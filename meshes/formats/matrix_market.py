@@ -32,7 +32,7 @@ class _Header(NamedTuple):
 
 def _opened(source: Source) -> tuple[Cursor, _Header]:
     if (banner := _BANNER.match((cursor := Cursor.text(source)).data)) is None:
-        source.is_other()
+        source.fail_as_other()
     cursor.at = banner.end()
     _, layout, field, symmetry = [*cursor.rest_of_line().lower().split(), *[""] * 4][:4]
     if layout not in ("coordinate", "array") or field not in _VALUES:
@@ -45,9 +45,7 @@ def _opened(source: Source) -> tuple[Cursor, _Header]:
 
 
 def _without_comments(cursor: Cursor) -> Cursor:
-    other = Cursor(cursor.source, cursor.data.replace(b"%", b"#"))
-    other.at, other.mark = cursor.at, cursor.mark
-    return other
+    return cursor.replacing(b"%", b"#")
 
 
 def _dense(cursor: Cursor, header: _Header) -> tuple[np.ndarray, np.ndarray]:
@@ -55,12 +53,8 @@ def _dense(cursor: Cursor, header: _Header) -> tuple[np.ndarray, np.ndarray]:
     (rows, columns), offset = header.shape, int(header.symmetry == "skew-symmetric")
     is_whole, width = header.symmetry == "general", max(_VALUES[header.field], 1)
     count = rows * columns if is_whole else (rows - offset) * (rows - offset + 1) // 2
-    values = (
-        (cursor := _without_comments(cursor))
-        .numbers(count, "entries", width)
-        .reals("entry")
-        .reshape(-1, width)
-    )
+    cursor = _without_comments(cursor)
+    values = cursor.numbers(count, "entries", width).reals("entry").reshape(-1, width)
     cursor.require_no_more(count, "entries")
     places = np.indices((columns, rows)).reshape(2, -1) if is_whole else np.triu_indices(rows, offset)
     filled = values.any(axis=1)
@@ -152,9 +146,8 @@ def _by_scipy(cursor: Cursor, header: _Header, count: int, with_values: bool) ->
 
 
 def _listed(cursor: Cursor, header: _Header, with_values: bool) -> tuple[np.ndarray, Any]:
-    if (
-        found := _by_scipy(cursor, header, count := cursor.count("entries", header.entries), with_values)
-    ) is not None:
+    count = cursor.count("entries", header.entries)
+    if (found := _by_scipy(cursor, header, count, with_values)) is not None:
         return np.column_stack([found.row, found.col]), found.data
     table = (cursor := _without_comments(cursor)).table(count, "entries")
     table.require(2 + _VALUES[header.field], "entries")

@@ -117,7 +117,7 @@ def read_medit(source: Source) -> Mesh:
             sections.append((_SHAPES[keyword], rows))
     if points is None:
         if "meshversionformatted" not in keywords:
-            source.is_other()
+            source.fail_as_other()
         source.fail("there is no Vertices section (is the file truncated?)")
     if "end" not in keywords:
         source.warn("there is no End; if the file is truncated, elements are missing")

@@ -54,7 +54,7 @@ def _opened(source: Source) -> Iterator[IO[bytes]]:
             raise
         except (*_BROKEN, zipfile.BadZipFile, zlib.error, tokenize.TokenError):
             if source.start[:2] not in ("", "P", "PK") and not "\\x93NUMPY".startswith(source.start[:9]):
-                source.is_other()
+                source.fail_as_other()
             source.fail("not a NumPy file of plain arrays, or a truncated one")
 
 

@@ -44,7 +44,7 @@ def _read_uvs(cursor: Cursor, count: int, corners: int) -> np.ndarray:
 def read_obj(source: Source) -> Mesh:
     cursor, counts = Cursor.text(source), np.zeros(7, np.int64)
     if cursor.peek() and not _STATEMENT.search(cursor.data):
-        source.is_other()
+        source.fail_as_other()
     # libigl writes a planar mesh with no z.
     axes = 2 if _PLANAR.search(cursor.data, 0, 1 << 16) and not _SPATIAL.search(cursor.data) else 3
 
@@ -61,7 +61,7 @@ def read_obj(source: Source) -> Mesh:
 
     scan(MAX_ITEMS)
     if counts[0] == 0 and counts[2] + counts[4] == 0 and counts[5] > 0:
-        source.is_other()
+        source.fail_as_other()
     if counts[5] and b"fo " in cursor.data and (old := re.search(rb"(?m)^[ \t]*fo ", cursor.data)):
         cursor.fail("'fo' is obsolete; write faces as 'f'", old.start())
     coordinates, offsets, corners, face_lengths, segments = scan(source.node_count(int(counts[0]) // 3))

@@ -73,5 +73,5 @@ def read_off(source: Source) -> Mesh:
         return _mesh(cursor)
     except MeshFileError:
         if b"OFF" not in cursor.data and not source.start[:1].isdigit():  # The keyword may be left out.
-            source.is_other()
+            source.fail_as_other()
         raise

@@ -48,7 +48,7 @@ class Element:
 
 def _header(cursor: Cursor) -> tuple[list[Element], str, list[str]]:
     if cursor.word().lower() != "ply":
-        cursor.source.is_other()
+        cursor.source.fail_as_other()
     elements: list[Element] = []
     order, comments = "", []
     while (words := [word.lower() for word in cursor.line()])[:1] != ["end_header"]:

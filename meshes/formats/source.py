@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from ...arrays.arguments import warn
 from ..problems import MeshFileError, MeshFileWarning
-from .signatures import expected_kind, other_kind, start_of
+from .signatures import expected_kind, other_kind, stand_in, start_of
 
 _GZIP = b"\x1f\x8b\x08"
 # Meshes shrink by 3 to 20 times, and a file made to fill the memory by 1,000.
@@ -80,7 +80,11 @@ class Source:
             (path := Path(folder, f"unpacked{self.suffix}")).write_bytes(self.data)
             yield path
 
-    def is_other(self) -> NoReturn:
+    def refuse_stand_in(self) -> None:
+        if stand_in(self.start):
+            self.fail_as_other()
+
+    def fail_as_other(self) -> NoReturn:
         """It is not of the kind that its name says."""
         if not self.start:
             self.fail("the file is empty")

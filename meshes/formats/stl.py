@@ -70,7 +70,7 @@ def read_stl(source: Source) -> Mesh:
     elif (cursor := Cursor.text(source)).peek().lower().startswith("solid"):
         corners, lengths = _ascii(cursor)
     else:
-        source.is_other()
+        source.fail_as_other()
     firsts, numbers = first_appearances(corners)
     source.node_count(len(firsts))
     return Mesh(corners[firsts], faces=Rows.from_lengths(numbers, lengths))

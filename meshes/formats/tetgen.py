@@ -26,7 +26,7 @@ def _part(source: Source, suffix: str) -> Cursor:
             source.fail(f"{names[0].name} must be beside it")
         source = dataclasses.replace(source, path=found)
     if not (cursor := Cursor.text(source)).is_at_number():
-        source.is_other()
+        source.fail_as_other()
     return cursor
 
 
@@ -37,12 +37,11 @@ def _header(cursor: Cursor) -> list[str]:
 def _rows(cursor: Cursor, count: int, what: str, width: int, extras: list[str]) -> Table:
     """Commas part numbers if that gives every row its declared columns. If not, they may be decimal ones."""
     if cursor.data.find(b",", cursor.at) >= 0:
-        spaced = Cursor(cursor.source, cursor.data.replace(b",", b" "))
-        spaced.at, spaced.mark = cursor.at, cursor.mark
-        if (
-            spaced.table(count, what).lengths == width + sum(cursor.count("attributes", n) for n in extras)
-        ).all():
-            spaced.at, cursor = cursor.at, spaced
+        spaced = cursor.replacing(b",", b" ")
+        table = spaced.table(count, what)
+        if (table.lengths == width + sum(cursor.count("attributes", n) for n in extras)).all():
+            spaced.require_no_more(count, what)
+            return table
     table = cursor.table(count, what)
     cursor.require_no_more(count, what)
     return table

@@ -38,7 +38,7 @@ def _stage(source: Source, pxr: Any, path: Path) -> Any:
     with path.open("rb") as file:
         if not file.read(8).startswith((b"#usda", b"#sdf", b"PXR-USDC", b"PK")):
             if not source.start.startswith("#usda"):
-                source.is_other()
+                source.fail_as_other()
             source.fail(
                 "USD allows nothing before #usda, not even a byte-order mark; save it as plain UTF-8", 1
             )

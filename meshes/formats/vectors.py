@@ -8,7 +8,6 @@ import numpy as np
 from .delimited import COMMENT, split_rows, text_lines
 from .matrix_market import read_matrix
 from .numpy_files import stored_arrays
-from .signatures import stand_in
 from .source import Source
 
 VECTOR_TYPES = (".npy", ".mtx", ".mm", ".txt", ".csv", ".tsv", ".dat")
@@ -52,8 +51,7 @@ def read_vectors(source: Source, size: int, several: bool = False) -> np.ndarray
     """Of shape (size,) or (size, k). Text has one column, unless there may be `several`."""
     if (suffix := source.suffix) not in VECTOR_TYPES:
         source.fail(f"unknown file type; vectors are read from {' '.join(VECTOR_TYPES)}")
-    if stand_in(source.start):
-        source.is_other()
+    source.refuse_stand_in()
     if suffix == ".npy":
         values = stored_arrays(source)
         if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf":

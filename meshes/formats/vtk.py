@@ -209,7 +209,7 @@ def read_vtk(source: Source) -> Mesh:
     if source.start.startswith("<"):
         return read_vtu(source)
     if not re.match(r"#\s*vtk", source.start, re.IGNORECASE):
-        source.is_other()
+        source.fail_as_other()
     header = _HEADER.search(source.data, 0, 4096)
     cursor = Cursor.binary(source) if header and header[1].upper() == b"BINARY" else Cursor.text(source)
     if (header := _HEADER.search(cursor.data, 0, 4096)) is None:

@@ -32,7 +32,8 @@ _DECOMPRESSORS: dict[str, Any] = {
     "vtkLZMADataCompressor": lzma.LZMADecompressor,
 }
 _SECTIONS = {"Cells": None, "Lines": POLY_LINE, "Polys": POLYGON, "Strips": STRIP}
-_DATASETS = ("UnstructuredGrid", "PolyData", "ImageData", "RectilinearGrid", "StructuredGrid")
+_GRIDS = ("ImageData", "RectilinearGrid", "StructuredGrid")
+_DATASETS = ("UnstructuredGrid", "PolyData", *_GRIDS)
 _APPENDED = re.compile(rb"<AppendedData\b([^>]*)>\s*_")
 
 
@@ -41,7 +42,7 @@ class Document:
         self.source, self._appended, self._is_raw = source, b"", False
         text = source.data if b"<AppendedData" in source.data else Cursor.text(source).data
         if b"<VTKFile" not in text:
-            source.is_other()
+            source.fail_as_other()
         if found := _APPENDED.search(text):  # Raw bytes are not XML.
             if (end := text.rfind(b"</AppendedData>")) < found.end():
                 source.fail("the file is truncated inside its AppendedData")
@@ -200,7 +201,7 @@ def _grid(document: Document) -> Mesh:
 
 def read_vtu(source: Source) -> Mesh:
     document, elements, points, added = Document(source), Elements(), [np.empty((0, 3))], 0
-    if document.root.get("type") in _DATASETS[2:]:
+    if document.root.get("type") in _GRIDS:
         return _grid(document)
     source.node_count(sum(document.count(piece, "NumberOfPoints") for piece in document.pieces))
     for piece in document.pieces:

@@ -168,10 +168,11 @@ class Objective:
             zeros(SETTINGS),
         )
         self.assembly = Assembly(model, particles, frame.trial)
-        self.loads = loads = Loads(model, particles, frame) if loads_of(model) else None
+        applied = loads_of(model)
+        self.loads = loads = Loads(model, particles, frame) if applied else None
         # A one-sided element is stiff until it has let go, and a pressure cancels most of its own tension.
         # Either way one iterate's Hessian may hide how far there is to go, so two in turn must agree.
-        self.is_fickle = self.assembly.switches or any(each.load.couple for each in loads_of(model))
+        self.is_fickle = self.assembly.switches or any(each.load.couple for each in applied)
         room = zeros(3 * free), zeros(3 * free), zeros(count, TOTALS), loads.forces if loads else zeros(0)
         self.out = out = _Outputs(self.assembly.sums.gradients, *room)
         self.hessian = Hessian(model, particles, self.assembly, frame, len(colliders.analytic), loads)
