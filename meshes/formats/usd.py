@@ -162,7 +162,10 @@ def _reading(source: Source) -> Iterator[Any]:
     try:
         yield pxr
     except pxr.Tf.ErrorException as error:
-        cause = " ".join(error.args[0].commentary.split())
+        try:
+            cause = " ".join(error.args[0].commentary.split())
+        except UnicodeDecodeError:  # The message quotes the file.
+            source.fail("not readable as USD: it has bytes that aren't UTF-8; save it as plain UTF-8")
         line = re.search(r"(?:on line |\.usd[a]?:)(\d+)", cause, re.IGNORECASE)
         source.fail(f"not readable as USD: {cause[:200]}", int(line[1]) if line else None)
     except MeshFileError:

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from colorsweep.meshes import MeshFileWarning, load
+from colorsweep.meshes import MeshFileError, MeshFileWarning, load
 
 SQUARE = """def Mesh "M" {
     point3f[] points = [(0, 0, 0), (1, 0, 0), (1, 1, 0), (0, 1, 0)]
@@ -105,3 +105,9 @@ def test_a_mirrored_gltf_node_keeps_its_outside(mode, scales, loads):
     tree["nodes"].append({"mesh": 0})
     with pytest.warns(MeshFileWarning, match="further instances"):
         loads("a.gltf", json.dumps(tree))
+
+
+def test_usd_in_latin_1_is_refused_with_the_cause(pxr, loads):
+    text = "#usda 1.0\n" + SQUARE.replace("MORE", "").replace('"M"', '"W\xfcrfel"')
+    with pytest.raises(MeshFileError, match="aren't UTF-8"):
+        loads("a.usda", text.encode("latin-1"))
