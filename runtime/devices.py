@@ -24,13 +24,9 @@ def cuda_runtime() -> ModuleType:
         raise DeviceError("CUDA needs numba-cuda; install colorsweep with its cuda12 or cuda13 extra")
     try:
         from .cuda import backend
-
-        backend.current_gpu()
-    except DeviceError:
-        raise
-    except Exception as error:  # The driver, its bindings and numba-cuda each raise their own kinds.
-        cause = " ".join(str(error).split()).split(". ")[0].rstrip(":.")
-        raise DeviceError(f"CUDA found no usable NVIDIA GPU ({cause})") from error
+    except Exception as error:  # Its packages raise their own kinds where they don't fit each other.
+        raise DeviceError(f"numba-cuda is installed, but can't be imported: {error}") from error
+    backend.start_driver()
     return backend
 
 

@@ -155,6 +155,19 @@ def _stream_of(array: Any, interface: dict[str, Any]) -> tuple[int | None, Any]:
     return interface.get("stream"), array.stream if hasattr(array, "__cuda_ndarray__") else None
 
 
+def current_streams() -> list[int]:
+    """Return the streams that PyTorch and CuPy are using in this thread, without starting either.
+
+    These two capture graphs on non-blocking streams, of which the default stream knows nothing.
+    """
+    streams = []
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        streams.append(torch.cuda.current_stream().cuda_stream)
+    if cupy := sys.modules.get("cupy"):
+        streams.append(cupy.cuda.get_current_stream().ptr)
+    return streams
+
+
 def gpu_memory(array: Any, name: str) -> Memory:
     _require_plain_tensor(array, name)
     if is_a(array, "jax", "Array"):

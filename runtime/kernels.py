@@ -1,6 +1,6 @@
 """Work described once for both devices: kernels, and their launches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -72,6 +72,16 @@ class Launch:
     def identity(self) -> tuple[Any, ...]:
         """Equal for launches that differ only in their range."""
         return self.kernel, *map(id, self.args)
+
+
+class Repeat(NamedTuple):
+    """Launches that run `times` over, and that are prepared and stored only once.
+
+    Their arguments are the same in every turn, so whatever tells the turns apart must be in an array.
+    """
+
+    launches: Sequence[Launch]
+    times: int
 
 
 def kernel(cost: float, grain: int = 64) -> Callable[[Function], Kernel]:

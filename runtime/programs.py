@@ -5,6 +5,7 @@ goes on to read a result must first call `refuse_while_recording`.
 """
 
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from numba.core.errors import TypingError
 from .compiling import compile_error
 from .devices import cuda_runtime
 from .foreign import on_gpu
-from .kernels import Launch
+from .kernels import Launch, Repeat
 from .kinds import Device
 from .recording import Step, current_recording
 from .threads import Table, point_at
@@ -42,20 +43,33 @@ class Program:
         )
 
 
-def prepare(device: Device, *launches: Launch, graph: bool = False) -> Program:
+def _in_stretches(work: Sequence[Launch | Repeat]) -> list[Repeat]:
+    """Return all of `work` as repeats, some of them of one turn, without what has nothing to do."""
+    stretches: list[Repeat] = []
+    for is_repeat, run in itertools.groupby(work, lambda each: isinstance(each, Repeat)):
+        parts: list[Any] = list(run)
+        for launches, times in parts if is_repeat else [(parts, 1)]:
+            busy = [each for each in launches if each.stop > each.start]
+            if busy and times > 0:
+                stretches.append(Repeat(busy, times))
+    return stretches
+
+
+def prepare(device: Device, *launches: Launch | Repeat, graph: bool = False) -> Program:
     """A function that runs `launches` in order, each one finishing before the next begins.
 
-    On the CPU the whole sequence runs in compiled code. On CUDA, `graph` makes it one CUDA graph.
+    On the CPU the whole sequence runs in compiled code. On CUDA, `graph` makes it one CUDA graph,
+    or a few if it has a long `Repeat`.
     Scalar arguments are fixed here; what changes between runs belongs in an array.
     """
-    if not (work := [each for each in launches if each.stop > each.start]):
+    if not (work := _in_stretches(launches)):
         return Program(device, [], lambda: None)
     try:
         if device == "cuda":
             return Program(device, *cuda_runtime().starts_of(work, graph))
         return Program(device, [table := Table(work)], table)
     except TypingError as error:
-        if all(each.kernel.cached for each in work):
+        if all(each.kernel.cached for stretch in work for each in stretch.launches):
             raise
         raise compile_error(error, device) from None
     except KeyError as error:  # This is how numba-cuda says that it lacks one.
@@ -72,7 +86,7 @@ def launch(device: Device, *work: Any) -> None:
 
 
 def for_any_vectors(
-    launches: Callable[[np.ndarray, np.ndarray], Sequence[Launch]], size: int, dtype: np.dtype
+    launches: Callable[[np.ndarray, np.ndarray], Sequence[Launch | Repeat]], size: int, dtype: np.dtype
 ) -> Callable[[np.ndarray, Any], bool]:
     """CPU work on an output and an input that are other arrays in each call, at a cost of microseconds.
 
@@ -80,7 +94,7 @@ def for_any_vectors(
     runs them, or returns False unless both are plain, separate vectors of `size` and `dtype`.
     """
     stand_ins, shape = (np.empty((1, 1), dtype), np.empty((1, 1), dtype)), (size,)
-    table, in_use = Table(launches(*stand_ins)), threading.Lock()
+    table, in_use = Table(_in_stretches(launches(*stand_ins))), threading.Lock()
     words = np.array([(word, i) for i in (0, 1) for word in table.words_for(stand_ins[i])], np.int64)
 
     def run(out: np.ndarray, source: Any) -> bool:

@@ -22,9 +22,12 @@ from numba.extending import intrinsic
 
 from .compiling import compiled, inline, named, with_cache
 from .forks import may_start_threads
-from .kernels import Kernel, Launch
+from .kernels import Kernel, Launch, Repeat
 
+# The columns of a table, which has a row for each launch.
 _ENTRY, _ARGS, _START, _STOP, _GRAIN, _NANOSECONDS, _LIMIT, _OTHER_LIMIT, _FAILED = range(9)
+# The last row of a `Repeat` has the number of its first row, and how many times its rows run. Others have 0.
+_FIRST_ROW, _TURNS, _COLUMNS = range(9, 12)
 
 # The least work, in nanoseconds, that is worth a thread. Starting a parallel region takes
 # 1-3 us under OpenMP and TBB, and up to 120 us under the workqueue fallback.
@@ -70,19 +73,34 @@ def _stop_of(table: np.ndarray, row: int) -> int:
     return min(table[row, _STOP], min(_load(table[row, _LIMIT]), _load(table[row, _OTHER_LIMIT])))
 
 
+@inline
+def _following(table: np.ndarray, row: int, turn: int) -> tuple[int, int]:
+    """Return the row that runs after this one, and the turn that its `Repeat` is then in."""
+    if not table[row, _TURNS]:
+        return row + 1, turn
+    if turn + 1 < table[row, _TURNS]:
+        return table[row, _FIRST_ROW], turn + 1
+    return row + 1, 0
+
+
 @compiled
 def _run_serially(table: np.ndarray) -> bool:
     """Returns whether every kernel ended without an exception."""
-    for row in range(len(table)):
+    row = turn = 0
+    while row < len(table):
         start, stop = table[row, _START], _stop_of(table, row)
         if start < stop and _call(table[row, _ENTRY], table[row, _ARGS], start, stop):
             return False
+        row, turn = _following(table, row, turn)
     return True
 
 
 @functools.partial(compiled, parallel=True)
 def _run_on_threads(table: np.ndarray, threads: int, share: int) -> bool:
-    for row in range(len(table)):
+    next_row = turn = 0
+    while next_row < len(table):
+        row = next_row
+        next_row, turn = _following(table, row, turn)
         entry, args, grain = table[row, _ENTRY], table[row, _ARGS], table[row, _GRAIN]
         start, stop = table[row, _START], _stop_of(table, row)
         if stop <= start:
@@ -183,32 +201,40 @@ def _pack(args: tuple[Any, ...]) -> Any:
 class Table:
     """Launches, as rows for the driver. A call runs them."""
 
-    def __init__(self, launches: Sequence[Launch]) -> None:
+    def __init__(self, stretches: Sequence[Repeat]) -> None:
         # The table holds bare addresses; these keep what they point to alive.
-        self._launches, rows = launches, {}
+        self._stretches = stretches
         self._packed: dict[Any, Any] = {}
-        for launch in dict.fromkeys(launches):
-            kernel, key = launch.kernel, launch.identity()
-            if key not in self._packed:
-                self._packed[key] = _entry(kernel, tuple(map(numba.typeof, launch.args))), _pack(launch.args)
-            entry, packed = self._packed[key]
-            work = int(kernel.cost * launch.weight * (launch.stop - launch.start))
-            counts, *places = launch.limit or (None, 0, 0)
-            rows[launch] = (
-                entry.address,
-                ctypes.addressof(packed),
-                launch.start,
-                launch.stop,
-                kernel.grain,
-                work,
-                *(0 if counts is None else counts.ctypes.data + 8 * place for place in places),
-                0,
-            )
-        self._table = np.array([rows[launch] for launch in launches], np.int64).reshape(-1, _FAILED + 1)
+        launches = [launch for stretch in stretches for launch in stretch.launches]
+        rows = {launch: self._row_of(launch) for launch in dict.fromkeys(launches)}
+        self._table = np.array([rows[launch] for launch in launches], np.int64).reshape(-1, _COLUMNS)
+        self._serial_seconds = 0.0  # A guess, until it is measured.
+        first = 0
+        for stretch in stretches:
+            stop = first + len(stretch.launches)
+            self._table[stop - 1, _FIRST_ROW] = first
+            self._table[stop - 1, _TURNS] = stretch.times
+            self._serial_seconds += 1e-9 * stretch.times * int(self._table[first:stop, _NANOSECONDS].sum())
+            first = stop
         self._longest = self._table[:, _NANOSECONDS].max(initial=0)
-        self._serial_seconds = self._table[:, _NANOSECONDS].sum() * 1e-9  # A guess, until it is measured.
         self._serial_until, self._threaded_seconds, self._has_run = 0.0, 0.0, False
         self._is_steady = not self._table[:, _LIMIT].any()  # Or a slow run may only have had more to do.
+
+    def _row_of(self, launch: Launch) -> list[int]:
+        kernel, key = launch.kernel, launch.identity()
+        if key not in self._packed:
+            self._packed[key] = _entry(kernel, tuple(map(numba.typeof, launch.args))), _pack(launch.args)
+        entry, packed = self._packed[key]
+        row = [0] * _COLUMNS
+        row[_ENTRY] = entry.address
+        row[_ARGS] = ctypes.addressof(packed)
+        row[_START], row[_STOP] = launch.start, launch.stop
+        row[_GRAIN] = kernel.grain
+        row[_NANOSECONDS] = int(kernel.cost * launch.weight * (launch.stop - launch.start))
+        if limit := launch.limit:
+            row[_LIMIT] = limit.counts.ctypes.data + 8 * limit.first
+            row[_OTHER_LIMIT] = limit.counts.ctypes.data + 8 * limit.second
+        return row
 
     def words_for(self, array: np.ndarray) -> list[int]:
         """The addresses at which the launches' arguments hold the address of `array`."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.arguments import real_number
+from ..arrays.arguments import real_number, whole_number
 from ..arrays.rows import frozen, stable_order
 from ..coloring.distributed import DistributedColoring
 from ..coloring.distributed.api import color_on
@@ -168,7 +168,8 @@ class GaussSeidel(Relaxation):
             mpi().Request.Waitall([request for color in self._colors for request in self._post(color)])
 
     def _sweeps(self, direction: str, iterations: int, width: int = 1) -> Callable[[], None]:
-        colors, wait = directed(self._colors, self._colors, direction, iterations), mpi().Request.Waitall
+        colors = directed(self._colors, self._colors, direction) * whole_number(iterations, "iterations")
+        wait = mpi().Request.Waitall
 
         @self._team.exchanging()
         def run() -> None:

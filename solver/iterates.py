@@ -6,6 +6,7 @@ from ..arrays import to_device, to_host
 from ..runtime.devices import assign
 from ..runtime.kernels import Launch, kernel
 from ..runtime.kinds import Array, u64
+from .counter import LEFT, TOTAL
 from .particles import Particles
 from .state import State, corrected
 from .vectors import ONE, ZERO
@@ -25,13 +26,14 @@ def _extrapolate(item: int, state: State, two_back: Array, weight: float) -> Non
 
 
 @kernel(cost=_CHUNK)
-def _measure(chunk: int, state: State, kept: Array, squares: Array, row: int) -> None:
+def _measure(chunk: int, state: State, kept: Array, squares: Array, counter: Array, iteration: int) -> None:
     x = corrected(state)
     total = x[0] * ZERO
     for i in range(u64(chunk * _CHUNK), u64(min((chunk + 1) * _CHUNK, len(kept)))):
         change, kept[i] = x[i] - kept[i], x[i]
         total += change * change
-    squares[row, chunk] = total
+    iterations = len(squares) // counter[TOTAL]
+    squares[(counter[TOTAL] - counter[LEFT]) * iterations + iteration, chunk] = total
 
 
 class Chebyshev:
@@ -77,9 +79,9 @@ class Residuals:
     def start(self) -> list[Launch]:
         return [_keep.over(0, self._kept.size, self._particles.arrays, self._kept)]
 
-    def record(self, substep: int, iteration: int) -> Launch:
-        row = substep * self._shape[1] + iteration
-        return _measure.over(0, self._chunks, self._particles.arrays, self._kept, self._squares, row)
+    def record(self, counter: Array, iteration: int) -> Launch:
+        arrays = self._particles.arrays, self._kept, self._squares
+        return _measure.over(0, self._chunks, *arrays, counter, iteration)
 
     def saved(self) -> np.ndarray:
         return to_host(self._squares).copy()

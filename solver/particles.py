@@ -123,12 +123,9 @@ class Particles:
 
     def compile_late_pins(self) -> None:
         """So that pinning in mid-flight never waits for the compiler."""
-        prepare(
-            self.device,
-            drive.over(
-                0, 1, self.arrays, to_device(np.zeros(1, np.int64), self.device), self.moves, self.moves, 1
-            ),
-        )
+        some_integers = to_device(np.zeros(2, np.int64), self.device)
+        arrays = self.arrays, some_integers, self.moves, self.moves, some_integers
+        prepare(self.device, drive.over(0, 1, *arrays, False))
 
     def separate_inertial_targets(self) -> None:
         """Keep inertial targets apart from the predictions, so that contacts can add to them."""
@@ -158,13 +155,12 @@ class Particles:
     def _update_accelerations(self) -> None:
         launch(self.device, self.accelerating())
 
-    def advance(self, substeps_left: int, is_first: bool) -> list[Launch]:
+    def advance(self, counter: Array, is_first: bool) -> list[Launch]:
         state = self.arrays
-        before, after = (drive.over(0, len(self.late), state, *self._driving, n) for n in (substeps_left, 0))
         return [
-            before,
-            advance.over(0, 4 * self.count, state, self.accelerations, self.targets, substeps_left, is_first),
-            after,
+            drive.over(0, len(self.late), state, *self._driving, counter, False),
+            advance.over(0, 4 * self.count, state, self.accelerations, self.targets, counter, is_first),
+            drive.over(0, len(self.late), state, *self._driving, counter, True),
             convert.over(0, self.state.size * state.has_own_targets, self.predicted, self.inertial_targets),
         ]
 

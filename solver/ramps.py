@@ -10,6 +10,7 @@ from ..runtime.devices import assign
 from ..runtime.intrinsics import like
 from ..runtime.kernels import Launch, kernel
 from ..runtime.kinds import Array
+from .counter import LEFT, TOTAL
 from .elements.ramp import eased
 from .particles import Particles
 from .vectors import ONE
@@ -36,8 +37,9 @@ def ramped(
 
 
 @kernel(cost=1)
-def _ease(i: int, ramp: Ramped, clock: Array, done: Any) -> None:
-    share = min((clock[0] + like(clock[0], done) * clock[1]) * ramp.rates[i], ONE)
+def _ease(i: int, ramp: Ramped, clock: Array, counter: Array) -> None:
+    done = like(clock[0], counter[TOTAL] - counter[LEFT] + 1) / like(clock[0], counter[TOTAL])
+    share = min((clock[0] + done * clock[1]) * ramp.rates[i], ONE)
     ramp.values[i] = eased(ramp.first[i], ramp.last[i], share)
 
 
@@ -54,8 +56,6 @@ class Ramps:
         if self._ramps:
             assign(self._clock, np.array([time, dt], self._dtype))
 
-    def launches(self, done: float) -> list[Launch]:
-        """For the time when that share of the step is done."""
-        return [
-            _ease.over(0, ramp.values.size, ramp, self._clock, self._dtype.type(done)) for ramp in self._ramps
-        ]
+    def launches(self, counter: Array) -> list[Launch]:
+        """Return the launches that set the parameters for the end of the counter's substep."""
+        return [_ease.over(0, ramp.values.size, ramp, self._clock, counter) for ramp in self._ramps]

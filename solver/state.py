@@ -8,6 +8,7 @@ from ..runtime.compiling import inline
 from ..runtime.intrinsics import atomic_max, like, load_row, pointer_to, store_row
 from ..runtime.kernels import Kernel, kernel
 from ..runtime.kinds import Array, u64
+from .counter import LEFT
 from .vectors import ZERO, Vector, add, add_scaled, scale, subtract
 
 STEP, RATE, INVERSE_H2, LOSS, SPLIT, GRAVITY = range(6)
@@ -82,7 +83,7 @@ def _advance_span(
     state: State,
     accelerations: Array,
     targets: Array,
-    substeps_left: int,
+    counter: Array,
     is_first: bool,
 ) -> None:
     """Finish one substep and start the next."""
@@ -97,7 +98,7 @@ def _advance_span(
         moved, rest = rounded_sum(high, low + step * velocity)
         x[i], moves[i], predicted[i], v[i] = moved, rest, rest if is_split else moved, velocity
     for i in range(max(start, first_fixed), stop):
-        target = targets[i - first_fixed]
+        target, substeps_left = targets[i - first_fixed], counter[LEFT]
         v[i] = settings[RATE] / like(target, substeps_left) * (target - x[i])
         x[i] = x[i] + settings[STEP] * v[i] if substeps_left > 1 else target
         predicted[i] = moves[i] if is_split else x[i]
@@ -112,10 +113,12 @@ advance = Kernel(_advance_item, cost=0.3, span=_advance_span)
 
 
 @kernel(cost=4)
-def drive(j: int, state: State, late: Array, targets: Array, speeds: Array, substeps_left: int) -> None:
-    """Moves a late pin and leaves it still, for `advance`. Given 0, it puts the velocity back."""
-    at, settings = 4 * late[j], state.settings
-    if not substeps_left:
+def drive(
+    j: int, state: State, late: Array, targets: Array, speeds: Array, counter: Array, is_after: bool
+) -> None:
+    """Before `advance`, move a late pin and leave it still. After it, give the pin its velocity back."""
+    at, settings, substeps_left = 4 * late[j], state.settings, counter[LEFT]
+    if is_after:
         store_row(state.velocities, at, load_row(speeds, 4 * j))
         return
     row, target, still = load_row(state.positions, at), load_row(targets, at)[:3], (ZERO, ZERO, ZERO, ZERO)

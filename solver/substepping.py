@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..arrays import to_device, to_host
 from ..arrays.arguments import whole_number
 from ..coloring import Coloring
-from ..runtime.kernels import Launch
+from ..runtime.kernels import Launch, Repeat
 from ..runtime.kinds import Array, Device
 from ..runtime.programs import prepare
 from ..runtime.recording import refuse_while_recording
@@ -19,6 +19,7 @@ from .building import Settings, setting
 from .contact.counts import ALL
 from .contact.projection import Projection
 from .contact.shapes import Collider
+from .counter import counting, new_counter
 from .iterates import Residuals
 from .journal import Journal
 from .loading import Loading, loads_of
@@ -171,28 +172,42 @@ class Substepping(Simulation):
         ]
 
     def _prepare_step(self) -> None:
-        """As one program, which is made again when the contacts' lists grow."""
-        particles, colliders, (guess, learn) = self._particles, self._colliders, self._guessing()
+        """Make the step's program, whose size doesn't depend on the number of substeps.
+
+        It is made again when the contacts' lists grow.
+        """
+        particles, colliders, count = self._particles, self._colliders, self._substeps
+        guess, learn = self._guessing()
         contacts = Projection(self._contacts, particles, colliders) if self._contacts else None
         always, everyone = (to_device(np.array(values, np.int64), particles.device) for values in ([ALL], []))
-        launches = [*(self._journal.keeping if self._journal else []), *colliders.clearing()]
-        launches += contacts.begin_step() if contacts else []
-        for substep in range(self._substeps):
-            launches += self._ramps.launches((substep + 1) / self._substeps)
-            launches += self._loads.launches(substep == 0) if self._loads else []
-            launches += particles.advance(self._substeps - substep, substep == 0)
+        counter = new_counter(count, particles.device)
+
+        def substep(is_first: bool, is_last: bool) -> list[Launch]:
+            launches = [counting(counter, is_first)]
+            launches += [] if is_first else [colliders.moving(counter)]
+            launches += self._ramps.launches(counter)
+            launches += self._loads.launches(is_first) if self._loads else []
+            launches += particles.advance(counter, is_first)
             launches += [*guess, *(self._residuals.start() if self._residuals else [])]
             for iteration, sweep in enumerate(self._sweeps[:-1]):
-                is_last = iteration + 1 == self._iterations
-                launches += self._sweeps[-1] if is_last and substep + 1 == self._substeps else sweep
+                is_last_sweep = iteration + 1 == self._iterations
+                launches += self._sweeps[-1] if is_last and is_last_sweep else sweep
                 # With a limit, they are the same CUDA kernels as those between passes of contacts.
-                launches += [
-                    each.up_to(always, 0) for each in colliders.launches(substep, iteration == 0, everyone)
-                ]
-                launches += contacts.after_sweep(substep, iteration == 0, is_last) if contacts else []
-                launches += [self._residuals.record(substep, iteration)] if self._residuals else []
-            launches += learn
-        self._program = prepare(particles.device, *launches, particles.finish(), graph=self.cuda_graph)
+                launches += [each.up_to(always, 0) for each in colliders.launches(iteration == 0, everyone)]
+                launches += contacts.after_sweep(is_first, iteration == 0, is_last_sweep) if contacts else []
+                launches += [self._residuals.record(counter, iteration)] if self._residuals else []
+            return launches + learn
+
+        step: list[Launch | Repeat] = [
+            *(self._journal.keeping if self._journal else []),
+            *colliders.clearing(),
+        ]
+        step += contacts.begin_step() if contacts else []
+        step += substep(is_first=True, is_last=count == 1)
+        if count > 1:
+            step.append(Repeat(substep(is_first=False, is_last=False), count - 2))
+            step += substep(is_first=False, is_last=True)
+        self._program = prepare(particles.device, *step, particles.finish(), graph=self.cuda_graph)
 
     @abstractmethod
     def _plan(self, coloring: Any, iterations: int) -> tuple[Coloring, list[list[Launch]], Gauge]:

@@ -19,7 +19,7 @@ from ..coloring.limits import overflow_as_colors
 from ..coloring.problem import problem_of
 from ..runtime.compiling import Function, inline
 from ..runtime.devices import cuda_runtime, device_of, view
-from ..runtime.kernels import Kernel, Launch
+from ..runtime.kernels import Kernel, Launch, Repeat
 from ..runtime.kinds import Array
 from ..runtime.programs import launch, prepare
 from ..runtime.snapshots import python_function, require_no_raise, snapshot
@@ -52,10 +52,12 @@ def checked_coloring(source: Any, colors: Any, **options: Any) -> Coloring:
     return Coloring(compact_numbers(coloring.colors * (turn.max(initial=0) + 1) + turn))
 
 
-def directed(forward: list[Step], backward: list[Step], direction: str, iterations: int) -> list[Step]:
+def directed(forward: list[Step], backward: list[Step], direction: str) -> list[Step]:
+    """Return one sweep in `direction`, from its steps as they run forward and as they run backward."""
     one_of(direction, "direction", DIRECTIONS)
-    sweep = forward * (direction != "backward") + backward[::-1] * (direction != "forward")
-    return sweep * whole_number(iterations, "iterations")
+    if direction == "forward":
+        return forward
+    return backward[::-1] if direction == "backward" else forward + backward[::-1]
 
 
 def _argument(value: Any, name: str) -> Any:
@@ -136,7 +138,7 @@ class Sweep:
         if coloring._overflow is not None:
             for launches, is_backward in ((forward, False), (backward, True)):
                 launches.append(Launch(by_cluster, 0, 1, (*copies[place][1:], is_backward, *args)))
-        return device, *directed(forward, backward, direction, iterations)
+        return device, Repeat(directed(forward, backward, direction), whole_number(iterations, "iterations"))
 
     def __call__(
         self, coloring: Coloring, *args: Any, iterations: int = 1, direction: str = "forward"

@@ -18,11 +18,25 @@ from ..kinds import DeviceError
 
 # All our work goes to the legacy default stream, in order with Numba's own copies.
 LEGACY_STREAM = 1
+OUR_STREAM = driver.CUstream(LEGACY_STREAM)
+
+FORKED = (
+    "CUDA can't be used in a process that was forked after CUDA had started; "
+    'start workers with multiprocessing\'s "spawn" or "forkserver" method'
+)
+
+
+def explained(status: Any) -> str:
+    """Return the driver's own words for a status, followed by the status's name."""
+    failure, words = driver.cuGetErrorString(status)
+    return status.name if failure else f"{words.decode()} ({status.name})"
 
 
 def checked(returned: tuple[Any, ...]) -> Any:
-    """The value that a call of the driver returned after its status."""
+    """Return the value that a call of the driver gave after its status, or raise DeviceError."""
     if status := returned[0]:
-        cause = (driver.cuGetErrorString(status)[1] or b"").decode()
-        raise DeviceError(f"CUDA failed, in this call or in earlier work: {cause} ({status.name})")
+        # We call the driver only once it has started, and it forgets that only in a forked child.
+        if status == driver.CUresult.CUDA_ERROR_NOT_INITIALIZED:
+            raise DeviceError(FORKED)
+        raise DeviceError(f"CUDA failed, in this call or in earlier work: {explained(status)}")
     return returned[-1]

@@ -6,6 +6,7 @@ from typing import Any
 from ..compiling import Forgiving, Function, KeyedFile, stamped
 from ..kernels import Kernel
 from .api import NUMBA_CUDA_VERSION, CUDACache, checked, cuda, driver
+from .captures import beside_captures
 
 BLOCK = 256
 
@@ -36,9 +37,10 @@ def cuda_kernel(function: Function, cached: bool = True, threads: int | None = N
 
 def loaded(compiled: Any, args: tuple[Any, ...]) -> Any:
     """The kernel for these arguments, in the current context. Numba's own handle doesn't survive a reset."""
-    kernel = compiled.compile(tuple(map(compiled.typeof_pyval, args)))
-    module = checked(driver.cuModuleLoadData(bytes(kernel.library.get_cubin().code)))
-    return checked(driver.cuModuleGetFunction(module, kernel.entry_name.encode()))
+    with beside_captures():
+        kernel = compiled.compile(tuple(map(compiled.typeof_pyval, args)))
+        module = checked(driver.cuModuleLoadData(bytes(kernel.library.get_cubin().code)))
+        return checked(driver.cuModuleGetFunction(module, kernel.entry_name.encode()))
 
 
 def block_kernel(function: Function) -> Kernel:

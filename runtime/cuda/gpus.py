@@ -1,15 +1,20 @@
-"""Which GPU a thread works on."""
+"""Which GPU a thread works on. numba-cuda makes the contexts, and switches between them."""
 
 import contextlib
+import os
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from ..kinds import DeviceError
-from .api import checked, cuda, driver, nvrtc
+from .api import checked, cuda, driver
+from .captures import beside_captures, is_capture_in_sight
 from .pool import Pool
+from .startup import as_device_error, described, require_a_compiler, start_driver
 
 _by_context: dict[int, "Gpu"] = {}
+
+if hasattr(os, "register_at_fork"):  # No context survives a fork.
+    os.register_at_fork(after_in_child=_by_context.clear)
 
 _ASKED = [
     getattr(driver.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}")
@@ -26,8 +31,9 @@ class Gpu:
     """A GPU's primary context, and what lasts as long as that does: its pool and its loaded kernels."""
 
     def __init__(self, context: Any) -> None:
-        self.context, self.number = context, int(context.device.id)
-        _require_a_compiler(context.device)
+        self.context = context
+        self.number = int(context.device.id)
+        require_a_compiler(context.device)
         self.pool = Pool(context)
         self.functions: dict[tuple[Any, ...], Any] = {}
         context.modules[self] = token = _Token()
@@ -38,38 +44,28 @@ class Gpu:
         return _by_context.get(int(self.context.handle)) is self
 
 
-def _described(device: Any) -> str:
-    return "{} (compute capability {}.{})".format(device.name, *device.compute_capability)
-
-
-def _require_a_compiler(device: Any) -> None:
-    toolkit, oldest = cuda.runtime.get_version()[0], min(nvrtc.get_supported_ccs())
-    if tuple(device.compute_capability) < oldest:
-        remedy = "; install the cuda12 extra, which supports 5.0 and up" if toolkit > 12 else ""
-        needs = "CUDA {} needs {}.{} or later".format(toolkit, *oldest)
-        raise DeviceError(f"the GPU {_described(device)} is too old: {needs}{remedy}")
-    if (supported := checked(driver.cuDriverGetVersion()) // 1000) < toolkit:
-        raise DeviceError(
-            f"the NVIDIA driver supports CUDA {supported}, and the compiler is that of CUDA {toolkit}; "
-            "update the driver, or install the cuda12 extra"
-        )
-
-
 def known_gpu() -> Gpu | None:
-    """This thread's GPU, if it has one and we have used it. Numba takes 30 times as long to say."""
-    return _by_context.get(int(driver.cuCtxGetCurrent()[1]))
+    """Return this thread's GPU, if it has one and we have used it. Numba takes 30 times as long to say."""
+    if not _by_context:  # The driver may not have started.
+        return None
+    return _by_context.get(int(checked(driver.cuCtxGetCurrent())))
 
 
 def current_gpu(preferred: int | None = None) -> Gpu:
-    """This thread's GPU. A thread that has none takes `preferred`, or else the first."""
+    """Return this thread's GPU. A thread that has none takes `preferred`, or else the first."""
     if gpu := known_gpu():
         return gpu
-    context = cuda.current_context(None if int(driver.cuCtxGetCurrent()[1]) else preferred)
-    return _by_context.get(int(context.handle)) or _by_context.setdefault(int(context.handle), Gpu(context))
+    start_driver()
+    with as_device_error(), beside_captures():
+        if cuda.gpus.current is None:
+            cuda.select_device(preferred or 0)
+        context = cuda.current_context()
+        handle = int(context.handle)
+        return _by_context.get(handle) or _by_context.setdefault(handle, Gpu(context))
 
 
 def require_current(number: int | None, name: str) -> Gpu:
-    """This thread's GPU, which must be the one that `name` is on. None is memory that all GPUs reach."""
+    """Return this thread's GPU, which must be the one that `name` is on. None is memory that all reach."""
     gpu = current_gpu(number)
     if number is not None and number != gpu.number:
         raise ValueError(
@@ -80,17 +76,20 @@ def require_current(number: int | None, name: str) -> Gpu:
 
 @contextlib.contextmanager
 def switched_to(number: int) -> Iterator[None]:
-    """For a GPU that is in use. Numba's `gpus[number]` can leave a thread without the context that it had."""
-    checked(driver.cuCtxPushCurrent(checked(driver.cuDevicePrimaryCtxRetain(number))))
-    try:
+    """Make a GPU current for a while, and then leave the thread as it was, even with no GPU."""
+    start_driver()
+    with as_device_error(), beside_captures():
+        previous = cuda.gpus.current
+        cuda.gpus[number].get_primary_context()
+        # When numba-cuda first makes a context, it drops the one that the thread had.
+        if previous is not None and cuda.gpus.current is not previous:
+            cuda.select_device(previous.id)
+    with cuda.gpus[number]:
         yield
-    finally:
-        driver.cuCtxPopCurrent()
-        driver.cuDevicePrimaryCtxRelease(number)
 
 
 def gpu_holding(address: int) -> int | None:
-    """The GPU whose own memory has `address`. Managed and page-locked memory are nobody's own."""
+    """Return the GPU whose own memory has `address`. Managed and page-locked memory are nobody's own."""
     if not address:
         return None
     kind, is_managed, number = checked(driver.cuPointerGetAttributes(len(_ASKED), _ASKED, address))
@@ -115,8 +114,10 @@ def use_memory_manager(manager: type) -> None:
 
 def synchronize() -> None:
     current_gpu()
+    if is_capture_in_sight():
+        raise RuntimeError("another library is capturing a CUDA graph, which a wait for the GPU would break")
     checked(driver.cuCtxSynchronize())
 
 
 def describe() -> str:
-    return _described(current_gpu().context.device)
+    return described(current_gpu().context.device)

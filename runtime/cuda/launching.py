@@ -1,4 +1,4 @@
-"""Launches and graphs.
+"""Binds kernels to their arguments, and starts them.
 
 `kernel[blocks, threads](...)` spends 45 us on the host typing and wrapping its arguments, which is
 more than most of our kernels take. So numba-cuda only compiles them, and we call the driver.
@@ -6,65 +6,20 @@ more than most of our kernels take. So numba-cuda only compiles them, and we cal
 
 import ctypes
 import struct
-import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ..foreign import Memory
-from .api import LEGACY_STREAM, checked, driver
+from .calls import Call, Loop
+from .captures import refuse_during_capture
 from .compiling import loaded
-from .gpus import Gpu, current_gpu, require_current
+from .gpus import Gpu, require_current
+from .graphs import Graphs
 from .memory import DeviceArray, view
 from .streams import in_turn_with
-
-_STREAM = driver.CUstream(LEGACY_STREAM)
-
-
-class Call(NamedTuple):
-    """A kernel and its packed parameters. They hold bare addresses, and keep no array alive."""
-
-    function: Any
-    blocks: int
-    threads: int
-    pointers: int
-    buffer: Any
-
-    def launch(self) -> None:
-        function, blocks, threads, pointers, _ = self
-        checked(driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, _STREAM, pointers, 0))
-
-
-class Graph:
-    """Calls in a row, which one launch starts.
-
-    It is built node by node. A capture would be broken by any thread that waited for the GPU meanwhile.
-    """
-
-    def __init__(self, calls: Sequence[Call]) -> None:
-        graph, last = checked(driver.cuGraphCreate(0)), []  # type: ignore[var-annotated]
-        node = driver.CUDA_KERNEL_NODE_PARAMS()
-        node.gridDimY = node.gridDimZ = node.blockDimY = node.blockDimZ = 1
-        try:
-            for call in calls:
-                node.func, node.gridDimX, node.blockDimX, node.kernelParams, _ = call
-                last = [checked(driver.cuGraphAddKernelNode(graph, last, len(last), node))]
-            self._handle = checked(driver.cuGraphInstantiate(graph, 0))
-        finally:
-            driver.cuGraphDestroy(graph)
-        # A reset of the context destroys the graph too.
-        gpu = current_gpu()
-        weakref.finalize(self, _destroy, gpu, self._handle).atexit = False
-
-    def launch(self) -> None:
-        checked(driver.cuGraphLaunch(self._handle, _STREAM))
-
-
-def _destroy(gpu: Gpu, graph: Any) -> None:
-    if gpu.is_open:
-        driver.cuGraphExecDestroy(graph)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +39,7 @@ class Start:
             with in_turn_with({stream for producer in self.borrowed for stream in producer.streams_now()}):
                 self._launch()
         else:
+            refuse_during_capture()
             self._launch()
 
     @staticmethod
@@ -101,7 +57,12 @@ def joined(starts: Sequence[Start], graph: bool = False) -> Start:
         gpu = require_current(start.gpu.number, "part of this work")
     calls = tuple(call for start in starts for call in start.work)
     memories = tuple({memory: None for start in starts for memory in start.memories})
-    return Start(gpu, (Graph(calls),) if graph else calls, memories, _producers(memories))
+    return Start(gpu, (Graphs(calls, gpu),) if graph else calls, memories, _producers(memories))
+
+
+def repeated(start: Start, times: int) -> Start:
+    """Return work that does `start` so many times in a row."""
+    return replace(start, work=(Loop(start.work, times),))
 
 
 def _producers(memories: Sequence[Memory]) -> tuple[Any, ...]:

@@ -13,6 +13,7 @@ from ..dlpack import PLAIN_CUDA
 from ..foreign import Memory, gpu_memory, packed_strides, require_numbers
 from ..kinds import Array
 from .api import LEGACY_STREAM, checked, cuda, driver, dummyarray
+from .captures import beside_captures, refuse_during_capture
 from .gpus import current_gpu, gpu_holding, known_gpu, require_current, switched_to
 from .pool import Block
 from .streams import in_turn_with
@@ -139,7 +140,10 @@ def exported(array: Array) -> Memory:
 def view(array: Any, name: str) -> Array:
     memory = memory_of(array, name)
     require_current(memory.gpu, name)
-    return array if type(array) is DeviceArray and not array.stream else array_of(memory)
+    if type(array) is DeviceArray and not array.stream:
+        return array
+    refuse_during_capture(memory.streams())  # Before anything is allocated or compiled for it.
+    return array_of(memory)
 
 
 def empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -158,7 +162,9 @@ def upload(target: Array, source: np.ndarray) -> None:
     if source.size:
         memory, source = memory_of(target), np.ascontiguousarray(source)
         require_current(memory.gpu, "the array")
-        checked(driver.cuMemcpyHtoD(memory.address, source.ctypes.data, source.nbytes))
+        refuse_during_capture()
+        with beside_captures():
+            checked(driver.cuMemcpyHtoD(memory.address, source.ctypes.data, source.nbytes))
 
 
 def uploaded(source: np.ndarray) -> Array:
@@ -169,6 +175,7 @@ def uploaded(source: np.ndarray) -> Array:
 def duplicate(array: Array) -> Array:
     """A copy of a contiguous view, in a block of its own."""
     copy = empty(array.shape, array.dtype)
+    refuse_during_capture()
     checked(driver.cuMemcpyDtoDAsync(address(copy), address(array), array.nbytes, LEGACY_STREAM))
     return copy
 
@@ -182,7 +189,8 @@ def download(array: Any) -> np.ndarray:
     # The driver copies only contiguous memory: fetch all that the view spans, and stride it here.
     low, high = memory.extent()
     raw = np.empty(high - low, np.uint8)
-    with _on(current_gpu().number if memory.gpu is None else memory.gpu), in_turn_with(memory.streams()):
+    number = current_gpu().number if memory.gpu is None else memory.gpu
+    with _on(number), in_turn_with(memory.streams()), beside_captures():
         checked(driver.cuMemcpyDtoH(raw.ctypes.data, low, raw.size))
     result = np.ndarray(memory.shape, memory.dtype, raw, memory.address - low, memory.strides)
     return result if result.flags.forc else result.copy()

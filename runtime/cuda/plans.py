@@ -12,8 +12,9 @@ from ..compiling import Function
 from ..foreign import Memory, is_a, on_gpu
 from ..kinds import Array
 from ..recording import current_recording, taking_down
-from .gpus import current_gpu, known_gpu, release_pools
-from .launching import Call
+from .calls import Call
+from .captures import refuse_during_capture
+from .gpus import current_gpu, known_gpu, release_pools, require_current
 from .memory import DeviceArray, array_of, empty, memory_of
 from .streams import in_turn_with
 
@@ -77,7 +78,11 @@ def run_planned(function: Function, args: tuple[Any, ...]) -> None:
             borrowed[place] = memory
 
     plans = _kept.plans
+    streams = {stream for memory in borrowed.values() for stream in memory.streams()} if borrowed else ()
     if (calls := plans.get(planned := (known_gpu(), *key))) is None:
+        for place, memory in borrowed.items():
+            require_current(memory.gpu, _name(function, place))
+            refuse_during_capture(memory.streams())  # Before anything is allocated or compiled.
         with taking_down() as recording:
             recording._scratch = _kept.scratch
             function(*_as_keyed(args, borrowed))
@@ -85,11 +90,12 @@ def run_planned(function: Function, args: tuple[Any, ...]) -> None:
         if len(plans) >= _MOST_PLANS:
             plans.clear()
         plans[current_gpu(), *planned[1:]] = calls  # Into the old table, if its scratch has just moved.
-    if borrowed and any(streams := {stream for memory in borrowed.values() for stream in memory.streams()}):
+    if any(streams):
         with in_turn_with(streams):
             for call in calls:
                 call.launch()
     else:
+        refuse_during_capture()
         for call in calls:
             call.launch()
 

@@ -5,18 +5,17 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ..compiling import Function, inline, named
 from ..intrinsics import unrolled
-from ..kernels import Kernel, Launch, Limit
+from ..kernels import Kernel, Launch, Limit, Repeat
 from .api import cuda
 from .compiling import BLOCK, cuda_kernel
-from .launching import Start, joined, prepared
-from .memory import uploaded
+from .launching import Start, joined, prepared, repeated
 
 ITEM_BLOCK = 128
 TAIL = 256
+# The ranges of a tail are parameters of its kernel, so that launching one needs no copy to the GPU.
+_MOST_SPANS = 16
 # A launch with a limit often has little to do, so its threads take several items each.
 _MOST_BLOCKS = 1024
 
@@ -92,10 +91,10 @@ def tail_kernel(kernel: Kernel) -> Any:
     item: Any = kernel.item
 
     @named(f"cuda_tail_{kernel.name}")
-    def entry(spans: Any, args: tuple[Any, ...]) -> None:
-        for turn in range(len(spans)):
-            i = spans[turn, 0] + cuda.threadIdx.x
-            if i < spans[turn, 1]:
+    def entry(count: int, starts: tuple[int, ...], stops: tuple[int, ...], args: tuple[Any, ...]) -> None:
+        for turn in range(count):
+            i = starts[turn] + cuda.threadIdx.x
+            if i < stops[turn]:
                 item(i, *args)
             cuda.syncthreads()
 
@@ -109,7 +108,8 @@ def _in_tails(launches: Sequence[Launch]) -> list[tuple[Launch, ...]]:
         is_small = launch.kernel.item is not None and launch.stop - launch.start <= TAIL and not launch.limit
         return launch.identity() if is_small else object()
 
-    return [tuple(group) for _, group in itertools.groupby(launches, tail_of)]
+    runs = [tuple(run) for _, run in itertools.groupby(launches, tail_of)]
+    return [run[first : first + _MOST_SPANS] for run in runs for first in range(0, len(run), _MOST_SPANS)]
 
 
 def compiled_form(kernel: Kernel) -> tuple[Any, int, int]:
@@ -126,8 +126,10 @@ def compiled_form(kernel: Kernel) -> tuple[Any, int, int]:
 def _prepared_group(group: tuple[Launch, ...]) -> Start:
     kernel, start, stop, args = group[0].kernel, group[0].start, group[0].stop, group[0].args
     if len(group) > 1:
-        spans = uploaded(np.array([(launch.start, launch.stop) for launch in group]))
-        return prepared(tail_kernel(kernel), 1, TAIL, (spans, args))
+        unused = (0,) * (_MOST_SPANS - len(group))
+        starts = tuple(launch.start for launch in group) + unused
+        stops = tuple(launch.stop for launch in group) + unused
+        return prepared(tail_kernel(kernel), 1, TAIL, (len(group), starts, stops, args))
     if kernel.turns:
         return prepared(loop_kernel(kernel), 1, TAIL, (group[0].limit, args))
     if limit := group[0].limit:
@@ -139,9 +141,17 @@ def _prepared_group(group: tuple[Launch, ...]) -> Start:
     )
 
 
-def starts_of(launches: Sequence[Launch], graph: bool) -> tuple[list[Start], Start]:
-    """One by one, and as a whole."""
-    groups = _in_tails(launches) if graph else [(launch,) for launch in launches]
-    ready = {group: _prepared_group(group) for group in dict.fromkeys(groups)}
-    steps = [ready[group] for group in groups]
+def starts_of(stretches: Sequence[Repeat], graph: bool) -> tuple[list[Start], Start]:
+    """Return the work step by step, as a recording takes it, and as a whole.
+
+    The kernels are the same with a graph and without. The compiler may fuse other multiply-adds in a
+    kernel's tail form than in its item form, so mixing the two would change the last bits.
+    """
+    ready: dict[tuple[Launch, ...], Start] = {}
+    steps: list[Start] = []
+    for launches, times in stretches:
+        groups = _in_tails(launches)
+        ready |= {group: _prepared_group(group) for group in dict.fromkeys(groups) if group not in ready}
+        one_turn = [ready[group] for group in groups]
+        steps += one_turn if times == 1 else [repeated(joined(one_turn), times)]
     return steps, joined(steps, graph) if graph or len(steps) > 1 else steps[0]

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..foreign import UNKNOWN_STREAM, gpu_memory
 from .api import LEGACY_STREAM, checked, driver
+from .captures import beside_captures, refuse_during_capture
 
 
 def order_streams(first: int, then: int) -> None:
@@ -16,22 +17,21 @@ def order_streams(first: int, then: int) -> None:
         checked(driver.cuEventRecord(event, first))
         checked(driver.cuStreamWaitEvent(then, event, 0))
     finally:
-        driver.cuEventDestroy(event)
+        checked(driver.cuEventDestroy(event))
 
 
 def finish_our_work() -> None:
     """Wait for our own stream. A wait for the whole GPU would break a graph that anyone is capturing."""
-    checked(driver.cuStreamSynchronize(LEGACY_STREAM))
+    refuse_during_capture()
+    with beside_captures():
+        checked(driver.cuStreamSynchronize(LEGACY_STREAM))
 
 
 @contextlib.contextmanager
 def in_turn_with(streams: Collection[int]) -> Iterator[None]:
     """Put the work started inside after all that is in other libraries' `streams`, and before all to come."""
+    refuse_during_capture(streams)
     known = [stream for stream in streams if stream not in (0, UNKNOWN_STREAM)]
-    if any(checked(driver.cuStreamIsCapturing(stream)) for stream in known):
-        raise RuntimeError(
-            "an array's stream is capturing a CUDA graph, which our work can't join; use arrays.record"
-        )
     for stream in known:
         order_streams(stream, LEGACY_STREAM)
     try:

@@ -15,59 +15,36 @@ from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import Kernel, Launch, fill
 from ...runtime.kinds import Array
 from ..particles import Particles, narrowed
-from ..state import FARTHEST, STEP, State, nudge, point_from
-from ..vectors import ONE, ZERO, Vector, add, add_scaled, dot, scale, subtract
+from ..state import FARTHEST, STEP, State, nudge
+from ..vectors import ONE, ZERO, dot, subtract
 from .coulomb import ANY_DEPTH, correction, displace, motion_of
+from .poses import (
+    COURSE_SIZE,
+    POSE_SIZE,
+    Pose,
+    carried,
+    in_own_axes,
+    in_world_axes,
+    move_on,
+    offset_in,
+    planned_motion,
+)
 from .shapes import Collider, MeshCollider, checked_rotation
 
-# A pose is rows of four: the collider's axes and its position; then how far it moved in the substep,
-# as a matrix on offsets from that position, and a shift. Both are exactly zero at rest, so nothing creeps.
-_AXES, POSITION, _TURN, _SHIFT, POSE = 0, 12, 16, 28, 32
-# The rows of the position and the shift end with the share of the step that is done, and the substep's own.
-DONE, SHARE = POSITION + 3, _SHIFT + 3
 FRICTION, THICKNESS, SLACK, LEAST_EDGE = range(4, 8)
 SAME_FACE = np.float32(0.7)
 
 
 class Tables(NamedTuple):
-    """A collider's size, friction and thickness; its pose in each substep; each particle's correction.
+    """A collider's size, friction and thickness; its pose in this substep; each particle's correction.
 
     `totals` adds the corrections up over a step.
     """
 
     numbers: Array
-    poses: Array
+    pose: Array
     corrections: Array
     totals: Array
-
-
-@inline
-def _times(poses: Array, first: int, vector: Vector) -> Vector:
-    x, y, z = load_row(poses, first), load_row(poses, first + 4), load_row(poses, first + 8)
-    return dot(x[:3], vector), dot(y[:3], vector), dot(z[:3], vector)
-
-
-@inline
-def offset_in(poses: Array, pose: int, i: int, positions: Array, moves: Array) -> Vector:
-    """From the collider's position to particle i."""
-    return point_from(load_row(poses, pose + POSITION)[:3], 4 * i, positions, moves)
-
-
-@inline
-def in_own_axes(poses: Array, pose: int, vector: Vector) -> Vector:
-    return _times(poses, pose + _AXES, vector)
-
-
-@inline
-def in_world_axes(poses: Array, pose: int, vector: Vector) -> Vector:
-    two = add_scaled(scale(vector[0], load_row(poses, pose)[:3]), vector[1], load_row(poses, pose + 4)[:3])
-    return add_scaled(two, vector[2], load_row(poses, pose + 8)[:3])
-
-
-@inline
-def carried(poses: Array, pose: int, offset: Vector) -> Vector:
-    """How far the collider's own point at `offset` came in the substep."""
-    return add(_times(poses, pose + _TURN, offset), load_row(poses, pose + _SHIFT)[:3])
 
 
 @functools.cache
@@ -76,29 +53,27 @@ def _kernel(shape: Function) -> Kernel:
 
     @inline
     @named(f"collide{shape.__name__}_{source_hash(shape)}")
-    def collide(i: int, state: State, tables: Tables, pose: int, first: bool, only: Array) -> None:
+    def collide(i: int, state: State, tables: Tables, first: bool, only: Array) -> None:
         if (len(only) and not only[i]) or not state.positions[4 * i + 3]:
             return
-        numbers, poses, corrections, totals = tables
-        offset = offset_in(poses, pose, i, state.positions, state.moves)
-        distance, outward = shape(in_own_axes(poses, pose, offset), load_row(numbers, 0))
+        numbers, pose, corrections, totals = tables
+        offset = offset_in(pose, i, state.positions, state.moves)
+        distance, outward = shape(in_own_axes(pose, offset), load_row(numbers, 0))
         before, gap = load_row(corrections, 4 * i)[:3], distance - numbers[THICKNESS]
         was_touching = dot(before, before) > ZERO
         if gap < ZERO or was_touching:
             if first or not was_touching:
                 before = ZERO * gap, ZERO * gap, ZERO * gap
-            motion = subtract(motion_of(4 * i, state), carried(poses, pose, offset))
+            motion = subtract(motion_of(4 * i, state), carried(pose, offset))
             if gap < ZERO:
                 # Near an edge the nearest way out may be through the side. It must leave as it came in.
-                earlier, entry = shape(
-                    in_own_axes(poses, pose, subtract(offset, motion)), load_row(numbers, 0)
-                )
+                earlier, entry = shape(in_own_axes(pose, subtract(offset, motion)), load_row(numbers, 0))
                 if dot(entry, outward) < SAME_FACE * dot(entry, entry):
                     outward, gap = (
                         entry,
-                        earlier - numbers[THICKNESS] + dot(entry, in_own_axes(poses, pose, motion)),
+                        earlier - numbers[THICKNESS] + dot(entry, in_own_axes(pose, motion)),
                     )
-            normal = in_world_axes(poses, pose, outward)
+            normal = in_world_axes(pose, outward)
             after = correction(
                 gap, normal, motion, before, numbers[FRICTION], state.settings[STEP], ANY_DEPTH
             )
@@ -110,7 +85,7 @@ def _kernel(shape: Function) -> Kernel:
 
 
 class Placed:
-    """A collider in one simulation. A pose is a position, a rotation, and a mesh's points or None."""
+    """A collider in one simulation."""
 
     def __init__(self, shape: Collider, tables: Tables) -> None:
         self.shape: Any = shape
@@ -121,8 +96,8 @@ class Placed:
         self.is_moving = False
 
 
-def _pose_of(shape: Collider) -> Any:
-    return shape._position, shape._rotation, shape._points if isinstance(shape, MeshCollider) else None
+def _pose_of(shape: Collider) -> Pose:
+    return Pose(shape._position, shape._rotation, shape._points if isinstance(shape, MeshCollider) else None)
 
 
 class Colliders:
@@ -135,15 +110,23 @@ class Colliders:
                 "colliders must be a list of Plane, Sphere, Capsule, Box, SignedDistance or MeshCollider"
             )
         self._particles, self._substeps, self._origin = particles, substeps, to_host(particles.origin)
-        self.placed = [Placed(shape, self._tables_of(shape)) for shape in self.shapes]
+        # All colliders' poses are one array, so that one launch moves them all.
+        count = len(self.shapes)
+        self._poses = to_device(np.zeros(POSE_SIZE * count, particles.dtype), particles.device)
+        self._courses = to_device(np.zeros(COURSE_SIZE * count), particles.device)
+        self.placed = [Placed(shape, self._tables_of(shape, n)) for n, shape in enumerate(self.shapes)]
+        self._upload_motion((0, 1))
         self.analytic = [placed for placed in self.placed if placed.distance]
         self.meshes = [placed for placed in self.placed if not placed.distance]
 
-    def _tables_of(self, shape: Collider) -> Tables:
-        pose, particles = _pose_of(shape), self._particles
-        rows = (np.zeros(particles.state.size, particles.dtype) for _ in range(2))
-        tables = self._numbers_of(shape._numbers), self._path(pose, pose, 0, 1), *rows
-        return Tables(*(to_device(table, particles.device) for table in tables))
+    def _tables_of(self, shape: Collider, number: int) -> Tables:
+        particles, device = self._particles, self._particles.device
+        return Tables(
+            numbers=to_device(self._numbers_of(shape._numbers), device),
+            pose=self._poses[POSE_SIZE * number : POSE_SIZE * (number + 1)],
+            corrections=to_device(np.zeros(particles.state.size, particles.dtype), device),
+            totals=to_device(np.zeros(particles.state.size, particles.dtype), device),
+        )
 
     def _numbers_of(self, numbers: np.ndarray) -> np.ndarray:
         return narrowed(numbers, self._particles.dtype, "a collider's size")
@@ -163,14 +146,21 @@ class Colliders:
     def saved(self) -> list[Any]:
         self.notice_assignments()
         rows = self._particles.saved_rows
-        return [
-            (p.shape, p.pose, p.goal, rows(p.tables.corrections), rows(p.tables.totals)) for p in self.placed
-        ]
+        saved = []
+        for placed in self.placed:
+            pose = tuple(placed.pose)
+            goal = pose if placed.goal is placed.pose else tuple(placed.goal)
+            saved.append(
+                (placed.shape, pose, goal, rows(placed.tables.corrections), rows(placed.tables.totals))
+            )
+        return saved
 
     def restore(self, saved: list[Any]) -> None:
         for shape, pose, goal, corrections, totals in saved:
             if placed := self._find(shape):
-                placed.pose, placed.goal, placed.is_moving = pose, goal, True
+                placed.pose = Pose(*pose)
+                placed.goal = placed.pose if goal is pose else Pose(*goal)
+                placed.is_moving = True
                 self._particles.restore_rows(placed.tables.corrections, corrections)
                 self._particles.restore_rows(placed.tables.totals, totals)
 
@@ -182,21 +172,16 @@ class Colliders:
         for placed, order in zip(self.placed, orders, strict=True):
             (placed.pose, placed.goal, placed.numbers), placed.is_moving = order, True
 
-    def _path(self, start: Any, end: Any, first: float, last: float) -> np.ndarray:
-        """The pose at the end of each substep, from one share of the way to another."""
-        shares = np.linspace(first, last, self._substeps + 1)[:, None]
-        rotations, table = np.tile(start[1], (len(shares), 1, 1)), np.zeros((self._substeps, POSE // 4, 4))
-        if not np.array_equal(start[1], end[1]):
-            from scipy.spatial.transform import Rotation
-
-            turn = Rotation.from_matrix(end[1] @ start[1].T).as_rotvec()
-            rotations = Rotation.from_rotvec(shares * turn).as_matrix() @ start[1]
-            table[:, _TURN // 4 : _SHIFT // 4, :3] = np.eye(3) - rotations[0] @ rotations[1].T
-        table[:, :3, :3] = rotations[1:].transpose(0, 2, 1)
-        table[:, POSITION // 4, :3] = start[0] + shares[1:] * (end[0] - start[0]) - self._origin
-        table[:, _SHIFT // 4, :3] = (end[0] - start[0]) * (last - first) / self._substeps
-        table[:, DONE // 4, 3], table[:, SHARE // 4, 3] = shares[1:, 0], (last - first) / self._substeps
-        return narrowed(table.reshape(-1), self._particles.dtype, "a collider's position")
+    def _upload_motion(self, shares: tuple[float, float]) -> None:
+        """Put every collider where the first substep ends, on its way between two shares of the step."""
+        if not self.placed:
+            return
+        motions = [planned_motion(p.pose, p.goal, shares, self._substeps, self._origin) for p in self.placed]
+        poses, courses = map(np.concatenate, zip(*motions, strict=True))
+        assign(self._poses, narrowed(poses, self._particles.dtype, "a collider's position"))
+        if self._substeps > 1:
+            narrowed(courses, self._particles.dtype, "a collider's position")
+            assign(self._courses, courses)
 
     def move(self, collider: Collider, position: Any, rotation: Any, points: Any) -> None:
         placed = self.placed_as(collider)
@@ -204,15 +189,15 @@ class Colliders:
         if points is not None:
             if placed.distance:
                 raise TypeError(f"only a MeshCollider has points to move, not a {type(collider).__name__}")
-            points, wanted = host_view(points, "points"), placed.goal[2].shape
+            points, wanted = host_view(points, "points"), placed.goal.points.shape
             if points.shape != wanted:
                 raise ValueError(f"points must have the collider's shape, {wanted}, not {points.shape}")
             if np.abs(points := frozen(checked_points(points).copy())).max() >= FARTHEST:
                 raise ValueError("points are out of range; use SI units")
-        placed.goal = (
-            placed.goal[0] if position is None else checked_vector(position, "position"),
-            placed.goal[1] if rotation is None else checked_rotation(rotation),
-            placed.goal[2] if points is None else points,
+        placed.goal = Pose(
+            placed.goal.position if position is None else checked_vector(position, "position"),
+            placed.goal.rotation if rotation is None else checked_rotation(rotation),
+            placed.goal.points if points is None else points,
         )
 
     def notice_assignments(self) -> None:
@@ -220,8 +205,8 @@ class Colliders:
             if (shape := placed.shape)._numbers is not placed.numbers:
                 self._numbers_of(shape._numbers)
                 parts = zip(placed.goal, placed.given_pose, new := _pose_of(shape), strict=True)
-                goal = tuple(goal if np.array_equal(was, now) else now for goal, was, now in parts)
-                if not placed.distance and not np.array_equal(placed.given_pose[2], new[2]):
+                goal = Pose._make(goal if np.array_equal(was, now) else now for goal, was, now in parts)
+                if not placed.distance and not np.array_equal(placed.given_pose.points, new.points):
                     placed.pose = goal  # Another mesh can't be reached by moving.
                 placed.goal, placed.given_pose, placed.numbers = goal, new, shape._numbers
 
@@ -240,8 +225,8 @@ class Colliders:
             if placed.uploaded is not placed.numbers:
                 assign(placed.tables.numbers, self._numbers_of(placed.numbers))
                 placed.uploaded = placed.numbers
-            if placed.is_moving or placed.goal is not placed.pose:
-                assign(placed.tables.poses, self._path(placed.pose, placed.goal, first, last))
+        if any(placed.is_moving or placed.goal is not placed.pose for placed in self.placed):
+            self._upload_motion((first, last))
 
     def end_step(self) -> None:
         for placed in self.placed:
@@ -251,10 +236,11 @@ class Colliders:
         zero = self._particles.dtype.type(0)
         return [fill.over(0, p.tables.totals.size, p.tables.totals, zero) for p in self.analytic]
 
-    def launches(self, substep: int, first: bool, only: Array) -> list[Launch]:
+    def moving(self, counter: Array) -> Launch:
+        """Return the launch that brings the colliders to their next poses, for any substep but the first."""
+        return move_on.over(0, len(self.placed), self._poses, self._courses, counter)
+
+    def launches(self, first: bool, only: Array) -> list[Launch]:
         """Unless `only` is empty, they leave out the particles for which it has zero."""
         count, state = self._particles.num_free, self._particles.arrays
-        return [
-            _kernel(p.distance).over(0, count, state, p.tables, substep * POSE, first, only)
-            for p in self.analytic
-        ]
+        return [_kernel(p.distance).over(0, count, state, p.tables, first, only) for p in self.analytic]

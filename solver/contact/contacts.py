@@ -19,7 +19,7 @@ from ..vectors import ZERO, add, dot
 from . import counts as c
 from . import guard, narrow, steering, tangles
 from .broad import Paths
-from .colliders import FRICTION, LEAST_EDGE, POSE, SLACK, THICKNESS, Colliders, Placed
+from .colliders import FRICTION, LEAST_EDGE, SLACK, THICKNESS, Colliders, Placed
 from .coulomb import PARTING_SPEED
 from .detector import Detector, fresh_counts
 from .faces import faces_for, meeting
@@ -184,8 +184,8 @@ class Contacts:
             launches += [fill.over(0, held.size, held, np.int32(0)), fill.over(0, taken.size, taken, 0)]
         return launches
 
-    def begin_substep(self, substep: int) -> list[Launch]:
-        posing = (body.posing(substep, self.paths, self.allowance, self.counts) for body in self.bodies)
+    def begin_substep(self) -> list[Launch]:
+        posing = (body.posing(self.paths, self.allowance, self.counts) for body in self.bodies)
         return [self.steer(steering.SUBSTEP), *posing]
 
     def _searching(self, task: int, gate: int) -> list[Launch]:
@@ -200,18 +200,24 @@ class Contacts:
         judged = [self.steer(end), adopt] if task == tangles.FOLLOW else [adopt, self.steer(end)]
         return [self.steer(steering.SEARCH), *search, *judged]
 
-    def finding(self, substep: int | None, is_first: bool = False) -> list[Launch]:
-        """They list the contacts on the way from start to end. With no `substep`, faces are left out."""
+    def finding(
+        self, *, with_faces: bool = True, starts_substep: bool = False, starts_step: bool = False
+    ) -> list[Launch]:
+        """Return the launches that list the contacts on the way from start to end.
+
+        Tangles are followed once a substep, and reviewed once a step. The faces are the model's, where they
+        meet analytic colliders.
+        """
         launches = [*self._shared["pairing"], self.steer(steering.PAIRED)]
-        if is_first:
+        if starts_substep:
             launches += self._searching(tangles.FOLLOW, c.TRAVELS)
-            launches += [] if substep else self._searching(tangles.REVIEW, c.TANGLED)
+        if starts_step:
+            launches += self._searching(tangles.REVIEW, c.TANGLED)
         launches += self._shared["narrowing"]
-        for placed, rows in self._faces * (substep is not None):
+        for placed, rows in self._faces if with_faces else []:
             args = (
                 rows,
                 placed.tables,
-                POSE * (substep or 0),
                 self.paths,
                 self._colliders.placed.index(placed),
                 self._parting,
@@ -243,7 +249,7 @@ class Contacts:
             zones = guard.hold.over(0, 1, self.records, paths, self.zones, counts, is_last).up_to(
                 counts, c.OPEN
             )
-            launches += [*self.finding(None), zones, *([] if is_last else self.checking(False))]
+            launches += [*self.finding(with_faces=False), zones, *([] if is_last else self.checking(False))]
         return launches
 
     def committing(self) -> list[Launch]:

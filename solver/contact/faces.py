@@ -19,8 +19,9 @@ from ..model import Model
 from ..vectors import Vector, add, add_scaled, cross, dot, quotient, scale, subtract
 from .broad import Paths
 from .closest import closest, points_of
-from .colliders import FRICTION, POSITION, SLACK, THICKNESS, Tables, carried, in_own_axes, in_world_axes
+from .colliders import FRICTION, SLACK, THICKNESS, Tables
 from .narrow import Outputs
+from .poses import POSITION, carried, in_own_axes, in_world_axes
 from .records import IDLE, ON_SHAPE, append
 from .surfaces import edges_of, elements_of
 
@@ -61,12 +62,12 @@ def meeting(shape: Function) -> Kernel:
     @inline
     @named(f"meet_face{shape.__name__}_{source_hash(shape)}")
     def meet_face(
-        ids: Any, tables: Tables, pose: int, paths: Paths, collider: int, parting: Array, out: Outputs
+        ids: Any, tables: Tables, paths: Paths, collider: int, parting: Array, out: Outputs
     ) -> None:
-        numbers, poses, (p, q, r, _) = tables.numbers, tables.poses, points_of(paths.end, ids)
-        center, size = load_row(poses, pose + POSITION)[:3], load_row(numbers, 0)
-        a, b = in_own_axes(poses, pose, subtract(p, center)), in_own_axes(poses, pose, subtract(q, center))
-        c, level = in_own_axes(poses, pose, subtract(r, center)), numbers[THICKNESS] / 2 - numbers[SLACK]
+        numbers, pose, (p, q, r, _) = tables.numbers, tables.pose, points_of(paths.end, ids)
+        center, size = load_row(pose, POSITION)[:3], load_row(numbers, 0)
+        a, b = in_own_axes(pose, subtract(p, center)), in_own_axes(pose, subtract(q, center))
+        c, level = in_own_axes(pose, subtract(r, center)), numbers[THICKNESS] / 2 - numbers[SLACK]
         ab, ac = subtract(b, a), subtract(c, a)
         stride = math.sqrt(max(dot(ab, ab), dot(ac, ac))) / 2
         weights = best = 1 / 3, 1 / 3, 1 / 3
@@ -91,9 +92,9 @@ def meeting(shape: Function) -> Kernel:
             slope = add_scaled(slope, -quotient(dot(slope, ab), dot(ab, ab)), ab)
         else:
             slope = scale(dot(slope, cross(ab, ac)), cross(ab, ac))
-        normal = in_world_axes(poses, pose, scale(quotient(1.0, math.sqrt(dot(slope, slope))), slope))
+        normal = in_world_axes(pose, scale(quotient(1.0, math.sqrt(dot(slope, slope))), slope))
         end, (s, t, u, _) = _blend(best, p, q, r), points_of(paths.start, ids)
-        drag = scale(-1.0, carried(poses, pose, subtract(end, center)))
+        drag = scale(-1.0, carried(pose, subtract(end, center)))
         motion = add(subtract(end, _blend(best, s, t, u)), drag)
         gap = (least - level) / max(length / total, 0.5) - dot(normal, motion)
         rows = (
@@ -110,26 +111,25 @@ def meeting(shape: Function) -> Kernel:
         group: int,
         faces: Faces,
         tables: Tables,
-        pose: int,
         paths: Paths,
         collider: int,
         parting: Array,
         out: Outputs,
     ) -> None:
         """The tangent plane at their first corner clears most."""
-        corners, first, numbers, poses = faces.corners, faces.starts[group], tables.numbers, tables.poses
+        corners, first, numbers, pose = faces.corners, faces.starts[group], tables.numbers, tables.pose
         point = load_row(paths.end, 4 * i64(corners[first, 0]))[:3]
-        offset = in_own_axes(poses, pose, subtract(point, load_row(poses, pose + POSITION)[:3]))
+        offset = in_own_axes(pose, subtract(point, load_row(pose, POSITION)[:3]))
         distance, outward = shape(offset, load_row(numbers, 0))
         room = distance - numbers[THICKNESS] / 2 + numbers[SLACK]
         if room > _MOST_STRETCH * faces.sizes[group]:
             return
-        normal = in_world_axes(poses, pose, outward)
+        normal = in_world_axes(pose, outward)
         for i in range(first, faces.starts[group + 1]):
             ids = corners[i, 0], corners[i, 1], corners[i, 2], np.int32(out.particles)
             _, q, r, _ = points_of(paths.end, ids)
             if room + min(dot(normal, subtract(q, point)), dot(normal, subtract(r, point))) < 0:
-                meet_face(ids, tables, pose, paths, collider, parting, out)
+                meet_face(ids, tables, paths, collider, parting, out)
 
     built_in = shape.__closure__ is None
     return Kernel(meet_faces, 30 if built_in else 100, cached=built_in)

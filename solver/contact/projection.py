@@ -55,15 +55,16 @@ class Projection:
             )
             self._check, self._hold = contacts.checking(), [*contacts.holding(), scatter]
 
-    def after_sweep(self, substep: int, is_first: bool, is_last: bool) -> list[Launch]:
+    def after_sweep(self, starts_step: bool, is_first: bool, is_last: bool) -> list[Launch]:
+        """`starts_step` says whether the substep is the first, and the others say that of the sweep."""
         contacts, launches = self._contacts, []
-        colliding = self._colliders.launches(substep, False, self._loads)
+        colliding = self._colliders.launches(False, self._loads)
         one_pass = [*self._pass, *(each.up_to(contacts.counts, c.OPEN, c.TOUCHED) for each in colliding)]
         if is_first:
             launches += [
-                *contacts.begin_substep(substep),
+                *contacts.begin_substep(),
                 self._gather,
-                *contacts.finding(substep, True),
+                *contacts.finding(starts_substep=True, starts_step=starts_step),
                 self._unload,
             ]
         if not is_last:
@@ -71,7 +72,7 @@ class Projection:
         launches += [*one_pass * _LAST_PASSES, self._tally, self._gather]
         if contacts.detector:
             for passes in _MORE_PASSES:
-                launches += [*self._check, *contacts.finding(substep), self._unload]
+                launches += [*self._check, *contacts.finding(), self._unload]
                 launches += [*one_pass * passes, self._tally, self._gather]
             launches += [*self._check, *self._hold]
         return launches + self._commit

@@ -12,17 +12,9 @@ from ...runtime.compiling import Function, inline, named, source_hash
 from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import Kernel, kernel
 from ...runtime.kinds import Array
-from ..contact.colliders import (
-    FRICTION,
-    SAME_FACE,
-    THICKNESS,
-    Tables,
-    carried,
-    in_own_axes,
-    in_world_axes,
-    offset_in,
-)
+from ..contact.colliders import FRICTION, SAME_FACE, THICKNESS, Tables
 from ..contact.coulomb import PARTING_SPEED
+from ..contact.poses import carried, in_own_axes, in_world_axes, offset_in
 from ..elements.potential import Block, block_sum, isotropic, outer
 from ..state import nudge
 from ..vectors import Vector, add_scaled, dot, quotient, scale, subtract
@@ -86,19 +78,19 @@ def locating(shape: Function) -> Kernel:
     def locate(i: int, frame: Frame, tables: Tables, collider: int) -> None:
         if not frame.positions[4 * i + 3]:
             return
-        (numbers, poses, multipliers, _), at = tables, record_of(collider, i, frame)
-        move, offset = load_row(frame.trial, 4 * i)[:3], offset_in(poses, 0, i, frame.positions, frame.trial)
-        drag, last, penalty = carried(poses, 0, offset), load_row(multipliers, 4 * i), penalty_of(i, frame)
+        (numbers, pose, multipliers, _), at = tables, record_of(collider, i, frame)
+        move, offset = load_row(frame.trial, 4 * i)[:3], offset_in(pose, i, frame.positions, frame.trial)
+        drag, last, penalty = carried(pose, offset), load_row(multipliers, 4 * i), penalty_of(i, frame)
         motion = subtract(move, drag)
         first, gap, outward = meet(
-            in_own_axes(poses, 0, offset),
-            in_own_axes(poses, 0, motion),
+            in_own_axes(pose, offset),
+            in_own_axes(pose, motion),
             load_row(numbers, 0),
             numbers[THICKNESS],
         )
         # An old overlap is undone gently.
         normal, gap = (
-            in_world_axes(poses, 0, outward),
+            in_world_axes(pose, outward),
             gap - min(first + PARTING_SPEED * frame.settings[DURATION], 0.0),
         )
         depth = last[3] / penalty - gap

@@ -12,6 +12,7 @@ from ...runtime.kinds import Device
 from ...runtime.programs import prepare
 from ..building import Settings
 from ..contact.shapes import Collider
+from ..counter import new_counter
 from ..model import Model
 from ..particles import Particles, SimulationError
 from ..ramps import Ramps
@@ -92,7 +93,7 @@ class Implicit(Simulation):
             self._stepper.objective.loads,
             Ramps(self._stepper.objective.assembly.ramps, particles),
         )
-        self._ease = prepare(device, *self._ramps.launches(0))
+        self._ease = prepare(device, *self._ramps.launches(new_counter(1, device)))
         if self._moored is not None:
             self._hold_pins()
 

@@ -48,9 +48,9 @@ class Surfaces:
             held = contacts.zones.held if contacts.detector else None
             count = self._particles.count * (held is not None)
             return [_scatter.over(0, count, frame, contacts.paths, held), *contacts.committing()]
-        launches = [*contacts.begin_substep(0), contacts.gathering(frame.base)]
+        launches = [*contacts.begin_substep(), contacts.gathering(frame.base)]
         if name in ("first", "find"):
-            return launches + contacts.finding(0, name == "first")
+            return launches + contacts.finding(starts_substep=name == "first", starts_step=name == "first")
         return launches + contacts.checking() + (contacts.holding() if name == "hold" else [])
 
     def _run(self, name: str) -> np.ndarray:

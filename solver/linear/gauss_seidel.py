@@ -1,21 +1,22 @@
 """Multicolor Gauss-Seidel for sparse matrices."""
 
 import copy
+import itertools
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from ...arrays import to_host
-from ...arrays.arguments import whole_number
+from ...arrays.arguments import one_of, whole_number
 from ...coloring import Coloring, color
 from ...coloring.numbering import in_solve_order, matrix_order
 from ...runtime.devices import checked_device
-from ...runtime.kernels import Launch
+from ...runtime.kernels import Launch, Repeat
 from ...runtime.kinds import Array
 from ...runtime.programs import for_any_vectors, prepare
 from ...runtime.recording import refuse_while_recording
-from ..sweeps import checked_coloring, directed
+from ..sweeps import DIRECTIONS, checked_coloring, directed
 from .entries import checked_block, entries_of, require_solvable, require_square
 from .matrix import OrderedMatrix, Ordering
 from .relaxation import Relaxation, checked_omega
@@ -97,12 +98,15 @@ class GaussSeidel(Relaxation):
         self._matrix.fill(self._matrix.checked_values(A))
         self._transposed = None
 
-    def _launches(self, direction: str, iterations: int, width: int) -> list[Launch]:
+    def _launches(self, direction: str, iterations: int, width: int) -> list[Repeat]:
         colors = self._relax(self._coloring._offsets.tolist(), width)
-        launches = directed(colors, colors, direction, iterations)
+        first = later = directed(colors, colors, direction)
         # Without over-relaxation, a color that follows itself would change nothing.
-        repeats = [self._omega == 1 and a is b for a, b in zip(launches, [None, *launches], strict=False)]
-        return [each for each, is_repeat in zip(launches, repeats, strict=True) if not is_repeat]
+        if self._omega == 1:
+            first = [launch for launch, _ in itertools.groupby(first)]
+            later = first[1:] if first and first[0] is first[-1] else first
+        iterations = whole_number(iterations, "iterations")
+        return [Repeat(first, min(iterations, 1)), Repeat(later, iterations - 1)]
 
     def _kept(self, key: Any, program: Any) -> Any:
         if len(self._programs) >= _MOST_PROGRAMS:
@@ -110,7 +114,9 @@ class GaussSeidel(Relaxation):
         return self._programs.setdefault(key, program)
 
     def _sweeps(self, direction: str, iterations: int, width: int = 1) -> Callable[[], None]:
-        directed([], [], direction, iterations)  # Checks them, as True would find the program for 1.
+        # They are checked before the look-up, where True would find the program for 1.
+        one_of(direction, "direction", DIRECTIONS)
+        whole_number(iterations, "iterations")
         return self._programs.get(key := (direction, iterations, width)) or self._kept(
             key, prepare(self._matrix.device, *self._launches(*key), graph=True)
         )
@@ -131,7 +137,7 @@ class GaussSeidel(Relaxation):
         if (matrix := self._matrix).device != "cpu":
             return None
 
-        def launches(x: Array, b: Array) -> list[Launch]:
+        def launches(x: Array, b: Array) -> list[Launch | Repeat]:
             return [self._enter(x, b), *self._launches(direction, iterations, 1), self._leave(x)]
 
         return self._kept(
