@@ -150,6 +150,8 @@ def _mesh(source: Source, stored: Any) -> Mesh:
     ]
     named = [name for name in _POINTS if name in arrays] + [name for name in _MAYBE_POINTS if name in tables]
     points = arrays[named[0]] if named else None
+    if points is not None and points.ndim == 3 and len(points):  # An animation stands in its first frame.
+        points = points[0]
     if tables and not named and tables[0] not in ("elements", *_KINDS):
         source.warn(f"its array {tables[0]!r} is left out; if it holds the positions, call it points")
     limit = (

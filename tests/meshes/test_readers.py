@@ -40,6 +40,11 @@ def test_awkward_files(name):
     assert "labels" not in expected or mesh.labels.tolist() == expected["labels"]
 
 
+def test_an_npz_of_frames_loads_in_its_first_pose(tmp_path):
+    np.savez(tmp_path / "dance.npz", positions=[np.eye(3), 2 * np.eye(3)], faces=[[0, 1, 2]], fps=30.0)
+    assert np.array_equal(load(tmp_path / "dance.npz").points, np.eye(3))
+
+
 def test_every_public_file_opens(shared_data):
     sizes = {path.name: len(elements(load(path))) for path in files_in(shared_data, "*/*")}
     assert min(sizes.values()) > 0
