@@ -31,7 +31,8 @@ def whole_number(value: Any, name: str, low: int = 0, high: int = MAX_ITEMS) -> 
 
 def real_number(value: Any, name: str, *, zero: bool = False, infinite: bool = False) -> float:
     """A positive, finite number; `zero` and `infinite` admit the two ends."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    # Asking whether a float is a Real would take a tenth of the host's time for a step on a GPU.
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
         raise TypeError(f"{name} must be a number, not {value!r}")
     number = float(value)
     if not (0 < number < math.inf or (zero and number == 0) or (infinite and number == math.inf)):

@@ -28,13 +28,15 @@ class Borrowed:
 
 
 def rows(double):
-    cuda, double.settings.skip_kernels = cuda_runtime().cuda, True
+    cuda = cuda_runtime().cuda
     x, y, z, one = (to_device(np.zeros(size, np.int32)) for size in (COUNT, COUNT, COUNT, 1))
     numbas, borrowed = (
         [cuda.to_device(np.zeros(COUNT, np.int32)) for _ in range(2)],
         [Borrowed(x), Borrowed(y)],
     )
     sim, nothing = XPBD(cloth(grid(16)), device="cuda"), cuda.jit(lambda a, b: None)[256, 256]
+    arrays.synchronize()
+    double.settings.skip_kernels = True  # Only now, since set-up reads what its kernels find.
     calls = {
         "scan": lambda: array_scan(x, y),
         "scan, of Numba's own arrays": lambda: array_scan(*numbas),

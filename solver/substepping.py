@@ -257,9 +257,9 @@ class Substepping(Simulation):
             self._prepare_step()
         if self._journal and self._journal.is_long:
             self._catch_up()
-        entry = dt, self.time, self._orders()
+        entry = (dt, self.time, self._orders()) if self._journal else None
         super()._take_step(dt)
-        if self._journal:
+        if self._journal and entry:
             self._journal.entries.append(entry)
         self._steps += 1
 

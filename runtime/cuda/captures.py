@@ -30,11 +30,10 @@ def beside_captures() -> Iterator[None]:
 
 def is_our_stream_blocked() -> bool:
     """Return whether a blocking stream, such as Warp's, is being captured. Asking breaks nothing."""
-    returned = driver.cuStreamIsCapturing(OUR_STREAM)
-    if returned[0] == _IMPLICIT:
-        return True
-    checked(returned)
-    return False
+    status, _ = returned = driver.cuStreamIsCapturing(OUR_STREAM)
+    if status and status != _IMPLICIT:
+        checked(returned)
+    return bool(status)
 
 
 def _is_any_captured(streams: Iterable[int]) -> bool:

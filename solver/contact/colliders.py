@@ -212,7 +212,7 @@ class Colliders:
 
     def need_rebuilding(self) -> bool:
         """For another function, for any change to a mesh, or for a shape so small that more faces count."""
-        return any(
+        return bool(self.placed) and any(
             placed.distance is not placed.shape._shape
             or placed.shape._numbers[LEAST_EDGE] < 0.7 * placed.first_numbers[LEAST_EDGE]
             or (not placed.distance and placed.shape._numbers is not placed.first_numbers)
@@ -221,11 +221,13 @@ class Colliders:
 
     def place(self, first: float = 0, last: float = 1) -> None:
         """Set the substeps' poses for this part of the step."""
+        is_any_moving = False
         for placed in self.placed:
             if placed.uploaded is not placed.numbers:
                 assign(placed.tables.numbers, self._numbers_of(placed.numbers))
                 placed.uploaded = placed.numbers
-        if any(placed.is_moving or placed.goal is not placed.pose for placed in self.placed):
+            is_any_moving |= placed.is_moving or placed.goal is not placed.pose
+        if is_any_moving:
             self._upload_motion((first, last))
 
     def end_step(self) -> None:
