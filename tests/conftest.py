@@ -43,6 +43,7 @@ def files_in(folder, pattern):
 
 def pytest_addoption(parser):
     parser.addoption("--no-cuda", action="store_true", help="start sooner, where no CUDA test will run")
+    parser.addoption("--driver-library", metavar="FOLDER", help="the folder of NVIDIA's own libcuda.so.1")
     parser.addoption("--fuzz", type=int, default=60, help="mutations of each sample file")
     parser.addoption(
         "--require-cuda",
@@ -53,10 +54,12 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    starts = tuple(f"tests/{line}" for line in (ROOT / "tests" / "slow.txt").read_text().splitlines())
+    """Mark as slow each case whose id has all the dash-separated parts of one of its test's `slow_cases`."""
     for item in items:
-        if item.nodeid.startswith(starts):
-            item.add_marker(pytest.mark.slow)
+        if marker := item.get_closest_marker("slow_cases"):
+            parts = set(item.callspec.id.split("-"))
+            if any(set(case.split("-")) <= parts for case in marker.args):
+                item.add_marker(pytest.mark.slow)
 
 
 @functools.cache
@@ -91,6 +94,9 @@ def cuda(request):
         pytest.fail("no GPU was found")
     if backend is None:
         (pytest.fail if required else pytest.skip)(reason)
+    from colorsweep.arrays import synchronize
+
+    synchronize()  # Tests that call the driver themselves need a context. See runtime/test_startup.py.
     return backend
 
 

@@ -26,10 +26,14 @@ def side_stream(blocking=False):
     return int(call("cuStreamCreate", int(not blocking)))
 
 
-def begin_capture(stream):
+def capture_mode(name):
     from colorsweep.runtime.cuda.api import driver
 
-    return status("cuStreamBeginCapture", stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+    return getattr(driver.CUstreamCaptureMode, f"CU_STREAM_CAPTURE_MODE_{name}")
+
+
+def begin_capture(stream, mode="RELAXED"):
+    return status("cuStreamBeginCapture", stream, capture_mode(mode))
 
 
 def in_thread(function, *args):

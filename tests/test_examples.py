@@ -34,6 +34,7 @@ def test_the_demo_makes_a_skirt_that_holds_together(example, tmp_path):
     assert {path.name for path in (tmp_path / "out").iterdir()} >= {"skirt.png", "skirt.gif"}
 
 
+@pytest.mark.slow
 def test_the_skirt_follows_the_figure_and_never_crosses(example):
     found = example("skirt")
     count = found["skirt"].num_nodes
@@ -43,6 +44,7 @@ def test_the_skirt_follows_the_figure_and_never_crosses(example):
     assert mean_strain(found["skirt"], found["frames"][-1]) < 0.03
 
 
+@pytest.mark.slow
 def test_the_garment_is_sewn_shut_and_stays_on(example):
     found = example("garment")
     dress, last = found["dress"], found["frames"][-1]
@@ -51,6 +53,7 @@ def test_the_garment_is_sewn_shut_and_stays_on(example):
     assert found["gaps"].max() < 0.006 and last[:, 1].max() > 1.4
 
 
+@pytest.mark.slow_cases("60e3")
 @pytest.mark.parametrize("pressure", ["45e3", "60e3"])
 def test_the_finger_curls_and_then_keeps_still(example, pressure):
     found, source = {}, (ROOT / "examples" / "finger.py").read_text()
@@ -60,6 +63,7 @@ def test_the_finger_curls_and_then_keeps_still(example, pressure):
     assert list(map(found["bend"], found["frames"][31:])) == pytest.approx([angle] * 9, abs=1)
 
 
+@pytest.mark.slow
 def test_the_flag_flies_and_flutters(example):
     found = example("flag")
     tips = np.array(found["frames"])[75:, -1]
@@ -68,6 +72,7 @@ def test_the_flag_flies_and_flutters(example):
     assert mean_strain(found["mesh"], found["frames"][-1]) < 0.03
 
 
+@pytest.mark.slow
 def test_the_beam_sags_as_theory_says(example):
     found = example("soft_beam")
     assert list(found["sags"].values()) == pytest.approx([found["theory"]] * 4, rel=0.15)
@@ -119,6 +124,7 @@ def test_our_groups_drive_a_warp_kernel(example):
     assert np.allclose(example("drive_warp")["heat"].numpy(), 0.5, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_our_groups_drive_newton(example):
     pytest.importorskip("newton")
     found = example("drive_newton")
@@ -127,6 +133,7 @@ def test_our_groups_drive_newton(example):
     assert mean_strain(found["mesh"], found["positions"]) < 0.02
 
 
+@pytest.mark.slow
 def test_the_draped_cloth_stays_on_the_ball_and_clear_of_itself(example):
     found = example("drape")
     last = found["frames"][-1]
@@ -135,6 +142,7 @@ def test_the_draped_cloth_stays_on_the_ball_and_clear_of_itself(example):
     assert crossings(last, found["mesh"]) == 0
 
 
+@pytest.mark.slow
 def test_the_bars_come_to_rest_on_each_other(example):
     found = example("pile")
     last, earlier = found["frames"][-1], found["frames"][-5]

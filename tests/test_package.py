@@ -4,6 +4,8 @@ import importlib.metadata
 import subprocess
 import sys
 
+import pytest
+
 import colorsweep
 from colorsweep import coloring, meshes
 
@@ -21,6 +23,7 @@ def test_the_version_is_the_installed_one(command):
     assert (colorsweep.__version__, done.stdout, done.returncode) == (version, f"colorsweep {version}\n", 0)
 
 
+@pytest.mark.slow
 def test_a_type_checker_sees_real_types(tmp_path):
     code = "import colorsweep\nreveal_type(colorsweep.color(colorsweep.load('a.obj')).num_colors)"
     done = subprocess.run(

@@ -96,7 +96,7 @@ def launch_everything(dtype):
     options = {"substeps": 1, "iterations": 1, "device": "cuda", "dtype": dtype}
     shapes.append(MeshCollider(Mesh(grid(2).points - [0, 0, 0.01], faces=grid(2).faces)))
     XPBD(layers, colliders=shapes, self_collision=0.02, **options).step()
-    XPBD(layers, colliders=shapes[1:2], cuda_graph=False, **options).step()
+    XPBD(layers, colliders=shapes[1:2], cuda_graph=False, **options | {"substeps": 2}).step()
     Implicit(layers, self_collision=0.02, tolerance=0.5, device="cuda", dtype=dtype).step()
     few = combine([cloth(grid(4), pins=[0]), body])
     Implicit(few, colliders=shapes[:1], tolerance=0.5, device="cuda", dtype=dtype).step()

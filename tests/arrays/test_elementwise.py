@@ -106,6 +106,7 @@ def blend(x, y, share):
     return x * share + y * (1 - share), x < y
 
 
+@pytest.mark.slow_cases("cpu")
 @settings(max_examples=12)
 @given(mutually_broadcastable_shapes(num_shapes=2, min_dims=1, max_dims=2, min_side=0, max_side=40))
 def test_map_broadcasts(device, shapes):
@@ -117,6 +118,7 @@ def test_map_broadcasts(device, shapes):
         assert np.array_equal(to_host(result), expected)
 
 
+@pytest.mark.slow
 def test_map_gives_numpys_types():
     small, real = np.int32([1, 4]), np.float32([1, 4])
     cases = [

@@ -115,6 +115,7 @@ def test_long_scans_on_threads():
     assert np.allclose(array_scan(tenths), np.cumsum(tenths, dtype=float), rtol=1e-7, atol=0)
 
 
+@pytest.mark.slow_cases("<lambda>1", "<lambda>2")
 @pytest.mark.parametrize(
     "make",
     [

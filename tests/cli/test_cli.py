@@ -20,6 +20,7 @@ def test_help_loads_no_numba(python):
     assert python(code).endswith("False")
 
 
+@pytest.mark.slow
 def test_only_the_first_run_says_that_it_compiles(python, tmp_path):
     code = f"""
 import sys
@@ -99,6 +100,7 @@ def test_simulate_looks_the_same_at_any_scale(command, scale):
     )
 
 
+@pytest.mark.slow_cases("vbd")
 @pytest.mark.parametrize("solver", ["xpbd", "vbd"])
 def test_a_volume_mesh_is_colored_drawn_and_simulated(command, solver):
     import meshio

@@ -12,6 +12,7 @@ from colorsweep.meshes import save
 from ..conftest import ROOT
 
 
+@pytest.mark.slow_cases("vbd")
 @pytest.mark.cuda
 @pytest.mark.parametrize("solver", ["xpbd", "vbd"])
 def test_a_garment_moves_on_cuda_as_on_the_cpu(cuda, command, solver, monkeypatch, tmp_path):

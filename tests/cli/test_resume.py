@@ -45,6 +45,7 @@ def ctrl_c(monkeypatch):
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
 
 
+@pytest.mark.slow_cases("solver vbd", "solver implicit")
 @pytest.mark.parametrize("flags", ["--up z --damping 3", "--solver vbd", "--solver implicit"])
 def test_a_resumed_run_writes_what_an_unbroken_one_does(command, flags):
     line = f"simulate sheet.obj {flags} --frames"

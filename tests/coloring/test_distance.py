@@ -35,6 +35,7 @@ def test_colors_and_checks_agree_with_the_squared_graph(rows, algorithm, anyones
     assert clashes(rows, 12, balance(rows, coloring, 1, num_nodes=12, distance=2).colors) == []
 
 
+@pytest.mark.slow
 def test_every_source_is_taken(device):
     graph = networkx.Graph((mesh := grid(5)).edges.tolist())
     on_device = color(to_device(mesh.faces, device), distance=2, algorithm="parallel")

@@ -34,7 +34,7 @@ def mpiexec(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("marks", ["not slow", "slow"])
+@pytest.mark.parametrize("marks", ["not slow", pytest.param("slow", marks=pytest.mark.slow)])
 def test_on_four_ranks(mpiexec, marks):
     """Under mpi4py, the first rank to fail aborts the others, which would wait for it."""
     tests = sorted(Path(__file__).with_name("on_ranks").glob("mpi_*.py"))

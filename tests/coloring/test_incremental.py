@@ -48,6 +48,7 @@ def steps(*names):
 
 
 # The larger sizes pass 64 colors, and 64 items in a clique.
+@pytest.mark.slow
 @given(steps("add", "add", "remove", "grow", "shrink"), st.sampled_from([0, 6, 25, 160]), st.integers(0, 999))
 def test_vertices_stay_valid_through_any_updates(names, count, seed):
     random, live = np.random.default_rng(seed), IncrementalColoring([], num_nodes=count, seed=seed)
@@ -79,6 +80,7 @@ def test_vertices_stay_valid_through_any_updates(names, count, seed):
         )
 
 
+@pytest.mark.slow
 @given(steps("add", "add", "remove", "grow"), st.sampled_from([3, 30, 150]), st.integers(0, 999))
 def test_constraints_stay_valid_through_any_updates(names, batch, seed):
     random, rows, static, count = np.random.default_rng(seed), {}, {0}, 8

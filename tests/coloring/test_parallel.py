@@ -75,6 +75,7 @@ def test_rows_get_the_colors_of_serial_first_fit(device, count, particles):
     np.testing.assert_array_equal(to_host(colors), first_fit(rows, order))
 
 
+@pytest.mark.slow_cases("cuda")
 @given(tables, options)
 @settings(max_examples=30)
 def test_any_elements_get_valid_colors(device, table, options):
@@ -88,6 +89,7 @@ def test_any_elements_get_valid_colors(device, table, options):
     assert_same(vertices(to_device(table, device), num_nodes=27, **options), found, device)
 
 
+@pytest.mark.slow_cases("cuda")
 @given(tables, st.lists(st.integers(0, 30), max_size=5), st.booleans(), options)
 @settings(max_examples=30)
 def test_any_constraints_get_valid_colors(device, table, static, weighted, options):
@@ -100,6 +102,7 @@ def test_any_constraints_get_valid_colors(device, table, static, weighted, optio
     assert_same(constraints(to_device(table, device), **options), found, device)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("effort", EFFORTS[:2])
 @pytest.mark.usefixtures("cuda")
 @pytest.mark.cuda
@@ -112,6 +115,7 @@ def test_both_devices_balance_alike_in_many_lanes(effort):
         assert_same(solve(to_device(rows), effort=effort), solve(rows, effort=effort), "cuda")
 
 
+@pytest.mark.slow
 def test_threads_and_rounds_change_nothing(monkeypatch):
     rows, threads = delaunay(8000).hinges, numba.get_num_threads()
     try:
@@ -126,6 +130,7 @@ def test_threads_and_rounds_change_nothing(monkeypatch):
     assert (constraints(rows, effort="fast", seed=1).colors != serial[0].colors).any()
 
 
+@pytest.mark.slow
 def test_public_meshes_take_at_most_one_color_more_than_greedy(shared_data):
     surfaces, volumes = files_in(shared_data, "surface/*"), files_in(shared_data, "volume/*")
     for path in [*surfaces, *volumes, shared_data / "formats" / "quadknot.obj"]:

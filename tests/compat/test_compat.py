@@ -30,6 +30,7 @@ def each_test(suite):
         yield from each_test(test) if isinstance(test, unittest.TestSuite) else [test]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "least"), [("utils", 40), ("array_reduce", 10), ("runlength_encode", 7), ("coloring", 7)]
 )

@@ -19,7 +19,7 @@ from collections import Counter
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent
-COUNTED = ("launches", "graph_launches", "allocations", "copies", "waits")
+COUNTED = ("launches", "graph_launches", "allocations", "copies", "waits", "graph_nodes")
 
 
 class _Settings(ctypes.Structure):
@@ -33,7 +33,10 @@ class _Emulated(ctypes.Structure):
     _fields_ = (
         ("entry", ctypes.c_void_p),
         ("name", ctypes.c_char_p),
-        *((name, ctypes.c_int) for name in ("waits", "parameters", "arrays", "shared_arrays")),
+        *(
+            (name, ctypes.c_int)
+            for name in ("waits", "most_threads", "parameters", "arrays", "shared_arrays")
+        ),
         ("parameter_bytes", ctypes.c_int * 512),
         ("array", ctypes.c_int * 2 * 128),
         ("shared", ctypes.c_int * 2 * 128),
@@ -70,7 +73,7 @@ def why_unavailable():
     return None
 
 
-def _built():
+def built_library():
     """The library's file. It has the driver's name inside, so each later `dlopen` of that finds it."""
     from cuda.pathfinder import find_nvidia_header_directory
 
@@ -111,7 +114,7 @@ class Double:
     """
 
     def __init__(self):
-        self._library = library = ctypes.CDLL(str(_built()))
+        self._library = library = ctypes.CDLL(str(built_library()))
         self.settings = _Settings.in_dll(library, "double_settings")
         self._counts = (ctypes.c_long * len(COUNTED)).in_dll(library, "double_counts")
         self._fault = (ctypes.c_char * 400).in_dll(library, "double_fault")
@@ -122,7 +125,9 @@ class Double:
 
         from cuda.bindings import driver
 
-        assert driver.cuDeviceGetName(7, 0)[1].startswith(b"driver"), "the real driver was loaded first"
+        # This has the bindings look up their entry points, and leaves the driver as it is before cuInit.
+        words = driver.cuGetErrorString(driver.CUresult.CUDA_ERROR_INVALID_VALUE)[1]
+        assert b"double" in words, "the real driver was loaded first"
         ctypes.c_int.in_dll(library, "double_closed").value = 1
         self._watch_the_compiler()
 
@@ -136,6 +141,7 @@ class Double:
             self._kernels[bytes(kernel.library.get_cubin().code)] = (
                 kernel,
                 dispatcher.py_func.__name__.encode(),
+                dispatcher.targetoptions.get("launch_bounds") or 1024,
             )
             add_overload(dispatcher, kernel, types)
 
@@ -145,13 +151,14 @@ class Double:
         from ..emulator import compile_for_host
 
         try:
-            kernel, name = self._kernels[cubin := ctypes.string_at(image, size)]
+            kernel, name, most_threads = self._kernels[cubin := ctypes.string_at(image, size)]
             if cubin not in self._emulations:
                 self._emulations[cubin] = compile_for_host(kernel, self._library), name
             (host, name), out = self._emulations[cubin], pointer.contents
             arrays, count = _arrays(kernel.argument_types)
             assert count == len(host.parameter_bytes), "Numba passes arguments in another way now"
             out.entry, out.name, out.waits = host.address, name, host.waits
+            out.most_threads = most_threads
             out.parameters, out.parameter_bytes[:count] = count, host.parameter_bytes
             out.arrays, out.array[: len(arrays)] = len(arrays), arrays
             out.shared_arrays, out.shared[: len(host.shared_arrays)] = (

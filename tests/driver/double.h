@@ -25,6 +25,8 @@ struct CUstream_st {
     CUcontext context;
     int blocking, destroyed;
     CUstreamCaptureStatus capture;
+    CUstreamCaptureMode capture_mode;
+    pthread_t capturer;
     CUgraph captured;
     Work *first, *last;
     long issued, done;
@@ -32,12 +34,13 @@ struct CUstream_st {
 
 struct CUctx_st {
     int device, resets;
+    int retains, active; /* It is active from a retain until a reset, or the last release. */
     CUresult failure;
     struct CUstream_st legacy; /* The head of the list of its streams. */
 };
 
 /* Python reads and sets these; see __init__.py. */
-typedef struct { long launches, graph_launches, allocations, copies, waits; } Counts;
+typedef struct { long launches, graph_launches, allocations, copies, waits, graph_nodes; } Counts;
 typedef struct { int capability, version, skip_kernels; size_t memory; } Settings;
 extern Counts double_counts;
 extern Settings double_settings;
@@ -47,11 +50,16 @@ extern struct CUctx_st contexts[DEVICES];
 CUcontext current_context(void);
 CUresult usable_context(void);
 
+CUresult potentially_unsafe(void);
+CUresult break_capture(CUstream stream, CUresult error);
+CUresult break_captures(CUcontext context);
+
 CUresult resolve(CUstream *stream);
 CUresult submit(CUstream stream, Work work);
 CUresult finish_stream(CUstream stream);
 void drain(CUcontext context);
 
+int is_allocated(void *start, size_t bytes);
 int reaches(int device, char *start, size_t bytes);
 void free_all(int device);
 
@@ -65,4 +73,8 @@ static inline void unlock(int *unused) { pthread_mutex_unlock(&driver_lock); }
 
 #define TRY(call) do { CUresult status_ = (call); if (status_) return status_; } while (0)
 #define REQUIRE(condition, error) do { if (!(condition)) return CUDA_ERROR_##error; } while (0)
+/* Before cuInit, and in a child that was forked after it, every entry point fails. */
+extern int initialized;
+#define STARTED REQUIRE(initialized, NOT_INITIALIZED)
+#define ENTER STARTED; LOCKED
 #define NEW(pointer) ((pointer) = calloc(1, sizeof *(pointer)))

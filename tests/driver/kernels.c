@@ -13,7 +13,7 @@ enum { MOST_PARAMETERS = 512, MOST_ARRAYS = 128 };
 typedef struct {
     void *entry;
     const char *name;
-    int waits, parameters, arrays, shared_arrays;
+    int waits, most_threads, parameters, arrays, shared_arrays;
     int parameter_bytes[MOST_PARAMETERS];
     struct { int first, ndim; } array[MOST_ARRAYS];
     struct { int offset, bytes; } shared[MOST_ARRAYS];
@@ -27,14 +27,23 @@ struct CUlib_st { char *image; size_t bytes; };
 /* A kernel is a function of no context, and a launch takes either. */
 struct CUfunc_st { CUlibrary library; Emulated *emulated; CUcontext context; int resets; };
 struct Launch { size_t bytes; CUfunction function; int blocks, threads; int64_t words[]; };
-struct CUgraphNode_st { CUgraphNode earlier, *dependencies; size_t count; Launch *launch; int placed; };
+struct CUgraphNode_st { CUgraph graph; CUgraphNode earlier, *dependencies; size_t count; Launch *launch; int placed; };
 struct CUgraph_st { CUgraphNode newest; size_t count; };
 struct CUgraphExec_st { size_t count; Launch *launches[]; };
+
+/* A cubin runs on cards of its own major version, from its minor version up. */
+static int runs_here(const Elf64_Ehdr *elf) {
+    int built_for = (elf->e_ident[EI_ABIVERSION] < 8 ? elf->e_flags : elf->e_flags >> 8) & 0xff;
+    return built_for / 10 == double_settings.capability / 10 && built_for <= double_settings.capability;
+}
 
 CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *jit_options, void **jit_values,
                            unsigned jit_count, CUlibraryOption *options, void **values, unsigned count) {
     const Elf64_Ehdr *elf = image;
+    STARTED;
     REQUIRE(!memcmp(image, ELFMAG, SELFMAG), INVALID_IMAGE);
+    REQUIRE(runs_here(elf), NO_BINARY_FOR_GPU);
+    TRY(potentially_unsafe());
     size_t sections = elf->e_shoff + elf->e_shnum * elf->e_shentsize;
     size_t segments = elf->e_phoff + elf->e_phnum * elf->e_phentsize;
     size_t bytes = sections > segments ? sections : segments;
@@ -44,13 +53,14 @@ CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *
 
 /* The record stays, so that a launch from an unloaded library can be refused. */
 CUresult cuLibraryUnload(CUlibrary library) {
-    LOCKED;
+    ENTER;
     free(library->image);
     library->image = NULL;
     return CUDA_SUCCESS;
 }
 
 CUresult cuLibraryGetKernel(CUkernel *kernel, CUlibrary library, const char *name) {
+    STARTED;
     REQUIRE(library->image, INVALID_HANDLE);
     REQUIRE(memmem(library->image, library->bytes, name, strlen(name) + 1), NOT_FOUND);
     CUfunction function;
@@ -80,12 +90,14 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 }
 
 CUresult cuKernelGetAttribute(int *value, CUfunction_attribute attribute, CUkernel kernel, CUdevice device) {
+    STARTED;
     *value = attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0;
     return CUDA_SUCCESS;
 }
 
 /* Parameters are copied now, by the kernel's own sizes. It may call Python, so it must not hold the lock. */
 static CUresult bind(Launch **launch, const CUlaunchConfig *shape, CUfunction function, void **parameters) {
+    STARTED;
     REQUIRE(function && function->library->image, INVALID_HANDLE);
     REQUIRE(shape->gridDimX && shape->gridDimX < 1u << 31, INVALID_VALUE);
     REQUIRE(shape->blockDimX && shape->blockDimX <= 1024, INVALID_VALUE);
@@ -96,6 +108,7 @@ static CUresult bind(Launch **launch, const CUlaunchConfig *shape, CUfunction fu
         REQUIRE(double_emulate(function->library->image, function->library->bytes, NEW(emulated)), INVALID_IMAGE);
         function->emulated = emulated;
     }
+    REQUIRE(shape->blockDimX <= function->emulated->most_threads, INVALID_VALUE);
     size_t bytes = sizeof(Launch) + function->emulated->parameters * sizeof(int64_t);
     *launch = calloc(1, bytes);
     **launch = (Launch){bytes, function, shape->gridDimX, shape->blockDimX};
@@ -148,7 +161,7 @@ CUresult run_launch(Launch *launch, CUcontext context) {
 CUresult cuLaunchKernelEx(const CUlaunchConfig *shape, CUfunction function, void **parameters, void **extra) {
     Launch *launch;
     TRY(bind(&launch, shape, function, parameters));
-    LOCKED;
+    ENTER;
     CUstream stream = shape->hStream;
     TRY(resolve(&stream));
     double_counts.launches++;
@@ -162,6 +175,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
 }
 
 CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
+    STARTED;
     REQUIRE(!flags, INVALID_VALUE);
     NEW(*graph);
     return CUDA_SUCCESS;
@@ -170,7 +184,7 @@ CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
 static CUgraphNode add_node(CUgraph graph, const CUgraphNode *dependencies, size_t count, Launch *launch) {
     CUgraphNode node, *kept = calloc(count + 1, sizeof *kept);
     if (count) memcpy(kept, dependencies, count * sizeof *kept);
-    *NEW(node) = (struct CUgraphNode_st){graph->newest, kept, count, launch};
+    *NEW(node) = (struct CUgraphNode_st){graph, graph->newest, kept, count, launch};
     graph->count++;
     return graph->newest = node;
 }
@@ -180,6 +194,11 @@ void capture_launch(CUgraph graph, Launch *launch) { add_node(graph, &graph->new
 CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies, size_t count,
                               const CUDA_KERNEL_NODE_PARAMS *p) {
     TRY(usable_context());
+    REQUIRE(graph, INVALID_VALUE);
+    for (size_t i = 0; i < count; i++) {
+        REQUIRE(dependencies[i] && dependencies[i]->graph == graph, INVALID_VALUE);
+        for (size_t j = 0; j < i; j++) REQUIRE(dependencies[i] != dependencies[j], INVALID_VALUE);
+    }
     CUlaunchConfig shape = {p->gridDimX, p->gridDimY, p->gridDimZ, p->blockDimX, p->blockDimY, p->blockDimZ,
                             p->sharedMemBytes};
     Launch *launch;
@@ -197,7 +216,11 @@ static void place(CUgraphNode node, CUgraphExec executable) {
 
 /* Newer nodes go first where their dependencies allow, so that a missing one shows. */
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long flags) {
+    ENTER;
     TRY(usable_context());
+    REQUIRE(graph, INVALID_VALUE);
+    TRY(potentially_unsafe());
+    double_counts.graph_nodes += graph->count;
     *executable = calloc(1, sizeof **executable + graph->count * sizeof(Launch *));
     for (CUgraphNode node = graph->newest; node; node = node->earlier) node->placed = 0;
     for (CUgraphNode node = graph->newest; node; node = node->earlier) place(node, *executable);
@@ -205,14 +228,18 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, uns
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-    LOCKED;
+    ENTER;
     TRY(resolve(&stream));
+    REQUIRE(executable, INVALID_VALUE);
     double_counts.graph_launches++;
+    if (double_settings.skip_kernels) return CUDA_SUCCESS;
     for (size_t i = 0; i < executable->count; i++) TRY(start(copy_of(executable->launches[i]), stream));
     return CUDA_SUCCESS;
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {
+    STARTED;
+    REQUIRE(graph, INVALID_VALUE);
     for (CUgraphNode node = graph->newest, earlier; node; node = earlier) {
         earlier = node->earlier;
         free(node->dependencies);
@@ -225,6 +252,9 @@ CUresult cuGraphDestroy(CUgraph graph) {
 
 /* Launches that are in flight go on. */
 CUresult cuGraphExecDestroy(CUgraphExec executable) {
+    STARTED;
+    REQUIRE(executable, INVALID_VALUE);
+    TRY(potentially_unsafe());
     for (size_t i = 0; i < executable->count; i++) free(executable->launches[i]);
     free(executable);
     return CUDA_SUCCESS;

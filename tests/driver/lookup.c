@@ -19,6 +19,7 @@ static const struct { const char *name; void *function; int since; } entries[] =
     ENTRY(cuDeviceGet), ENTRY(cuDeviceGetCount), ENTRY(cuDeviceGetName), ENTRY(cuDeviceGetUuid),
     ENTRY(cuDeviceGetAttribute),
     ENTRY(cuDevicePrimaryCtxRetain), ENTRY(cuDevicePrimaryCtxRelease), ENTRY(cuDevicePrimaryCtxReset),
+    ENTRY(cuDevicePrimaryCtxGetState),
     ENTRY(cuCtxGetCurrent), ENTRY(cuCtxSetCurrent), ENTRY(cuCtxPushCurrent), ENTRY(cuCtxPopCurrent),
     ENTRY(cuCtxGetDevice), ENTRY(cuCtxGetStreamPriorityRange), ENTRY(cuCtxSynchronize),
     ENTRY(cuMemAlloc), ENTRY(cuMemAllocManaged), ENTRY(cuMemFree), ENTRY(cuMemGetInfo),
@@ -28,6 +29,7 @@ static const struct { const char *name; void *function; int since; } entries[] =
     ENTRY(cuStreamCreate), ENTRY(cuStreamCreateWithPriority), ENTRY(cuStreamDestroy), ENTRY(cuStreamSynchronize),
     ENTRY(cuStreamQuery), ENTRY(cuStreamGetCtx), ENTRY(cuStreamGetFlags), ENTRY(cuStreamWaitEvent),
     ENTRY(cuStreamBeginCapture), ENTRY(cuStreamIsCapturing), ENTRY(cuStreamEndCapture),
+    ENTRY(cuThreadExchangeStreamCaptureMode),
     ENTRY(cuEventCreate), ENTRY(cuEventDestroy), ENTRY(cuEventRecord), ENTRY(cuEventSynchronize),
     ENTRY(cuModuleLoadData), ENTRY(cuModuleGetFunction),
     ENTRY(cuLibraryLoadData), ENTRY(cuLibraryUnload), ENTRY(cuLibraryGetKernel),
@@ -36,7 +38,7 @@ static const struct { const char *name; void *function; int since; } entries[] =
     ENTRY(cuGraphDestroy), ENTRY(cuGraphExecDestroy),
 };
 
-static CUresult unsupported(void) { return CUDA_ERROR_NOT_SUPPORTED; }
+static CUresult unsupported(void) { return initialized ? CUDA_ERROR_NOT_SUPPORTED : CUDA_ERROR_NOT_INITIALIZED; }
 static CUresult no_device(void) { return CUDA_ERROR_NO_DEVICE; }
 
 CUresult cuGetProcAddress(const char *name, void **function, int version, cuuint64_t flags,

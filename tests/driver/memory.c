@@ -12,6 +12,8 @@ static Block *block_with(char *start, size_t bytes) {
     return NULL;
 }
 
+int is_allocated(void *start, size_t bytes) { return block_with(start, bytes) != NULL; }
+
 /* There is no peer access. */
 int reaches(int device, char *start, size_t bytes) {
     Block *block = block_with(start, bytes);
@@ -19,9 +21,10 @@ int reaches(int device, char *start, size_t bytes) {
 }
 
 static CUresult allocate(CUdeviceptr *address, size_t bytes, int managed) {
-    LOCKED;
+    ENTER;
     TRY(usable_context());
     REQUIRE(bytes, INVALID_VALUE);
+    TRY(potentially_unsafe());
     int device = current_context()->device;
     void *start;
     REQUIRE(used[device] + bytes <= double_settings.memory && !posix_memalign(&start, 256, bytes), OUT_OF_MEMORY);
@@ -49,22 +52,26 @@ void free_all(int device) {
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) { return allocate(address, bytes, 0); }
-CUresult cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned flags) { return allocate(address, bytes, 1); }
 
-/* It waits for the device, as a real driver does. */
+CUresult cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned flags) {
+    STARTED;
+    REQUIRE(flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST, INVALID_VALUE);
+    return allocate(address, bytes, 1);
+}
+
+/* A driver "may perform implicit synchronization". This one never does, so pending work on the block fails. */
 CUresult cuMemFree(CUdeviceptr address) {
-    LOCKED;
+    ENTER;
     Block **link = &blocks;
     while (*link && (*link)->start != (char *)address) link = &(*link)->next;
     REQUIRE(*link, INVALID_VALUE);
-    double_counts.waits++;
-    drain(contexts + (*link)->device);
+    TRY(potentially_unsafe());
     release(link);
     return CUDA_SUCCESS;
 }
 
 CUresult cuMemGetInfo(size_t *unused, size_t *total) {
-    LOCKED;
+    ENTER;
     TRY(usable_context());
     *total = double_settings.memory;
     *unused = *total - used[current_context()->device];
@@ -73,7 +80,7 @@ CUresult cuMemGetInfo(size_t *unused, size_t *total) {
 
 /* An address that the driver doesn't know gives empty values, and no error. */
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *names, void **values, CUdeviceptr address) {
-    LOCKED;
+    ENTER;
     Block *block = block_with((char *)address, 1);
     for (unsigned i = 0; i < count; i++) {
         switch (names[i]) {
@@ -87,7 +94,7 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *names, void
 }
 
 CUresult cuPointerGetAttribute(void *value, CUpointer_attribute name, CUdeviceptr address) {
-    LOCKED;
+    ENTER;
     REQUIRE(block_with((char *)address, 1), INVALID_VALUE);
     return cuPointerGetAttributes(1, &name, &value, address);
 }
@@ -101,15 +108,15 @@ static CUresult begin_copy(CUstream *stream, CUdeviceptr address, size_t bytes) 
 
 /* Between device addresses, the host never waits. */
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-    LOCKED;
-    REQUIRE(!bytes || block_with((char *)from, bytes), INVALID_VALUE);
+    ENTER;
     TRY(begin_copy(&stream, to, bytes));
+    REQUIRE(!bytes || block_with((char *)from, bytes), INVALID_VALUE);
     return submit(stream, (Work){.copy = {(void *)to, (void *)from, NULL, bytes}});
 }
 
 /* To pageable memory, it returns once the copy is complete. */
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
-    LOCKED;
+    ENTER;
     TRY(begin_copy(&stream, from, bytes));
     TRY(finish_stream(stream));
     memmove(to, (void *)from, bytes);
@@ -118,7 +125,7 @@ CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream st
 
 /* From pageable memory, it waits for the stream and stages the bytes. They may arrive after it returns. */
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
-    LOCKED;
+    ENTER;
     TRY(begin_copy(&stream, to, bytes));
     TRY(finish_stream(stream));
     void *staging = memcpy(malloc(bytes + 1), from, bytes);

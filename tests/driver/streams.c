@@ -1,7 +1,7 @@
 /* Streams and events. Work runs as late as the rules allow, so that a missing wait gives a wrong answer. */
 #include "double.h"
 
-struct CUevent_st { CUcontext context; Mark mark; };
+struct CUevent_st { CUcontext context; Mark mark; CUstream captured_in; };
 
 static Mark end_of(CUstream stream) { return (Mark){stream, stream->issued}; }
 
@@ -13,13 +13,23 @@ static void push(CUstream stream, Work work) {
     stream->issued++;
 }
 
+static CUresult run_copy(Work *work) {
+    size_t bytes = work->copy.bytes;
+    if (!is_allocated(work->copy.to, bytes) || !(work->copy.staging || is_allocated(work->copy.from, bytes))) {
+        snprintf(double_fault, sizeof double_fault, "a pending copy's memory was freed");
+        return CUDA_ERROR_ILLEGAL_ADDRESS;
+    }
+    memmove(work->copy.to, work->copy.from, bytes);
+    return CUDA_SUCCESS;
+}
+
 static void reach(Mark mark) {
     for (CUstream stream = mark.stream; stream && stream->done < mark.count; stream->done++) {
         Work *work = stream->first;
         CUcontext context = stream->context;
         reach(work->after);
         if (work->launch && !context->failure) context->failure = run_launch(work->launch, context);
-        if (work->copy.bytes) memmove(work->copy.to, work->copy.from, work->copy.bytes);
+        if (work->copy.bytes && !context->failure) context->failure = run_copy(work);
         stream->first = work->next;
         free(work->launch);
         free(work->copy.staging);
@@ -44,11 +54,6 @@ CUresult resolve(CUstream *stream) {
         for (CUstream known = contexts[device].legacy.next; known; known = known->next)
             if (known == *stream && !known->destroyed) return contexts[device].failure;
     return CUDA_ERROR_INVALID_HANDLE;
-}
-
-static CUresult break_capture(CUstream stream, CUresult error) {
-    stream->capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
-    return error;
 }
 
 static void follow(CUstream stream, CUstream other) {
@@ -76,14 +81,16 @@ CUresult submit(CUstream stream, Work work) {
 CUresult finish_stream(CUstream stream) {
     if (stream->capture) return break_capture(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     TRY(submit(stream, (Work){0}));
+    TRY(potentially_unsafe());
     double_counts.waits++;
     reach(end_of(stream));
     return stream->context->failure;
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
-    LOCKED;
+    ENTER;
     TRY(usable_context());
+    REQUIRE(flags == CU_STREAM_DEFAULT || flags == CU_STREAM_NON_BLOCKING, INVALID_VALUE);
     CUstream legacy = &current_context()->legacy;
     *NEW(*stream) = (struct CUstream_st){legacy->next, legacy->context, !(flags & CU_STREAM_NON_BLOCKING)};
     legacy->next = *stream;
@@ -96,7 +103,7 @@ CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priori
 
 /* It returns at once, and its work still runs. */
 CUresult cuStreamDestroy(CUstream stream) {
-    LOCKED;
+    ENTER;
     REQUIRE(resolve(&stream) != CUDA_ERROR_INVALID_HANDLE && stream > CU_STREAM_PER_THREAD, INVALID_HANDLE);
     REQUIRE(stream != &stream->context->legacy, INVALID_HANDLE);
     stream->destroyed = 1;
@@ -104,89 +111,79 @@ CUresult cuStreamDestroy(CUstream stream) {
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-    LOCKED;
+    ENTER;
     TRY(resolve(&stream));
     return finish_stream(stream);
 }
 
 CUresult cuStreamQuery(CUstream stream) {
-    LOCKED;
+    ENTER;
     TRY(resolve(&stream));
+    if (stream->capture) return break_capture(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    TRY(potentially_unsafe());
     return stream->done < stream->issued ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
-    LOCKED;
+    ENTER;
     TRY(resolve(&stream));
     *context = stream->context;
     return CUDA_SUCCESS;
 }
 
 CUresult cuStreamGetFlags(CUstream stream, unsigned *flags) {
-    LOCKED;
+    ENTER;
     TRY(resolve(&stream));
     *flags = stream->blocking || stream == &stream->context->legacy ? 0 : CU_STREAM_NON_BLOCKING;
     return CUDA_SUCCESS;
 }
 
-/* Every capture is relaxed, and takes only kernels. */
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
-    LOCKED;
-    TRY(resolve(&stream));
-    REQUIRE(stream != &stream->context->legacy, STREAM_CAPTURE_UNSUPPORTED);
-    REQUIRE(!stream->capture, ILLEGAL_STATE);
-    stream->capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
-    return cuGraphCreate(&stream->captured, 0);
-}
-
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
-    LOCKED;
-    TRY(resolve(&stream));
-    *status = stream->capture;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
-    LOCKED;
-    TRY(resolve(&stream));
-    REQUIRE(stream->capture, ILLEGAL_STATE);
-    *graph = stream->capture == CU_STREAM_CAPTURE_STATUS_ACTIVE ? stream->captured : NULL;
-    stream->capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    return *graph ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-}
-
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
     TRY(usable_context());
+    REQUIRE(flags <= (CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING), INVALID_VALUE);
     NEW(*event)->context = current_context();
     return CUDA_SUCCESS;
 }
 
 CUresult cuEventDestroy(CUevent event) {
     REQUIRE(event, INVALID_HANDLE);
+    STARTED;
     free(event);
     return CUDA_SUCCESS;
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-    LOCKED;
+    ENTER;
     TRY(resolve(&stream));
     REQUIRE(event && event->context == stream->context, INVALID_HANDLE);
+    event->captured_in = stream->capture ? stream : NULL;
+    if (stream->capture) return CUDA_SUCCESS;
     TRY(submit(stream, (Work){0}));
     event->mark = end_of(stream);
     return CUDA_SUCCESS;
 }
 
+static int is_captured(CUevent event) { return event->captured_in && event->captured_in->capture; }
+
 CUresult cuEventSynchronize(CUevent event) {
-    LOCKED;
+    ENTER;
     REQUIRE(event, INVALID_HANDLE);
+    if (is_captured(event)) return break_capture(event->captured_in, CUDA_ERROR_CAPTURED_EVENT);
+    TRY(potentially_unsafe());
     double_counts.waits++;
     reach(event->mark);
     return event->context->failure;
 }
 
+/* No dependency may cross the edge of a capture. A stream can't join one here, as it could on a card. */
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
-    LOCKED;
+    ENTER;
     TRY(resolve(&stream));
     REQUIRE(event, INVALID_HANDLE);
+    REQUIRE(!flags, INVALID_VALUE);
+    if (is_captured(event) && stream != event->captured_in)
+        return break_capture(event->captured_in, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
+    if (stream->capture)
+        return is_captured(event) ? CUDA_SUCCESS : break_capture(stream, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
     return submit(stream, (Work){.after = event->mark});
 }

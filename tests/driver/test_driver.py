@@ -5,7 +5,17 @@ import pytest
 
 from colorsweep.arrays import DeviceError, array_scan, synchronize, to_device, to_host
 
-from ..streams import Foreign, address, begin_capture, call, in_thread, read_on, side_stream, status
+from ..streams import (
+    Foreign,
+    address,
+    begin_capture,
+    call,
+    capture_mode,
+    in_thread,
+    read_on,
+    side_stream,
+    status,
+)
 
 pytestmark = pytest.mark.cuda
 
@@ -43,6 +53,39 @@ def test_what_breaks_a_capture(cuda, blocking, wait, refusal):
     assert got == (refusal, "SUCCESS" if refusal == "SUCCESS" else "STREAM_CAPTURE_INVALIDATED")
 
 
+@pytest.mark.parametrize(
+    ("capture", "thread", "is_same_thread", "is_allowed"),
+    [
+        ("GLOBAL", "GLOBAL", True, False),
+        ("GLOBAL", "GLOBAL", False, False),
+        ("GLOBAL", "THREAD_LOCAL", False, True),
+        ("GLOBAL", "RELAXED", True, True),
+        ("THREAD_LOCAL", "GLOBAL", True, False),
+        ("THREAD_LOCAL", "GLOBAL", False, True),
+        ("RELAXED", "GLOBAL", True, True),
+    ],
+)
+def test_which_modes_forbid_an_allocation(cuda, capture, thread, is_same_thread, is_allowed):
+    """The cases are those under cuThreadExchangeStreamCaptureMode in cuda.h."""
+    from colorsweep.runtime.cuda.api import driver
+
+    context, stream = call("cuCtxGetCurrent"), side_stream()
+
+    def allocate():
+        call("cuCtxSetCurrent", context)
+        before = call("cuThreadExchangeStreamCaptureMode", capture_mode(thread))
+        failure, pointer = driver.cuMemAlloc(8)
+        call("cuThreadExchangeStreamCaptureMode", before)
+        return None if failure else pointer
+
+    assert begin_capture(stream, capture) == "SUCCESS"
+    pointer = allocate() if is_same_thread else in_thread(allocate)
+    ended = status("cuStreamEndCapture", stream)
+    assert (pointer is not None, ended == "SUCCESS") == (is_allowed, is_allowed)
+    if is_allowed:
+        call("cuMemFree", pointer)
+
+
 def test_only_blocking_streams_wait_for_the_legacy_one(double):
     values = to_device(np.int32([1, 1, 1]))
     synchronize()
@@ -67,8 +110,7 @@ def test_freed_memory_fails_a_kernel_and_all_later_calls(double):
     interface = {"shape": (4,), "typestr": "<i4", "data": (pointer, False), "version": 3}
     freed = type("Freed", (), {"__cuda_array_interface__": interface})()
     array_scan(freed, freed)
-    call("cuMemFree", pointer)
-    array_scan(freed, freed)
+    call("cuMemFree", pointer)  # It need not wait for the scan.
     for _ in range(2):
         with pytest.raises(DeviceError, match="ILLEGAL_ADDRESS"):
             synchronize()
@@ -81,5 +123,6 @@ def test_calls_are_counted(double):
         pointer = call("cuMemAlloc", 32)
         call("cuMemcpyHtoD", pointer, host.ctypes.data, 32)
         call("cuMemcpyDtoDAsync", pointer, pointer, 32, stream)
+        call("cuCtxSynchronize")
         call("cuMemFree", pointer)
     assert calls == {"allocations": 1, "copies": 2, "waits": 2}

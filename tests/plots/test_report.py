@@ -17,6 +17,7 @@ from .pages import cells_of, groups_seen, pixel_groups, pressed, screenshot, see
 from .test_plots import AWKWARD, KINDS, colored
 
 
+@pytest.mark.slow
 def test_dragging_rotates_and_a_click_isolates(opened):
     mesh = grid(12)
     page = opened(mesh, color(mesh))
@@ -42,6 +43,7 @@ def test_dragging_rotates_and_a_click_isolates(opened):
     assert (pixel_groups(page, 3) == start).mean() > 0.99
 
 
+@pytest.mark.slow
 def test_the_figures_are_the_colorings(opened):
     plain = delaunay(300)
     mesh = Mesh(plain.points, faces=plain.faces, labels=1000 + np.arange(300))
@@ -75,12 +77,14 @@ def test_the_page_opens_with_the_answer(opened):
     )
 
 
+@pytest.mark.slow
 def test_a_bound_on_clusters_is_said_to_be_one(opened):
     mesh = grid(6)
     text = opened(mesh, color_constraints(mesh.edges, cluster=8), of="edges").inner_text("#bound")
     assert "Optimal for these clusters" in text and "no coloring" not in text.lower()
 
 
+@pytest.mark.slow
 def test_a_miss_is_marked_with_its_digits_and_no_target_has_no_word_of_balancing(opened):
     mesh = grid(100)  # 3,334, 3,333 and 3,333.
     page = opened(mesh, color(mesh, balance=1.0001))
@@ -91,6 +95,7 @@ def test_a_miss_is_marked_with_its_digits_and_no_target_has_no_word_of_balancing
     assert not page.is_visible("#missed") and page.inner_text("#count") == ""
 
 
+@pytest.mark.slow
 def test_busy_vertices_count_the_conflicts_that_were_colored_and_their_ties(opened):
     mesh = grid(9)
     page = opened(mesh, color(mesh, bending=True))
@@ -99,6 +104,7 @@ def test_busy_vertices_count_the_conflicts_that_were_colored_and_their_ties(open
     assert f"tied at 12 with {counts.count(12) - 10} vertices" in page.inner_text("#ranking")
 
 
+@pytest.mark.slow
 def test_the_overflow_and_fixed_colors_have_their_rows(opened):
     mesh = grid(6)
     fixed = np.where(np.arange(len(mesh.edges)) == 0, 2, -1)
@@ -128,6 +134,7 @@ def test_names_stay_text(opened):
     assert groups_seen(page, 2) == [0, 1]
 
 
+@pytest.mark.slow
 def test_an_isolated_group_shows_its_buried_cells(opened):
     mesh = beam(7, 7, 7)
     middles = mesh.points[mesh.cells].mean(axis=1)
@@ -139,6 +146,7 @@ def test_an_isolated_group_shows_its_buried_cells(opened):
     assert ((warmth > 60).sum() > 100, (warmth < -60).sum()) == (True, 0)
 
 
+@pytest.mark.slow
 def test_a_graphs_edges_are_isolated(opened):
     mesh = Mesh(lines=grid(5).edges)
     page = opened(mesh, colored(mesh, "edges"), of="edges")
@@ -147,6 +155,7 @@ def test_a_graphs_edges_are_isolated(opened):
     assert groups_seen(page, 6) == [3]
 
 
+@pytest.mark.slow
 def test_a_large_mesh_has_an_exact_close_up(opened):
     mesh = grid(200)
     page = opened(mesh, color(mesh))
@@ -157,6 +166,7 @@ def test_a_large_mesh_has_an_exact_close_up(opened):
     assert "nearest triangles" in page.inner_text("#note")
 
 
+@pytest.mark.slow
 def test_an_empty_mesh_has_a_page(opened):
     assert opened(Mesh(), color(Mesh())).inner_text("h1") == "0 vertices in 0 colors"
 

@@ -13,6 +13,8 @@ from .test_plots import colored
 
 QUARTERS = Coloring(np.array([0, 0, 1, 1, 2, 2, 3, 3]))
 
+pytestmark = pytest.mark.slow  # Each test opens a browser.
+
 
 def test_a_buried_vertex_is_shown_with_just_its_cells(opened):
     mesh = beam(7, 7, 7)

@@ -65,7 +65,10 @@ def launched(request, cuda):
     return request.param, list(found)
 
 
-def test_every_kernel_assembles_cleanly(launched):
+@pytest.mark.slow
+@pytest.mark.parametrize("capability", [(7, 5), (9, 0), (12, 0)], ids="sm_{0[0]}{0[1]}".format)
+def test_every_kernel_assembles_cleanly(launched, capability):
+    """Each architecture gets its own PTX, as it does on a card. For sm_120, another compiler writes that."""
     dtype, kernels = launched
     names = [dispatcher.py_func.__name__ for dispatcher, _ in kernels]
     assert [name for name in kernels_defined() if not any(each.endswith(name) for each in names)] == []
@@ -76,15 +79,14 @@ def test_every_kernel_assembles_cleanly(launched):
         is_given_wide = "float64" in str(argument_types) and "float32" not in str(argument_types)
         return dtype == np.float32 and not (is_given_wide or re.search(wide, dispatcher.py_func.__name__))
 
-    found = {
-        (dispatcher.py_func.__name__, capability): flaws(
-            ptx, capability, is_narrow(dispatcher, argument_types)
-        )
+    found = [
+        (dispatcher.py_func.__name__, flaw)
         for dispatcher, argument_types in kernels
-        for ptx in [ptx_of(dispatcher, argument_types, (7, 5))]  # Newer cards take an older card's PTX.
-        for capability in [(7, 5), (9, 0)]
-    }
-    assert {kernel: flawed for kernel, flawed in found.items() if flawed} == {}
+        for flaw in flaws(
+            ptx_of(dispatcher, argument_types, capability), capability, is_narrow(dispatcher, argument_types)
+        )
+    ]
+    assert found == []
 
 
 def kernels_defined():

@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -28,6 +29,7 @@ def ints(count, below=9):
 
 def second_call(double, function):
     function()
+    gc.collect()  # The compiler leaves cycles that hold the first call's arrays.
     with double.counting() as calls:
         function()
     return calls
@@ -56,6 +58,7 @@ def test_a_step_without_contact_is_one_graph_launch(double, solver, colliders):
     assert second_call(double, sim.step) == {"graph_launches": 1}
 
 
+@pytest.mark.slow
 def test_an_iteration_of_multigrid_is_one_graph_and_an_update_allocates_nothing(double):
     matrix, modes = elasticity(8, 4, 4)
     solver, b = Multigrid(matrix.astype("f4"), modes, device="cuda"), to_device(np.ones(336, np.float32))
@@ -169,28 +172,55 @@ def test_exported_results_cost_a_wait_only_now_and_then(double):
     assert calls["waits"] <= 7 and calls["allocations"] <= 34
 
 
-def test_another_memory_manager_gets_back_what_is_freed(double, monkeypatch):
+@pytest.fixture
+def managed_blocks(double, monkeypatch):
+    """Installs a memory manager that, like RMM's, uses a freed block again at once. Gives those in use."""
     from colorsweep.runtime.cuda import gpus
-    from colorsweep.runtime.cuda.api import cuda
+    from colorsweep.runtime.cuda.api import cuda, driver
 
-    live, numbas = set(), cuda.cudadrv.driver.NumbaCUDAMemoryManager
+    in_use, freed = set(), defaultdict(list)
 
-    class Manager(numbas):
+    class Manager(cuda.cudadrv.driver.NumbaCUDAMemoryManager):
         def memalloc(self, size):
-            live.add(pointer := int(call("cuMemAlloc", size)))
-            return cuda.MemoryPointer(
-                None,
-                cuda.cudadrv.driver.binding.CUdeviceptr(pointer),
-                size,
-                finalizer=lambda: live.remove(pointer),
-            )
+            pointer = freed[size].pop() if freed[size] else int(call("cuMemAlloc", size))
+            in_use.add(pointer)
+
+            def free():
+                in_use.remove(pointer)
+                freed[size].append(pointer)
+
+            return cuda.MemoryPointer(None, driver.CUdeviceptr(pointer), size, finalizer=free)
 
     gpu = gpus.current_gpu()
     for owner, name in ((gpu.context, "memory_manager"), (cuda.cudadrv.driver, "_memory_manager")):
         monkeypatch.setattr(owner, name, getattr(owner, name))
     monkeypatch.setattr(gpu, "pool", gpus.Pool(gpu.context))
     gpus.use_memory_manager(Manager)
+    return in_use
+
+
+def test_another_memory_manager_gets_back_what_is_freed(managed_blocks):
     array = ints(10)
-    assert live == {address(array)}
+    assert managed_blocks == {address(array)}
     del array
-    assert not live
+    assert not managed_blocks
+
+
+def test_another_memory_manager_gets_no_block_that_a_stream_may_still_read(managed_blocks):
+    reader, source = Foreign([0] * 4), to_device(np.int32([1, 2, 3, 4]))
+    exported = source.__cuda_array_interface__["data"][0]
+    call("cuStreamSynchronize", 1)
+    call("cuMemcpyDtoDAsync", address(reader.array), exported, 16, reader.stream)
+    del source
+    assert to_host(to_device(np.zeros(4, np.int32))).sum() == 0
+    assert reader.read() == [1, 2, 3, 4]
+    release_scratch()
+    assert exported not in managed_blocks
+
+
+def test_a_block_is_not_freed_under_a_kernel_that_has_yet_to_run(double):
+    values, total = to_device(np.ones(9, np.int32)), to_device(np.zeros(9, np.int32))
+    array_scan(values, total)
+    del values
+    release_scratch()
+    assert to_host(total)[-1] == 9

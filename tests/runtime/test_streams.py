@@ -1,6 +1,5 @@
 """Our work keeps its order with other libraries' streams, and with other threads and GPUs."""
 
-import gc
 import sys
 from unittest import mock
 
@@ -13,17 +12,14 @@ from colorsweep.coloring import Coloring
 from colorsweep.meshes import grid
 from colorsweep.solver import XPBD, cloth
 
-from ..conftest import ROOT
 from ..streams import (
     Foreign,
     OnlyDLPack,
     address,
-    begin_capture,
     call,
     in_thread,
     read_on,
     side_stream,
-    status,
 )
 from ..workload import halve
 
@@ -127,20 +123,6 @@ def test_a_thread_may_wait_while_another_builds_a_graph():
     assert (waits, to_host(values).tolist()) == ([None], SUMS)
 
 
-def test_another_librarys_capture_survives_our_work():
-    captured, other = Foreign(ONES), OnlyDLPack(ONES)
-    array_scan(other, other)
-    gc.collect()
-    assert begin_capture(captured.stream) == "SUCCESS"
-    try:
-        array_scan(other, other)
-        with pytest.raises(RuntimeError, match="capturing a CUDA graph"):
-            array_scan(captured, captured)
-    finally:
-        assert status("cuStreamEndCapture", captured.stream) == "SUCCESS"
-    assert to_host(other).tolist() == [1, 3, 6, 10]
-
-
 def test_any_call_may_be_a_threads_first():
     values, sim = to_device(ONES), XPBD(cloth(grid(3)), device="cuda")
     assert in_thread(to_host, values).tolist() == ONES.tolist()
@@ -194,22 +176,6 @@ def test_a_gpu_can_be_closed_and_used_again(double, numba_cuda):
         return sums[-1]
 
     assert [in_thread(use_and_close) for _ in range(2)] == [5000] * 2
-
-
-@pytest.mark.parametrize(
-    ("setting", "value", "message"), [("capability", 37, "too old"), ("version", 11080, "update")]
-)
-def test_a_gpu_that_cant_run_the_kernels_is_refused_at_once(double, python, setting, value, message):
-    code = f"""
-from tests import driver
-driver.install().settings.{setting} = {value}
-from colorsweep.arrays import DeviceError, to_device
-try:
-    to_device([1])
-except DeviceError as error:
-    print(error)
-"""
-    assert message in python(code, PYTHONPATH=ROOT)
 
 
 def test_gpu_memory_given_to_jax_is_aligned_and_written():

@@ -61,6 +61,7 @@ def test_threads_are_used_only_while_they_are_not_slower(monkeypatch, threaded_s
     assert share[0] <= np.mean([threaded for _, threaded in spent]) <= share[1]
 
 
+@pytest.mark.slow
 def test_concurrent_callers_survive_the_workqueue_layer(python):
     code = """
 from concurrent.futures import ThreadPoolExecutor
@@ -71,6 +72,7 @@ print(len({digest(), *ThreadPoolExecutor(3).map(digest, range(3))}), numba.threa
     assert python(SETUP + code, NUMBA_THREADING_LAYER="workqueue", NUMBA_NUM_THREADS=2) == "1 workqueue"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_can_simulate(python):
     code = """

@@ -28,6 +28,7 @@ def sag(model, positions):
     return model.masses @ (model.points - positions)[:, 1] / model.masses.sum()
 
 
+@pytest.mark.slow_cases("48")
 @pytest.mark.parametrize("side", [16, 48])
 def test_a_hanging_sheet_sags_by_its_closed_form(side):
     """With both Lame constants c, a strip's modulus is 8 c / 3. The held edge stiffens it a little."""

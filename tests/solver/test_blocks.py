@@ -54,6 +54,7 @@ def test_a_sweep_is_a_serial_one_over_blocks(nodes, k, omega, form):
     )
 
 
+@pytest.mark.slow_cases("cuda")
 def test_blocks_and_updates_solve_on_either_device(device):
     first, b = unsymmetric(40, 3).astype(np.float32), np.ones(120, np.float32)
     second = first.copy()
@@ -143,6 +144,7 @@ def test_bad_blocks_are_refused():
     assert np.allclose(swept(GaussSeidel(uneven, block=3), uneven @ np.ones(3)), 1)
 
 
+@pytest.mark.slow_cases("cuda")
 def test_several_vectors_are_swept_as_each_alone(device):
     solver, b = GaussSeidel(poisson(5, 4), device=device), np.random.default_rng(0).normal(size=(20, 6))
     alone = np.column_stack([swept(solver, column.copy(), device) for column in b.T])

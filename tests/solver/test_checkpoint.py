@@ -81,6 +81,7 @@ def path(tmp_path):
     return tmp_path / "run.npz"
 
 
+@pytest.mark.slow_cases("vbd-contact", "implicit-contact", "woven-vbd", "woven-implicit")
 @pytest.mark.parametrize("name", SCENES)
 def test_a_run_that_is_saved_and_loaded_again_and_again_has_the_same_bits(name, path):
     unbroken, sim = SCENES[name](), SCENES[name]()
@@ -107,6 +108,7 @@ def test_another_process_goes_on_with_the_same_bits(path, python):
     assert python(f"{code}; print(s.positions.tobytes().hex())") == stepped(sim, 2).tobytes().hex()
 
 
+@pytest.mark.slow_cases("cuda")
 def test_a_checkpoint_moves_between_devices(path, device):
     stepped(sim := XPBD(PINNED, substeps=2, device=device), 2)
     sim.save(path)
@@ -151,6 +153,7 @@ def test_a_constraints_function_is_passed_in(path):
     assert np.array_equal(stepped(load_simulation(path, functions=[height]), 2), stepped(XPBD(model), 2))
 
 
+@pytest.mark.slow
 def test_functions_of_one_name_are_taken_in_order(path):
     low, high = lambda x, y, z: y + 9, lambda x, y, z: y + 0.01
     model = PINNED.with_constraints(height, [[5]], compliance=1)
@@ -226,6 +229,7 @@ def test_a_damaged_tree_is_named(path, old, new, message):
         load_simulation(path)
 
 
+@pytest.mark.slow_cases("implicit")
 @pytest.mark.parametrize("name", SAMPLES)
 def test_no_array_may_be_short_or_point_outside(name, path):
     arrays = dict(np.load(SAVED / f"checkpoint_v{FORMAT_VERSION}_{name}.npz"))

@@ -70,6 +70,7 @@ def test_short_lists_and_copies_change_no_bit(solver, monkeypatch):
     assert np.array_equal(driven(*layers_on_a_table(solver, 5)), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.cuda
 def test_cuda_takes_steps_again_when_a_list_was_short(cuda, monkeypatch):
     expected = driven(*layers_on_a_table(substeps=2, device="cuda"), 2)
@@ -80,6 +81,7 @@ def test_cuda_takes_steps_again_when_a_list_was_short(cuda, monkeypatch):
     assert sim._contacts.room > 1
 
 
+@pytest.mark.slow
 @pytest.mark.cuda
 def test_a_step_with_contact_is_one_graph_and_never_waits(double):
     sim, table = layers_on_a_table(substeps=1, device="cuda")

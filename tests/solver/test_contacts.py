@@ -68,6 +68,7 @@ def box_distance(points):
     return np.linalg.norm(outside.clip(0), axis=1) + outside.max(axis=1).clip(None, 0)
 
 
+@pytest.mark.slow_cases("function", "cuda")
 @pytest.mark.parametrize(
     ("collider", "distance"),
     [
@@ -157,6 +158,7 @@ def test_a_sheet_comes_to_rest_on_a_pinned_sheet_of_another_resolution(solver, b
     assert np.abs(sim.velocities).max() < 0.01
 
 
+@pytest.mark.slow_cases("VBD")
 @solvers
 def test_a_sheet_rests_in_a_hammock(solver):
     low, high = sheet(9, 1, 0), sheet(14, 0.6, 0.2)
@@ -166,6 +168,7 @@ def test_a_sheet_rests_in_a_hammock(solver):
     assert -0.1 < positions[:81, 1].min() < positions[81:, 1].min() < positions[81:, 1].max() < 0
 
 
+@pytest.mark.slow_cases("VBD")
 @solvers
 def test_limp_cloth_crumples_without_crossing_itself(solver):
     mesh, colliders = sheet(24, 1.4, 0.6), [Sphere((0, 0.25, 0), 0.25), Plane()]
@@ -215,6 +218,7 @@ def test_a_mesh_finer_than_its_thickness_stays_at_rest():
     )
 
 
+@pytest.mark.slow_cases("VBD")
 @solvers
 @pytest.mark.cuda
 def test_cuda_equals_the_cpu(solver, cuda):
@@ -271,6 +275,7 @@ def test_bad_arguments_are_refused():
             call()
 
 
+@pytest.mark.slow
 def test_a_truncated_field_lets_cloth_fall_to_its_surface():
     floor = SignedDistance(lambda x, y, z: min(y, 0.1), thickness=0.005)
     sim = XPBD(cloth(sheet(2, 1, 1)), colliders=[floor])

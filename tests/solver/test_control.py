@@ -105,6 +105,7 @@ def trap(points, parameters):
 CROWD = cloth(grid(3, size=0.2)).with_constraints(trap, [[0]], -0.5, compliance=1)
 
 
+@pytest.mark.slow_cases("VBD")
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_a_copy_that_blows_up_is_named_and_frozen_and_the_others_go_on(solver, tmp_path):
     model = CROWD.copies([[0, 9, 0], [1, 0, 0], [2, 9, 0]])
@@ -145,6 +146,7 @@ def test_the_last_copy_to_blow_up_raises():
         stepped(sim, 60)
 
 
+@pytest.mark.slow
 @pytest.mark.cuda
 def test_a_gpu_takes_unread_steps_again_without_the_lost_copy(cuda):
     model = CROWD.copies([[0, 9, 0], [1, -0.49, 0]])

@@ -53,6 +53,7 @@ def energy(sim):
     return sim.model.masses @ (np.square(sim.velocities).sum(axis=1) / 2 + G * sim.positions[:, 1])
 
 
+@pytest.mark.slow_cases("Implicit")
 @solvers
 def test_five_sheets_at_a_millimeter_on_a_ball(solver):
     side, frames = (6, 12) if solver is Implicit else (9, 25)
@@ -67,6 +68,7 @@ def test_five_sheets_at_a_millimeter_on_a_ball(solver):
     assert intersects(stepped(solver(sim.model, colliders=colliders), frames), faces_of(meshes))
 
 
+@pytest.mark.slow_cases("Implicit")
 @may_pinch
 @solvers
 def test_a_cloth_twisted_by_three_turns(solver):
@@ -86,6 +88,7 @@ def test_a_cloth_twisted_by_three_turns(solver):
     assert np.linalg.norm(middle - middle.mean(axis=0), axis=1).max() < 0.06  # It has become a rope.
 
 
+@pytest.mark.slow_cases("Implicit", "VBD")
 @solvers
 def test_a_sheet_shot_at_another_at_100_meters_a_second(solver):
     meshes = [sheet(7, 1, 0), moved(sheet(5, 0.5, 0.3), 0, [0.1, 0.4, 0])]
@@ -100,6 +103,7 @@ def test_a_sheet_shot_at_another_at_100_meters_a_second(solver):
     assert sim.model.masses @ np.square(sim.velocities).sum(axis=1) < 0.7 * start
 
 
+@pytest.mark.slow
 @solvers
 def test_a_cloth_on_the_moving_bunny(solver, shared_data):
     bunny = load(shared_data / "formats" / "bunny.ply")
@@ -115,6 +119,7 @@ def test_a_cloth_on_the_moving_bunny(solver, shared_data):
     assert stays_apart(sim, [mesh, bunny], 20, hop)[:, 1].max() > 0.15
 
 
+@pytest.mark.slow_cases("Implicit", "VBD")
 @solvers
 def test_a_pile_of_soft_bodies(solver):
     bar = moved(beam(4, 2, 2, size=(0.3, 0.06, 0.06)), [-0.15, 0, -0.03])

@@ -17,6 +17,7 @@ from scipy.spatial.transform import Rotation
 from colorsweep.meshes import beam, grid
 from colorsweep.runtime.programs import launch
 from colorsweep.solver import VBD, XPBD, Fabric, Implicit, Model, cloth, combine, elements, soft_body
+from colorsweep.solver.counter import new_counter
 from colorsweep.solver.elements.hinge import hinges_at_rest
 from colorsweep.solver.elements.kind import Elements
 from colorsweep.solver.elements.sheet import Sheet
@@ -118,7 +119,7 @@ def assembled(model, positions, what):
     particles = Particles(model, "cpu", np.dtype(float), model._links)
     particles.set_positions(positions)
     assembly, free = Assembly(model, particles, particles.moves), particles.rank[1:]
-    launch("cpu", *Ramps(assembly.ramps, particles).launches(0))
+    launch("cpu", *Ramps(assembly.ramps, particles).launches(new_counter(1, "cpu")))
     launch("cpu", *assembly.launches(what))
     if what == FORCES:
         rows = particles.saved_rows(assembly.sums.gradients)
@@ -176,6 +177,16 @@ def test_the_stiffness_is_near_the_hessians_trace(model):
     assert 0.5 < model._stiffness[1:].sum() / trace < 2
 
 
+@pytest.mark.slow_cases(
+    "Triangles-VBD",
+    "Triangles-Implicit",
+    "Triangles as plates",
+    "Triangles from a pattern",
+    "Weave",
+    "Custom-VBD",
+    "Custom as inequalities",
+    "Areas",
+)
 @pytest.mark.parametrize("solver", [XPBD, VBD, Implicit])
 def test_a_converged_step_minimizes_the_energy_with_inertia(model, solver):
     step, kick = 0.05, np.random.default_rng(2).normal(0, 0.05, model.points.shape) * np.ptp(model.points)

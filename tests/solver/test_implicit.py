@@ -141,6 +141,7 @@ def test_settings_change_in_mid_flight():
     assert after[:, 1].min() == pytest.approx(-0.2, abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.cuda
 def test_cuda_agrees_with_the_cpu(cuda):
     model = combine([cloth(crumpled(3), pins=[0, 2]), BLOCK]).with_springs([[8, 9]], 50)

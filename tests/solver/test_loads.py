@@ -146,6 +146,7 @@ def test_a_solid_meets_the_wind_once_and_not_in_its_cavity():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.cuda
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_loads_seams_and_late_pins_move_on_cuda_as_on_the_cpu(cuda, solver):

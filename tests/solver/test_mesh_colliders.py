@@ -54,6 +54,7 @@ def test_a_mesh_collider_carries_cloth_along(solver):
     assert np.allclose(sim.positions, mesh.points + shift, atol=1e-3)
 
 
+@pytest.mark.slow_cases("VBD")
 @solvers
 def test_a_spike_holds_up_a_face_and_a_ridge_an_edge(solver):
     spike = Mesh(

@@ -124,6 +124,7 @@ def test_public_matrices(shared_data, name):
     assert iterations(sp.csr_array(scipy.io.mmread(shared_data / "matrices" / f"{name}.mtx"))) < 300
 
 
+@pytest.mark.slow
 def test_any_thread_count_gives_the_same_bits():
     found, most = [], numba.get_num_threads()
     for threads in (1, most):
@@ -207,6 +208,7 @@ def test_what_conjugate_gradients_cant_take_is_named():
             Multigrid(matrix, modes)
 
 
+@pytest.mark.slow
 def test_float32_and_updates_on_either_device(device):
     matrix, modes = elasticity(8, 4, 4)
     matrix = (matrix + sp.eye_array(336).tobsr((3, 3)) / 10).astype(np.float32)

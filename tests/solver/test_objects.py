@@ -27,6 +27,7 @@ def stepped(sim, frames):
     return to_host(sim.positions)
 
 
+@pytest.mark.slow_cases("cpu-VBD", "cuda")
 @pytest.mark.parametrize("solver", [XPBD, VBD])
 def test_a_copy_of_a_simulation_goes_on_with_the_same_bits(solver, device):
     layers, ball = PINNED.copies([[0, 0, 0], [0.02, 0.025, 0.01]]), Sphere((0.5, -0.3, 0.5), 0.3)
@@ -155,6 +156,7 @@ def test_a_running_simulation_sees_a_colliders_new_values():
     assert plane.friction == 1
 
 
+@pytest.mark.slow
 def test_a_new_distance_function_is_compiled():
     floor = SignedDistance(lambda x, y, z: y + 9)
     sim = XPBD(SHEET, colliders=[floor])

@@ -95,6 +95,7 @@ def converged_solid():
     return model, kick, reference.implicit_euler(model, energy, kick, 1 / 60, (0, -G, 0))
 
 
+@pytest.mark.slow
 @both
 def test_a_converged_solid_step_is_implicit_euler(solver, device, converged_solid):
     model, kick, expected = converged_solid
@@ -105,6 +106,7 @@ def test_a_converged_solid_step_is_implicit_euler(solver, device, converged_soli
     assert sim.residuals[0, -1] < 1e-8 * sim.residuals[0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chebyshev", [0, 0.7])
 def test_a_converged_vbd_cloth_step_is_implicit_euler(device, chebyshev):
     mesh, rigidity = crumpled(3), 0.02
@@ -213,6 +215,7 @@ def halfway(points, parameters):
     return points[1][1] - (points[0][1] + points[2][1]) / 2, ((0, -0.5, 0), (0, 1, 0), (0, -0.5, 0))
 
 
+@pytest.mark.slow_cases("VBD", "cuda")
 @both
 def test_a_users_constraints_need_only_values_and_gradients(solver, device):
     beads = cloth(Mesh([[0, -1, 0], [0, -1.5, 0], [0, -2, 0]]), masses=0.1)
@@ -223,12 +226,14 @@ def test_a_users_constraints_need_only_values_and_gradients(solver, device):
     assert np.allclose(heights, [-1 - sag, -1.5 - sag - 0.1 * G * 2e-2, -2 - sag], atol=1e-4)
 
 
+@pytest.mark.slow
 @both
 def test_a_users_constraint_sees_true_coordinates_far_from_the_origin(solver):
     bead = cloth(Mesh([[0, -20, 0]]), masses=0.1).with_constraints(on_sphere, [[0]], 20, compliance=1e-2)
     assert stepped(solver(bead, damping=40), 50)[0, 1] == pytest.approx(-20 - 0.1 * G * 1e-2, abs=1e-3)
 
 
+@pytest.mark.slow_cases("VBD")
 @both
 def test_two_layers_of_cloth_sag_as_one_does(solver):
     one = cloth(grid(4), stretch=20, bend=0, pins=[12, 13, 14, 15])
@@ -244,6 +249,7 @@ def test_vbd_runs_a_cluster_in_turn():
     assert VBD(cloth(grid(4)), coloring=everything).coloring.colors.tolist() == list(range(16))
 
 
+@pytest.mark.slow_cases("VBD")
 @both
 def test_flat_elements_hang_on(solver):
     points = [[0, 0, 0], [1, 0, 0], [0, 0, 1], [0, 1, 0], [1, 0, 1], [2, 0, 0]]
@@ -254,6 +260,7 @@ def test_flat_elements_hang_on(solver):
     assert 0 < np.linalg.norm(x[11] - points[5]) < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.cuda
 @both
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 5e-5), (np.float64, 1e-12)])

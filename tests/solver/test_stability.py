@@ -33,12 +33,14 @@ def energy_gain(sim, frames=120):
     return np.subtract(kinetic, work).max() / max(work)
 
 
+@pytest.mark.slow_cases("24")
 @pytest.mark.parametrize(("side", "pins"), [(24, [0, 23]), (17, [144])])
 def test_hanging_vbd_cloth_settles(side, pins):
     """A damping of 2/s slows a swing by e each second, so 8 s leave a few mm/s."""
     assert top_speed(VBD(cloth(grid(side, plane="xz"), pins=pins), damping=2), 8) < 0.03
 
 
+@pytest.mark.slow_cases("VBD")
 @pytest.mark.parametrize("solver", [VBD, Implicit])
 def test_panels_that_are_sewn_face_to_face_settle(solver):
     panel = grid(16, size=0.5)

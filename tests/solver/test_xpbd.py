@@ -20,6 +20,7 @@ def chain(links):
     return Mesh(points, lines=np.column_stack([np.arange(links), np.arange(1, links + 1)]))
 
 
+@pytest.mark.slow_cases("cuda-float64")
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-3), (np.float64, 1e-5)])
 def test_a_hanging_chain_extends_as_hookes_law_says(device, dtype, tolerance):
     links, mass, stiffness = 8, 0.05, 100.0
@@ -29,6 +30,7 @@ def test_a_hanging_chain_extends_as_hookes_law_says(device, dtype, tolerance):
     assert extension == pytest.approx(mass * G / stiffness * links * (links + 1) / 2, rel=tolerance)
 
 
+@pytest.mark.slow_cases("cuda-float64")
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-3), (np.float64, 1e-11)])
 def test_free_flight_conserves_momentum(device, dtype, tolerance):
     model = cloth(crumpled(7), bend=1e-2)
@@ -145,6 +147,7 @@ def test_an_empty_model_steps(device):
     assert stepped(XPBD(cloth(Mesh(np.empty((0, 3)))), device=device), 1).shape == (0, 3)
 
 
+@pytest.mark.slow_cases("float64")
 @pytest.mark.cuda
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-5), (np.float64, 1e-12)])
 def test_cuda_agrees_with_the_cpu_and_repeats(cuda, dtype, tolerance):

@@ -4,6 +4,7 @@ import itertools
 import warnings
 
 import numpy as np
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -71,6 +72,7 @@ def test_any_graph_on_any_ranges():
         any_graph(*example)
 
 
+@pytest.mark.slow
 def test_a_scattered_mesh_is_reduced_and_balanced_and_repeats():
     faces = delaunay(1500).faces
     for comm in COMMS:
@@ -81,6 +83,7 @@ def test_a_scattered_mesh_is_reduced_and_balanced_and_repeats():
     assert not np.array_equal(colors, colored(WORLD, faces, 1500, seed=4, effort="fast")[1])
 
 
+@pytest.mark.slow
 def test_regular_meshes_keep_their_patterns():
     nodes = np.arange(31 * 29).reshape(31, 29)
     sides = [(nodes[1:], nodes[:-1]), (nodes[:, 1:], nodes[:, :-1])]
@@ -135,6 +138,7 @@ def test_empty_ranks_and_mixed_shares():
     assert clashes([row for share in shares for row in share], whole(WORLD, found.colors)) == []
 
 
+@pytest.mark.slow
 def test_hubs_and_wide_elements():
     assert colored(WORLD, fan(3001), 3002, balance=None)[0].num_colors == 4
     assert colored(WORLD, [list(range(0, 3200, 2)), [1, 2]], 3200, effort="fast")[0].num_colors == 1600
@@ -148,6 +152,7 @@ def test_weights():
     assert np.allclose(found.loads, np.bincount(colors, weights)) and found.ratio <= 1.02
 
 
+@pytest.mark.slow
 def test_public_meshes(shared_data):
     for file in files_in(shared_data, "surface/*.obj"):
         with warnings.catch_warnings(action="ignore"):

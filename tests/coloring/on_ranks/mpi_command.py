@@ -5,6 +5,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
 
 from colorsweep.cli import main
 from colorsweep.meshes import grid
@@ -24,6 +25,7 @@ def command(line, **files):
     return code, [line for each in WORLD.allgather(lines) for line in each]
 
 
+@pytest.mark.slow
 def test_the_command_reads_any_layout_and_checks():
     faces, results = grid(12).faces, []
     for layout in (

@@ -4,6 +4,7 @@ import itertools
 import tracemalloc
 
 import numpy as np
+import pytest
 import scipy.sparse
 
 from colorsweep.coloring.distributed import check
@@ -13,6 +14,7 @@ from colorsweep.solver.distributed import GaussSeidel
 from .world import COMMS, RANK, WORLD, unsymmetric, whole
 
 
+@pytest.mark.slow
 def test_no_array_has_the_global_length():
     count = 3_000_000
     ends = [0, 10, count // 3, 2 * count // 3, count]
