@@ -14,12 +14,11 @@ from ..meshes.frames import FRAME_TYPES, SIMULATION_VERSION, frames_folder
 from ..meshes.mesh import rebuilt
 from ..meshes.volumes import surface_of
 from ..plots import save_animation
+from .bodies import TO_Y_UP, Body
 from .color import vertex_map
 from .fields import EXPORTED, in_file_axes, label_of
 from .takes import Take
 from .terminal import check_output
-
-TO_Y_UP = {"y": np.eye(3), "z": np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])}
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class Files:
 
 @dataclass(frozen=True)
 class Scene:
-    """`staged` is `mesh` as the solver saw it. `bodies` are mesh colliders with their poses."""
+    """`staged` is `mesh` as the solver saw it."""
 
     mesh: Mesh
     staged: Mesh
@@ -77,12 +76,12 @@ class Scene:
     up: str
     fps: float
     pins: np.ndarray
-    bodies: list[Any]
+    bodies: list[Body]
     shapes: list[Any]
     is_sewn: bool
 
     def _draw(self, take: Take, output: Path, show: str | None) -> None:
-        colliders = [*((body, poses[: take.done + 1]) for body, poses in self.bodies), *self.shapes]
+        colliders = [*((body.collider, body.poses_until(take.done)) for body in self.bodies), *self.shapes]
         options: dict[str, Any] = {"fps": self.fps, "pins": self.pins, "colliders": colliders}
         if show:
             options |= {

@@ -1,7 +1,6 @@
 """What `simulate` puts in the mesh's way."""
 
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,43 +45,6 @@ class Obstacles:
     friction: float
     files: list[Path]
 
-    def bodies(
-        self,
-        count: int,
-        fps: float,
-        edge: float,
-        stage: Callable[[Any], Any],
-        max_nodes: int,
-        main: Any,
-        up: str,
-    ) -> list[Any]:
-        """Each file's collider, with its staged points in `count` frames, or in one if it is still."""
-        from ..meshes.animated import load_animated
-        from ..meshes.mesh import rebuilt
-        from ..solver import MeshCollider
-        from .exports import TO_Y_UP
-        from .terminal import note
-
-        found = []
-        for file in self.files:
-            with warnings.catch_warnings():  # A split seam or a doubled face does a collider no harm.
-                warnings.filterwarnings("ignore", ".*(coincident vertices|stored twice)")
-                mesh, frames = load_animated(file, count, fps, max_nodes)
-            # Only where both files say how they are laid out can one be taken into the other's frame.
-            if mesh._meters and main._meters:
-                frames = frames * (mesh._meters / main._meters)
-            if mesh._up and main._up:
-                frames = frames @ TO_Y_UP[mesh._up] @ TO_Y_UP[main._up].T
-            elif mesh._up not in (None, up):
-                note(f"{file} has {mesh._up} up, and is taken as it stands, with {up} up; see --up")
-            frames = stage(frames[:1] if (frames == frames[0]).all() else frames)
-            try:
-                body = MeshCollider(rebuilt(mesh, frames[0]), friction=self.friction, thickness=0.2 * edge)
-            except ValueError as error:
-                raise ValueError(f"{file}: {error}") from None
-            found.append((body, frames))
-        return found
-
     def options(
         self, points: Any, edge: float, stage: Callable[[Any], Any], scale: float, bodies: list[Any]
     ) -> dict[str, Any]:
@@ -97,8 +59,8 @@ class Obstacles:
             (given_thickness,) = _numbers(self.self_collision, 1, "--self-collision", "a thickness")
             thickness = real_number(given_thickness, "--self-collision") * scale
         low, high = points.min(axis=0), points.max(axis=0)
-        extent, colliders = (high - low).max(), [body for body, _ in bodies]
-        floor = min([low[1], *(frames[0, :, 1].min() for _, frames in bodies)])
+        extent, colliders = (high - low).max(), [body.collider for body in bodies]
+        floor = min([low[1], *(body.points_in(0)[:, 1].min() for body in bodies)])
         surface = {"friction": self.friction, "thickness": 0.1 * edge}
         for text in self.spheres:
             radius = extent / 4

@@ -1,9 +1,10 @@
 """`simulate`'s checkpoints: a saved simulation, with the frames so far and what they were made from."""
 
 import hashlib
+import itertools
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from ..meshes import Mesh
 from ..solver import load_simulation
+from .bodies import Body
 from .fields import READERS, flag_of
 from .takes import Take
 
@@ -25,6 +27,16 @@ def _digest(arrays: Iterable[Any]) -> str:
     return total.hexdigest()
 
 
+def _motion_of(body: Body, done: int) -> Iterator[Any]:
+    """Yield a collider's triangles, the frames up to `done` in which it moves, and its poses in them."""
+    poses = map(body.points_in, range(min(done, body.last_moving_frame) + 1))
+    steps = enumerate(itertools.pairwise(poses), 1)
+    moves = [frame for frame, (before, after) in steps if (before != after).any()]
+    yield body.collider.mesh.triangles
+    yield moves
+    yield from map(body.points_in, [0, *moves])
+
+
 def _shown(flag: str, value: Any) -> str:
     if value is None:
         return f"no {flag}"
@@ -36,7 +48,7 @@ def _shown(flag: str, value: Any) -> str:
 class Checkpoints:
     """`flags` are all that decide the motion, and `path` is where checkpoints go, if anywhere."""
 
-    def __init__(self, path: Path | None, flags: dict[str, Any], mesh: Mesh, bodies: list[Any]) -> None:
+    def __init__(self, path: Path | None, flags: dict[str, Any], mesh: Mesh, bodies: list[Body]) -> None:
         self._path, self._mesh, self._bodies = path, mesh, bodies
         # Those that are unset are left out, so that a flag can be added without refusing older files.
         self._flags = {flag: v for flag, v in flags.items() if not (v is None or v is False or v == [])}
@@ -46,13 +58,11 @@ class Checkpoints:
 
     def _inputs(self, done: int) -> dict[str, str]:
         """By content, since files move. Only the poses that have been used count."""
-        mesh, poses = self._mesh, []
-        for body, frames in self._bodies:
-            moves = [k for k in range(1, min(done + 1, len(frames))) if (frames[k] != frames[k - 1]).any()]
-            poses += [body.mesh.triangles, moves, *(frames[k] for k in (0, *moves))]
+        mesh = self._mesh
         return {
             "mesh": _digest([mesh.points, mesh.faces, mesh.cells, mesh.lines]),
-            "--collider": _digest(poses),
+            "set of UVs": _digest([] if mesh.uvs is None else [mesh.uvs]),
+            "--collider": _digest(array for body in self._bodies for array in _motion_of(body, done)),
         }
 
     @property
@@ -84,7 +94,8 @@ class Checkpoints:
         if done > count:
             raise ValueError(f"{path} has {done:,} frames already; --frames counts those too, and is {count}")
         for name, digest in self._inputs(done).items():
-            if record["inputs"].get(name) != digest:
+            # A checkpoint that doesn't record its UVs can't be held to them.
+            if record["inputs"].get(name, digest if name == "set of UVs" else None) != digest:
                 raise ValueError(f"{path} was made with another {name}")
         has_every_frame = len(tracks["positions"]) == done + 1
         if needs_every_frame and not has_every_frame:

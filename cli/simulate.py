@@ -14,7 +14,8 @@ from ..meshes import Mesh
 from ..meshes.mesh import rebuilt
 from ..runtime.devices import checked_device
 from ..solver import SimulationError
-from .exports import TO_Y_UP, Files, Scene
+from .bodies import TO_Y_UP, Body, into_scene, load_collider
+from .exports import Files, Scene
 from .fields import first_frame
 from .interrupts import deferred_interrupt
 from .materials import model_of
@@ -139,8 +140,14 @@ def run(
 
     staged, edge = rebuilt(mesh, stage(mesh.points)), float(np.median(lengths[lengths > 0]) * scale)
     with warnings_as_notes():
-        count = 1 if method.is_static else staging.frames + 1
-        bodies = staging.obstacles.bodies(count, staging.fps, edge, stage, reading["max_nodes"], mesh, up)
+        animations = [
+            load_collider(path, staging.fps, reading["max_nodes"]) for path in staging.obstacles.files
+        ]
+    surface = {"friction": staging.obstacles.friction, "thickness": 0.2 * edge}
+    bodies = [
+        Body(path, animation, staging.fps, into_scene(path, animation.mesh, mesh, up, stage), surface)
+        for path, animation in zip(staging.obstacles.files, animations, strict=True)
+    ]
     obstacles = staging.obstacles.options(staged.points[joined], edge, stage, scale, bodies)
     with warnings.catch_warnings():  # Reading has said so.
         warnings.filterwarnings("ignore", "some faces are stored twice")

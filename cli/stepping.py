@@ -15,6 +15,7 @@ from rich.progress import track
 
 from ..meshes import Mesh
 from ..solver import VBD, XPBD, ConvergenceWarning, Implicit, Model, SimulationError, equilibrium
+from .bodies import Body
 from .fields import first_frame
 from .resuming import Checkpoints
 from .takes import Take
@@ -113,7 +114,7 @@ class Method:
         take: Take,
         mesh: Mesh,
         fps: float,
-        bodies: list[Any],
+        bodies: list[Body],
         checkpoints: Checkpoints,
         stop: threading.Event,
     ) -> Outcome:
@@ -123,9 +124,9 @@ class Method:
         shown: Any = {"console": console, "transient": True, "disable": not console.is_terminal}
         with _warnings_as_notes():
             for frame in track(range(first + 1, take.count + 1), "simulating", **shown):
-                for body, (_, poses) in zip(sim.colliders, bodies, strict=False):
-                    if len(poses) > 1:
-                        sim.move_collider(body, points=poses[frame])
+                for collider, body in zip(sim.colliders, bodies, strict=False):
+                    if frame <= body.last_moving_frame:
+                        sim.move_collider(collider, points=body.points_in(frame))
                 sim.step(1 / fps)
                 take.add(sim)
                 is_last, is_due = frame == take.count or stop.is_set(), checkpoints.is_due

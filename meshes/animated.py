@@ -1,16 +1,17 @@
-"""A mesh that moves, read from USD or from an .npz of frames."""
+"""A mesh that moves, read from USD, glTF or an .npz of frames."""
 
 from pathlib import Path
 
 import numpy as np
 
 from .files import load
-from .formats import numpy_files, usd
+from .formats import gltf, numpy_files, usd
+from .formats.animation import Animation, standing_still
 from .formats.source import Source
-from .mesh import Mesh, checked_frames
+from .mesh import checked_frames
 
 
-def _from_npz(source: Source, times: np.ndarray, fps: float) -> tuple[Mesh, np.ndarray] | None:
+def _from_npz(source: Source, fps: float) -> Animation | None:
     stored = numpy_files.stored_arrays(source)
     arrays = {name.lower(): array for name, array in stored.items()} if isinstance(stored, dict) else {}
     if not (names := [name for name, array in arrays.items() if array.ndim == 3]):
@@ -28,19 +29,27 @@ def _from_npz(source: Source, times: np.ndarray, fps: float) -> tuple[Mesh, np.n
         source.fail(str(error))
     if not 0 < rate < np.inf:
         source.fail(f"fps must be positive, not {rate}")
-    before, share = np.divmod(np.minimum(times * rate, len(frames) - 1), 1)
-    one, other = (frames[np.minimum(before.astype(int) + k, len(frames) - 1)].astype(float) for k in (0, 1))
-    return mesh, one + share[:, None, None] * (other - one)
+    last = len(frames) - 1
+
+    def points_at(time: float) -> np.ndarray:
+        before, share = divmod(min(time * rate, last), 1)
+        one = frames[int(before)].astype(float)
+        other = frames[min(int(before) + 1, last)].astype(float)
+        return one + share * (other - one)
+
+    return Animation(mesh, last / rate, points_at)
 
 
-def load_animated(path: Path, count: int, fps: float, max_nodes: int) -> tuple[Mesh, np.ndarray]:
-    """The mesh, and its points at `count` frames of `fps`, or at one if it is still. The last pose lasts."""
-    source, times = Source(path, max_nodes), np.arange(count) / fps
+def load_animation(path: Path, fps: float, max_nodes: int) -> Animation:
+    """Read a mesh that may move. `fps` is the rate of an .npz that gives none."""
+    source = Source(path, max_nodes)
     source.refuse_stand_in()
-    if (suffix := source.suffix) in (*usd.USD_TYPES, ".usdz"):
-        return usd.read_frames(source, times)
-    if suffix == ".npz" and (found := _from_npz(source, times, fps)):
-        return found
+    if source.suffix in (*usd.USD_TYPES, ".usdz"):
+        return usd.read_animation(source)
+    if source.suffix in (".gltf", ".glb"):
+        return gltf.read_animation(source)
+    if source.suffix == ".npz" and (animation := _from_npz(source, fps)):
+        return animation
     if (mesh := load(path, max_nodes=max_nodes)).points is None:
         source.fail("a graph has no positions to collide with")
-    return mesh, mesh.points[None]
+    return standing_still(mesh)
