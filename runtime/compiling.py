@@ -1,4 +1,4 @@
-"""How Python functions become machine code, and how that code is cached on disk."""
+"""How Python functions become machine code, and the names under which that code is cached."""
 
 import contextlib
 import functools
@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from numba import njit, typeof, types
-from numba.core.caching import FunctionCache
 from numba.core.errors import NumbaError
-from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 from numba.np.numpy_support import as_dtype
 
+from .caching import CpuCache
 from .helpers import HelperCompiler
 
 Function = Callable[..., Any]
@@ -49,58 +48,10 @@ def stamped(function: Function) -> Function:
     return function
 
 
-class KeyedFile:
-    """Stores each entry in a file named after its key. One that is damaged costs only a compile.
-
-    Numba numbers its files in an index, with no lock. Processes that compile two signatures at once,
-    as MPI ranks may, can pick one number, and then each would run the other's code.
-    """
-
-    def __init__(self, file: Any) -> None:
-        self._file = file
-
-    def _name(self, key: Any) -> str:
-        digest = hashlib.sha256(repr((key, self._file._version)).encode()).hexdigest()
-        return str(self._file._data_name(int(digest[:12], 16)))
-
-    def save(self, key: Any, data: Any) -> None:
-        self._file._save_data(self._name(key), (key, self._file._source_stamp, data))
-
-    def load(self, key: Any) -> Any:
-        try:
-            stored_key, stamp, data = self._file._load_data(self._name(key))
-        except Exception:  # Unpickling a damaged file may raise anything.
-            return None
-        return data if (stored_key, stamp) == (key, self._file._source_stamp) else None
-
-
-class Forgiving:
-    """For a cache whose folder may be full, or be gone since it was found."""
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):
-            super().save_overload(signature, compiled)  # type: ignore[misc]
-
-
-class _QuickCache(Forgiving, FunctionCache):
-    """Numba's cache, less the half second that it spends importing a compiler before any load."""
-
-    def __init__(self, function: Function) -> None:
-        super().__init__(function)
-        if hasattr(self, "_cache_file"):
-            self._cache_file: Any = KeyedFile(self._cache_file)
-
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
-        if not hasattr(self, "_load_overload"):
-            return super().load_overload(signature, target_context)
-        rtsys.initialize(target_context)
-        return self._load_overload(signature, target_context)
-
-
 def with_cache(compiler: Any, function: Function) -> Any:
     """A Numba dispatcher or C function that keeps the code of `function` on disk."""
-    with contextlib.suppress(RuntimeError):  # Nowhere is writable, so compile in each process.
-        compiler._cache = _QuickCache(function)
+    with contextlib.suppress(RuntimeError):  # It has no source file, so it is compiled in each process.
+        compiler._cache = CpuCache(function, source_hash(function))
     return compiler
 
 

@@ -3,7 +3,8 @@
 import contextlib
 from typing import Any
 
-from ..compiling import Forgiving, Function, KeyedFile, stamped
+from ..caching import SharedCache, even_if_read_only
+from ..compiling import Function, source_hash, stamped
 from ..kernels import Kernel
 from .api import NUMBA_CUDA_VERSION, CUDACache, checked, cuda, driver
 from .captures import beside_captures
@@ -11,15 +12,13 @@ from .captures import beside_captures
 BLOCK = 256
 
 
-class _NamedCache(Forgiving, CUDACache):
+class _NamedCache(SharedCache, CUDACache):
     """Knows a kernel by its name, which says all that it is made of.
 
     Numba's key has a pickle of what the function closes over, which differs from process to process.
     """
 
-    def __init__(self, function: Function) -> None:
-        super().__init__(function)
-        self._cache_file: Any = KeyedFile(self._cache_file)
+    _impl_class = even_if_read_only(CUDACache._impl_class)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return self._py_func.__qualname__, signature, codegen.magic_tuple(), NUMBA_CUDA_VERSION
@@ -30,8 +29,8 @@ def cuda_kernel(function: Function, cached: bool = True, threads: int | None = N
     # Nothing is linked in, so link-time optimization would only compile it all a second time.
     dispatcher = cuda.jit(stamped(function), lto=False, launch_bounds=threads)
     if cached:
-        with contextlib.suppress(RuntimeError):  # Nowhere is writable, so compile in each process.
-            dispatcher._cache = _NamedCache(function)
+        with contextlib.suppress(RuntimeError):  # It has no source file, so each process compiles it.
+            dispatcher._cache = _NamedCache(function, source_hash(function))
     return dispatcher
 
 

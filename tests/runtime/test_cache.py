@@ -1,7 +1,11 @@
 """Compiled code on disk: it is the right code, and a bad cache costs only a compile."""
 
 import functools
+import inspect
+import os
 import shutil
+import tempfile
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -11,8 +15,11 @@ from numba.core.caching import IndexDataCacheFile
 
 from colorsweep.arrays import to_device, to_host
 from colorsweep.runtime import compiling
-from colorsweep.runtime.compiling import KeyedFile, compiled
+from colorsweep.runtime.caching import KeyedFile, can_keep_code
+from colorsweep.runtime.compiling import compiled
 from colorsweep.solver import vectors
+
+from ..conftest import ROOT
 
 
 def add_one(values):
@@ -70,8 +77,48 @@ def test_a_damaged_cache_costs_one_compile(fresh, tmp_path):
     assert [fresh("i4"), fresh("i4")] == [1, 0]
 
 
+def read_only(folder):
+    """Numba tries a folder by making a file in it. Permissions wouldn't stop a test that runs as root."""
+    make_file = tempfile.TemporaryFile
+
+    def refusing(dir):
+        if Path(dir).is_relative_to(folder):
+            raise PermissionError
+        return make_file(dir=dir)
+
+    return mock.patch("tempfile.TemporaryFile", refusing)
+
+
+def test_a_warm_cache_is_read_where_nothing_is_writable(fresh):
+    assert fresh("i4") == 1 and can_keep_code()
+    with read_only("/"):
+        assert [fresh("i4"), fresh("f4"), fresh("f4")] == [0, 1, 1]
+        assert not can_keep_code()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("variable", ["", "elsewhere"])
+def test_a_read_only_install_gives_what_it_has_and_the_rest_is_kept_elsewhere(python, tmp_path, variable):
+    (install := tmp_path / "install").mkdir()
+    (install / "kernels.py").write_text(inspect.getsource(add_one))
+    code = """
+import numpy as np
+from colorsweep.runtime.compiling import compiled
+from kernels import add_one
+dispatcher = compiled(add_one)
+for dtype in {}:
+    dispatcher(np.ones(1, dtype))
+print(sum(dispatcher._cache_misses.values()))
+"""
+    lock = f"from {__name__} import read_only\nread_only({str(install)!r}).start()"
+    places = {"PYTHONPATH": f"{install}{os.pathsep}{ROOT}", "XDG_CACHE_HOME": tmp_path / "home"}
+    assert python(code.format(["i4"]), NUMBA_CACHE_DIR="", **places) == "1"
+    later = [python(lock + code.format(["i4", "f4"]), NUMBA_CACHE_DIR=variable, **places) for _ in range(2)]
+    assert later == ["1", "0"]
+
+
 def test_with_nowhere_to_write_each_process_compiles(fresh, tmp_path):
-    with mock.patch("tempfile.TemporaryFile", side_effect=PermissionError):  # How Numba tries a folder.
+    with read_only("/"):
         assert [fresh("i4"), fresh("i4")] == [1, 1]
 
     def block_the_folder():
