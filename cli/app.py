@@ -5,13 +5,15 @@ import gc
 import io
 import os
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from .. import __version__
 from .obstacles import Obstacles, with_optional_values
@@ -44,6 +46,17 @@ Mpi = Annotated[bool, Option("--mpi", help="Under mpiexec, share one .npy of ele
 Bending = Annotated[bool, Option("--bending", help="Also keep apart the four vertices of each hinge.")]
 
 
+class _Command(TyperCommand):
+    """A command that refuses a second value for a flag that takes one, where Typer would drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for parameter, count in Counter(given).items():
+            if count > 1 and not (parameter.multiple or getattr(parameter, "is_flag", False)):
+                raise ValueError(f"{parameter.opts[0]} is given {count} times, but takes one value")
+        return super().parse_args(ctx, args)
+
+
 def _show_version(wanted: bool) -> None:
     if wanted:
         print(f"colorsweep {__version__}")
@@ -59,7 +72,7 @@ def options(
     pass
 
 
-@app.command()
+@app.command(cls=_Command)
 def color(
     files: Annotated[list[Path], Argument(metavar="FILE...", help=f"Meshes or graphs: {_FORMATS}.")],
     of: Annotated[Items, Option(help="What to color.")] = Items.vertices,
@@ -117,7 +130,7 @@ def color(
     return run(files, job, outputs, as_json)
 
 
-@app.command()
+@app.command(cls=_Command)
 def check(
     file: MeshFile,
     colors: Annotated[
@@ -139,7 +152,7 @@ def check(
     return run(file, colors, of.value if of else None, bending, weld, max_nodes)
 
 
-@app.command()
+@app.command(cls=_Command)
 def simulate(
     file: MeshFile,
     solver: Annotated[
@@ -169,7 +182,7 @@ def simulate(
     collider: Annotated[
         list[Path] | None,
         Option(
-            metavar="FILE", help="A mesh in the way, which moves if it is USD or .npz frames. Repeatable."
+            metavar="FILE", help="A mesh in the way, which may move if it is USD, glTF or .npz. Repeatable."
         ),
     ] = None,
     self_collision: Annotated[
@@ -194,14 +207,15 @@ def simulate(
     ] = False,
     checkpoint: Annotated[
         Path | None,
-        Option(metavar="FILE", help="An .npz to resume from, written each minute, on Ctrl-C and at the end."),
+        Option(metavar="FILE", help="An .npz to resume from, written each minute and when the run stops."),
     ] = None,
     resume: Annotated[
         Path | None,
         Option(metavar="FILE", help="Go on from a checkpoint, with the same flags, to --frames in all."),
     ] = None,
     scale: Annotated[
-        float | None, Option(help="Meters a file unit.  [default: USD's own, or make it 1 m across]")
+        float | None,
+        Option(help="Meters a file unit.  [default: USD's or glTF's own, or make it 1 m across]"),
     ] = None,
     up: Annotated[Axis | None, Option(help="The file's upward axis.  [default: USD's own, or y]")] = None,
     substeps: Annotated[
@@ -265,7 +279,7 @@ def simulate(
     )
 
 
-@app.command()
+@app.command(cls=_Command)
 def solve(
     file: Annotated[Path, Argument(metavar="A.mtx", help="A square, real matrix in Matrix Market format.")],
     rhs: Annotated[
@@ -303,7 +317,7 @@ def solve(
     )
 
 
-@app.command()
+@app.command(cls=_Command)
 def info() -> None:
     """Show versions, threads, and the GPU or why there is none."""
     from .info import run

@@ -57,7 +57,8 @@ class Body:
         self._place = place
         self.last_moving_frame = math.ceil(animation.seconds * fps)
         try:
-            self.collider = MeshCollider(rebuilt(animation.mesh, self.points_in(0)), **surface)
+            self.mesh = rebuilt(animation.mesh, self.points_in(0))
+            self.collider = MeshCollider(self.mesh, **surface)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
 

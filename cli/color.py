@@ -21,9 +21,10 @@ from ..plots.figure import PICTURE_TYPES
 from ..plots.hubs import Hubs
 from ..plots.report import REPORT_TYPES
 from ..runtime.watching import timed
+from .outputs import Inputs, check_output
 from .renumbering import renumbered
 from .summaries import Table, figures, note_missed_balance, show_groups
-from .terminal import announce_compiling, cause_of, check_output, note, read_mesh
+from .terminal import announce_compiling, cause_of, note, read_mesh
 
 
 @dataclass(frozen=True)
@@ -107,10 +108,11 @@ def _check_flags(files: list[Path], job: Job, outputs: Outputs) -> None:
                 len(files) > 1
             )
             raise ValueError(f"{path.name} would be written {count} times{advice}")
+    inputs = Inputs([*files, job.limits.get("fixed")])
     for path, types in planned:
         if path in outputs.saved and path.suffix.lower() == ".obj" and not outputs.renumber:
             raise ValueError(f"{path}: .obj holds no colors, and is written only with --renumber")
-        check_output(path, [*files, *filter(None, [job.limits.get("fixed")])], types)
+        check_output(path, inputs, types)
     checked_options(job)
     if job.cluster is not None and whole_number(job.cluster, "--cluster", 1) and job.of == "vertices":
         raise ValueError("--cluster joins constraints; use it with --of edges, faces, cells or hinges")

@@ -17,8 +17,9 @@ from ..meshes.formats.source import Source
 from ..meshes.writing import whole_file
 from ..runtime.watching import timed
 from .color import Job, Outputs, checked_options
+from .outputs import Inputs, check_output
 from .summaries import figures, note_missed_balance, show_conflicts, show_groups, show_valid
-from .terminal import announce_compiling, check_output, note, say
+from .terminal import announce_compiling, note, say
 
 
 def _world() -> Team:
@@ -114,7 +115,7 @@ def run_color(files: list[Path], job: Job, outputs: Outputs, as_json: bool) -> i
         )
         options, saved = checked_options(job), outputs.of(file).saved
         for path in saved:
-            check_output(path, files, [".npy"])
+            check_output(path, Inputs(files), [".npy"])
         rows, count = _elements(team, Source(file, job.reading["max_nodes"] * team.size))
         coloring, seconds = timed(lambda: color_on(team, rows, options, count))
         for path in saved:

@@ -1,5 +1,8 @@
 """`simulate`'s outputs, in the input's own units and axes."""
 
+import functools
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,15 +13,16 @@ from ..coloring.files.storage import write_arrays
 from ..meshes import Mesh, save, save_frames
 from ..meshes.files import MESH_TYPES
 from ..meshes.formats.usd import USD_TYPES, require_usd
-from ..meshes.frames import FRAME_TYPES, SIMULATION_VERSION, frames_folder
+from ..meshes.frames import FRAME_TYPES, SIMULATION_VERSION
 from ..meshes.mesh import rebuilt
+from ..meshes.series import Series
 from ..meshes.volumes import surface_of
 from ..plots import save_animation
 from .bodies import TO_Y_UP, Body
 from .color import vertex_map
 from .fields import EXPORTED, in_file_axes, label_of
+from .outputs import Inputs, check_output
 from .takes import Take
-from .terminal import check_output
 
 
 @dataclass(frozen=True)
@@ -38,20 +42,19 @@ class Files:
     def need_every_frame(self) -> bool:
         return any(output.suffix.lower() not in MESH_TYPES for output in self.outputs)
 
-    def check(self, file: Path, colliders: list[Path]) -> None:
+    def check(self, meshes: list[Path], frame_count: int) -> None:
+        """Raise if an output would harm an input, another output, or someone else's frame."""
+        inputs = Inputs([*meshes, self.resume])
         for output in self.outputs:
-            inputs = [file, *colliders, *filter(None, [self.resume])]
             check_output(output, inputs, (".npz", ".gif", *FRAME_TYPES, *MESH_TYPES))
             if output.suffix.lower() in USD_TYPES:
                 require_usd(output)
-            if output.suffix.lower() == ".pvd" and file.resolve().parent == frames_folder(output).resolve():
-                raise ValueError(
-                    f"{output}: its frames would go where the input is, which is never overwritten"
-                )
+            if output.suffix.lower() == ".pvd":
+                self._check_series(output, frame_count, inputs)
             if self.checkpoint and output.resolve() == self.checkpoint.resolve():
                 raise ValueError(f"{output}: -o and --checkpoint need a file each")
         if self.checkpoint:
-            check_output(self.checkpoint, [file, *colliders], [".npz"])
+            check_output(self.checkpoint, Inputs(meshes), [".npz"])
             return  # It keeps the fields for the outputs of a later run.
         suffixes = {output.suffix.lower() for output in self.outputs}
         if self.show and ".gif" not in suffixes:
@@ -59,11 +62,33 @@ class Files:
         if self.with_fields and not suffixes & {".npz", *FRAME_TYPES}:
             raise ValueError("--fields needs -o with a .pvd, .usd or .npz")
 
-    def spare_checkpoint(self, inputs: list[Path]) -> Path | None:
-        """Where one goes after Ctrl-C, if none was asked for."""
-        taken = {path.resolve() for path in (*inputs, *self.outputs)}
-        paths = (output.with_suffix(".checkpoint.npz") for output in self.outputs)
-        return next((path for path in paths if path.resolve() not in taken), None)
+    def _check_series(self, index: Path, frame_count: int, inputs: Inputs) -> None:
+        series = Series(index, frame_count)
+        earlier_frames = series.earlier_frames()
+        for frame in earlier_frames:
+            if role := inputs.role_of(frame):
+                raise ValueError(f"{index}: it would replace {frame}, {role}, which is never overwritten")
+        replaced = {frame.resolve() for frame in earlier_frames}
+        for output in self.outputs:
+            if series.has_frame_at(output.resolve()) or output.resolve() in replaced:
+                raise ValueError(f"{output}: this is a frame of {index}, so it needs another name")
+        series.require_room()
+
+    def spare_checkpoint(self) -> Path | None:
+        """Return where a checkpoint goes after an interrupt, if none was asked for.
+
+        It takes the place of no file but the checkpoint that the run went on from.
+        """
+        if not self.outputs:
+            return None
+        outputs = {output.resolve() for output in self.outputs}
+        path = self.outputs[0].with_suffix(".checkpoint.npz")
+        for number in itertools.count(2):
+            is_ours = self.resume is not None and path.resolve() == self.resume.resolve()
+            if is_ours or not (path.exists() or path.resolve() in outputs):
+                break
+            path = self.outputs[0].with_suffix(f".checkpoint-{number}.npz")
+        return path
 
 
 @dataclass(frozen=True)
@@ -90,7 +115,12 @@ class Scene:
             }
         save_animation(self.staged, take.positions, output, **options)
 
-    def write(self, take: Take, output: Path, files: Files) -> None:
+    def writers(self, take: Take, files: Files) -> dict[Path, Callable[[], object]]:
+        """Return a function that writes each output. Drawing comes last, as a batch queue won't wait long."""
+        outputs = sorted(files.outputs, key=lambda output: output.suffix.lower() == ".gif")
+        return {output: functools.partial(self._write, take, output, files) for output in outputs}
+
+    def _write(self, take: Take, output: Path, files: Files) -> None:
         if (suffix := output.suffix.lower()) == ".gif":
             self._draw(take, output, files.show)
             return

@@ -1,31 +1,76 @@
-"""Ctrl-C, put off until the work in hand is whole."""
+"""Signals that ask a run to stop, put off until the work in hand is saved."""
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from .terminal import note
 
+# Ctrl-C, a batch queue or a shutdown, a closed terminal, and a limit on CPU time. Windows has the first two.
+_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGXCPU") if hasattr(signal, name)
+]
+
+
+@dataclass
+class Interrupt:
+    """`signal` is the number of the first signal that came, or 0."""
+
+    signal: int = 0
+
+    @property
+    def exit_code(self) -> int:
+        """The code that a shell gives a process which that signal ended."""
+        return 128 + self.signal if self.signal else 0
+
+
+def _unhandled_signals() -> dict[int, Any]:
+    """Return the present handlers of the signals that we may take over.
+
+    A program that calls `main` may have handlers of its own, `nohup` ignores SIGHUP, and only the main
+    thread gets signals.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return {}
+    handlers = {number: signal.getsignal(number) for number in _SIGNALS}
+    usual = signal.SIG_DFL, signal.default_int_handler
+    return {number: handler for number, handler in handlers.items() if handler in usual}
+
+
+def _silence_if_closed(terminals: list[int]) -> None:
+    """Send to nowhere what was going to a terminal that has closed, since each write would now fail."""
+    for descriptor in terminals:
+        if not os.isatty(descriptor):
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), descriptor)
+
 
 @contextlib.contextmanager
-def deferred_interrupt() -> Iterator[threading.Event]:
-    """The first Ctrl-C sets the event, and the second raises as usual."""
-    asked = threading.Event()
+def deferred_interrupt() -> Iterator[Interrupt]:
+    """Note a signal, rather than stop. Only a second Ctrl-C stops at once, since the others often repeat."""
+    interrupt = Interrupt()
+    handlers = _unhandled_signals()
+    terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
 
-    def defer(*_: Any) -> None:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        asked.set()
-        with contextlib.suppress(RuntimeError, OSError):  # stderr may be in mid-write, or a dead pipe.
-            note("stopping once the frames so far are written; Ctrl-C again stops at once")
+    def defer(number: int, _: Any) -> None:
+        _silence_if_closed(terminals)
+        if interrupt.signal:
+            return
+        interrupt.signal = number
+        if signal.SIGINT in handlers:
+            signal.signal(signal.SIGINT, handlers[signal.SIGINT])
+        with contextlib.suppress(RuntimeError):  # The signal may have come in the middle of a write.
+            again = " again" if number == signal.SIGINT else ""
+            note(f"stopping once the frames so far are written; Ctrl-C{again} stops at once")
 
-    # A program that calls `main` may have a handler of its own, and only its main thread gets signals.
-    is_ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if is_ours := is_ours and threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGINT, defer)
+    for number in handlers:
+        signal.signal(number, defer)
     try:
-        yield asked
+        yield interrupt
     finally:
-        if is_ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ..solver import load_simulation
 from .bodies import Body
 from .fields import READERS, flag_of
 from .takes import Take
+from .terminal import cause_of, note
 
 _SECONDS_APART = 60.0
 _MOST_SHARE = 0.05  # Of the time. Each checkpoint holds all the frames so far, so they grow.
@@ -32,7 +33,7 @@ def _motion_of(body: Body, done: int) -> Iterator[Any]:
     poses = map(body.points_in, range(min(done, body.last_moving_frame) + 1))
     steps = enumerate(itertools.pairwise(poses), 1)
     moves = [frame for frame, (before, after) in steps if (before != after).any()]
-    yield body.collider.mesh.triangles
+    yield body.mesh.triangles
     yield moves
     yield from map(body.points_in, [0, *moves])
 
@@ -43,6 +44,23 @@ def _shown(flag: str, value: Any) -> str:
     if value is True:
         return flag
     return " ".join(f"{flag} {each}" for each in (value if isinstance(value, list) else [value]))
+
+
+class SavedRun(NamedTuple):
+    """A checkpoint that `simulate` wrote. `record` has its flags, its inputs' digests and its frames."""
+
+    path: Path
+    sim: Any
+    record: dict[str, Any]
+
+
+def load_run(path: Path, device: str) -> SavedRun:
+    sim = load_simulation(path, device=device)
+    if (record := vars(sim).pop("command", None)) is None:
+        raise ValueError(f"{path}: simulate did not write this checkpoint; open it with load_simulation")
+    if not _is_whole(record, len(sim.model.points)):
+        raise ValueError(f"{path}: the checkpoint is damaged: its frames do not fit its model")
+    return SavedRun(path, sim, record)
 
 
 class Checkpoints:
@@ -77,16 +95,18 @@ class Checkpoints:
             sim.save(path or self._path)
         finally:
             del sim.command
-        self._due = (now := time.monotonic()) + max(_SECONDS_APART, (now - start) / _MOST_SHARE)
+            self._due = (now := time.monotonic()) + max(_SECONDS_APART, (now - start) / _MOST_SHARE)
 
-    def resume(
-        self, path: Path, device: str, count: int, needs_every_frame: bool, fields: list[str]
-    ) -> tuple[Any, Take]:
-        sim = load_simulation(path, device=device)
-        if (record := vars(sim).pop("command", None)) is None:
-            raise ValueError(f"{path}: simulate did not write this checkpoint; open it with load_simulation")
-        if not _is_whole(record, len(sim.model.points)):
-            raise ValueError(f"{path}: the checkpoint is damaged: its frames do not fit its model")
+    def try_to_write(self, sim: Any, take: Take) -> None:
+        """Write a checkpoint in mid-run. The run goes on if that fails, and the last one stays as it was."""
+        try:
+            self.write(sim, take, sim.error)
+        except OSError as error:
+            note(f"no checkpoint was written after frame {take.done}: {cause_of(error)}")
+
+    def resume(self, saved: SavedRun, count: int, needs_every_frame: bool, fields: list[str]) -> Take:
+        """Return the frames so far, or raise ValueError if this run is not the one that was saved."""
+        path, _, record = saved
         flags, done, tracks = record["flags"], record["done"], record["tracks"]
         if changed := [flag for flag in flags | self._flags if flags.get(flag) != self._flags.get(flag)]:
             was, now = (", ".join(_shown(f, each.get(f)) for f in changed) for each in (flags, self._flags))
@@ -104,7 +124,7 @@ class Checkpoints:
             raise ValueError(f"{path} was made without {flag_of(missing[0])}, so its frames lack that")
         self.error = record["error"]
         # What it has is kept up even if no output needs it now, since it may be written over.
-        return sim, Take(
+        return Take(
             tracks, done, count, has_every_frame and (done > 0 or needs_every_frame or bool(self._path))
         )
 

@@ -1,6 +1,7 @@
 """colorsweep simulate"""
 
 import dataclasses
+import functools
 import shlex
 import warnings
 from dataclasses import dataclass
@@ -20,10 +21,11 @@ from .fields import first_frame
 from .interrupts import deferred_interrupt
 from .materials import model_of
 from .obstacles import Obstacles
-from .resuming import Checkpoints
+from .outputs import write_all
+from .resuming import Checkpoints, load_run
 from .stepping import Method, Outcome, edge_lengths, largest_strain
 from .takes import Take
-from .terminal import announce_compiling, note, read_mesh, say, warnings_as_notes
+from .terminal import announce_compiling, cause_of, note, read_mesh, say, warnings_as_notes
 
 
 @dataclass(frozen=True)
@@ -80,13 +82,22 @@ def _flags(staging: Staging, material: dict[str, Any], method: Method, weld: boo
     return {f"--{name.replace('_', '-')}": value for name, value in values.items()}
 
 
-def _write(scene: Scene, take: Take, files: Files) -> str:
-    for output in files.outputs:
-        scene.write(take, output, files)
-    return ", ".join(map(str, files.outputs))
+def _rescue(error: Exception, scene: Scene, take: Take, files: Files) -> None:
+    """Write the frames that were made before `error`, and raise an error that says so if it can."""
+    if not (take.done and files.outputs):
+        return
+    try:
+        write_all(scene.writers(take, files))
+        outcome = f"wrote {', '.join(map(str, files.outputs))} up to frame {take.done}"
+    except OSError as failure:
+        outcome = str(failure)
+    if (cause := cause_of(error)) is not None:
+        raise SimulationError(f"{cause}; {outcome}") from None
 
 
-def _summarize(file: Path, scene: Scene, take: Take, outcome: Outcome, device: str, written: str) -> None:
+def _summarize(
+    file: Path, scene: Scene, take: Take, outcome: Outcome, device: str, written: list[Path]
+) -> None:
     colors = f", {outcome.colors} colors" * bool(outcome.colors)
     say(f"{file}: {scene.mesh.num_nodes:,} vertices, {len(scene.pins):,} pinned{colors}")
     say(f"{outcome.work} on {device} in {outcome.seconds:.2f} s")
@@ -96,7 +107,7 @@ def _summarize(file: Path, scene: Scene, take: Take, outcome: Outcome, device: s
         staged = Mesh(staged.points, faces=staged.faces)
     strain = 100 * largest_strain(staged, take.positions[-1])
     say(f"at the end: error {outcome.error:.2g}, largest strain {strain:.3g}%{crossings}")
-    say(f"wrote {written}" if written else "nothing was saved; use -o")
+    say(f"wrote {', '.join(map(str, written))}" if written else "nothing was saved; use -o")
 
 
 def run(
@@ -111,7 +122,7 @@ def run(
         raise ValueError("--self-collision does not go with --static")
     if method.is_static and (files.checkpoint or files.resume):
         raise ValueError(f"--{'resume' if files.resume else 'checkpoint'} does not go with --static")
-    files.check(file, staging.obstacles.files)
+    files.check([file, *staging.obstacles.files], 2 if method.is_static else staging.frames + 1)
     announce_compiling(checked_device(method.device))
     mesh = read_mesh(file, **reading)
     if mesh.points is None:
@@ -130,9 +141,10 @@ def run(
         staging.up or mesh._up or "y",
         "--scale" if staging.scale is not None else f"{file}: metersPerUnit",
     )
-    staging = dataclasses.replace(
-        staging, up=up, scale=mesh._meters if staging.scale is None else staging.scale
-    )
+    saved = load_run(files.resume, method.device) if files.resume else None
+    # A run that was saved at 1 m across goes on at that size.
+    uses_file_units = staging.scale is None and (saved is None or "--scale" in saved.record["flags"])
+    staging = dataclasses.replace(staging, up=up, scale=mesh._meters if uses_file_units else staging.scale)
     scale, rotation = 1 / extent if staging.scale is None else real_number(staging.scale, name), TO_Y_UP[up]
 
     def stage(points: Any) -> np.ndarray:
@@ -157,40 +169,38 @@ def run(
     scene = Scene(mesh, staged, scale, up, staging.fps, pins, bodies, shapes, "sew" in material)
     if method.is_static:
         take, outcome = method.settle(model, obstacles, files.fields)
-        _summarize(file, scene, take, outcome, method.device, _write(scene, take, files))
-        return int(not outcome.is_converged)
+        with deferred_interrupt() as interrupt:
+            write_all(scene.writers(take, files))
+        _summarize(file, scene, take, outcome, method.device, files.outputs)
+        return interrupt.exit_code or int(not outcome.is_converged)
 
     flags = _flags(staging, material, method, reading["weld"])
     checkpoints = Checkpoints(files.checkpoint, flags, mesh, bodies)
-    if files.resume:
-        sim, take = checkpoints.resume(
-            files.resume, method.device, staging.frames, files.need_every_frame, files.fields
-        )
+    if saved:
+        sim = saved.sim
+        take = checkpoints.resume(saved, staging.frames, files.need_every_frame, files.fields)
     else:
         sim = method.simulation(model, obstacles, staged, edge, staging.fps)
         first = {"positions": staged.points[None].astype(method.dtype)}
         first |= first_frame(sim, files.fields, method.dtype)
         take = Take(first, 0, staging.frames, files.need_every_frame or bool(files.checkpoint))
     _note_loose_pieces(mesh, pins, joined)
-    with deferred_interrupt() as stop:
+    with deferred_interrupt() as interrupt:
         try:
-            outcome = method.run(sim, take, staged, staging.fps, bodies, checkpoints, stop)
-        except SimulationError as error:
-            if take.done and (written := _write(scene, take, files)):
-                raise SimulationError(f"{error}; wrote {written} up to frame {take.done}") from None
+            outcome = method.run(sim, take, staged, staging.fps, bodies, checkpoints, interrupt)
+        except Exception as error:
+            _rescue(error, scene, take, files)
             raise
-        checkpoint, is_cut_short = files.checkpoint, take.done < take.count
-        if is_cut_short and not checkpoint:
-            checkpoint = files.spare_checkpoint([file, *staging.obstacles.files])
-        try:
-            if checkpoint:  # First, since the outputs can be made from it.
-                checkpoints.write(sim, take, outcome.error, checkpoint)
-        except OSError:
-            _write(scene, take, files)
-            raise
-        written = ", ".join(filter(None, [_write(scene, take, files), str(checkpoint or "")]))
+        is_cut_short = take.done < take.count
+        checkpoint = files.checkpoint or (files.spare_checkpoint() if is_cut_short else None)
+        writers = scene.writers(take, files)
+        if checkpoint:  # It is written first, since the outputs can be made from it.
+            save_checkpoint = functools.partial(checkpoints.write, sim, take, outcome.error, checkpoint)
+            writers = {checkpoint: save_checkpoint, **writers}
+        write_all(writers)
     if is_cut_short:
         advice = f"; to go on, run the same command with --resume {shlex.quote(str(checkpoint))}"
-        note(f"interrupted after frame {take.done} of {take.count}{advice * bool(checkpoint)}")
+        note(f"interrupted after frame {take.done} of {take.count}{advice if checkpoint else ''}")
+    written = [*files.outputs, checkpoint] if checkpoint else files.outputs
     _summarize(file, scene, take, outcome, method.device, written)
-    return 130 if stop.is_set() else 0
+    return interrupt.exit_code

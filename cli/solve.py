@@ -21,7 +21,8 @@ from ..plots.convergence import plot_residuals
 from ..plots.figure import PICTURE_TYPES
 from ..runtime.devices import checked_device
 from ..solver import GaussSeidel, Multigrid
-from .terminal import announce_compiling, check_output, note, printable, say, warnings_as_notes
+from .outputs import Inputs, check_output
+from .terminal import announce_compiling, note, printable, say, warnings_as_notes
 
 _SECONDS_A_NOTE = 5
 
@@ -78,7 +79,7 @@ def run(
     )
     for path, types in ((output, [".npy"]), (plot, PICTURE_TYPES)):
         if path:
-            check_output(path, inputs, types)
+            check_output(path, Inputs(inputs), types)
     if method.near_null and method.name != "multigrid":
         raise ValueError("--near-null goes with --method multigrid")
     with warnings_as_notes():

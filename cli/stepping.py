@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import threading
 import time
 import warnings
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from ..meshes import Mesh
 from ..solver import VBD, XPBD, ConvergenceWarning, Implicit, Model, SimulationError, equilibrium
 from .bodies import Body
 from .fields import first_frame
+from .interrupts import Interrupt
 from .resuming import Checkpoints
 from .takes import Take
 from .terminal import note
@@ -116,9 +116,9 @@ class Method:
         fps: float,
         bodies: list[Body],
         checkpoints: Checkpoints,
-        stop: threading.Event,
+        interrupt: Interrupt,
     ) -> Outcome:
-        """Adds frames to `take` until it is full, or `stop` is set."""
+        """Adds frames to `take` until it is full, or a signal has come."""
         first, rest, start = take.done, edge_lengths(mesh, mesh.points).mean(), time.perf_counter()
         console = Console(stderr=True)
         shown: Any = {"console": console, "transient": True, "disable": not console.is_terminal}
@@ -129,7 +129,7 @@ class Method:
                         sim.move_collider(collider, points=body.points_in(frame))
                 sim.step(1 / fps)
                 take.add(sim)
-                is_last, is_due = frame == take.count or stop.is_set(), checkpoints.is_due
+                is_last, is_due = frame == take.count or bool(interrupt.signal), checkpoints.is_due
                 is_checked = frame % 10 == 0 or is_last or is_due
                 if is_checked and (stretched := edge_lengths(mesh, take.positions[-1]).mean() / rest) > 20:
                     raise SimulationError(
@@ -139,7 +139,7 @@ class Method:
                 if is_last:
                     break
                 if is_due:
-                    checkpoints.write(sim, take, sim.error)
+                    checkpoints.try_to_write(sim, take)
             seconds, error = (
                 time.perf_counter() - start,
                 sim.error if take.done > first else checkpoints.error,

@@ -1,10 +1,10 @@
-"""Messages, and the checks that come before any work."""
+"""Messages for the user, and the errors and warnings that become them."""
 
 import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,8 @@ def say(text: object) -> None:
 
 
 def note(text: object) -> None:
-    print(f"colorsweep: {printable(text)}", file=sys.stderr)
+    with contextlib.suppress(OSError):  # A log that is full or closed must not cost the work.
+        print(f"colorsweep: {printable(text)}", file=sys.stderr)
 
 
 def is_first_rank() -> bool:
@@ -33,19 +34,16 @@ def is_first_rank() -> bool:
 
 def announce_compiling(device: str = "cpu") -> None:
     """Say so, once, if Numba has to compile rather than load from its cache."""
+    from ..runtime.caching import can_keep_code
     from ..runtime.watching import on_first_compile
 
-    on_first_compile(lambda: note("compiling kernels; this happens only on first use"), device)
+    def announce() -> None:
+        if can_keep_code():
+            note("compiling kernels; this happens only on first use")
+        else:
+            note("compiling kernels, as every run will until NUMBA_CACHE_DIR names a folder that is writable")
 
-
-def check_output(path: Path, sources: Collection[Path], types: Collection[str]) -> None:
-    from ..meshes.writing import require_writable
-
-    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
-        raise ValueError(f"{path}: this is the input, which is never overwritten")
-    if path.suffix.lower() not in types:
-        raise ValueError(f"{path}: the file name must end in {' or '.join(types)}")
-    require_writable(path)
+    on_first_compile(announce, device)
 
 
 def cause_of(error: Exception) -> str | None:

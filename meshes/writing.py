@@ -25,25 +25,26 @@ def _draft_of(path: Path) -> Path:
     return draft
 
 
-def _target(path: str | os.PathLike[str]) -> Path:
+def link_target(path: str | os.PathLike[str]) -> Path:
+    """Return where a file written at `path` goes. A symbolic link is kept, and leads to it."""
     return Path(path).resolve() if Path(path).is_symlink() else Path(path)
 
 
 def require_writable(path: str | os.PathLike[str]) -> None:
     """Fail now, before the work is done, if `path` could not be written."""
-    _draft_of(_target(path)).unlink()
+    _draft_of(link_target(path)).unlink()
 
 
 @contextlib.contextmanager
 def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """A binary file, with a name, that takes the place of `path` only if the block ends without an error."""
-    target = _target(path)
+    target = link_target(path)
     draft = _draft_of(target)
     try:
         with draft.open("wb") as file:
+            if target.exists():  # Before anything is written, since the file may be a private one.
+                shutil.copymode(target, draft)
             yield file
-        if target.exists():
-            shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
         error.filename = error.filename or str(path)
@@ -55,11 +56,17 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 @contextlib.contextmanager
 def drafts_beside(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A stand-in for `path`, in a folder of its own. What is written there moves in once all is done."""
-    require_writable(target := _target(path))
-    with tempfile.TemporaryDirectory(".part", ".", target.parent) as folder:
-        draft = Path(folder, target.name)
-        yield draft
-        others = [file for file in Path(folder).rglob("*") if file.is_file() and file != draft]
-        for file in [*others, draft]:
-            (place := target.parent / file.relative_to(folder)).parent.mkdir(exist_ok=True)
-            file.replace(place)
+    require_writable(target := link_target(path))
+    try:
+        with tempfile.TemporaryDirectory(".part", ".", target.parent) as folder:
+            draft = Path(folder, target.name)
+            yield draft
+            others = [file for file in Path(folder).rglob("*") if file.is_file() and file != draft]
+            for file in [*others, draft]:
+                place = target.parent / file.relative_to(folder)
+                place.parent.mkdir(exist_ok=True)
+                if place.exists():
+                    shutil.copymode(place, file)
+                shutil.move(file, place)  # A folder of frames may be a link to another disk.
+    except OSError as error:  # The user has not heard of the drafts.
+        raise type(error)(error.errno, error.strerror or "it could not be written", str(path)) from error

@@ -114,6 +114,18 @@ def test_a_blow_up_keeps_the_frames_and_the_last_checkpoint(command):
     assert (code, len(np.load("a.npz")["positions"]), contents("c.npz")) == (2, last + 1, before)
 
 
+def test_other_uvs_are_refused(command):
+    mesh = sheet(4, 1, 0)
+    mesh.uvs = mesh.points[mesh.faces][:, :, ::2]
+    save(mesh, "uv.obj")
+    assert command("simulate uv.obj --frames 1 --checkpoint c.npz")[0] == 0
+    mesh.uvs = mesh.uvs[:, :, ::-1]
+    save(mesh, "uv.obj")
+    assert command("simulate uv.obj --resume c.npz")[2] == [
+        "colorsweep: c.npz was made with another set of UVs"
+    ]
+
+
 def test_what_does_not_match_the_checkpoint_is_refused(command):
     command(f"{LINE} --checkpoint c.npz")
     save(delaunay(200, seed=1), "other.obj")
@@ -123,7 +135,7 @@ def test_what_does_not_match_the_checkpoint_is_refused(command):
         f"{LINE} --bend 0 --weld": "no --bend, no --weld, but this run has --bend 0.0, --weld",
         f"{LINE} --pin top --sphere": "this run has --sphere auto",
         "simulate sheet.obj --substeps 12": "made with --stretch 5.0, but this run has no --stretch",
-        f"{LINE} --frames 5": "has 6 frames already",
+        LINE.replace("--frames 6", "--frames 5"): "has 6 frames already",
         LINE.replace("sheet", "other"): "another mesh",
     }.items():
         code, _, (err,) = command(f"{line} --resume c.npz -o a.npz")

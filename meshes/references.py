@@ -1,0 +1,32 @@
+"""The other files that a mesh file draws on, such as USD layers and glTF buffers."""
+
+import importlib
+import warnings
+from pathlib import Path
+
+from .files import MAX_NODES
+from .formats.source import Source
+
+_MODULES = {
+    suffix: module
+    for module, suffixes in {
+        "usd": ".usd .usda .usdc .usdz",
+        "gltf": ".gltf .glb",
+        "abaqus": ".inp",
+        "tetgen": ".node .ele",
+    }.items()
+    for suffix in suffixes.split()
+}
+
+
+def referenced_files(path: Path) -> list[Path]:
+    """Return the files that `path` refers to, directly or not. A file that can't be read refers to none."""
+    source = Source(path, MAX_NODES)
+    if source.suffix not in _MODULES:
+        return []
+    reader = importlib.import_module(f".formats.{_MODULES[source.suffix]}", __package__)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return list(reader.referenced_files(source))
+    except (OSError, ValueError):  # Loading it will report this, before anything is written for it.
+        return []
