@@ -321,7 +321,6 @@ def test_gltf_modes_placements_and_sparse_accessors(loads):
         "nodes": [
             {"mesh": 0, "rotation": [0, 0, 1, 0]},
             {"children": [0], "translation": [0, 0, 1]},
-            {"mesh": 0},
         ],
     }
     mesh = loads("a.gltf", json.dumps(tree))
