@@ -49,7 +49,7 @@ def test_usd_holds_them(tmp_path):
         "____a____b_": ("vertex", POINTS[ODD][1]),
         "pinned": ("vertex", POINTS["pinned"]),
         "st_2": ("vertex", POINTS["st"]),
-        "stress": ("uniform", CELLS["stress"][1]),
+        **{f"stress_{axis}": ("uniform", CELLS["stress"][1, :, k]) for k, axis in enumerate("xyz")},
         "a_b_2": ("uniform", CELLS["a b"][1]),
         "a_b": ("uniform", CELLS["a_b"]),
     }
