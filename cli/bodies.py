@@ -31,9 +31,11 @@ def into_scene(path: Path, collider: Mesh, main: Mesh, up: str, stage: Transform
     """Return the function that takes a collider's points to where the solver sees them.
 
     `stage` does that for the points of `main`, the simulated mesh. Units and axes are converted only where
-    both files give theirs.
+    both formats have them, as USD and glTF do.
     """
     ratio = collider._meters / main._meters if collider._meters and main._meters else 1.0
+    if ratio != 1:
+        note(f"{path} has units of {collider._meters:g} m, and is converted to those of the simulated mesh")
     rotation = np.eye(3)
     if collider._up and main._up:
         rotation = TO_Y_UP[collider._up] @ TO_Y_UP[main._up].T

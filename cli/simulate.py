@@ -164,7 +164,7 @@ def run(
     with warnings.catch_warnings():  # Reading has said so.
         warnings.filterwarnings("ignore", "some faces are stored twice")
         model = model_of(staged, pins := _pins(staging.pin, staged.points, joined), material, rotation)
-    mesh._meters = staging.scale  # For USD outputs.
+    mesh._meters = staging.scale or mesh._meters  # For USD outputs.
     shapes = obstacles["colliders"][len(bodies) :]
     scene = Scene(mesh, staged, scale, up, staging.fps, pins, bodies, shapes, "sew" in material)
     if method.is_static:

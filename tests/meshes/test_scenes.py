@@ -103,8 +103,7 @@ def test_a_mirrored_gltf_node_keeps_its_outside(mode, scales, loads):
     }
     assert facing(loads("a.gltf", json.dumps(tree))) == [1]
     tree["nodes"].append({"mesh": 0})
-    with pytest.warns(MeshFileWarning, match="further instances"):
-        loads("a.gltf", json.dumps(tree))
+    assert facing(loads("a.gltf", json.dumps(tree))) == [1, 1]
 
 
 def test_usd_in_latin_1_is_refused_with_the_cause(pxr, loads):
