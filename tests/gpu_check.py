@@ -43,7 +43,7 @@ def python(*args, under=(), deadline, **options):
 
 
 def tests(record, folder, deadline):
-    require("pytest", "hypothesis", "networkx", "matplotlib", "typer", "array_api_compat")
+    require("pytest", "hypothesis", "networkx", "matplotlib", "typer", "array_api_compat", "webencodings")
     workers = ["-n", min(os.cpu_count(), 12)] if importlib.util.find_spec("xdist") else []
     options = [
         "-q",

@@ -12,7 +12,6 @@ import numpy as np
 from ...meshes.formats.cursor import Cursor
 from ...meshes.formats.delimited import DELIMITERS, column_name, split_rows, text_lines, whole
 from ...meshes.formats.source import Source
-from ...meshes.formats.text import decoded
 
 ITEM_NAMES = {"vertices": "vertex", "edges": "edge", "faces": "face", "cells": "cell", "hinges": "hinge"}
 ITEM_KINDS_BY_NAME = {name: of for of, name in ITEM_NAMES.items()}
@@ -37,8 +36,10 @@ def write_json(arrays: dict[str, np.ndarray], file: IO[bytes]) -> None:
 def read_json(source: Source) -> dict[str, np.ndarray]:
     cursor = Cursor.text(source)
     try:
-        tree = json.loads(decoded(cursor.data, "replace"))
+        tree = json.loads(cursor.data.decode())
     except json.JSONDecodeError as error:
+        if error.doc.startswith("\\x", error.pos):
+            source.fail("JSON must be UTF-8, and this line is not", error.lineno)
         source.fail(f"broken or truncated JSON: {error.msg}", error.lineno)
     except (ValueError, RecursionError) as error:
         source.fail(f"broken JSON: {error}")

@@ -17,7 +17,6 @@ from .abaqus_types import shape_of
 from .cursor import Cursor, Numbers, Table
 from .elements import Elements, Shape, Tags
 from .source import Source
-from .text import decoded
 
 _COMMENT = re.compile(rb"(?m)^[ \t]*\*\*.*")
 # A keyword's line goes on after a comma, if the next one has parameters too.
@@ -56,7 +55,7 @@ def _own_cards(source: Source) -> Iterator[_Card]:
     line = first.count(b"\n")
     yield _Card("", {}, source, 0, first)
     for head, data in zip(rest[::2], rest[1::2], strict=True):
-        keyword, *options = _FIELD.findall(decoded(head).replace("\n", "")) or [""]
+        keyword, *options = _FIELD.findall(head.decode().replace("\n", "")) or [""]
         pairs = (option.partition("=") for option in options)
         found = {"".join(name.lower().split()): value.strip().strip('"') for name, _, value in pairs}
         line += 1 + head.count(b"\n")

@@ -14,13 +14,15 @@ from ...arrays.rows import spans, starts_of
 from ...runtime.compiling import compiled
 from ...runtime.kinds import u64
 from .source import Source
-from .text import decoded, for_scanning
+from .text import decoded, excerpt
 from .tokens import PADDING, scan_tokens
 
 _TOKEN = re.compile(rb"[^\x00- #\\]+|\\")
 _BLANKS = re.compile(rb"(?:[\x00- ]++|#[^\r\n]*+|\\(?=[ \t]*+(?:[\r\n]|\Z)))*+")
 _REST_OF_LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\r|\n)?")
 _LONGEST_NUMBER = 32
+# The scanners split only at ASCII's spaces. Pasted text has these too, and files joined with `cat` the last.
+_UNICODE_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u3000\ufeff]")
 
 
 @compiled
@@ -54,12 +56,14 @@ class Cursor:
 
     @classmethod
     def text(cls, source: Source) -> "Cursor":
-        try:
-            cursor = cls(source, data := for_scanning(source.data))
-        except UnicodeDecodeError as error:
-            source.fail(f"this is binary data, or broken {error.encoding}; it starts {source.start[:20]!r}")
+        """A cursor over the file's text, as the UTF-8 that the compiled scanners take."""
+        data = source.data
+        if not data.isascii():  # A large file of plain numbers is scanned where it lies.
+            data = _UNICODE_SPACE.sub(" ", decoded(data)).encode()
+        cursor = cls(source, data)
         if (zero := data.find(b"\0")) >= 0 and data[zero:].strip(b"\0"):
-            cursor.fail(f"this is binary data, not text; the file starts {source.start[:20]!r}", zero)
+            cause = "this is binary data, not text in UTF-8 or in UTF-16 with a byte-order mark"
+            cursor.fail(f"{cause}; the file starts {source.start[:20]!r}", zero)
         if 0 <= zero <= len(data) - 4:
             source.warn(f"it ends in {len(data) - zero:,} NUL bytes, as after a crash, so some may be lost")
         return cursor
@@ -87,7 +91,7 @@ class Cursor:
 
     def token_at(self, offset: int) -> str:
         token = _TOKEN.match(self.data, offset)
-        return decoded(token[0][:400]) if token else ""
+        return excerpt(token[0][:400]) if token else ""
 
     def peek(self) -> str:
         """The next token, or "" at the end."""
@@ -103,7 +107,7 @@ class Cursor:
     def rest_of_line(self) -> str:
         found: Any = _REST_OF_LINE.match(self.data, self.at)
         self.at = found.end()
-        return decoded(found[1])
+        return excerpt(found[1])
 
     def line(self) -> list[str]:
         """The tokens of the next line that has any, or none at the end."""

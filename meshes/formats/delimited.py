@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from .cursor import Cursor
 from .source import Source
-from .text import decoded
 
 DELIMITERS = (";", "\t", ",", "|", None)
 """In the order to try them: a table split at semicolons may hold decimal commas. None is white space."""
@@ -22,7 +21,8 @@ def text_lines(source: Source) -> list[str]:
 
 
 def lines_of(data: bytes) -> list[str]:
-    text = decoded(data.rstrip(b"\0\x1a"))
+    """Split the data of a text cursor."""
+    text = data.rstrip(b"\0\x1a").decode()
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 

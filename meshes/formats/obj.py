@@ -14,13 +14,14 @@ from ..mesh import Mesh, checked_points, element_rows, has_midpoints, vertex_uvs
 from . import obj_scanner as scanner
 from .cursor import Cursor, Numbers
 from .source import Source
-from .text import decoded
+from .text import excerpt
 from .textures import optional_uvs, uv_values
 
 _VERTEX, _NUMBER = rb"(?i)(?<![^\r\n])[ \t]*v", rb"[ \t]+[^\s#\\]+"
 _STATEMENT = re.compile(rb"(?i)(?<![^\r\n])[ \t]*[vfl][\s,\\]*[-+.0-9]")
 _PLANAR = re.compile(_VERTEX + _NUMBER * 2 + rb"[ \t]*(#[^\r\n]*)?[\r\n]")
 _SPATIAL = re.compile(_VERTEX + rb"(?:(?:[ \t]|\\\s+)+[^\s#\\]+){3}")
+_AFTER_STRAY_BYTES = re.compile(rb"(?i)(?<![^\r\n])[ \t]*(?:\\x[0-9a-f]{2}[ \t]*)+[vfl]t?[ \t]+[-+.0-9]")
 _CAUSES = {
     scanner.FEW_COORDINATES: "vertex with fewer than 3 coordinates (is the file truncated?)",
     scanner.FEW_FACE_VERTICES: "face with fewer than 3 vertices (is the file truncated?)",
@@ -52,7 +53,7 @@ def read_obj(source: Source) -> Mesh:
         sizes = [counts[0], counts[0], *counts[2:5]]
         arrays = list(map(np.empty, sizes, [np.float64, np.int64, np.int32, np.int32, np.int32]))
         problem, start, stop = scanner.scan_obj(cursor.bytes, cursor.size, vertices, axes, *arrays, counts)
-        token = decoded(cursor.data[start:stop][:40])
+        token = excerpt(cursor.data[start:stop][:40])
         if problem == scanner.PAST_LAST and vertices == MAX_ITEMS:
             cursor.fail(f"vertex index {token} is out of range", start)
         if problem != scanner.DONE:
@@ -64,6 +65,9 @@ def read_obj(source: Source) -> Mesh:
         source.fail_as_other()
     if counts[5] and b"fo " in cursor.data and (old := re.search(rb"(?m)^[ \t]*fo ", cursor.data)):
         cursor.fail("'fo' is obsolete; write faces as 'f'", old.start())
+    # Skipped as an unknown record, such a vertex would shift the numbers of all that follow.
+    if counts[5] and b"\\x" in cursor.data and (stray := _AFTER_STRAY_BYTES.search(cursor.data)):
+        cursor.fail("a byte that is not UTF-8 comes before the statement; save it as UTF-8", stray.start())
     coordinates, offsets, corners, face_lengths, segments = scan(source.node_count(int(counts[0]) // 3))
     points = Numbers(coordinates, offsets, cursor).reals("coordinate").reshape(-1, 3)
     mesh = Mesh(points, faces=Rows.from_lengths(corners, face_lengths), lines=segments.reshape(-1, 2))

@@ -18,6 +18,7 @@ _OTHERS = {
     "a picture or a PDF": (r"\\x89PNG|\\xff\\xd8\\xff|GIF8|%PDF", ""),
     "a zip archive or a spreadsheet": (r"PK\x03\x04", ".npz .usdz .3mf .3dxml .zae .zip"),
     "a compressed archive": (r"BZh\d|\\xfd7zXZ|7z\\xbc|Rar!", ".bz2"),
+    "text in UTF-32 (save it as UTF-8)": (r"\x00([^\x00]\x00){4}|\x00\x00\\xfe\\xff", ""),
     "a PLY file": (r"ply[ \t]*[\r\n]", ".ply"),
     "an OFF file": (r"C?N?OFF\s+[#\d]", ".off"),
     "an STL file": (r"solid\b.*\s+facet", ".stl"),

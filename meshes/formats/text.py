@@ -1,20 +1,17 @@
 """From bytes to text."""
 
-import json
-import re
+import webencodings
 
-# No-break and typographic spaces, as pasted text has. The last is Latin-1's, unless it ends another letter.
-_ODD_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u3000]|(?<![\udc80-\udc9f\udca1-\udcff])\udca0")
-
-
-def decoded(data: bytes, errors: str = "backslashreplace") -> str:
-    """UTF-8, -16 or -32. Any other byte becomes an escape, so that names which differ stay apart."""
-    return data.decode(json.detect_encoding(data), errors)
+# A byte that is not of the encoding becomes an escape such as \xfc, so that names which differ stay apart.
+_ERRORS = "backslashreplace"
 
 
-def for_scanning(data: bytes) -> bytes:
-    """As UTF-8 with plain spaces. Files joined with `cat` have byte-order marks in the middle."""
-    if data.isascii():
-        return data
-    text = decoded(data, "surrogateescape").replace("\ufeff", "")
-    return _ODD_SPACE.sub(" ", text).encode(errors="surrogateescape")
+def decoded(data: bytes) -> str:
+    """Read a file's bytes as UTF-8, or as UTF-16 if they start with its byte-order mark."""
+    text, _ = webencodings.decode(data, "utf-8", _ERRORS)
+    return text
+
+
+def excerpt(piece: bytes) -> str:
+    """Return a token or a line that a scanner has cut out of UTF-8, or out of a binary file's header."""
+    return piece.decode("utf-8", _ERRORS)

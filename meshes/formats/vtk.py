@@ -12,7 +12,7 @@ from ..mesh import Mesh
 from .cursor import Cursor, Numbers
 from .elements import Elements
 from .source import Source
-from .text import decoded
+from .text import excerpt
 from .textures import optional_uvs, uv_values
 from .vtk_cells import POLY_LINE, POLY_VERTEX, POLYGON, STRIP, add_cells, rows_from_ends
 from .vtk_grids import add_grid, lattice
@@ -110,7 +110,7 @@ def _uvs(cursor: Cursor, count: int) -> np.ndarray | None:
     if found is None or cursor.data.find(b"CELL_DATA", start, found.start()) >= 0:
         return None
     cursor.mark, cursor.at = found.span()
-    numbers = _array(cursor, count, "texture coordinates", decoded(found[2]), width := int(found[1]))
+    numbers = _array(cursor, count, "texture coordinates", excerpt(found[2]), width := int(found[1]))
     return uv_values(numbers).reshape(-1, width)[:, :2]
 
 
@@ -214,7 +214,7 @@ def read_vtk(source: Source) -> Mesh:
     cursor = Cursor.binary(source) if header and header[1].upper() == b"BINARY" else Cursor.text(source)
     if (header := _HEADER.search(cursor.data, 0, 4096)) is None:
         cursor.fail("the header must go on with ASCII or BINARY, and then DATASET")
-    if (dataset := decoded(header[2]).upper()) not in ("UNSTRUCTURED_GRID", "POLYDATA", *_GRIDS):
+    if (dataset := excerpt(header[2]).upper()) not in ("UNSTRUCTURED_GRID", "POLYDATA", *_GRIDS):
         cursor.fail(f"{dataset[:40]} is not supported; convert it to an UNSTRUCTURED_GRID", header.start(2))
     cursor.at = header.end()
     mesh = _grid(cursor, dataset) if dataset in _GRIDS else _unstructured(cursor)

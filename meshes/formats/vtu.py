@@ -59,7 +59,7 @@ class Document:
             {builder.start(*tag): parser.CurrentLineNumber}
         )
         try:
-            parser.Parse(decoded(text, "replace").strip(), True)
+            parser.Parse(decoded(text).strip(), True)
         except expat.ExpatError as error:
             source.fail(f"broken or truncated XML: {expat.ErrorString(error.code)}", error.lineno)
         self.root = builder.close()

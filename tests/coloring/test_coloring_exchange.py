@@ -149,7 +149,8 @@ def test_a_mask_of_integers_is_not_taken_for_indices():
         color_constraints([[0, 1], [1, 2], [2, 3]], static=np.uint8([0, 0, 0, 1]))
 
 
-def test_a_note_in_latin_1_does_not_spoil_json(tmp_path):
+def test_json_in_latin_1_is_refused_with_the_cause(tmp_path):
     data = (SAVED / "cells_v1.json").read_bytes().replace(b"{", b'{"note": "W\xfcrfel",', 1)
     (tmp_path / "a.json").write_bytes(data)
-    assert Coloring.load(tmp_path / "a.json").colors.tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="line 1: JSON must be UTF-8"):
+        Coloring.load(tmp_path / "a.json")

@@ -94,7 +94,7 @@ def test_ordinary_changes_to_text_change_nothing(name, loads):
             "MeshVersionFormatted 1 Dimension 2\nVertices 3\n0 0\n1 0\n2 0\n"
             "end of it\nEdges 2\n1 2 0\n2 3 0\nEnd",
         ),
-        ("a.obj", b"v 0 0 0\n\xa0v 1 0 0\n\xe2\x80\x83v 2 0 0\nl 1 2 3"),
+        ("a.obj", b"v 0 0 0\n\xc2\xa0v 1 0 0\n\xe2\x80\x83v 2 0 0\nl 1 2 3"),
         ("a.csv", "0;1;0,5\n1;2;0,25\n"),
         ("a.txt", "0.000000000000000000e+00 1.000000000000000000e+00\n1.000000000000000000e+00 2e0\n"),
         ("a.col", "c in C:\\graphs\\\nc wrapped on\nevery line\np col 3 2\nn 1 7\ne 1 2 9\nc \\\ne 2 3\n"),
