@@ -4,9 +4,12 @@ import numpy as np
 
 from ..arrays.rows import Rows, spans, starts_of
 from ..runtime.compiling import compiled, inline
+from .large_polygons import large_polygon_ears
 from .topology import fan_triangles
 
 _CONVEX, _FLAT, _ANY = range(3)
+# Up to this many corners, the plain search is quicker than building a tree, though it is quadratic or worse.
+_MOST_PLAIN_CORNERS = 256
 
 
 @inline
@@ -62,7 +65,8 @@ def _clip_ears(
                 misses, b = misses + 1, c
 
 
-def _ears(points: np.ndarray, faces: Rows, normals: np.ndarray) -> np.ndarray:
+def _flattened(points: np.ndarray, faces: Rows, normals: np.ndarray) -> np.ndarray:
+    """Each corner in its polygon's plane, where the polygon is counterclockwise and of unit size."""
     lengths, owners = faces.lengths(), faces.row_of_entry()
     starts = starts_of(lengths)
     offsets = points[faces.entries] - points[faces.entries[starts]][owners]
@@ -74,11 +78,35 @@ def _ears(points: np.ndarray, faces: Rows, normals: np.ndarray) -> np.ndarray:
     axes /= np.maximum(np.linalg.norm(axes, axis=2, keepdims=True), 1e-300)
     flat = np.einsum("kij,kj->ki", axes[owners], offsets)
     flat /= np.maximum(np.maximum.reduceat(np.linalg.norm(flat, axis=1), starts), 1e-300)[owners, None]
-    order = np.lexsort([flat[:, 1], flat[:, 0], owners])
-    rank, out = np.empty_like(order), np.empty((len(flat) - 2 * faces.size, 3), np.int64)
+    return flat
+
+
+def _small_polygons_ears(flat: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    starts = starts_of(lengths)
+    order = np.lexsort([flat[:, 1], flat[:, 0], np.repeat(starts, lengths)])
+    rank, out = np.empty_like(order), np.empty((len(flat) - 2 * len(lengths), 3), np.int64)
     rank[order] = np.arange(len(order))
     _clip_ears(flat, np.append(starts, len(flat)), order, rank, np.empty((len(flat), 2), np.int64), out)
     return out
+
+
+def _ears(points: np.ndarray, faces: Rows, normals: np.ndarray) -> np.ndarray:
+    """For each triangle of each face in turn, where its corners are in `faces.entries`."""
+    flat = _flattened(points, faces, normals)
+    lengths = faces.lengths()
+    starts = starts_of(lengths)
+    places = np.empty((len(flat) - 2 * faces.size, 3), np.int64)
+    is_small = lengths <= _MOST_PLAIN_CORNERS
+    if is_small.any():
+        corners = spans(starts[is_small], lengths[is_small])
+        ears = _small_polygons_ears(flat[corners], lengths[is_small])
+        places[np.repeat(is_small, lengths - 2)] = corners[ears]
+    for face in np.flatnonzero(~is_small):
+        start = starts[face]
+        ears = large_polygon_ears(flat[start : start + lengths[face]])
+        first_triangle = start - 2 * face
+        places[first_triangle : first_triangle + len(ears)] = start + ears
+    return places
 
 
 def triangle_places(faces: Rows, points: np.ndarray | None) -> np.ndarray:
