@@ -7,24 +7,30 @@ import numpy as np
 from .files import load
 from .formats import gltf, numpy_files, usd
 from .formats.animation import Animation, standing_still
+from .formats.numpy_arrays import Archive, opened_arrays
 from .formats.source import Source
 from .mesh import checked_frames
 
 
 def _from_npz(source: Source, fps: float) -> Animation | None:
-    stored = numpy_files.stored_arrays(source)
-    arrays = {name.lower(): array for name, array in stored.items()} if isinstance(stored, dict) else {}
-    if not (names := [name for name, array in arrays.items() if array.ndim == 3]):
-        return None
-    if len(names) > 1 and "positions" not in names:
-        source.fail(f"any of {names} may be its frames; call those positions")
-    if not len(frames := arrays.pop("positions" if "positions" in names else names[0])):
-        source.fail("it has no frames")
-    mesh = numpy_files.mesh_of(
-        source, {k: v for k, v in arrays.items() if v.ndim < 3} | {"points": frames[0]}
-    )
+    with opened_arrays(source) as archive:
+        if not isinstance(archive, Archive):
+            return None
+        stored_names = {name.lower(): name for name in archive.headers}
+        names = [name for name, stored in stored_names.items() if len(archive.headers[stored].shape) == 3]
+        if not names:
+            return None
+        if len(names) > 1 and "positions" not in names:
+            source.fail(f"any of {names} may be its frames; call those positions")
+        chosen = stored_names["positions" if "positions" in names else names[0]]
+        if 0 in archive.headers[chosen].shape:
+            source.fail("it has no frames, or they have no points")
+        mesh = numpy_files.mesh_of(source, numpy_files.mesh_arrays(source, archive, chosen))
+        frames = archive.read(chosen)
+        stored_rate = archive.read(stored_names["fps"]) if "fps" in stored_names else fps
     try:
-        frames, rate = checked_frames(mesh, frames), float(np.asarray(arrays.get("fps", fps), float).item())
+        frames = checked_frames(mesh, frames)
+        rate = float(np.asarray(stored_rate, float).item())
     except (TypeError, ValueError) as error:
         source.fail(str(error))
     if not 0 < rate < np.inf:
@@ -40,7 +46,7 @@ def _from_npz(source: Source, fps: float) -> Animation | None:
     return Animation(mesh, last / rate, points_at)
 
 
-def load_animation(path: Path, fps: float, max_nodes: int) -> Animation:
+def load_animation(path: Path, fps: float, max_nodes: int | None) -> Animation:
     """Read a mesh that may move. `fps` is the rate of an .npz that gives none."""
     source = Source(path, max_nodes)
     source.refuse_stand_in()

@@ -1,13 +1,16 @@
 """Reading and writing by file extension."""
 
 import importlib
+import io
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+import numpy as np
 
 from ..arrays.arguments import whole_number
-from .fields import NamedArrays, checked_fields
+from .fields import Fields, NamedArrays, checked_fields
 from .foreign import MeshLike, as_mesh
 from .formats.signatures import other_kind
 from .formats.source import Source
@@ -16,8 +19,6 @@ from .problems import MeshFileError
 from .repeats import doubled_faces
 from .welding import seam_vertices, welded
 from .writing import whole_file
-
-MAX_NODES = 100_000_000
 
 # Each module is imported only when its format is met.
 _READERS = {
@@ -50,21 +51,41 @@ def _function(name: str) -> Any:
     return getattr(importlib.import_module(f".formats.{module}", __package__), function)
 
 
+def _write(mesh: Mesh, suffix: str, fields: Fields, file: IO[bytes]) -> None:
+    _function(_WRITERS[suffix])(mesh, file, *([fields] if suffix == ".vtu" else []))
+
+
+def _was_saved_empty(source: Source) -> bool:
+    """Whether it is just what `save` writes for an empty mesh. Any other file with no nodes has lost them."""
+    if source.suffix not in _WRITERS:
+        return False
+    empty = Mesh(np.empty((0, 3)))
+    saved = io.BytesIO()
+    _write(empty, source.suffix, checked_fields(empty, None, None, None), saved)
+    return source.data == saved.getvalue()
+
+
 def _read(source: Source) -> Mesh:
     source.refuse_stand_in()  # A missing file, a likelier mistake than a wrong type, raises here.
+    if not source.size and source.suffix in _READERS:
+        source.fail("the file is empty")
     try:
         mesh = _function(_READERS.get(source.suffix, "libraries.read_by_library"))(source)
     except MeshFileError:
         if other_kind(source.start, source.suffix):
             source.fail_as_other()
         raise
-    return mesh or source.fail(
-        f"unknown file type; readable ones are {' '.join(_READERS)}, any of them with .gz, "
-        "and with the formats extra those of meshio and trimesh"
-    )
+    if mesh is None:
+        source.fail(
+            f"unknown file type; readable ones are {' '.join(_READERS)}, any of them with .gz, "
+            "and with the formats extra those of meshio and trimesh"
+        )
+    if not mesh.num_nodes and not _was_saved_empty(source):
+        source.fail("the file is empty but for a header or comments: it has no vertices (is it truncated?)")
+    return mesh
 
 
-def load(path: str | os.PathLike[str], *, weld: bool = False, max_nodes: int = MAX_NODES) -> Mesh:
+def load(path: str | os.PathLike[str], *, weld: bool = False, max_nodes: int | None = None) -> Mesh:
     """Read a mesh or a graph. No vertex is merged, split, dropped or reordered, and polygons stay whole.
 
     It may be gzipped. Formats that we have no reader for go to meshio or trimesh, which may renumber.
@@ -72,7 +93,8 @@ def load(path: str | os.PathLike[str], *, weld: bool = False, max_nodes: int = M
     Args:
         weld: Merge vertices at exactly one position, and number them by first appearance.
             `Mesh.vertex_map` then leads from the file's numbers. STL is always welded.
-        max_nodes: A file that declares more is refused.
+        max_nodes: A file with more is refused. By default that is 100 million. Where nodes are only declared,
+            as by a grid's or a matrix's size, the default is 3 million plus 4 for each byte of the file.
 
     Raises:
         MeshFileError: With the file, the line and the cause.
@@ -80,7 +102,7 @@ def load(path: str | os.PathLike[str], *, weld: bool = False, max_nodes: int = M
     Warns:
         MeshFileWarning: Of coincident vertices, and of other signs that it is not the mesh that you mean.
     """
-    source = Source(Path(path), whole_number(max_nodes, "max_nodes"))
+    source = Source(Path(path), None if max_nodes is None else whole_number(max_nodes, "max_nodes"))
     mesh = _read(source)
     if mesh.points is None:
         return source.fail("it has no positions to weld by") if weld else mesh
@@ -117,4 +139,4 @@ def save(
     if any(fields) and suffix != ".vtu":
         raise ValueError(f"{path}: only .vtu holds point_data and cell_data")
     with whole_file(path) as file:
-        _function(_WRITERS[suffix])(mesh, file, *([fields] if suffix == ".vtu" else []))
+        _write(mesh, suffix, fields, file)

@@ -7,8 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from ...meshes.files import MAX_NODES
-from ...meshes.formats.numpy_files import stored_arrays
+from ...meshes.formats.numpy_arrays import Archive, opened_arrays
 from ...meshes.formats.source import Source
 from ...meshes.writing import whole_file
 from . import meshes as mesh_files
@@ -16,6 +15,20 @@ from . import text as text_files
 
 FORMAT_VERSION = 1
 OVERFLOW_VERSION = 2  # In it, the color -1 marks the overflow. Only a coloring that has one is saved so.
+
+# With "elements", these are all that is unpacked of an .npz.
+_ARRAY_NAMES = {"colors", "order", "offsets", "loads_before", "weights", "labels", "label_literals"}
+_ARRAY_NAMES |= {"clusters", "cluster_starts", "cluster_offsets", "overflow", "fixed", "vertex_map"}
+_ARRAY_NAMES |= {
+    "format_version",
+    "lower_bound",
+    "target",
+    "max_group_size",
+    "of",
+    "bending",
+    "distance",
+    "weld",
+}
 
 
 def _literals(labels: np.ndarray) -> np.ndarray:
@@ -44,8 +57,13 @@ def _write_npy(arrays: dict[str, Any], file: IO[bytes]) -> None:
 
 
 def _read_numpy(source: Source) -> dict[str, np.ndarray]:
-    stored = stored_arrays(source)
-    return {"colors": stored} if isinstance(stored, np.ndarray) else stored
+    with opened_arrays(source) as stored:
+        if not isinstance(stored, Archive):
+            return {"colors": stored}
+        arrays = {name: stored.read(name) for name in stored.headers if name in _ARRAY_NAMES}
+        if "elements" in stored.headers:
+            arrays["elements"] = stored.read_padded("elements")
+        return arrays
 
 
 _WRITERS = {
@@ -118,7 +136,7 @@ def _fault_in_groups(arrays: dict[str, np.ndarray]) -> str | None:
 
 def read_arrays(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
     """The arrays in a file of ours, or at least `colors` from anyone's."""
-    source = Source(Path(path), MAX_NODES)
+    source = Source(Path(path))
     if (suffix := source.suffix) not in _READERS:
         source.fail(f"colors are read from {', '.join(_READERS)}")
     source.refuse_stand_in()

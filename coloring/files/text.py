@@ -162,6 +162,8 @@ def read_text(source: Source) -> dict[str, np.ndarray]:
     """Colors in any layout of white space, or a table if it has a header or is `index color` pairs."""
     rows = (row for _, row in split_rows(source, text_lines(source), None))
     top = list(itertools.islice(rows, 2))
+    if not top:
+        source.fail("the file is empty: it has no colors")
     is_pairs = len(top) > 1 and all(len(row) == 2 for row in itertools.chain(top, rows))
     if (top and any(column_name(cell) in _COLOR_NAMES for cell in top[0])) or is_pairs:
         return read_csv(source)

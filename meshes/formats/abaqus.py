@@ -164,11 +164,11 @@ def _placed(points: np.ndarray, card: _Card) -> np.ndarray:
     return (points - start) @ turn.as_matrix().T + start
 
 
-def _instances(source: Source) -> list[tuple[str, _Part, _Card | None]]:
+def _instances(source: Source, cards: list[_Card]) -> list[tuple[str, _Part, _Card | None]]:
     """And last, with no name, what is outside all parts."""
     parts, instances, top = dict[str, _Part](), list[tuple[str, _Part, _Card | None]](), _Part()
     part, frame, unclosed = top, np.eye(4, 3, -1), list[_Card]()
-    if not (cards := _joined(_cards(source, [source.path]))):
+    if not cards:
         source.fail_as_other()
     for card in cards:
         keyword, name = card.keyword, card.options.get("name", "")
@@ -226,15 +226,28 @@ def _add_links(elements: Elements, card: _Card, nodes: dict[str, int]) -> None:
     )
 
 
+def referenced_files(source: Source) -> list[Path]:
+    """Return every file that the job includes, however deep."""
+    opened = [source.path]
+    for _ in _cards(source, opened):
+        pass
+    return list(dict.fromkeys(opened[1:]))
+
+
 def read_abaqus(source: Source) -> Mesh:
+    opened = [source.path]
+    instances = _instances(source, _joined(_cards(source, opened)))
+    # A line that places an instance stands for all the nodes of its part.
+    num_nodes = sum(len(nodes) for _, part, _ in instances for nodes in part.nodes)
+    source.declared_count(num_nodes, size=sum(path.stat().st_size for path in set(opened)))
     elements, points, named, total = Elements(), [], [], 0
-    for name, part, card in (instances := _instances(source)):
+    for name, part, card in instances:
         if not part.nodes:
             for _, used in part.elements:
                 used.refuse(np.ones(used.values.shape, bool), "node tag {} is not defined")
             continue
         tags, first = _tags(part), total
-        total = source.node_count(total + len(tags.values))
+        total += len(tags.values)
         points.append(_placed(np.concatenate(part.points), card) if card else np.concatenate(part.points))
         named.append((name, tags.values))
         for shape, used in part.elements:

@@ -125,7 +125,12 @@ class Cursor:
         return int(word)
 
     def node_count(self, count: int) -> int:
-        return count if count <= self.source.max_nodes else self.source.node_count(count, self.line_at())
+        return count if count <= self.source.most_nodes else self.source.node_count(count, self.line_at())
+
+    def declared_count(self, count: int) -> int:
+        if count <= self.source.most_declared_nodes():  # Finding the line takes a pass over the text.
+            return count
+        return self.source.declared_count(count, self.line_at())
 
     def _scan(
         self, most_tokens: int, most_rows: int, tokens: int, rows: int

@@ -27,7 +27,8 @@ def read_dimacs(source: Source) -> Mesh:
         cursor.fail("an edge comes before the 'p' line", early.start())
     cursor.at = problem.end()
     nodes, edges = [*cursor.line(), ""][:2]
-    num_nodes, declared = cursor.node_count(cursor.count("nodes", nodes)), cursor.count("edges", edges)
+    num_nodes = cursor.declared_count(cursor.count("nodes", nodes))
+    declared = cursor.count("edges", edges)
     table = cursor.table(None, "lines")
     is_edge = table.starting_with("e" if problem[1].lower() in (b"edge", b"edges", b"col", b"") else "a")
     is_edge = is_edge if is_edge.any() else table.starting_with("e")

@@ -125,7 +125,7 @@ def _large_and_plain(source: Source, data: bytes) -> Mesh | None:
             return None
         layout = find_layout(source, lines)
         pairs = layout and _plain_indices(lines, layout, source.path.absolute())
-        if layout and pairs is not None and pairs.min() >= 0 and pairs.max() < source.max_nodes:
+        if layout and pairs is not None and pairs.min() >= 0 and pairs.max() < source.most_declared_nodes():
             _doubts(source, lines, layout, pairs)
             return Mesh(lines=Rows.uniform(pairs))
     return None
@@ -151,7 +151,7 @@ def _from_lines(source: Source, lines: list[str]) -> Mesh:
     if (layout := find_layout(source, lines)) is None:
         return Mesh(num_nodes=0)
     pairs = _plain_indices(lines, layout)
-    if pairs is None or pairs.min(initial=0) < 0 or pairs.max(initial=0) >= source.max_nodes:
+    if pairs is None or pairs.min(initial=0) < 0 or pairs.max(initial=0) >= source.most_declared_nodes():
         ends = list(_ends(source, lines, layout, COMMENT))
         names = [is_name(cell) for _, cell in ends]
         # A few names among numbers are likelier mistakes, unless they fill a column.
@@ -169,4 +169,4 @@ def _index(source: Source, cell: str, line: int) -> int:
         source.fail(f"vertex index {cell[:40]!r} is not a plain whole number", line)
     if index < 0:
         source.fail(f"negative vertex index {index}", line)
-    return source.node_count(index + 1, line) - 1
+    return source.declared_count(index + 1, line) - 1

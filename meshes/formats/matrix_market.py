@@ -163,14 +163,14 @@ def read_matrix_market(source: Source) -> Mesh:
     cursor, header = _opened(source)
     if (size := header.shape[0]) != header.shape[1]:
         cursor.fail(f"the matrix is not square ({size} x {header.shape[1]}), so it is no graph")
-    cursor.node_count(size)
+    cursor.declared_count(size)
     pairs = (_dense(cursor, header) if header.is_dense else _listed(cursor, header, False))[0]
     is_off = pairs[:, 0] != pairs[:, 1]
     return Mesh(lines=Rows.uniform(pairs if is_off.all() else pairs.compress(is_off, axis=0)), num_nodes=size)
 
 
-def read_matrix(source: Source) -> Any:
-    """As SciPy's COO, with both triangles."""
+def read_matrix(source: Source, expected_rows: int = 0) -> Any:
+    """As SciPy's COO, with both triangles. However small the file is, it may declare `expected_rows`."""
     import scipy.sparse
 
     cursor, header = _opened(source)
@@ -180,7 +180,10 @@ def read_matrix(source: Source) -> Any:
         cursor.fail(f"the symmetry must be one of {', '.join(_MIRRORS)}, not {header.symmetry[:40]!r}", 0)
     if mirror and header.shape[0] != header.shape[1]:
         cursor.fail(f"a {header.symmetry} matrix must be square")
-    cursor.node_count(max(header.shape))
+    if max(header.shape) > expected_rows:
+        cursor.declared_count(max(header.shape))
+    if 0 in header.shape:
+        cursor.fail(f"the matrix is empty ({header.shape[0]} x {header.shape[1]})")
     pairs, values = _dense(cursor, header) if header.is_dense else _listed(cursor, header, True)
     if mirror and (pairs[:, 0] < pairs[:, 1]).any() and (pairs[:, 0] > pairs[:, 1]).any():
         keys, images = (pairs @ way for way in ([header.shape[0], 1], [1, header.shape[0]]))

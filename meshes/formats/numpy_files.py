@@ -1,13 +1,9 @@
-"""NumPy's .npy and .npz, with no pickles."""
+"""Meshes and graphs in NumPy's .npy and .npz."""
 
-import contextlib
+import io
 import math
-import os
-import tokenize
-import zipfile
-import zlib
-from collections.abc import Iterator
-from typing import IO, Any
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
@@ -16,59 +12,41 @@ from ..mesh import Mesh
 from ..problems import MeshFileError
 from ..topology import CELL_CORNERS
 from .elements import Elements
+from .numpy_arrays import Archive, opened_arrays, opened_npy
 from .off import polygons_and_lines
 from .source import Source
 
-_BROKEN = ValueError, TypeError, SyntaxError, EOFError, OSError, MemoryError, RuntimeError, OverflowError
 _POINTS = ("points", "vertices", "verts", "positions", "v")
 _MAYBE_POINTS = ("nodes", "coords", "coordinates", "pos", "x")  # Graphs use these for ids and features too.
 _KINDS = dict.fromkeys(("faces", "triangles", "tris", "quads", "f"), "faces")
 _KINDS |= dict.fromkeys(("cells", "tets", "tetrahedra", "tetra", "hexahedra", "t"), "cells")
 _KINDS |= dict.fromkeys(("lines", "edges", "springs", "e", "edge_index"), "lines")
-
-
-def _header(source: Source, file: IO[bytes], size: int) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """The shape, whether it is stored by column, and the type."""
-    major, _ = np.lib.format.read_magic(file)
-    read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-    shape, by_column, dtype = read_header(file)
-    if dtype.hasobject:
-        source.fail("it holds pickled objects, not plain arrays")
-    if math.prod(shape) * max(dtype.itemsize, 1) > size - file.tell():
-        source.fail(f"the file is truncated: it declares an array of shape {shape}")
-    return shape, by_column, dtype
-
-
-def _array(source: Source, file: IO[bytes], size: int) -> np.ndarray:
-    _header(source, file, size)
-    file.seek(0)
-    return np.lib.format.read_array(file)
-
-
-@contextlib.contextmanager
-def _opened(source: Source) -> Iterator[IO[bytes]]:
-    with source.unpacked() as path, path.open("rb") as file:
-        try:
-            yield file
-        except MeshFileError:
-            raise
-        except (*_BROKEN, zipfile.BadZipFile, zlib.error, tokenize.TokenError):
-            if source.start[:2] not in ("", "P", "PK") and not "\\x93NUMPY".startswith(source.start[:9]):
-                source.fail_as_other()
-            source.fail("not a NumPy file of plain arrays, or a truncated one")
+_MESH_NAMES = {"elements", "labels", "num_nodes", *_KINDS}
+# All that SciPy's load_npz looks at.
+_SPARSE_NAMES = {
+    "format",
+    "shape",
+    "data",
+    "indices",
+    "indptr",
+    "offsets",
+    "row",
+    "col",
+    "coords",
+    "_is_array",
+}
 
 
 def stored_shape(source: Source) -> tuple[int, ...]:
     """Of the array in an .npy file."""
-    with _opened(source) as file:
-        return _header(source, file, os.fstat(file.fileno()).st_size)[0]
+    with opened_npy(source) as (_, header):
+        return header.shape
 
 
 def stored_rows(source: Source, start: int, stop: int) -> np.ndarray:
     """Some rows of the 1-D or 2-D array in an .npy file. No others are read."""
-    with _opened(source) as file:
-        shape, by_column, dtype = _header(source, file, os.fstat(file.fileno()).st_size)
-        first, width = file.tell(), math.prod(shape[1:])
+    with opened_npy(source) as (file, (shape, by_column, dtype, first)):
+        width = math.prod(shape[1:])
 
         def read(at: int, count: int) -> np.ndarray:
             file.seek(first + at * dtype.itemsize)
@@ -77,16 +55,6 @@ def stored_rows(source: Source, start: int, stop: int) -> np.ndarray:
         if by_column and width > 1:
             return np.column_stack([read(k * shape[0] + start, stop - start) for k in range(width)])
         return read(start * width, (stop - start) * width).reshape(stop - start, *shape[1:])
-
-
-def stored_arrays(source: Source) -> np.ndarray | dict[str, np.ndarray]:
-    with _opened(source) as file:
-        if not zipfile.is_zipfile(file) or file.seek(0) or file.read(2) != b"PK":
-            file.seek(0)
-            return _array(source, file, os.fstat(file.fileno()).st_size)
-        with zipfile.ZipFile(file) as archive:
-            members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-            return {m.filename[:-4]: _array(source, archive.open(m), m.file_size) for m in members}
 
 
 def require_elements(source: Source, shape: tuple[int, ...], highest: int) -> None:
@@ -101,7 +69,7 @@ def _rows(source: Source, table: np.ndarray, name: str, limit: int | None) -> An
     if table.dtype.kind == "f" and table.size:
         source.fail(f"{name} must hold integer indices, not {table.dtype}")
     if table.dtype.kind in "iu" and limit is None:
-        source.node_count(int(table.max(initial=0)) + 1)
+        source.declared_count(int(table.max(initial=0)) + 1)
     rows = index_rows(table, name, limit)
     return rows.keeping(rows.entries >= 0)
 
@@ -115,14 +83,21 @@ def _add_unnamed(source: Source, elements: Elements, table: np.ndarray, limit: i
     elements.add("cells", rows) if rows.width in CELL_CORNERS else polygons_and_lines(elements, rows)
 
 
-def _sparse(source: Source, arrays: dict[str, np.ndarray]) -> Mesh:
+def _is_sparse(names: Collection[str]) -> bool:
+    return all(name in names for name in ("format", "shape", "data"))
+
+
+def _sparse(source: Source, arrays: dict[str, Any]) -> Mesh:
     import scipy.sparse
 
     if len(shape := arrays["shape"].tolist()) != 2 or shape[0] != shape[1]:
         source.fail(f"the matrix is not square ({' x '.join(map(str, shape))}), so it is no graph")
-    source.node_count(shape[0])
-    with _opened(source) as file:
-        matrix = scipy.sparse.load_npz(file)
+    source.declared_count(shape[0])
+    # SciPy takes only a file, and would unpack the original with no limit.
+    checked = io.BytesIO()
+    np.savez(checked, **arrays)
+    checked.seek(0)
+    matrix = scipy.sparse.load_npz(checked)
     if hasattr(matrix, "check_format"):
         matrix.check_format()
     entries = matrix.tocoo()
@@ -131,33 +106,55 @@ def _sparse(source: Source, arrays: dict[str, np.ndarray]) -> Mesh:
     )
 
 
-def _mesh(source: Source, stored: Any) -> Mesh:
-    arrays = (
-        {"elements": stored} if isinstance(stored, np.ndarray) else {k.lower(): v for k, v in stored.items()}
-    )
-    if {"format", "shape", "data"} <= arrays.keys():
+def mesh_arrays(source: Source, archive: Archive, frames: str | None = None) -> dict[str, np.ndarray]:
+    """Unpack only the arrays that make the mesh, under names in lower case, with the positions as "points".
+
+    `frames` names the array of positions, if that is known. An animation stands in its first frame.
+    """
+    stored_names = {name.lower(): name for name in archive.headers}
+    if list(stored_names) == ["arr_0"]:
+        stored_names = {"elements": stored_names["arr_0"]}
+    headers = {name: archive.headers[stored] for name, stored in stored_names.items()}
+    if _is_sparse(headers):
+        return {name: archive.read(stored_names[name]) for name in headers if name in _SPARSE_NAMES}
+    if "colors" in headers and "offsets" in headers:
+        source.fail("this is a coloring, not a mesh")
+    if not headers.keys() & {"elements", *_KINDS}:
+        source.fail(f"it has no array called faces, cells, edges or elements, only {sorted(headers)[:8]}")
+
+    arrays = {name: archive.read(stored_names[name]) for name in headers if name in _MESH_NAMES}
+    others = {name: header for name, header in headers.items() if name not in _MESH_NAMES}
+    tables = [
+        name
+        for name, header in others.items()
+        if header.shape[1:] in ((2,), (3,)) and header.dtype.kind == "f"
+    ]
+    named = [name for name in _POINTS if name in others] + [name for name in _MAYBE_POINTS if name in tables]
+    if frames is not None:
+        arrays["points"] = archive.read_first(frames)
+    elif named:
+        shape = headers[named[0]].shape
+        read = archive.read_first if len(shape) == 3 and shape[0] else archive.read
+        arrays["points"] = read(stored_names[named[0]])
+    elif tables:
+        source.warn(f"its array {tables[0]!r} is left out; if it holds the positions, call it points")
+    for name, header in others.items():
+        if len(header.shape) == 2 and header.dtype.kind in "iu" and name not in _POINTS:
+            source.warn(f"its array {name!r} is left out; call elements faces, cells, edges or elements")
+    return arrays
+
+
+def _mesh(source: Source, arrays: dict[str, np.ndarray]) -> Mesh:
+    if _is_sparse(arrays):
         return _sparse(source, arrays)
     if "edge_index" in arrays:
-        arrays["edge_index"] = arrays["edge_index"].T
-    if list(arrays) == ["arr_0"]:
-        arrays = {"elements": arrays["arr_0"]}
-    if "colors" in arrays and "offsets" in arrays:
-        source.fail("this is a coloring, not a mesh")
-    if not arrays.keys() & {"elements", *_KINDS}:
-        source.fail(f"it has no array called faces, cells, edges or elements, only {sorted(arrays)[:8]}")
-    tables = [
-        name for name, array in arrays.items() if array.shape[1:] in ((2,), (3,)) and array.dtype.kind == "f"
-    ]
-    named = [name for name in _POINTS if name in arrays] + [name for name in _MAYBE_POINTS if name in tables]
-    points = arrays[named[0]] if named else None
-    if points is not None and points.ndim == 3 and len(points):  # An animation stands in its first frame.
-        points = points[0]
-    if tables and not named and tables[0] not in ("elements", *_KINDS):
-        source.warn(f"its array {tables[0]!r} is left out; if it holds the positions, call it points")
-    limit = (
-        len(points) if points is not None else arrays["num_nodes"].item() if "num_nodes" in arrays else None
-    )
-    source.node_count(limit or 0)
+        arrays = arrays | {"edge_index": arrays["edge_index"].T}
+    points = arrays.get("points")
+    limit = None
+    if points is not None:
+        limit = source.node_count(len(points))
+    elif "num_nodes" in arrays:
+        limit = source.declared_count(arrays["num_nodes"].item())
     elements = Elements()
     for name, table in arrays.items():
         if name in _KINDS and table.ndim:
@@ -170,19 +167,27 @@ def _mesh(source: Source, stored: Any) -> Mesh:
                 elements.add(_KINDS[name], rows)
         elif name == "elements":
             _add_unnamed(source, elements, table, limit)
-        elif table.ndim == 2 and table.dtype.kind in "iu" and name not in _POINTS:
-            source.warn(f"its array {name!r} is left out; call elements faces, cells, edges or elements")
     return elements.mesh(points, labels=arrays.get("labels"), num_nodes=limit)
 
 
 def read_numpy(source: Source) -> Mesh:
-    return mesh_of(source, stored_arrays(source))
+    with opened_arrays(source) as stored:
+        arrays = mesh_arrays(source, stored) if isinstance(stored, Archive) else {"elements": stored}
+    return mesh_of(source, arrays)
 
 
-def mesh_of(source: Source, stored: Any) -> Mesh:
+def mesh_of(source: Source, arrays: dict[str, np.ndarray]) -> Mesh:
+    """Make a mesh of what `mesh_arrays` returns."""
     try:
-        return _mesh(source, stored)
+        return _mesh(source, arrays)
     except MeshFileError:
         raise
-    except (TypeError, ValueError, KeyError, AttributeError) as error:
+    except (
+        TypeError,
+        ValueError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        NotImplementedError,
+    ) as error:
         source.fail(str(error))

@@ -96,6 +96,8 @@ def write_obj(mesh: Mesh, file: IO[bytes]) -> None:
     if mesh.points is None or rows["cells"].size or has_midpoints(mesh):
         raise ValueError("OBJ holds no graphs, volume cells or elements above first order")
     points = checked_points(mesh.points)
+    if not len(points):  # A file of no bytes is taken for one that was emptied by accident.
+        file.write(b"# An empty mesh\n")
     file.write(("v %r %r %r\n" * len(points) % tuple(points.reshape(-1).tolist())).encode())
     if mesh._uvs is not None:
         _write_textured(mesh, mesh._uvs, file)

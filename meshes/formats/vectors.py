@@ -7,11 +7,11 @@ import numpy as np
 
 from .delimited import COMMENT, split_rows, text_lines
 from .matrix_market import read_matrix
-from .numpy_files import stored_arrays
+from .numpy_arrays import opened_arrays
 from .source import Source
 
 VECTOR_TYPES = (".npy", ".mtx", ".mm", ".txt", ".csv", ".tsv", ".dat")
-_MOST_VALUES = 1 << 31
+_COLUMNS_ALWAYS_READ = 16  # Enough for the six rigid modes, or a few right-hand sides.
 
 
 def _number(cell: str) -> float | None:
@@ -53,12 +53,16 @@ def read_vectors(source: Source, size: int, several: bool = False) -> np.ndarray
         source.fail(f"unknown file type; vectors are read from {' '.join(VECTOR_TYPES)}")
     source.refuse_stand_in()
     if suffix == ".npy":
-        values = stored_arrays(source)
-        if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf":
-            source.fail("it must hold one array of real numbers")
+        with opened_arrays(source) as stored:
+            if not isinstance(stored, np.ndarray) or stored.dtype.kind not in "biuf":
+                source.fail("it must hold one array of real numbers")
+            values = stored
     elif suffix in (".mtx", ".mm"):
-        if (matrix := read_matrix(source)).shape[0] * matrix.shape[1] > _MOST_VALUES:
-            source.fail(f"a matrix of shape {matrix.shape} is too large to be vectors")
+        matrix = read_matrix(source, size)
+        most = max(_COLUMNS_ALWAYS_READ * size, source.most_declared_nodes())
+        if math.prod(matrix.shape) > most:  # Its zeros take no room in the file.
+            limit = f"the limit is {most:,} values (--max-nodes raises it)"
+            source.fail(f"a matrix of shape {matrix.shape} is too large to be vectors; {limit}")
         values = matrix.toarray()
     elif (values := _from_text(source, size)).ndim == 2 and values.shape[1] > 1 and not several:
         source.fail(

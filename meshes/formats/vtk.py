@@ -135,7 +135,7 @@ def _grid(cursor: Cursor, dataset: str) -> Mesh:
             _skip_field(cursor)
         elif keyword == "DIMENSIONS":
             found[keyword] = [cursor.count("points along an axis") for _ in range(3)]
-            cursor.node_count(max(math.prod(found[keyword]), *found[keyword]))
+            cursor.declared_count(max(math.prod(found[keyword]), *found[keyword]))
         elif keyword in ("ORIGIN", "SPACING"):
             found[keyword] = _triple(cursor, keyword.lower())
         elif re.fullmatch("POINTS|[XYZ]_COORDINATES", keyword):

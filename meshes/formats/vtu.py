@@ -19,7 +19,7 @@ from ..mesh import Mesh, checked_points, element_rows
 from ..problems import MeshFileError
 from .cursor import Cursor, Numbers
 from .elements import Elements
-from .source import Source
+from .source import Allowance, Source
 from .text import decoded
 from .textures import joined, optional_uvs, uv_values
 from .vtk_cells import FACE_TYPES, POLY_LINE, POLYGON, STRIP, add_cells, rows_from_ends, typed_cells
@@ -40,6 +40,7 @@ _APPENDED = re.compile(rb"<AppendedData\b([^>]*)>\s*_")
 class Document:
     def __init__(self, source: Source) -> None:
         self.source, self._appended, self._is_raw = source, b"", False
+        self._allowance = Allowance(source, "save it without compression")
         text = source.data if b"<AppendedData" in source.data else Cursor.text(source).data
         if b"<VTKFile" not in text:
             source.fail_as_other()
@@ -121,12 +122,9 @@ class Document:
         if array.get("type") not in _TYPES:
             self.fail(array, f"{array.get('type', '')[:40]!r} is not a type of number")
         dtype = _TYPES[array.attrib["type"]].newbyteorder(self._order)
+        self._allowance.spend(count * dtype.itemsize, f"the {count:,} {what}")
         try:
-            data = (
-                self._unpacked(array, self._bytes(array, text), min(count * dtype.itemsize, 2**62))
-                if count
-                else b""
-            )
+            data = self._unpacked(array, self._bytes(array, text), count * dtype.itemsize) if count else b""
         except MeshFileError:
             raise
         except (zlib.error, lzma.LZMAError, ValueError) as error:
@@ -176,7 +174,7 @@ def _grid(document: Document) -> Mesh:
     for piece in document.pieces:
         lows, highs = attribute(piece, "Extent", 6).integers("extent").reshape(3, 2).T
         first, sizes = sum(map(len, points)), np.maximum(highs - lows + 1, 0).tolist()
-        document.source.node_count(first + max(count := math.prod(sizes), *sizes))
+        document.source.declared_count(first + max(count := math.prod(sizes), *sizes))
         if kind == "StructuredGrid":
             points.append(
                 document.numbers(piece, "Points/DataArray", 3 * count).reals("coordinate").reshape(-1, 3)

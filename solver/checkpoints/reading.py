@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...meshes.files import MAX_NODES
-from ...meshes.formats.numpy_files import stored_arrays
+from ...meshes.formats.numpy_arrays import Archive, opened_arrays
 from ...meshes.formats.source import Source
 from ...runtime.compiling import Function
 from ...runtime.devices import checked_device
@@ -39,19 +38,37 @@ def _blaming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: the checkpoint is damaged: {cause}") from error
 
 
-def _contents(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """As the present version would have written them."""
-    arrays = stored_arrays(Source(path, MAX_NODES))
-    if not isinstance(arrays, dict) or not arrays.keys() >= {"format_version", "checkpoint"}:
-        raise ValueError(f"{path}: this is not a checkpoint from sim.save or simulate --checkpoint")
-    if type(version := arrays["format_version"].tolist()) is not int or version < 1:
+def _version(path: Path, archive: Archive) -> int:
+    if type(version := archive.read("format_version").tolist()) is not int or version < 1:
         raise ValueError(f"{path}: its format_version is unknown")
     if version > FORMAT_VERSION:
         raise ValueError(
             f"{path}: format_version {version} needs a newer colorsweep; this one writes {FORMAT_VERSION}"
         )
+    return version
+
+
+def _array_names(node: Any) -> Iterator[str]:
+    """The arrays that a tree refers to. No others are unpacked."""
+    if isinstance(node, dict) and node.get("type") == "array":
+        yield node["value"]
+    elif isinstance(node, dict | list):
+        for part in node.values() if isinstance(node, dict) else node:
+            yield from _array_names(part)
+
+
+def _contents(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """As the present version would have written them."""
+    with opened_arrays(Source(path)) as archive:
+        if not isinstance(archive, Archive) or not archive.headers.keys() >= {"format_version", "checkpoint"}:
+            raise ValueError(f"{path}: this is not a checkpoint from sim.save or simulate --checkpoint")
+        version = _version(path, archive)
+        text = archive.read("checkpoint").tobytes()
+        with _blaming(path):
+            tree = json.loads(text)
+            needed = set(_array_names(tree))
+        arrays = {name: archive.read(name) for name in archive.headers if name in needed}
     with _blaming(path):
-        tree = json.loads(arrays["checkpoint"].tobytes())
         for old in range(version, FORMAT_VERSION):
             _MIGRATIONS[old](tree, arrays)
         if not all(isinstance(name, str) for name in tree["functions"]):

@@ -71,8 +71,7 @@ def test_broken_lines_are_named(loads, line, cause):
         loads(CLEAN.replace("\n", "\r\n") + line)
 
 
-def test_empty_is_empty_but_other_text_is_refused(loads):
-    assert loads("").num_nodes == loads("# nothing yet\n").num_nodes == 0
+def test_other_text_is_refused(loads):
     with pytest.raises(MeshFileError, match="no vertices"):
         loads("<html>404</html>\n")
 

@@ -263,7 +263,7 @@ def test_huge_counts_are_refused_with_no_large_allocation(count, loads):
     for name, data in files:
         for begin in (lambda: None, tracemalloc.start):  # The first turn may compile.
             begin()
-            with pytest.raises(MeshFileError, match=r"truncated|limit of 100,000,000"):
+            with pytest.raises(MeshFileError, match=r"truncated|limit of (100,000,000|3,000,)"):
                 loads(name, data)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
@@ -294,7 +294,7 @@ def test_seams_are_welded_only_when_asked():
         ("a.txt", "0 1 2\n2 1 3\n", "triangles"),
         ("a.csv", "cost,left,right\n7,0,1\n", "from 'cost' and 'left'"),
         ("a.txt", "3 2\n0 1\n1 2\n", "counts"),
-        ("a.mesh", "Vertices 0", "no End"),
+        ("a.mesh", "Vertices 1 0 0 0 0", "no End"),
         ("a.col", "p edge 3 4\ne 1 2\ne 2 3\n", "counts each twice"),
         ("a.edgelist", "ann bob\ncy di\n", "first row is read as an edge"),
     ],
