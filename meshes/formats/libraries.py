@@ -3,9 +3,12 @@
 import contextlib
 import importlib
 import io
+import os
+import re
 import warnings
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -56,6 +59,43 @@ def _by_trimesh(library: Any, path: Path) -> Mesh:
     faces = [part.faces + first for part, first in zip(parts, firsts, strict=False) if hasattr(part, "faces")]
     points = np.concatenate([np.empty((0, 3)), *(part.vertices for part in parts)])
     return Mesh(points, faces=np.concatenate([np.empty((0, 3), int), *faces]))
+
+
+def _xml_elements(source: Source, path: str) -> list[ElementTree.Element]:
+    try:
+        return ElementTree.fromstring(source.data).findall(path)
+    except (ElementTree.ParseError, ValueError, LookupError):  # Reading it as a mesh reports that.
+        return []
+
+
+def _xdmf_data(source: Source) -> list[Path]:
+    files = []
+    for item in _xml_elements(source, ".//DataItem"):
+        name = (item.text or "").strip()
+        if item.get("Format") == "HDF":
+            files.append(source.path.resolve().parent / name.partition(":")[0])
+        elif item.get("Format") == "Binary":  # meshio looks for these in the working folder.
+            files.append(Path(name))
+    return files
+
+
+def _dolfin_data(source: Source) -> list[Path]:
+    """meshio reads the values on the cells of mesh.xml from every mesh_NAME.xml."""
+    pattern = re.compile(rf"{re.escape(source.path.stem)}_[^.]+\.xml")
+    return sorted(path for path in source.path.resolve().parent.iterdir() if pattern.match(path.name))
+
+
+def _collada_images(source: Source) -> list[Path]:
+    images = _xml_elements(source, ".//{*}image/{*}init_from")
+    return [source.path.parent / (image.text or "").strip() for image in images]
+
+
+def referenced_files(source: Source) -> list[Path]:
+    """Return the side files that meshio or trimesh reads along with this one."""
+    finders = {".xdmf": _xdmf_data, ".xmf": _xdmf_data, ".xml": _dolfin_data, ".dae": _collada_images}
+    if source.suffix not in finders:
+        return []
+    return [path for path in dict.fromkeys(finders[source.suffix](source)) if os.path.isfile(path)]
 
 
 def read_by_library(source: Source) -> Mesh | None:

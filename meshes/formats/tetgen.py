@@ -4,6 +4,7 @@ meshio discards node numbers, and hangs on an empty file.
 """
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 
@@ -15,15 +16,26 @@ from .source import Source
 _KINDS = {3: ("faces", 3), 6: ("faces", 3), 4: ("cells", 4), 10: ("cells", 4)}
 
 
+def _beside(source: Source, suffix: str) -> Path:
+    """The file of the pair that has this extension, or the name that it should have if it is missing."""
+    stem = source.path.name[: source.path.name.lower().rindex(source.suffix)]
+    endings = [
+        ending + packed for packed in ("", ".gz") for ending in (suffix, suffix.upper(), suffix.title())
+    ]
+    names = [source.path.with_name(stem + ending) for ending in endings]
+    return next(filter(Path.exists, names), names[0])
+
+
+def referenced_files(source: Source) -> list[Path]:
+    """Return the other file of the pair, if it is there."""
+    other = _beside(source, ".ele" if source.suffix == ".node" else ".node")
+    return [other] if other.exists() else []
+
+
 def _part(source: Source, suffix: str) -> Cursor:
     if source.suffix != suffix:
-        stem = source.path.name[: source.path.name.lower().rindex(source.suffix)]
-        endings = [
-            ending + packed for packed in ("", ".gz") for ending in (suffix, suffix.upper(), suffix.title())
-        ]
-        names = [source.path.with_name(stem + ending) for ending in endings]
-        if (found := next(filter(lambda path: path.exists(), names), None)) is None:
-            source.fail(f"{names[0].name} must be beside it")
+        if not (found := _beside(source, suffix)).exists():
+            source.fail(f"{found.name} must be beside it")
         source = dataclasses.replace(source, path=found)
     if not (cursor := Cursor.text(source)).is_at_number():
         source.fail_as_other()
