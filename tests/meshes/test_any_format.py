@@ -103,11 +103,10 @@ def test_a_long_table_reads_as_a_short_one_does(ending, loads):
         loads("a.csv", ending.join(["length;target;source", *rows[:3000], "1;2.5;3"]))
 
 
-def test_a_gltf_in_latin_1_is_refused_as_its_specification_asks(loads):
+def test_a_name_in_latin_1_does_not_spoil_a_gltf(loads):
     path = INPUTS / "gltf_sparse_no_view.gltf"
     named = path.read_bytes().replace(b'{"mesh": 0}', b'{"mesh": 0, "name": "W\xfcrfel"}')
-    with pytest.raises(MeshFileError, match="JSON"):
-        loads("a.gltf", named)
+    assert b"\xfc" in named and contents(loads("a.gltf", named)) == contents(load(path))
 
 
 @pytest.mark.parametrize("section", ["$CAD\n1\n$EndCAD\n", "$CAD\n1\n$ENDCAD\n", "$Cad\n1\n$EndCad\n"])
