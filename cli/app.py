@@ -40,8 +40,15 @@ Axis = StrEnum("Axis", "y z")
 _FORMATS = "OBJ, PLY, OFF, STL, glTF, USD, Gmsh, VTK, Medit, TetGen, Matrix Market, DIMACS, edge lists, NumPy"
 MeshFile = Annotated[Path, Argument(metavar="FILE", help=f"The mesh: {_FORMATS}.")]
 Weld = Annotated[bool, Option("--weld", help="Merge vertices at exactly one position. This renumbers them.")]
-MaxNodes = Annotated[int, Option(metavar="N", min=0, max=2**31 - 1, help="Refuse a file with more nodes.")]
-MAX_NODES = 100_000_000  # As in meshes, which would import Numba.
+MaxNodes = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        min=0,
+        max=2**31 - 1,
+        help="Refuse a file with more nodes. By default that is 100 million, or fewer for a small file.",
+    ),
+]
 Mpi = Annotated[bool, Option("--mpi", help="Under mpiexec, share one .npy of elements among the ranks.")]
 Bending = Annotated[bool, Option("--bending", help="Also keep apart the four vertices of each hinge.")]
 
@@ -109,7 +116,7 @@ def color(
     report: Annotated[Path | None, Option(help="Write an offline .html page to explore in 3-D.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print only JSON.")] = False,
     weld: Weld = False,
-    max_nodes: MaxNodes = MAX_NODES,
+    max_nodes: MaxNodes = None,
     mpi: Mpi = False,
 ) -> int:
     """Color meshes and show their groups.
@@ -139,7 +146,7 @@ def check(
     of: Annotated[Items | None, Option(help="What was colored.  [default: as saved, or vertices]")] = None,
     bending: Bending = False,
     weld: Weld = False,
-    max_nodes: MaxNodes = MAX_NODES,
+    max_nodes: MaxNodes = None,
     mpi: Mpi = False,
 ) -> int:
     """Check anyone's coloring. Exits with 1 if it has conflicts."""
@@ -253,7 +260,7 @@ def simulate(
         Precision | None, Option(help="The precision.  [default: float32, or float64 for implicit]")
     ] = None,
     weld: Weld = False,
-    max_nodes: MaxNodes = MAX_NODES,
+    max_nodes: MaxNodes = None,
 ) -> int:
     """Let a mesh hang or fall: as a soft body if it has volume cells, and as cloth if not."""
     from .exports import Files
@@ -300,7 +307,7 @@ def solve(
     rtol: Annotated[float, Option(help="Stop at |b - A x| <= rtol |b|.")] = 1e-8,
     maxiter: Annotated[int | None, Option(min=0, help="[default: 1000, or 10000 for gauss-seidel]")] = None,
     device: Annotated[Device, Option(help="Where to run.")] = Device.cpu,
-    max_nodes: MaxNodes = MAX_NODES,
+    max_nodes: MaxNodes = None,
 ) -> int:
     """Solve A x = b. Exits with 1 if it does not converge."""
     from .solve import Method, run

@@ -21,7 +21,7 @@ Transform = Callable[[np.ndarray], np.ndarray]
 TO_Y_UP = {"y": np.eye(3), "z": np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])}
 
 
-def load_collider(path: Path, fps: float, max_nodes: int) -> Animation:
+def load_collider(path: Path, fps: float, max_nodes: int | None) -> Animation:
     with warnings.catch_warnings():  # A split seam or a doubled face does a collider no harm.
         warnings.filterwarnings("ignore", ".*(coincident vertices|stored twice)")
         return load_animation(path, fps, max_nodes)

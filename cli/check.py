@@ -25,7 +25,9 @@ def _by_label(colors: np.ndarray, saved: np.ndarray, labels: np.ndarray) -> np.n
     return np.array([color_of[str(name)] for name in names], colors.dtype)
 
 
-def run(file: Path, colors_file: Path, of: str | None, bending: bool, weld: bool, max_nodes: int) -> int:
+def run(
+    file: Path, colors_file: Path, of: str | None, bending: bool, weld: bool, max_nodes: int | None
+) -> int:
     announce_compiling()
     stored = read_arrays(colors_file)
     colors, saved_of = stored["colors"], str(stored.get("of", "vertices"))

@@ -55,8 +55,9 @@ def _own_rows(team: Team, source: Source, axes: int, what: str) -> tuple[np.ndar
     return rows, start, shape
 
 
-def _elements(team: Team, source: Source) -> tuple[np.ndarray, int]:
+def _elements(team: Team, file: Path, max_nodes: int | None) -> tuple[np.ndarray, int]:
     """This rank's share, and the node count. It refuses what `load` does."""
+    source = Source(file, Source(file, max_nodes).most_declared_nodes() * team.size)
     rows, first, shape = _own_rows(team, source, 2, "elements")
     lowest = int(rows.min(initial=0))
     if lowest < -1:
@@ -116,7 +117,7 @@ def run_color(files: list[Path], job: Job, outputs: Outputs, as_json: bool) -> i
         options, saved = checked_options(job), outputs.of(file).saved
         for path in saved:
             check_output(path, Inputs(files), [".npy"])
-        rows, count = _elements(team, Source(file, job.reading["max_nodes"] * team.size))
+        rows, count = _elements(team, file, job.reading["max_nodes"])
         coloring, seconds = timed(lambda: color_on(team, rows, options, count))
         for path in saved:
             _save(team, coloring, path)
@@ -134,12 +135,12 @@ def run_color(files: list[Path], job: Job, outputs: Outputs, as_json: bool) -> i
 
 
 def run_check(
-    file: Path, colors_file: Path, of: str | None, bending: bool, weld: bool, max_nodes: int
+    file: Path, colors_file: Path, of: str | None, bending: bool, weld: bool, max_nodes: int | None
 ) -> int:
     team = _world()
     with team.together():
         _refuse({f"--of {of}": of not in (None, "vertices"), "--bending": bending, "--weld": weld})
-        rows, count = _elements(team, Source(file, max_nodes * team.size))
+        rows, count = _elements(team, file, max_nodes)
         colors, first, shape = _own_rows(team, source := Source(colors_file, count), 1, "colors")
         if shape != (count,):
             source.fail(f"there are {shape[0]} colors for {count} items")

@@ -70,7 +70,7 @@ def _solver(file: Path, matrix: Any, modes: np.ndarray | None, method: Method) -
 
 
 def run(
-    file: Path, rhs: Path | None, output: Path | None, plot: Path | None, method: Method, max_rows: int
+    file: Path, rhs: Path | None, output: Path | None, plot: Path | None, method: Method, max_rows: int | None
 ) -> int:
     announce_compiling(checked_device(method.device))
     inputs, rtol = (

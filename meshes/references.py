@@ -4,7 +4,6 @@ import importlib
 import warnings
 from pathlib import Path
 
-from .files import MAX_NODES
 from .formats.source import Source
 
 _MODULES = {
@@ -14,6 +13,7 @@ _MODULES = {
         "gltf": ".gltf .glb",
         "abaqus": ".inp",
         "tetgen": ".node .ele",
+        "libraries": ".xdmf .xmf .xml .dae",
     }.items()
     for suffix in suffixes.split()
 }
@@ -21,7 +21,7 @@ _MODULES = {
 
 def referenced_files(path: Path) -> list[Path]:
     """Return the files that `path` refers to, directly or not. A file that can't be read refers to none."""
-    source = Source(path, MAX_NODES)
+    source = Source(path)
     if source.suffix not in _MODULES:
         return []
     reader = importlib.import_module(f".formats.{_MODULES[source.suffix]}", __package__)

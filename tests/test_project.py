@@ -113,10 +113,9 @@ def test_the_commands_choices_are_the_librarys():
     from colorsweep.cli import app
     from colorsweep.coloring.serial.efforts import EFFORTS
     from colorsweep.coloring.serial.orderings import ORDERINGS
-    from colorsweep.meshes.files import MAX_NODES
     from colorsweep.meshes.mesh import ITEM_KINDS
 
-    assert (tuple(app.Items), list(app.Effort), app.MAX_NODES) == (ITEM_KINDS, [*EFFORTS], MAX_NODES)
+    assert (tuple(app.Items), list(app.Effort)) == (ITEM_KINDS, [*EFFORTS])
     assert list(app.Algorithm) == [*ORDERINGS, "parallel"]
 
 

@@ -79,6 +79,7 @@ class Scene:
         self._sets = [
             reader.read(node, recipe.position, recipe.targets, recipe.influences) for node, recipe in recipes
         ]
+        asset.source.declared_count(self._vertex_count, size=asset.size)  # No copy has been made yet.
         self._limit_indices()
 
     def _primitives_of(self, mesh: int) -> list[Any]:
@@ -139,7 +140,7 @@ class Scene:
             accessor = part.primitive.get("indices", part.primitive["attributes"]["POSITION"])
             total += copies * asset.count(accessor)
             self._elements_of(part)  # This reads their buffer, which counts toward the file's size.
-        limit = _INDICES_PER_VERTEX * asset.source.max_nodes + asset.size
+        limit = _INDICES_PER_VERTEX * asset.source.most_declared_nodes(asset.size) + asset.size
         if total > limit:
             asset.source.fail(
                 f"its instances have {total:,} indices, which are more than the limit of {limit:,} "

@@ -16,6 +16,7 @@ from .textures import joined
 from .usd_motion import Space, Timeline, authored_start, changes_after
 from .usd_parts import Group, Instancer, Shape
 from .usd_skinning import Rigs
+from .usd_stage import bytes_on_disk
 
 MAX_NESTED_INSTANCERS = 32
 
@@ -169,7 +170,7 @@ class Scene:
         # With no start given, the start depends on which meshes are chosen, so the first samples choose.
         self._chosen_at = Usd.TimeCode.EarliestTime() if start is None else Usd.TimeCode(start)
         self._selection = self._select()
-        source.node_count(self._selection.root.count)
+        source.declared_count(self._selection.root.count, size=max(source.size, bytes_on_disk(stage)))
         self._start = self._span[0] if start is None else start
 
     @functools.cached_property

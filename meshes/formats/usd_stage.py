@@ -100,6 +100,12 @@ def open_stage(source: Source) -> Usd.Stage:
         return stage
 
 
+def bytes_on_disk(stage: Usd.Stage) -> int:
+    """Return the size of all the files whose layers the stage has opened."""
+    files = {Path(Ar.SplitPackageRelativePathOuter(layer.realPath)[0]) for layer in stage.GetUsedLayers()}
+    return sum(file.stat().st_size for file in files if file.is_file())
+
+
 def dependencies(source: Source) -> list[Path]:
     """Return the other files that the stage names, directly or not. A file in a .usdz counts as the .usdz."""
     with source.unpacked() as path:

@@ -102,7 +102,7 @@ def test_a_mirrored_gltf_node_keeps_its_outside(mode, scales, loads):
         "nodes": [{"children": [1], "scale": [scales[0], 1, 1]}, {"mesh": 0, "scale": [1, scales[1], 1]}],
     }
     assert facing(loads("a.gltf", json.dumps(tree))) == [1]
-    tree["nodes"].append({"mesh": 0})
+    tree["nodes"].append({"mesh": 0, "translation": [0, 0, 1]})
     assert facing(loads("a.gltf", json.dumps(tree))) == [1, 1]
 
 

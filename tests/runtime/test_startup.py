@@ -76,7 +76,8 @@ def slow(*values, name):
         ),
         *(
             slow(
-                f"{MATRIX}; print(to_host(solver.{name}(A, device='cuda').solve(to_device(np.ones(9))))[0])",
+                f"{MATRIX}; sparse = solver.{name}(A, device='cuda')\n"
+                "print(to_host(sparse.solve(to_device(np.ones(9))).x)[0])",
                 "0.5",
                 name=name,
             )
