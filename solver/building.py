@@ -118,10 +118,16 @@ class Rebuildable(ABC):
         """What is compiled is built again, and each part's arrays are saved on the host."""
         self._catch_up()
         state = {name: value for name, value in vars(self).items() if name not in self._compiled}
+        # A collider's copy is a new collider, but in a copied simulation it stands for the original.
+        state["_lineages"] = [(shape._identity, *shape._ancestors) for shape in self._colliders.shapes]
         return state | {name: state[name].saved() if state[name] else None for name in self._parts}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        lineages = vars(self).pop("_lineages", None)  # A checkpoint need not have them.
+        if lineages and state["_colliders"]:
+            for (shape, *_), (identity, *ancestors) in zip(state["_colliders"], lineages, strict=True):
+                vars(shape).update(_identity=identity, _ancestors=tuple(ancestors))
         self._set_up(self._model, self._settings)
         for name in self._parts:
             if state.get(name) is not None and (part := getattr(self, name)):

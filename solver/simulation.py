@@ -160,7 +160,7 @@ class Simulation(Rebuildable):
             if still != self._frozen:
                 self._set_frozen(still)
         if self._contacts:
-            self._contacts.is_placed = False
+            self._contacts.notice_positions()
         self._note_placement()
 
     @abstractmethod

@@ -17,6 +17,7 @@ from ...runtime.kinds import Array
 from ..particles import Particles, narrowed
 from ..state import FARTHEST, STEP, State, nudge
 from ..vectors import ONE, ZERO, dot, subtract
+from .copies import index_of, successors
 from .coulomb import ANY_DEPTH, correction, displace, motion_of
 from .poses import (
     COURSE_SIZE,
@@ -101,7 +102,12 @@ def _pose_of(shape: Collider) -> Pose:
 
 
 class Colliders:
-    """`placed` has them all, and `analytic` and `meshes` those of each sort."""
+    """`placed` has them all, and `analytic` and `meshes` those of each sort.
+
+    Attributes:
+        restored_meshes: For each mesh collider that `restore` was given, the one that goes on from it, if
+            any, and its number of vertices.
+    """
 
     def __init__(self, colliders: Any, particles: Particles, substeps: int) -> None:
         self.shapes = (colliders,) if isinstance(colliders, Collider) else tuple(colliders)
@@ -118,6 +124,7 @@ class Colliders:
         self._upload_motion((0, 1))
         self.analytic = [placed for placed in self.placed if placed.distance]
         self.meshes = [placed for placed in self.placed if not placed.distance]
+        self.restored_meshes: list[tuple[Placed | None, int]] = []
 
     def _tables_of(self, shape: Collider, number: int) -> Tables:
         particles, device = self._particles, self._particles.device
@@ -131,17 +138,11 @@ class Colliders:
     def _numbers_of(self, numbers: np.ndarray) -> np.ndarray:
         return narrowed(numbers, self._particles.dtype, "a collider's size")
 
-    def _find(self, collider: Any) -> Placed | None:
-        """The collider itself, or else the copy of it that a copied simulation has."""
-        alike = [
-            placed for placed in self.placed if placed.shape._identity == getattr(collider, "_identity", 0)
-        ]
-        return min(alike, key=lambda placed: placed.shape is not collider, default=None)
-
     def placed_as(self, collider: Any) -> Placed:
-        if (placed := self._find(collider)) is None:
-            raise ValueError("the collider must be one of those that the solver was made with")
-        return placed
+        index = index_of(collider, self.shapes) if isinstance(collider, Collider) else None
+        if index is None:
+            raise ValueError("the collider must be one of those in the simulation's `colliders`")
+        return self.placed[index]
 
     def saved(self) -> list[Any]:
         self.notice_assignments()
@@ -156,8 +157,13 @@ class Colliders:
         return saved
 
     def restore(self, saved: list[Any]) -> None:
-        for shape, pose, goal, corrections, totals in saved:
-            if placed := self._find(shape):
+        """Go on from a saved list, which may have had other colliders, or another order."""
+        indices = successors([shape for shape, *_ in saved], self.shapes)
+        for index, (shape, pose, goal, corrections, totals) in zip(indices, saved, strict=True):
+            placed = None if index is None else self.placed[index]
+            if isinstance(shape, MeshCollider):
+                self.restored_meshes.append((placed, len(Pose(*pose).points)))
+            if placed:
                 placed.pose = Pose(*pose)
                 placed.goal = placed.pose if goal is pose else Pose(*goal)
                 placed.is_moving = True

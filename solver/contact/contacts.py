@@ -24,6 +24,7 @@ from .coulomb import PARTING_SPEED
 from .detector import Detector, fresh_counts
 from .faces import faces_for, meeting
 from .meshes import Body, posed
+from .placement import Placement
 from .records import IDS, VALUES, Records
 from .response import PER_IMPULSE, TALLIES
 from .shapes import Plane
@@ -61,7 +62,6 @@ class Contacts:
     """With no `detector`, there are only faces on analytic colliders, and no guard.
 
     Attributes:
-        is_placed: False until `place` has looked at how the surfaces start.
         taken: The impulses on colliders in this step, as integers.
         counted: More of them, which a solver has summed on the host.
     """
@@ -106,14 +106,14 @@ class Contacts:
         self.counted = np.zeros((len(colliders.placed), 3))
         self.detector: Detector | None = None
         self.allowance = min((float(placed.numbers[SLACK]) for placed, _ in faces), default=0.0)
-        self._setting, self.is_placed, self._has_warned = (False, 0.0), False, False
+        self._setting, self._has_warned = (False, 0.0), False
         most = sum(rows.corners.shape[0] for _, rows in faces)
         self._make_records(min(most, 8 * particles.count + 1024))
         if surface[0] or self.bodies:
             meshes = [(posed(body.placed.pose), body.placed.shape._triangles) for body in self.bodies]
             self._watch(surfaces_of(model, particles.rank, meshes), surface)
         self.can_fill = self.detector is not None or most > self.room
-        self._key = surface[0], [body.key for body in self.bodies]
+        self._placement = Placement(particles, colliders, self.bodies, surface[0])
 
     def _zeros(self, size: int, dtype: Any = float) -> Array:
         return to_device(np.zeros(size, dtype), self._particles.device)
@@ -272,9 +272,19 @@ class Contacts:
         own = np.where(to_host(self._particles.state)[3:-4:4] > 0, self._rest_masses, np.inf)
         return np.concatenate([own, [0], np.full(self.count - len(own) - 1, np.inf)])
 
+    def _start(self) -> np.ndarray:
+        return to_host(self.paths.start).reshape(-1, 4)[:, :3]
+
     def notice_pins(self) -> None:
-        start = to_host(self.paths.start).reshape(-1, 4)[:, :3]
-        assign(self.paths.start, np.column_stack([start, self._masses()]).ravel())
+        assign(self.paths.start, np.column_stack([self._start(), self._masses()]).ravel())
+
+    def notice_positions(self) -> None:
+        self._placement.is_searched[:] = False
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether `place` has looked at how all the surfaces start."""
+        return bool(self._placement.is_searched.all())
 
     def _start_from(self, start: np.ndarray) -> None:
         assign(self.paths.start, np.column_stack([start, self._masses()]).ravel())
@@ -296,29 +306,33 @@ class Contacts:
 
     def place(self) -> bool:
         """Start from where all is now. Returns whether lists have grown."""
-        particles, origin, has_grown = self._particles, to_host(self._particles.origin), False
-        here = (to_host(particles.state).astype(float) + to_host(particles.moves)).reshape(-1, 4)[:, :3]
-        self._start_from(np.vstack([here, *(posed(body.placed.pose) - origin for body in self.bodies)]))
+        has_grown = False
+        self._start_from(self._placement.start(self._start(), self._rules.least if self.detector else 0.0))
         self.forget_pairs()
         while self.detector:
-            launch(particles.device, *self._shared["pairing"])
+            launch(self._particles.device, *self._shared["pairing"])
             if 2 * (pairs := int(to_host(self.counts)[c.PAIRS])) <= self.detector.room:
-                self._find_tangles()
+                self._find_tangles(self.detector)
                 break
             self.make_room(pairs + 1, 0)
             self.forget_pairs()
             has_grown = True
-        self.is_placed = True
+        self._placement.is_searched[:] = True
         return has_grown
 
-    def _find_tangles(self) -> None:
+    def _find_tangles(self, detector: Detector) -> None:
+        kept = detector.partners()
         launch(self._particles.device, *self._searching(tangles.PLACE, c.ALWAYS))
+        partners, has_new = self._placement.merged(kept, detector.partners())
+        detector.set_partners(partners)
         counts = to_host(self.counts).copy()
         crossed, touching = int(counts[c.CROSSED]), int(counts[c.TOUCHING])
-        counts[c.TANGLED], counts[c.TRAVELS] = c.ALL * bool(crossed + touching), c.ALL * bool(crossed)
-        counts[c.TOLERATED] = crossed + crossed // 4
+        tolerated = crossed + crossed // 4
+        counts[c.TOLERATED] = tolerated if has_new else min(tolerated, counts[c.TOLERATED])
+        counts[c.TANGLED] = c.ALL if (partners >= 0).any() else 0
+        counts[c.TRAVELS] = c.ALL if 0 < crossed <= counts[c.TOLERATED] else 0
         assign(self.counts, counts)
-        if crossed + touching:
+        if has_new:
             warn(
                 f"as placed, {touching:,} pairs of elements touch and {crossed:,} edges pass through "
                 "triangles; they are left out of contact until they have parted",
@@ -367,36 +381,19 @@ class Contacts:
                 total += held.sum(axis=0) * (self.zones.length / PER_IMPULSE)
         return self.mass * total[:3] + self.counted[number]
 
-    def _in_mesh_order(self) -> np.ndarray:
-        return np.append(self._particles.rank, np.arange(self._particles.count, self.count))
-
     def saved(self) -> dict[str, Any]:
         """In the mesh's numbering. Lists are not saved, since no result depends on them."""
-        order, origin = self._in_mesh_order(), to_host(self._particles.origin)
-        saved = {
-            "key": self._key,
-            "is_placed": self.is_placed,
-            "has_warned": self._has_warned,
-            "origin": origin.copy(),
-        }
-        saved |= {
-            "start": to_host(self.paths.start).reshape(-1, 4)[order, :3],
-            "counts": to_host(self.counts).copy(),
-        }
-        if self.detector:
-            partners = to_host(self.detector.tangles.partners).reshape(self.count, -1)[order]
-            saved["partners"] = np.append(np.argsort(order), -1)[partners]
-        return saved
+        saved = self._placement.saved(self._start(), self.detector.partners() if self.detector else None)
+        return saved | {"has_warned": self._has_warned, "counts": to_host(self.counts).copy()}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        """Also with other pins, or of another type. With other surfaces, they are placed anew."""
-        if saved["key"] != self._key or not saved["is_placed"]:
+        """Also with other pins or surfaces, or of another type. New surfaces are left for `place`."""
+        if not saved["start"].any():  # Nothing was ever placed.
             return
-        order, self.is_placed, self._has_warned = self._in_mesh_order(), True, saved["has_warned"]
-        shift = saved["origin"].astype(float) - to_host(self._particles.origin)
-        self._start_from((saved["start"] + shift)[np.argsort(order)])
+        start, partners = self._placement.restore(saved)
+        self._has_warned = saved["has_warned"]
+        self._start_from(start)
         assign(self.counts, saved["counts"])
         if self.detector:
-            partners = np.sort(np.append(order, -1)[saved["partners"]][np.argsort(order)], axis=1)[:, ::-1]
-            assign(self.detector.tangles.partners, partners.astype(np.int32).ravel())
+            self.detector.set_partners(partners)
         self.forget_pairs()

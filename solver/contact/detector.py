@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...arrays import to_device
+from ...arrays import to_device, to_host
 from ...runtime.devices import assign, empty
 from ...runtime.kernels import Launch
 from ...runtime.kinds import Array, Device
@@ -46,6 +46,14 @@ class Detector:
 
     def forget_pairs(self) -> None:
         assign(self._spans, np.zeros((self.own, 4), np.int64))
+
+    def partners(self) -> np.ndarray:
+        """Return a copy on the host of the points that each point is tangled with, as a row for each."""
+        return to_host(self.tangles.partners).reshape(-1, tangles.SLOTS).copy()
+
+    def set_partners(self, partners: np.ndarray) -> None:
+        assign(self.tangles.partners, partners.ravel())
+        assign(self.tangles.found, partners.ravel())
 
     def pairing(self, paths: Paths, counts: Array) -> list[Launch]:
         """They list the pairs of patches again, if the last list no longer serves."""

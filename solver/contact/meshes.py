@@ -15,11 +15,16 @@ from .broad import Paths
 from .colliders import Placed
 from .counts import LAGGING, OPEN, POINTS, flag
 from .poses import DONE, POSITION, SHARE, Pose, carried, in_world_axes
+from .shapes import MeshCollider
 
 
 def posed(pose: Pose) -> np.ndarray:
     position, rotation, points = pose
     return points @ rotation.T + position
+
+
+def checksum_of(shape: MeshCollider) -> int:
+    return zlib.crc32(shape._points.tobytes() + shape._triangles.tobytes())
 
 
 @kernel(cost=8)
@@ -45,10 +50,7 @@ class Body:
 
     def __init__(self, placed: Placed, first: int, device: Device) -> None:
         self.placed, self.first, self.last = placed, first, first + len(placed.pose.points)
-        self.key = (
-            placed.shape._identity,
-            zlib.crc32(placed.shape._points.tobytes() + placed.shape._triangles.tobytes()),
-        )
+        self.checksum = checksum_of(placed.shape)
         self._uploaded = placed.pose.points, placed.pose.points
         self._ends = to_device(np.hstack(self._uploaded), device)
 

@@ -117,9 +117,11 @@ class Collider:
     _numbers: np.ndarray
     _given: dict[str, Any]
     _identity: uuid.UUID
+    _ancestors: tuple[uuid.UUID, ...] = ()
+    """The identities of the collider that this one is a copy of, of that one's original, and so on."""
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
-        vars(self := super().__new__(cls))["_identity"] = uuid.uuid4()  # Its copies have it too.
+        vars(self := super().__new__(cls))["_identity"] = uuid.uuid4()
         return self
 
     def _define(self, scope: dict[str, Any], shape: Any, position: np.ndarray, size: Any, faces: Any) -> None:
@@ -156,7 +158,8 @@ class Collider:
         return {name: value for name, value in vars(self).items() if name != "_shape"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        ancestors = state["_identity"], *state.get("_ancestors", ())
+        vars(self).update(state, _identity=uuid.uuid4(), _ancestors=ancestors)
         self._constructor()(**self._given)
 
 
