@@ -17,10 +17,17 @@ from ..coloring.serial.efforts import EFFORTS
 from ..meshes.mesh import element_rows
 from .hubs import Hubs
 
+# Controls that would reverse the words after a name, and the two code points that XML, and so SVG, forbids.
+_UNSHOWN = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff"
+
+
+def _is_shown(character: str) -> bool:
+    return unicodedata.category(character) not in ("Cc", "Cs", "Zl", "Zp") and character not in _UNSHOWN
+
 
 def printable(text: object) -> str:
     """With a mark for each control character, and each byte of a file name that isn't Unicode."""
-    return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs") else c for c in str(text))
+    return "".join(character if _is_shown(character) else "\ufffd" for character in str(text))
 
 
 def counted(count: float, plural: str) -> str:

@@ -1,8 +1,10 @@
 """A coloring on its mesh, beside its group sizes."""
 
+import contextlib
 import os
 import textwrap
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,8 +25,41 @@ if TYPE_CHECKING:
 
 PICTURE_TYPES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
+PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""Options for any text that may hold a user's words, so that dollars and backslashes are not markup."""
+
 _MOST_BARS = 200
 _MOST_LEGIBLE = 50_000  # More triangles or dots than this are only a few pixels each.
+
+
+@contextlib.contextmanager
+def _allowing_missing_glyphs() -> Iterator[None]:
+    """A character that the font lacks is drawn as a box, which is plain to see and needs no warning."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        warnings.filterwarnings("ignore", "Matplotlib currently does not support .* natively")
+        yield
+
+
+def wrapped(text: str, figure: "Figure", fontsize: float) -> str:
+    """`text` made printable, in lines that fit across the figure.
+
+    Matplotlib's own `wrap=True` reads dollars as math while it measures, even under `parse_math=False`.
+    """
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+
+    font = FontProperties(size=fontsize)
+    room = 0.95 * 72 * figure.get_figwidth()  # In points.
+    text = captions.printable(text)
+    columns = int(2 * room / fontsize)  # An average letter is a little over half as wide as the font is high.
+    with _allowing_missing_glyphs():
+        while True:
+            lines = textwrap.wrap(text, columns)
+            widths = [text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines]
+            if max(widths, default=0) <= room or columns == 1:
+                return "\n".join(lines)
+            columns = max(int(columns * room / max(widths)), 1)
 
 
 def _draw_scene(axes: Any, scene: Scene, num_colors: int) -> None:
@@ -61,16 +96,16 @@ def _write_findings(figure: Any, hubs: Hubs) -> None:
     """Under the charts, with a missed target in red."""
     coloring, of = hubs.coloring, hubs.of
     sentences = captions.why(hubs), captions.extremes(coloring, of), captions.limits(coloring, of)
-    lines = [line for sentence in sentences for line in textwrap.wrap(sentence, 150)]
-    missed = textwrap.wrap(captions.miss(coloring), 150)
-    figure.supxlabel("\n".join(lines + [" "] * len(missed)), fontsize=10, parse_math=False)
+    lines = [wrapped(sentence, figure, 10) for sentence in sentences if sentence]
+    missed = wrapped(captions.miss(coloring), figure, 10).splitlines()
+    figure.supxlabel("\n".join(lines + [" "] * len(missed)), fontsize=10, **PLAIN_TEXT)
     if missed:
-        figure.text(0.5, 0.008, "\n".join(missed), ha="center", va="bottom", fontsize=10, color="#b3261e")
+        style = {"ha": "center", "va": "bottom", "fontsize": 10, "color": "#b3261e"}
+        figure.text(0.5, 0.008, "\n".join(missed), **style, **PLAIN_TEXT)
 
 
 def save_figure(figure: "Figure", path: str | os.PathLike[str]) -> None:
-    with whole_file(path) as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")  # A box in a title is plain to see.
+    with whole_file(path) as file, _allowing_missing_glyphs():
         figure.savefig(file, format=Path(path).suffix.lower()[1:])
 
 
@@ -116,7 +151,7 @@ def plot_coloring(
     bound = f"lower bound {coloring.lower_bound:,}{captions.scope(coloring)}"
     summary = f"{captions.heading(coloring, of, title)} ({bound})"
     _write_findings(figure, Hubs(mesh, coloring, of))
-    figure.suptitle(textwrap.fill(summary, 100), fontsize=14, parse_math=False)
+    figure.suptitle(wrapped(summary, figure, 14), fontsize=14, **PLAIN_TEXT)
     if path is not None:
         save_figure(figure, path)
     return figure
