@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,7 @@ from ..meshes.writing import whole_file
 from ..plots.convergence import plot_residuals
 from ..plots.figure import PICTURE_TYPES
 from ..runtime.devices import checked_device
-from ..solver import GaussSeidel, Multigrid
+from ..solver import ConvergenceWarning, GaussSeidel, Multigrid, Solution
 from .outputs import Inputs, check_output
 from .terminal import announce_compiling, note, printable, say, warnings_as_notes
 
@@ -69,6 +70,25 @@ def _solver(file: Path, matrix: Any, modes: np.ndarray | None, method: Method) -
         raise ValueError(f"{file}: {error}{hint}{counting}") from error
 
 
+def _solved(solver: Any, b: np.ndarray, method: Method) -> tuple[Solution, list[str]]:
+    """The solution, and the solver's warnings as text, so that they can follow the summary."""
+    with warnings.catch_warnings(record=True, action="always", category=ConvergenceWarning) as caught:
+        solution = solver.solve(to_device(b, method.device), rtol=method.rtol, maxiter=method.maxiter)
+    messages = [str(warning.message) for warning in caught]
+    return solution, [text.replace("maxiter", "--maxiter").replace("rtol", "--rtol") for text in messages]
+
+
+def _residual_text(solution: Solution, b: np.ndarray) -> str:
+    """The worst residual of any right-hand side, and the scaled one if that is larger."""
+    sizes = np.hypot.reduce(b, axis=0, initial=0)
+    plain = np.max(solution.residuals[-1] / np.where(sizes > 0, sizes, 1), initial=0)
+    relative = np.max(solution.relative_residuals[-1], initial=0)
+    text = f"|b - A x| / |b| = {plain:.1e}"
+    if f"{relative:.1e}" != f"{plain:.1e}":
+        text += f", or {relative:.1e} with each row divided by its diagonal"
+    return text
+
+
 def run(
     file: Path, rhs: Path | None, output: Path | None, plot: Path | None, method: Method, max_rows: int | None
 ) -> int:
@@ -93,26 +113,24 @@ def run(
         start = time.perf_counter()
         solver = _solver(file, matrix, modes, method)
         solver._watch, ready = show, time.perf_counter()
-        solution = solver.solve(to_device(b, method.device), rtol=rtol, maxiter=method.maxiter)
+        solution, failures = _solved(solver, b, method)
         x, end = to_host(solution.x), time.perf_counter()
 
-    residuals = solution.residuals.reshape(len(solution.residuals), -1)
-    sizes = np.hypot.reduce(b, axis=0, initial=0)
-    relative, count = residuals / np.where(sizes > 0, sizes, 1), len(residuals) - 1
+    count = len(solution.residuals) - 1
     say(f"{file}: {size:,} rows, {matrix.nnz:,} entries{'' if rhs else '; b is all ones'}")
     print(solver if method.name == "multigrid" else f"{solver.coloring.num_colors} colors")
     verdict = "converged" if solution.converged else "did not converge"
     verdict += f" in {count:,} iteration{'s' * (count != 1)}"
-    say(f"{verdict}: |b - A x| / |b| = {relative[-1].max(initial=0):.1e}")
+    say(f"{verdict}: {_residual_text(solution, b)}")
     say(f"set-up {ready - start:.3f} s, solve {end - ready:.3f} s, on {method.device}")
     if output:
         with whole_file(output) as opened:
             np.save(opened, x)
     if plot:
+        relative = solution.relative_residuals.reshape(count + 1, -1)
         plot_residuals(relative, rtol, printable(f"{file.name}, {method.name}: {verdict}"), plot)
     written = [str(path) for path in (output, plot) if path]
     say(f"wrote {', '.join(written)}" if written else "nothing was saved; use -o")
-    if not solution.converged:
-        cause = "rounding allows no better, or A is singular, or the method diverges on it"
-        note(f"the residual is above {rtol:g}: {'raise --maxiter' if count >= method.maxiter else cause}")
+    for failure in failures:
+        note(failure)
     return 0 if solution.converged else 1

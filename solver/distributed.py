@@ -25,6 +25,7 @@ from ..runtime.programs import Program, prepare
 from ..runtime.recording import refuse_while_recording
 from .linear.entries import Pattern, entries_of, require_real_matrix, require_solvable
 from .linear.matrix import OrderedMatrix, Ordering
+from .linear.norms import Norms
 from .linear.relaxation import Relaxation, checked_omega
 from .linear.solutions import Solution
 from .sweeps import directed
@@ -182,8 +183,10 @@ class GaussSeidel(Relaxation):
 
         return run
 
-    def _whole_norm(self, norm: float) -> float:
-        return math.hypot(*self._team.all_of(norm))
+    def _whole_norms(self, norms: Norms) -> Norms:
+        """Every rank combines the same numbers in the same order, so all make the same decisions."""
+        by_rank = self._team.all_of(tuple(norms))
+        return Norms(*(math.hypot(*parts) for parts in zip(*by_rank, strict=True)))
 
     def _not_finite(self, vector: Array, name: str) -> ValueError:
         return ValueError(f"{name} must be finite")  # On all ranks alike.
@@ -207,7 +210,10 @@ class GaussSeidel(Relaxation):
         maxiter: int = 10_000,
         direction: str = "forward",
     ) -> Solution:
-        """As on one process. The result has this rank's slice of x, and the residuals of the whole system."""
+        """As on one process. The result has this rank's slice of x, and the residuals of the whole system.
+
+        All ranks reach the same verdict, and all give the ConvergenceWarning if the solve fails.
+        """
         with self._team.together():
             settings = {
                 "which solver to use": self._number,

@@ -1,6 +1,7 @@
 """Launches every CUDA kernel once or more: for the cubin tests, and for compute-sanitizer."""
 
 import sys
+import warnings
 
 import numpy as np
 import scipy.sparse
@@ -13,6 +14,7 @@ from colorsweep.solver import (
     VBD,
     XPBD,
     Box,
+    ConvergenceWarning,
     Fabric,
     GaussSeidel,
     Implicit,
@@ -104,12 +106,13 @@ def launch_everything(dtype):
     for sim in (XPBD(woven, **options), VBD(woven, **options), Implicit(woven, device="cuda", dtype=dtype)):
         sim.step()
     matrix = scipy.sparse.diags_array([-1.0, 3.0, -1.0], offsets=[-1, 0, 1], shape=(700, 700), dtype=dtype)
-    GaussSeidel(matrix, 1.2, device="cuda").solve(keys[:700], maxiter=2)
     solid, modes = elasticity(8, 4, 4)
     GaussSeidel(solid.astype(dtype), block=3, device="cuda").update(solid)
     multigrid = Multigrid(solid.astype(dtype), modes, device="cuda")
     multigrid.update(solid)
-    multigrid.solve(keys[:336], maxiter=1)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        GaussSeidel(matrix, 1.2, device="cuda").solve(keys[:700], maxiter=2)
+        multigrid.solve(keys[:336], maxiter=1)
     halve(color_constraints(sheet.edges, cluster=3), keys)
     synchronize()
 

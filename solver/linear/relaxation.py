@@ -5,13 +5,11 @@ Saad, "Iterative Methods for Sparse Linear Systems", second edition: Eq. 4.7, an
 
 import functools
 import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ...arrays import to_host
 from ...arrays.arguments import real_number, unsettable
 from ...arrays.layouts import require_disjoint
 from ...runtime.devices import empty
@@ -19,13 +17,18 @@ from ...runtime.intrinsics import pointer_to, stack_array
 from ...runtime.kernels import Kernel, Launch
 from ...runtime.kinds import Array, i64, u64
 from ...runtime.programs import launch, prepare
-from ..vectors import ONE, ZERO
+from ..vectors import ONE
 from .blocks import copying, multiplying, sized_kernel
 from .matrix import OrderedMatrix, Scaled, subtracting
+from .norms import Norms, SumsOfSquares, squaring
 from .solutions import Solution, checked_vectors, columns_of, count_of, not_finite, require_alike, solved
+from .stopping import Goal, Outcome, Progress
 
 _CHUNK = 32
 _WIDTH = 4  # Vectors that share one pass over the matrix.
+_MOST_SUMS = 2048  # Partial sums of each norm that the host adds up.
+_DIVERGED = 1e12  # The growth of the scaled residual at which a solve is abandoned.
+_LEAST_PATIENCE = 20
 
 
 class Work(NamedTuple):
@@ -52,30 +55,33 @@ def _relaxing(k: int, width: int) -> Kernel:
 
 @functools.cache
 def _measuring(k: int) -> Kernel:
-    copy, subtract, multiply = copying(k), subtracting(k, k), multiplying(k, k, 1)
+    copy, subtract, squares_of = copying(k), subtracting(k, k), squaring(k)
 
     @sized_kernel(k, cost=_CHUNK * (0.7 + k * k / 3))
-    def residual_norms(part: int, matrix: Scaled, work: Work, norms: Array, strided: bool) -> None:
-        """The norm over some rows, scaled as it goes, since a square may overflow or vanish."""
-        largest = total = matrix.diagonal[0] * ZERO
-        change, residual = stack_array(work.x, k), stack_array(work.x, k)
+    def sum_norms(part: int, matrix: Scaled, work: Work, factors: Array, sums: Array, strided: bool) -> None:
+        """Sum the squares of `Norms` over some rows."""
+        residual = scaled_residual = diagonal_term = solution = 0.0
+        change = stack_array(work.x, k)
         for turn in range(_CHUNK):
-            row = turn * len(norms) + part if strided else part * _CHUNK + turn
+            row = turn * sums.shape[1] + part if strided else part * _CHUNK + turn
             if row < len(matrix.starts) - 1:
+                x, diagonal = pointer_to(work.x, row * k), pointer_to(matrix.diagonal, row * k * k)
                 copy(change, pointer_to(work.b, row * k))
                 subtract(change, matrix, matrix.starts[u64(row)], matrix.starts[u64(row + 1)], work.x)
                 for i in range(k):
-                    change[i] -= work.x[u64(row * k + i)]
-                multiply(residual, pointer_to(matrix.diagonal, row * k * k), change)
-                for i in range(k):
-                    size = abs(residual[i])
-                    if not size <= largest:
-                        total, largest = ONE + total * (largest / size) * (largest / size), size
-                    elif size > ZERO:
-                        total += (size / largest) * (size / largest)
-        norms[part, 0], norms[part, 1] = largest, total
+                    change[i] -= x[i]
+                squares, product_squares = squares_of(change, diagonal, factors[1], factors[0])
+                scaled_residual += squares
+                residual += product_squares
+                squares, product_squares = squares_of(x, diagonal, factors[3], factors[2])
+                solution += squares
+                diagonal_term += product_squares
+        sums[0, part] = residual
+        sums[1, part] = scaled_residual
+        sums[2, part] = diagonal_term
+        sums[3, part] = solution
 
-    return residual_norms
+    return sum_norms
 
 
 @functools.cache
@@ -146,9 +152,9 @@ class Relaxation(ABC):
         )
         return [relax.over(*span, *args, weight=matrix.weight) for span in itertools.pairwise(ends)]
 
-    def _whole_norm(self, norm: float) -> float:
-        """From the norm of these rows, that of all."""
-        return norm
+    def _whole_norms(self, norms: Norms) -> Norms:
+        """From the norms over these rows, those over all."""
+        return norms
 
     def _enter(self, x: Array, b: Array) -> Launch:
         matrix, width = self._matrix, count_of(x)
@@ -188,49 +194,74 @@ class Relaxation(ABC):
         maxiter: int = 10_000,
         direction: str = "forward",
     ) -> Solution:
-        """Sweep from `x0`, or zero, until |b - A x| <= rtol * |b|. It stops early if it diverges.
+        """Sweep from `x0`, or zero, until the residual is small. It stops early if it diverges.
 
-        `b` is a vector, or has one in each column. `rtol` defaults to 1e-8, or 1e-5 in float32. Check
-        `converged`: Gauss-Seidel is only sure to converge for a symmetric positive definite or a diagonally
-        dominant matrix.
+        Both |b - A x| <= rtol |b| and |D^-1 (b - A x)| <= rtol |D^-1 b| must hold, where D is the diagonal
+        of A, so that penalty rows can't end the solve early. `b` is a vector, or has one in each column.
+        `rtol` defaults to 1e-8. In float32 the default is 1e-5, or else as far as rounding allows.
+
+        A solve that fails gives a ConvergenceWarning, and `converged` is then False. Gauss-Seidel is only
+        sure to converge for a symmetric positive definite or a diagonally dominant matrix.
         """
         return solved(self._matrix, functools.partial(self._solve_one, direction), b, x0, rtol, maxiter)
 
     def _watch(self, iteration: int, residual: float) -> None:  # noqa: B027
-        """For the command's display of progress. The residual is relative to b."""
+        """For the command's display of progress. It is given the relative residual."""
 
-    def _solve_one(
-        self, direction: str, x: Array, b: Array, x0: Array | None, rtol: float, maxiter: int
-    ) -> tuple[list[float], bool]:
-        matrix, one_sweep = self._matrix, self._sweeps(direction, 1)
-        norms = empty((-(-matrix.rows // _CHUNK), 2), matrix.dtype, matrix.device)
-        args = matrix.scaled, self._work(1), norms, matrix.device == "cuda"
-        measure = prepare(
-            matrix.device, _measuring(matrix.k).over(0, norms.shape[0], *args, weight=matrix.weight)
-        )
+    def _measurer(self) -> Callable[[], Norms]:
+        """What finds the norms of the work vectors."""
+        matrix = self._matrix
+        parts = -(-matrix.rows // _CHUNK)
+        squares = SumsOfSquares(matrix.device, parts, _MOST_SUMS)
+        args = matrix.scaled, self._work(1), squares.factors, squares.parts, matrix.device == "cuda"
+        summing = _measuring(matrix.k).over(0, parts, *args, weight=matrix.weight)
+        measure = prepare(matrix.device, summing, *squares.folds())
+        return lambda: self._whole_norms(squares.norms(measure))
 
-        def residual() -> float:
-            measure()
-            largest, squares = to_host(norms).astype(float).T
-            # No BLAS here: its idle threads spin, and take the cores from the next sweep.
-            scale = np.nan if np.isnan(squares).any() else largest.max(initial=0)
-            norm = scale * np.sqrt((squares * (largest / scale) ** 2).sum()) if 0 < scale < np.inf else scale
-            return self._whole_norm(float(norm))
+    def _patience(self, progress: Progress, norms: Norms) -> float:
+        """How many sweeps may find no lower residual, before rounding is taken to have stopped the solve.
 
+        The slower a solve is, the longer noise can hide its progress. The sweeps so far show how slow it is,
+        unless x0 was close. The size of x does too, since a sweep adds only about D^-1 b to a smooth x.
+        """
+        speedup = self._omega / (2 - self._omega)
+        sweeps_to_build_x = norms.solution / progress.load.scaled_residual / speedup
+        return max(_LEAST_PATIENCE, progress.iterations / 10, sweeps_to_build_x / 10)
+
+    def _solve_one(self, direction: str, x: Array, b: Array, x0: Array | None, goal: Goal) -> Outcome:
+        one_sweep, measure = self._sweeps(direction, 1), self._measurer()
         self._load(x, b)
-        history = [size := residual()]
-        if not np.isfinite(goal := rtol * size):
+        norms = measure()
+        if not norms.are_finite():
             raise self._not_finite(b, "b")
-        if x0 is not None and size > 0:
+        if not (norms.residual and norms.scaled_residual):
+            return Outcome.of_zero_load()
+        progress = Progress(goal, norms)
+        if x0 is not None:
             self._load(x0, b)
-            if not np.isfinite(history := [residual()]).all():
+            norms = measure()
+            if not norms.are_finite():
                 raise self._not_finite(x0, "x0")
-        while len(history) <= maxiter and goal < history[-1] < 1e12 * history[0]:
+        progress.add(norms.residual, norms.scaled_residual)
+
+        limit = _DIVERGED * max(norms.scaled_residual, progress.load.scaled_residual)
+        lowest = math.inf
+        lowest_at = 0
+        has_stalled = False
+        while progress.should_go_on() and norms.scaled_residual < limit:
             one_sweep()
-            history.append(residual())
-            self._watch(len(history) - 1, history[-1] / size)
-        launch(matrix.device, self._leave(x))
-        return history, history[-1] <= goal
+            norms = measure()
+            progress.add(norms.residual, norms.scaled_residual)
+            self._watch(progress.iterations, progress.latest)
+            if progress.latest < lowest:
+                lowest = progress.latest
+                lowest_at = progress.iterations
+            waited = progress.iterations - lowest_at
+            has_stalled = waited >= self._patience(progress, norms) and progress.is_at_rounding(norms)
+            if has_stalled and goal.accepts_rounding:
+                break
+        launch(self._matrix.device, self._leave(x))
+        return progress.outcome(norms, has_stalled)
 
     def _not_finite(self, vector: Array, name: str) -> ValueError:
         return not_finite(vector, name)

@@ -7,28 +7,35 @@ from typing import Any
 import numpy as np
 
 from ...arrays import to_device, to_host
-from ...arrays.arguments import real_number, typed, whole_number
+from ...arrays.arguments import typed, warn
 from ...arrays.layouts import window
 from ...arrays.libraries import library_of
 from ...runtime.devices import device_of, view
 from ...runtime.kinds import Array
 from ...runtime.recording import current_recording, refuse_while_recording
+from ..particles import ConvergenceWarning
 from .matrix import OrderedMatrix
+from .stopping import Goal, Outcome
 
-SolveOne = Callable[[Array, Array, Array | None, float, int], tuple[list[float], bool]]
-"""`(x, b, x0, rtol, maxiter)`, on single columns. It writes x, and returns the residuals and the verdict."""
+SolveOne = Callable[[Array, Array, Array | None, Goal], Outcome]
+"""`(x, b, x0, goal)`, on single columns. It writes x."""
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """What a solver's `solve` found. `residuals` holds |b - A x| at the start and after each iteration.
+    """What a solver's `solve` found. With several right-hand sides, each array has a column for each.
 
-    With several right-hand sides it has a column for each, and `converged` says that all did.
+    Attributes:
+        residuals: |b - A x|, at the start and after each iteration.
+        converged: Whether the solve succeeded, for every right-hand side.
+        relative_residuals: What `rtol` is compared with, at the same times. It is the larger of
+            |b - A x| / |b| and the same ratio with each row divided by its diagonal.
     """
 
     x: Array
     residuals: np.ndarray
     converged: bool
+    relative_residuals: np.ndarray
 
 
 def checked_vectors(matrix: OrderedMatrix, values: Any, name: str, writable: bool = False) -> Array:
@@ -72,25 +79,50 @@ def not_finite(vector: Array, name: str) -> ValueError:
     )
 
 
+def _table_of(histories: list[list[float]], ndim: int) -> np.ndarray:
+    """A column for each history. One that ended early repeats its last value."""
+    table = np.empty((max(map(len, histories), default=1), len(histories)))
+    for column, history in zip(table.T, histories, strict=True):
+        column[: len(history)] = history
+        column[len(history) :] = history[-1]
+    return table if ndim == 2 else table[:, 0]
+
+
+def _warn_of_failure(outcomes: list[Outcome], failed: list[int], goal: Goal) -> None:
+    """One warning for the whole call, about the first column that failed."""
+    first = outcomes[failed[0]]
+    iterations = len(first.residuals) - 1
+    which = ""
+    if len(outcomes) > 1:
+        which = f" for {len(failed)} of {len(outcomes)} right-hand sides, first in column {failed[0]}"
+    warn(
+        f"the solve did not converge{which}: {first.failure} (after iteration {iterations:,} the relative "
+        f"residual is {first.relative_residuals[-1]:.1e}, and rtol is {goal.rtol:g})",
+        ConvergenceWarning,
+    )
+
+
 def solved(matrix: OrderedMatrix, solve_one: SolveOne, b: Any, x0: Any, rtol: Any, maxiter: Any) -> Solution:
     refuse_while_recording("solve")
-    library, maxiter = library_of(b, x0), whole_number(maxiter, "maxiter")
-    usual = 1e-5 if matrix.dtype == np.float32 else 1e-8
-    rtol, b = real_number(usual if rtol is None else rtol, "rtol", zero=True), checked_vectors(matrix, b, "b")
+    library = library_of(b, x0)
+    goal = Goal.checked(rtol, maxiter, matrix.dtype)
+    b = checked_vectors(matrix, b, "b")
     if x0 is not None:
         require_alike(x0 := checked_vectors(matrix, x0, "x0"), "x0", b)
     x = to_device(np.zeros(b.shape, matrix.dtype), matrix.device)
-    found = [
-        solve_one(
-            columns_of(x, i), columns_of(b, i), None if x0 is None else columns_of(x0, i), rtol, maxiter
-        )
+    outcomes = [
+        solve_one(columns_of(x, i), columns_of(b, i), None if x0 is None else columns_of(x0, i), goal)
         for i in range(count_of(b))
     ]
-    residuals = np.empty((max((len(history) for history, _ in found), default=1), len(found)))
-    for column, (history, _) in zip(residuals.T, found, strict=True):
-        column[: len(history)], column[len(history) :] = history, history[-1]
-    converged = all(verdict for _, verdict in found)
-    return Solution(library.array(x), residuals if b.ndim == 2 else residuals[:, 0], converged)
+    failed = [column for column, outcome in enumerate(outcomes) if outcome.failure]
+    if failed:
+        _warn_of_failure(outcomes, failed, goal)
+    return Solution(
+        x=library.array(x),
+        residuals=_table_of([outcome.residuals for outcome in outcomes], b.ndim),
+        converged=not failed,
+        relative_residuals=_table_of([outcome.relative_residuals for outcome in outcomes], b.ndim),
+    )
 
 
 def operator_of(matrix: OrderedMatrix, apply: Callable[[Array, Array], Any], transposed: Any) -> Any:

@@ -52,6 +52,28 @@ def test_a_solve_that_does_not_converge_says_so_and_shows_progress(solve, monkey
     assert "iteration 1: residual" in err[0] and "--maxiter" in err[-1]
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_failure_is_explained_once(solve):
+    code, _, (message,) = solve("A.mtx --method gauss-seidel --maxiter 2")
+    assert code == 1 and message.startswith("colorsweep: the solve did not converge: --maxiter is too low")
+
+
+def test_penalty_rows_do_not_pass_for_convergence(solve):
+    penalties = 1e30 * (np.arange(324) < 18)
+    scipy.io.mmwrite("P.mtx", MATRIX + sp.diags_array(penalties))
+    np.save("b.npy", 1 + penalties)
+    code, out, _ = solve("P.mtx b.npy --maxiter 3")
+    assert code == 1 and "with each row divided by its diagonal" in out
+    assert solve("P.mtx b.npy -o x.npy")[0] == 0
+    assert np.allclose((MATRIX @ np.load("x.npy"))[18:], 1, atol=1e-6)
+
+
+def test_dollars_in_a_files_name_are_plotted_as_text(solve):
+    Path("A.mtx").rename("cost_$5_to_$6.mtx")
+    assert solve("cost_$5_to_$6.mtx --plot residuals.svg")[0] == 0
+    assert "cost_$5_to_$6.mtx, multigrid" in Path("residuals.svg").read_text()
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [

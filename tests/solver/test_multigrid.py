@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import laplacian
 from scipy.sparse.linalg import cg, spsolve
 
 from colorsweep.arrays import to_device, to_host
-from colorsweep.solver import Multigrid
+from colorsweep.solver import ConvergenceWarning, Multigrid
 
 from ..matrices import elasticity, line, poisson
 from ..samples import COPIERS
@@ -56,7 +56,8 @@ def test_a_floating_solid_and_a_neumann_problem_are_solved():
     assert iterations(*elasticity(9, 7, 6, held=False)) < 25
     for side in (3, 40):
         assert iterations(poisson(side, side, neumann=True)) < 30
-    assert not Multigrid(poisson(30, 30, neumann=True)).solve(np.ones(900)).converged
+    with pytest.warns(ConvergenceWarning, match="singular"):
+        assert not Multigrid(poisson(30, 30, neumann=True)).solve(np.ones(900)).converged
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -160,10 +161,12 @@ def test_solves_start_stop_and_scale_as_asked():
     found = (solver := Multigrid(matrix)).solve(b)
     assert found.converged and np.allclose((matrix @ found.x - b)[:, :3] / [1, 1e-200, 1e200], 0, atol=1e-6)
     assert len(solver.solve(b, found.x).residuals) == 1
-    early = solver.solve(b[:, 0], maxiter=3)
+    with pytest.warns(ConvergenceWarning, match="maxiter"):
+        early = solver.solve(b[:, 0], maxiter=3)
     assert (early.converged, len(early.residuals)) == (False, 4)
     assert early.residuals[-1] == pytest.approx(np.linalg.norm(b[:, 0] - matrix @ early.x))
-    impossible = solver.solve(b[:, 0], rtol=0)
+    with pytest.warns(ConvergenceWarning, match="rounding"):
+        impossible = solver.solve(b[:, 0], rtol=0)
     assert not impossible.converged and len(impossible.residuals) < 150 and impossible.residuals[-1] < 1e-12
 
 

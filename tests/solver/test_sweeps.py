@@ -8,7 +8,7 @@ from scipy.sparse.linalg import cg
 
 from colorsweep.arrays import to_device, to_host
 from colorsweep.coloring import Coloring, color, color_constraints
-from colorsweep.solver import GaussSeidel, sweep
+from colorsweep.solver import ConvergenceWarning, GaussSeidel, sweep
 
 from ..samples import delaunay
 
@@ -117,7 +117,8 @@ def test_sweeps_equal_pyamgs(direction):
 def test_solve_reports_true_residuals(device, dtype, size):
     matrix, b = dominant(300, dtype), (size * np.random.default_rng(0).normal(size=300)).astype(dtype)
     solver, exact = GaussSeidel(matrix, device=device), b.astype(float)
-    early, done = (solver.solve(to_device(b, device), maxiter=most) for most in (2, 100))
+    with pytest.warns(ConvergenceWarning, match="maxiter"):
+        early, done = (solver.solve(to_device(b, device), maxiter=most) for most in (2, 100))
     assert (early.converged, len(early.residuals), done.converged) == (False, 3, True)
     norms = [np.linalg.norm(exact), np.linalg.norm(exact - matrix @ to_host(early.x))]
     assert np.allclose(early.residuals[[0, -1]], norms, rtol=1e-4, atol=0)
@@ -143,7 +144,8 @@ def test_the_preconditioner_is_linear_over_complex_vectors():
 
 
 def test_solve_stops_when_it_diverges_and_when_there_is_nothing_to_do():
-    diverged = GaussSeidel(scipy.sparse.csr_array([[1, 9], [9, 1]])).solve([1, 1])
+    with pytest.warns(ConvergenceWarning, match="diverges"):
+        diverged = GaussSeidel(scipy.sparse.csr_array([[1, 9], [9, 1]])).solve([1, 1])
     assert (diverged.converged, len(diverged.residuals) < 20) == (False, True)
     zero = GaussSeidel(dominant(9)).solve(np.zeros(9), np.ones(9))
     assert (zero.converged, zero.x.any()) == (True, False)

@@ -13,10 +13,10 @@ from ....runtime.kinds import Array
 from ....runtime.recording import refuse_while_recording
 from ..entries import LARGEST_BLOCK, checked_block, entries_of, require_solvable, require_square
 from ..solutions import Solution, columns_of, count_of, operator_of, solved
-from .conjugate import ConjugateGradients
 from .definite import INDEFINITE, DefiniteCheck
 from .hierarchy import Hierarchy
 from .modes import checked_modes
+from .solving import SolvingIteration
 
 # The unknowns that a node may have, by the number of modes.
 _LIKELY_BLOCKS = {2: (2,), 3: (2, 3), 6: (3,)}
@@ -71,7 +71,7 @@ class Multigrid:
         self._check = DefiniteCheck(pattern, k, values.dtype)
         self._check(values)
         self._hierarchy = Hierarchy(pattern, values, k, modes, target)
-        self._iteration: ConjugateGradients | None = None
+        self._iteration: SolvingIteration | None = None
         self._lock = threading.RLock()
         self._require_definite()
 
@@ -91,13 +91,13 @@ class Multigrid:
         if not self._hierarchy.is_definite:
             raise ValueError(f"{INDEFINITE}: it is indefinite, with a smooth vector x for which x^T A x < 0")
 
-    def _ready(self) -> ConjugateGradients:
+    def _ready(self) -> SolvingIteration:
         self._require_definite()
-        self._iteration = self._iteration or ConjugateGradients(self._hierarchy)
+        self._iteration = self._iteration or SolvingIteration(self._hierarchy)
         return self._iteration
 
     def _watch(self, iteration: int, residual: float) -> None:
-        """For the command's display of progress. The residual is relative to b."""
+        """For the command's display of progress. It is given the relative residual."""
 
     def update(self, A: Any) -> None:
         """Take new values on the same pattern, stored zeros included. The aggregates stay as they are.
@@ -114,10 +114,13 @@ class Multigrid:
     def solve(
         self, b: Array, x0: Array | None = None, *, rtol: float | None = None, maxiter: int = 1000
     ) -> Solution:
-        """Iterate from `x0`, or zero, until |b - A x| <= rtol * |b|, or until rounding stops all progress.
+        """Iterate from `x0`, or zero, until the residual is small, or until rounding stops all progress.
 
-        `b` is a vector, or has one in each column. `rtol` defaults to 1e-8, or 1e-5 in float32. Check
-        `converged`, which goes by the residual of the x that is returned.
+        Both |b - A x| <= rtol |b| and |D^-1 (b - A x)| <= rtol |D^-1 b| must hold, where D is the diagonal
+        of A, so that penalty rows can't end the solve early. `b` is a vector, or has one in each column.
+        `rtol` defaults to 1e-8. In float32 the default is 1e-5, or else as far as rounding allows.
+
+        A solve that fails gives a ConvergenceWarning, and `converged` is then False.
         """
         with self._lock:
             solve_one = functools.partial(self._ready().solve, self._watch)

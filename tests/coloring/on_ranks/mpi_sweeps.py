@@ -2,12 +2,14 @@
 
 import itertools
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
 import scipy.sparse
 
 from colorsweep.coloring.distributed import check
+from colorsweep.solver import ConvergenceWarning
 from colorsweep.solver import GaussSeidel as SerialGaussSeidel
 from colorsweep.solver.distributed import GaussSeidel
 
@@ -56,3 +58,26 @@ def test_sweeps_equal_those_of_one_process():
         solution = solver.solve(b[own], guess[own])
         assert solution.converged and np.allclose(solution.x, np.linalg.solve(dense, b)[own], atol=1e-3)
         assert np.isclose(solution.residuals[0], np.linalg.norm(b - dense @ guess), rtol=1e-5)
+
+
+def test_all_ranks_agree_when_one_has_the_penalty_rows():
+    matrix = scipy.sparse.diags_array([-1.0, 2.2, -1.0], offsets=[-1, 0, 1], shape=(40, 40)).tolil()
+    matrix[0, 0] = 1e30
+    b = np.append(2e30, np.ones(39))
+    own = slice(*[0, 10, 10, 25, 40][RANK : RANK + 2])
+    solver = GaussSeidel(WORLD, matrix.tocsr()[own])
+    solution = solver.solve(b[own])
+    assert solution.converged and np.allclose(solution.x, np.linalg.solve(matrix.toarray(), b)[own])
+    assert all(
+        each == solution.relative_residuals[-1] for each in WORLD.allgather(solution.relative_residuals[-1])
+    )
+
+    with pytest.warns(ConvergenceWarning, match="maxiter") as caught:
+        assert not solver.solve(b[own], maxiter=2).converged
+    assert [warning.filename for warning in caught] == [__file__]
+    # A rank that turns the warning into an error must not leave the others waiting.
+    with (
+        warnings.catch_warnings(action="error" if RANK == 2 else "ignore"),
+        pytest.raises(RuntimeError, match="rank 2"),
+    ):
+        solver.solve(b[own], maxiter=2)
