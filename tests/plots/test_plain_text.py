@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from PIL import Image
 
-from colorsweep.coloring import color
+from colorsweep.coloring import color_constraints
 from colorsweep.meshes import Mesh, grid
 from colorsweep.plots import plot_coloring, save_animation
 from colorsweep.plots.convergence import plot_residuals
@@ -30,7 +30,7 @@ def draw_residuals(text, path):
 def draw_coloring(text, path):
     """The text is the title, and the label of the hub that the caption names."""
     star = Mesh(lines=[[0, leaf] for leaf in range(1, 30)], labels=[text, *map(str, range(1, 30))])
-    return plot_coloring(star, color(star), path, title=text)
+    return plot_coloring(star, color_constraints(star.edges), path, of="edges", title=text)
 
 
 @pytest.mark.parametrize("draw", [draw_residuals, pytest.param(draw_coloring, marks=pytest.mark.slow)])
@@ -54,7 +54,7 @@ def test_a_users_words_never_reach_tex():
     with matplotlib.rc_context({"text.usetex": True}):
         figure = draw_coloring(MARKUP, None)
     holders = [text for text in figure.findobj(Text) if "_cost_" in text.get_text()]
-    assert holders and not any(text.get_usetex() or text.get_parse_math() for text in holders)
+    assert len(holders) == 2 and not any(text.get_usetex() or text.get_parse_math() for text in holders)
 
 
 @pytest.mark.parametrize("name", ["W" * 255, "$a$ " * 60, "布" * 80])
