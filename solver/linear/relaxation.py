@@ -58,7 +58,9 @@ def _measuring(k: int) -> Kernel:
     copy, subtract, squares_of = copying(k), subtracting(k, k), squaring(k)
 
     @sized_kernel(k, cost=_CHUNK * (0.7 + k * k / 3))
-    def sum_norms(part: int, matrix: Scaled, work: Work, factors: Array, sums: Array, strided: bool) -> None:
+    def sum_as_float64(
+        part: int, matrix: Scaled, work: Work, factors: Array, sums: Array, strided: bool
+    ) -> None:
         """Sum the squares of `Norms` over some rows."""
         residual = scaled_residual = diagonal_term = solution = 0.0
         change = stack_array(work.x, k)
@@ -81,7 +83,7 @@ def _measuring(k: int) -> Kernel:
         sums[2, part] = diagonal_term
         sums[3, part] = solution
 
-    return sum_norms
+    return sum_as_float64
 
 
 @functools.cache

@@ -14,7 +14,7 @@ import numpy as np
 from ...arrays.arguments import real_number, whole_number
 from .norms import Norms
 
-_ROUNDING_SLACK = 16
+ROUNDING_SLACK = 16
 """Rounding x alone leaves a residual near eps |D x|. Sums and over-relaxation add a few times that."""
 
 _MOST_ROUNDING = 0.05
@@ -93,7 +93,7 @@ class Progress:
 
     def is_at_rounding(self, norms: Norms) -> bool:
         """Whether rounding explains all that either residual has above the tolerance."""
-        noise = _ROUNDING_SLACK * self._epsilon
+        noise = ROUNDING_SLACK * self._epsilon
         allowed = max(self.goal.rtol * self.load.residual, noise * norms.diagonal_term)
         allowed_scaled = max(self.goal.rtol * self.load.scaled_residual, noise * norms.solution)
         return norms.residual <= allowed and norms.scaled_residual <= allowed_scaled

@@ -115,6 +115,24 @@ def test_float32_converges_by_default_where_rounding_stops_it(make, side):
 
 
 @pytest.mark.slow
+def test_float32_does_not_run_away_along_a_null_vector(device):
+    side = 50
+    wave = np.cos(np.pi * (np.arange(side * side) // side + 0.5) / side)
+    eigenvalue = 2 - 2 * np.cos(np.pi / side)
+    solver = Multigrid(poisson(side, side, neumann=True).astype(np.float32), device=device)
+    found = solver.solve(to_device((eigenvalue * wave).astype(np.float32), device))
+    x = to_host(found.x)
+    assert found.converged and np.allclose(x - x.mean(), wave, atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error")
+def test_a_penalty_may_exceed_the_other_rows_by_more_than_float32s_range():
+    matrix, b = penalized(1e-12 * poisson(16, 16), np.arange(16), 0, dtype=np.float32)
+    assert error_of(Multigrid(matrix).solve(1e-12 * b), matrix, 1e-12 * b) < 1e-5
+
+
+@pytest.mark.slow
 @solvers
 @pytest.mark.parametrize("matrix", [0.37 * line(20_000), poisson(20, 20, neumann=True)])
 def test_float32_fails_where_its_answer_means_nothing(make, matrix):

@@ -75,7 +75,7 @@ def _gather(
 def aggregated(matrix: Scaled, sizes: np.ndarray, visits: np.ndarray, threshold: float) -> Aggregates:
     """`sizes` is (rows, k): the diagonal, and zero for an unknown that needs no coarse correction."""
     totals = sizes.sum(axis=1, dtype=float) if sizes.shape[1] > 1 else sizes[:, 0]
-    weights = np.divide(totals.max(), totals, out=np.zeros(len(totals)), where=totals > 0)
+    weights = np.divide(totals.max(), totals, out=np.zeros(len(totals)), where=totals > 0, dtype=float)
     strong, room = np.empty(len(matrix.columns), bool), np.empty(np.diff(matrix.starts).max())
     _mark_strong(matrix, sizes.shape[1], weights, threshold, strong, room)
     of = np.where(totals > 0, np.int32(_FREE), np.int32(_NONE))

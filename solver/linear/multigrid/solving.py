@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ....arrays import to_host
+from ....runtime.compiling import inline
 from ....runtime.devices import assign
 from ....runtime.intrinsics import add_in_any_order, pointer_to
 from ....runtime.kernels import Kernel, Launch, kernel
@@ -16,13 +17,13 @@ from ...vectors import ZERO
 from ..blocks import FILE_ROUNDING, sized_kernel
 from ..norms import Norms, SumsOfSquares, squaring
 from ..solutions import not_finite
-from ..stopping import Goal, Outcome, Progress
+from ..stopping import ROUNDING_SLACK, Goal, Outcome, Progress
 from .conjugate import ALPHA, BETA, CHUNK, CURVATURE, DONE, LEFT, MOST_SUMS, SCALARS, ConjugateGradients
 from .cycle import product
 from .definite import INDEFINITE
 
 # After the scalars of the iteration, the state has what it stops on, and a ring of its latest residuals.
-_GOAL, _LIMIT, _LOAD, _SCALED_LOAD, _HISTORY = range(SCALARS, SCALARS + 5)
+_GOAL, _LIMIT, _LOAD, _SCALED_LOAD, _NOISE, _PREVIOUS, _HISTORY = range(SCALARS, SCALARS + 7)
 _AHEAD = 4  # Iterations that a GPU runs before the host looks.
 _DIVERGED = 1e8  # The growth of the relative residual at which a run is abandoned.
 
@@ -32,7 +33,7 @@ def _summing_squares(k: int) -> Kernel:
     squares_of = squaring(k)
 
     @sized_kernel(k, cost=0.3 * k * CHUNK, grain=1)
-    def sum_squares(
+    def sum_as_float64(
         part: int,
         vector: Array,
         blocks: Array,
@@ -62,7 +63,15 @@ def _summing_squares(k: int) -> Kernel:
         sums[own, part] = total
         sums[other, part] = product_total
 
-    return sum_squares
+    return sum_as_float64
+
+
+@inline
+def _norm(sums: Array, row: int) -> float:
+    total = 0.0
+    for part in range(sums.shape[1]):
+        total += sums[row, part]
+    return math.sqrt(total)
 
 
 @kernel(cost=1)
@@ -71,17 +80,21 @@ def _take_residuals(_: int, sums: Array, state: Array) -> None:
     if state[LEFT] == 0:
         state[ALPHA] = state[BETA] = 0
         return
-    squares = 0.0
-    scaled_squares = 0.0
-    for part in range(sums.shape[1]):
-        squares += sums[0, part]
-        scaled_squares += sums[1, part]
-    residual, scaled_residual = math.sqrt(squares), math.sqrt(scaled_squares)
+    residual = _norm(sums, 0)
+    scaled_residual = _norm(sums, 1)
     slot = _HISTORY + 2 * (int(state[DONE]) % _AHEAD)
     state[slot] = residual
     state[slot + 1] = scaled_residual
     relative = max(residual / state[_LOAD], scaled_residual / state[_SCALED_LOAD])
-    state[LEFT] = state[LEFT] - 1 if state[_GOAL] < relative < state[_LIMIT] else 0
+    goes_on = state[_GOAL] < relative < state[_LIMIT]
+    # Rounding makes a singular system inconsistent. Past that level, x would run away along a null vector.
+    if state[_NOISE] > 0 and relative > state[_PREVIOUS]:
+        allowed = max(state[_GOAL] * state[_LOAD], state[_NOISE] * _norm(sums, 2))
+        allowed_scaled = max(state[_GOAL] * state[_SCALED_LOAD], state[_NOISE] * _norm(sums, 3))
+        if residual <= allowed and scaled_residual <= allowed_scaled:
+            goes_on = False
+    state[_PREVIOUS] = relative
+    state[LEFT] = state[LEFT] - 1 if goes_on else 0
     state[DONE] += 1
 
 
@@ -128,15 +141,24 @@ class SolvingIteration(ConjugateGradients):
     def _squaring_residual(self) -> Launch:
         return self._squaring(self._r, self._finest.matrix.inverse, "residual", "scaled_residual")
 
+    def _measuring(self) -> list[Launch]:
+        solution = self._squaring(self._x, self._finest.matrix.diagonal, "solution", "diagonal_term")
+        return [self._squaring_residual(), solution, *self._squares.folds()]
+
+    @property
+    def _watches_rounding(self) -> bool:
+        """It takes the norms of x in each iteration, which float64 is too far from rounding to need."""
+        return bool(self._matrix.dtype == np.float32)
+
     def _ending(self) -> list[Launch]:
-        squares = self._squares
-        take = _take_residuals.over(0, 1, squares.folded, self._state)
-        return [self._squaring_residual(), *squares.folds(2), take]
+        take = _take_residuals.over(0, 1, self._squares.folded, self._state)
+        if self._watches_rounding:
+            return [*self._measuring(), take]
+        return [self._squaring_residual(), *self._squares.folds(2), take]
 
     @functools.cached_property
     def _measure(self) -> Callable[[], None]:
-        solution = self._squaring(self._x, self._finest.matrix.diagonal, "solution", "diagonal_term")
-        return prepare(self._matrix.device, self._squaring_residual(), solution, *self._squares.folds())
+        return prepare(self._matrix.device, *self._measuring())
 
     def _norms_after(self, *launches: Launch) -> Norms:
         launch(self._matrix.device, *launches)
@@ -178,11 +200,14 @@ class SolvingIteration(ConjugateGradients):
     def _run(self, progress: Progress, watch: Callable[[int, float], None]) -> None:
         """Iterate until the carried residual meets the goal, or has fallen further than it can be trusted."""
         goal = progress.goal
+        epsilon = float(np.finfo(goal.dtype).eps)
         state = np.zeros(self.state_size)
-        state[_GOAL] = max(goal.rtol, float(np.finfo(goal.dtype).eps) * progress.latest / 16)
+        state[_GOAL] = max(goal.rtol, epsilon * progress.latest / 16)
         state[_LIMIT] = _DIVERGED * progress.latest
         state[_LOAD] = progress.load.residual
         state[_SCALED_LOAD] = progress.load.scaled_residual
+        state[_NOISE] = ROUNDING_SLACK * epsilon if self._watches_rounding else 0
+        state[_PREVIOUS] = math.inf  # A first step often raises the residual, though it lowers the error.
         state[LEFT] = goal.maxiter - progress.iterations
         assign(self._state, state)
         while state[LEFT]:
