@@ -304,7 +304,9 @@ def solve(
     near_null: Annotated[
         Path | None, Option(metavar="FILE", help="Near-null vectors, such as rigid motions, one a column.")
     ] = None,
-    rtol: Annotated[float, Option(help="Stop at |b - A x| <= rtol |b|.")] = 1e-8,
+    rtol: Annotated[
+        float, Option(help="Stop at |b - A x| <= rtol |b|, also with each row divided by its diagonal.")
+    ] = 1e-8,
     maxiter: Annotated[int | None, Option(min=0, help="[default: 1000, or 10000 for gauss-seidel]")] = None,
     device: Annotated[Device, Option(help="Where to run.")] = Device.cpu,
     max_nodes: MaxNodes = None,

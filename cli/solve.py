@@ -1,6 +1,7 @@
 """colorsweep solve"""
 
 import contextlib
+import functools
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -22,7 +23,7 @@ from ..plots.convergence import plot_residuals
 from ..plots.figure import PICTURE_TYPES
 from ..runtime.devices import checked_device
 from ..solver import ConvergenceWarning, GaussSeidel, Multigrid, Solution
-from .outputs import Inputs, check_output
+from .outputs import Inputs, check_output, write_all
 from .terminal import announce_compiling, note, printable, say, warnings_as_notes
 
 _SECONDS_A_NOTE = 5
@@ -89,6 +90,11 @@ def _residual_text(solution: Solution, b: np.ndarray) -> str:
     return text
 
 
+def _save(x: np.ndarray, path: Path) -> None:
+    with whole_file(path) as file:
+        np.save(file, x)
+
+
 def run(
     file: Path, rhs: Path | None, output: Path | None, plot: Path | None, method: Method, max_rows: int | None
 ) -> int:
@@ -123,14 +129,15 @@ def run(
     verdict += f" in {count:,} iteration{'s' * (count != 1)}"
     say(f"{verdict}: {_residual_text(solution, b)}")
     say(f"set-up {ready - start:.3f} s, solve {end - ready:.3f} s, on {method.device}")
+    writers: dict[Path, Callable[[], object]] = {}
     if output:
-        with whole_file(output) as opened:
-            np.save(opened, x)
+        writers[output] = functools.partial(_save, x, output)
     if plot:
         relative = solution.relative_residuals.reshape(count + 1, -1)
-        plot_residuals(relative, rtol, printable(f"{file.name}, {method.name}: {verdict}"), plot)
-    written = [str(path) for path in (output, plot) if path]
-    say(f"wrote {', '.join(written)}" if written else "nothing was saved; use -o")
+        title = printable(f"{file.name}, {method.name}: {verdict}")
+        writers[plot] = functools.partial(plot_residuals, relative, rtol, title, plot)
+    write_all(writers)
+    say(f"wrote {', '.join(map(str, writers))}" if writers else "nothing was saved; use -o")
     for failure in failures:
         note(failure)
     return 0 if solution.converged else 1

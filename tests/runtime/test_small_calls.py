@@ -59,6 +59,7 @@ def test_a_step_without_contact_is_one_graph_launch(double, solver, colliders):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::colorsweep.solver.ConvergenceWarning")
 def test_an_iteration_of_multigrid_is_one_graph_and_an_update_allocates_nothing(double):
     matrix, modes = elasticity(8, 4, 4)
     solver, b = Multigrid(matrix.astype("f4"), modes, device="cuda"), to_device(np.ones(336, np.float32))

@@ -49,6 +49,7 @@ def test_a_copy_of_a_simulation_goes_on_with_the_same_bits(solver, device):
 
 
 @pytest.mark.parametrize("copier", COPIERS)
+@pytest.mark.filterwarnings("ignore::colorsweep.solver.ConvergenceWarning")
 def test_a_copy_of_a_sparse_solver_solves_alike(copier, device):
     solver, b = GaussSeidel(MATRIX, 1.1, device=device), to_device(np.ones(20), device)
     expected = to_host(solver.solve(b, maxiter=3).x)
