@@ -6,8 +6,9 @@ import numpy as np
 
 from ..coloring import Coloring
 from ..coloring.numbering import in_solve_order, inverse, local_order, nearby_rows, renamed
+from ..coloring.problem import vertex_problem
 from ..meshes import Mesh
-from ..meshes.mesh import all_elements, assembled, corner_counts, element_rows
+from ..meshes.mesh import assembled, corner_counts, element_rows
 
 
 def _sorted_pairs(rows: np.ndarray) -> np.ndarray:
@@ -27,7 +28,7 @@ def _permuted(coloring: Coloring, items: np.ndarray) -> Coloring:
 
 def renumbered(mesh: Mesh, coloring: Coloring, of: str, bending: bool) -> tuple[Mesh, Coloring, np.ndarray]:
     """And the new index of each of the file's vertices. Edges and hinges are derived, so they stay sorted."""
-    near = local_order(all_elements(mesh, bending), mesh.num_nodes)
+    near = local_order(vertex_problem(mesh, None, bending).cliques, mesh.num_nodes)
     nodes = in_solve_order(near, coloring) if of == "vertices" else near
     ranks, rows, orders = inverse(nodes), dict[str, Any](), {"vertices": nodes}
     for kind, part in element_rows(mesh).items():

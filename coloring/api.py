@@ -49,7 +49,8 @@ def color(
     Args:
         source: A Mesh, an (m, k) array of elements padded with -1, a mesh of trimesh, meshio or
             scikit-fem, a NetworkX graph, or a square SciPy sparse matrix.
-        bending: Also keep apart the four vertices of each hinge.
+        bending: Also keep apart the four vertices of each hinge, however polygons are cut into
+            triangles.
         distance: With 2, also keep apart vertices that have a neighbor in common.
         num_nodes: For an array, the node count if it exceeds the highest index plus one.
         algorithm: The order of the first pass: "mcs", "greedy", "smallest-last", "dsatur", or "natural",

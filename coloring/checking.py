@@ -103,6 +103,9 @@ def _verdict(problem: Problem, colors: np.ndarray, clusters: np.ndarray | None) 
 
 def clashing_pairs(problem: Problem, colors: np.ndarray) -> np.ndarray:
     """`Verdict.conflicts`, for colors that count from 0."""
+    if (large := problem.large_faces) is not None:
+        listed = clashing_pairs(Problem(problem.num_items, large.true_cliques), colors)
+        return unique_edges(np.concatenate([listed, large.clashes(colors)]), problem.num_items)
     earlier = np.empty(problem.cliques.width or problem.cliques.lengths().max(initial=0), np.int64)
 
     def find(pairs: np.ndarray) -> int:

@@ -55,7 +55,8 @@ def solve(
         coloring = color_in_parallel(problem, options.effort, options.target, loads, options.seed)
     else:
         coloring = _serially(problem, options, loads, given)
-    return coloring._note(target=options.target, labels=problem.labels)
+    bound = problem.true_bound(coloring.lower_bound)
+    return coloring._note(lower_bound=bound, target=options.target, labels=problem.labels)
 
 
 def _on_masks(masks: Masks, target: float | None, weights: np.ndarray | None) -> Coloring:

@@ -13,6 +13,7 @@ from ..meshes.mesh import Mesh, all_elements
 from ..runtime.devices import device_of, host_view, to_device, to_host
 from ..runtime.foreign import is_a
 from ..runtime.kinds import Device
+from .bending import LargeFaces, bending_cliques, incidence
 
 
 @dataclass(frozen=True)
@@ -22,16 +23,26 @@ class Problem:
     To color vertices, the cliques are the elements. To color constraints, they are the
     particles, each listing the constraints that move it; `memberships` then holds the reverse,
     and each clique lists an item only once. For `algorithm="parallel"`, the rows may be on the GPU.
+
+    With `large_faces`, some cliques hold items that don't conflict. A coloring of them is safe, but a
+    check or a lower bound must not rely on them.
     """
 
     num_items: int
     cliques: Rows
     memberships: Rows | None = None
     labels: np.ndarray | None = None
+    large_faces: LargeFaces | None = None
 
     @property
     def device(self) -> Device:
         return device_of(cliques=self.cliques.entries)
+
+    def true_bound(self, bound_of_cliques: int) -> int:
+        """Return a lower bound on the colors, given one that was proved for `cliques`."""
+        if self.large_faces is None:
+            return bound_of_cliques
+        return min(bound_of_cliques, self.large_faces.lower_bound)
 
 
 def _highest(rows: Rows) -> int:
@@ -66,7 +77,8 @@ def vertex_problem(source: Any, num_nodes: int | None, bending: bool) -> Problem
     if isinstance(source, Mesh):
         if num_nodes not in (None, source.num_nodes):
             raise ValueError(f"num_nodes is {num_nodes}, but the mesh has {source.num_nodes} nodes")
-        return Problem(source.num_nodes, all_elements(source, bending), labels=source.labels)
+        cliques, large_faces = bending_cliques(source) if bending else (all_elements(source), None)
+        return Problem(source.num_nodes, cliques, labels=source.labels, large_faces=large_faces)
     rows = index_rows(source, "elements", num_nodes)
     if bending:
         if rows.size and rows.width != 3:
@@ -85,7 +97,8 @@ def within(distance: int, problem: Problem) -> Problem:
         return problem
     import scipy.sparse
 
-    count, cliques = problem.num_items, problem.cliques
+    count, large = problem.num_items, problem.large_faces
+    cliques = problem.cliques if large is None else large.true_cliques
     entries, starts = to_host(cliques.entries), to_host(cliques.starts)
     elements = cliques._replace(entries=entries, starts=starts).keeping(entries >= 0)
     starts = np.concatenate([[0], np.cumsum(elements.lengths())])
@@ -93,6 +106,9 @@ def within(distance: int, problem: Problem) -> Problem:
         (np.ones(starts[-1], bool), elements.entries, starts), (elements.size, count)
     )
     near = (holds.T @ holds + scipy.sparse.eye_array(count, dtype=bool)).tocsr()
+    if large is not None:
+        across = incidence(large.corners, count).T @ incidence(large.rings, count)
+        near = (near + across + across.T).tocsr()
     near.sort_indices()
     rows = Rows.ragged(near.indices, near.indptr)
     if problem.device == "cuda":

@@ -208,7 +208,7 @@ class Coloring:
         if own and colors._is_limited:
             return copy.copy(colors)._note(labels=problem.labels, _of_constraints=bool(constraints))
         conflicts = conflicts_of(problem if runs is None else problem_of_runs(problem, runs))
-        bound = lower_bound(conflicts, given, EFFORTS["fast"].bounding.on(conflicts))
+        bound = problem.true_bound(lower_bound(conflicts, given, EFFORTS["fast"].bounding.on(conflicts)))
         coloring = cls(
             given if runs is None else given[runs], weights=colors._weights if own else None, clusters=runs
         )

@@ -262,7 +262,8 @@ class Mesh:
         """(m, 4) pairs of `triangles` on one edge: the edge's two ends, then the two opposite vertices.
 
         A boundary edge has no hinge. An edge with more than two triangles has one for each pair.
-        Repeated triangles, and those that repeat a vertex, add none.
+        Repeated triangles, and those that repeat a vertex, add none. A solver that cuts polygons
+        in another way has other hinges.
         """
         if self._hinges is not None:
             return self._hinges.table(4)
@@ -351,12 +352,9 @@ def rebuilt(mesh: Mesh, points: ArrayLike, numbers: np.ndarray | None = None, la
     return with_uvs(new, mesh._uvs)
 
 
-def all_elements(mesh: Mesh, bending: bool = False) -> Rows:
+def all_elements(mesh: Mesh) -> Rows:
     """Every set of vertices that some element couples."""
-    parts = [rows for rows in (*element_rows(mesh).values(), mesh._edges) if rows is not None]
-    if bending:  # The other five pairs of the mesh's own hinges already share a face.
-        parts.append(Rows.uniform(mesh.hinges[:, 2:]) if mesh._hinges is None else mesh._hinges)
-    return stacked(parts)
+    return stacked([rows for rows in (*element_rows(mesh).values(), mesh._edges) if rows is not None])
 
 
 def item_rows(mesh: Mesh, kind: str) -> Rows:

@@ -77,6 +77,9 @@ def _among_vertices(hubs: Hubs, bound: int) -> str | None:
             row = int(lengths.argmax())
             if len(set(rows.picked(np.array([row])).entries.tolist())) == bound:
                 return f"the {bound:,} vertices of {kind[:-1]} {row} all conflict"
+    if hubs.problem.large_faces is not None:  # A search of its cliques would find conflicts that are none.
+        is_their_bound = bound == hubs.problem.large_faces.lower_bound
+        return f"the {bound:,} corners of two neighboring faces all conflict" if is_their_bound else None
     colors = np.asarray(to_host(hubs.coloring._colors))
     if overflow_size(hubs.coloring):  # Each would need a color of its own.
         colors = np.where(colors < 0, colors.max() + np.cumsum(colors < 0), colors).astype(np.int32)

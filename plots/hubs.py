@@ -21,13 +21,16 @@ class Hubs:
         self.mesh, self.coloring, self.of = mesh, coloring, of
 
     @cached_property
+    def problem(self) -> Problem:
+        """The conflicts among vertices, as they were colored."""
+        return within(self.coloring._distance, vertex_problem(self.mesh, None, self.coloring._bending))
+
+    @cached_property
     def rows(self) -> Rows:
         """The colored constraints, or else the sets of vertices that conflict."""
         if self.of != "vertices":
             return item_rows(self.mesh, self.of)
-        return within(
-            self.coloring._distance, vertex_problem(self.mesh, None, self.coloring._bending)
-        ).cliques
+        return self.problem.cliques
 
     @cached_property
     def conflicts(self) -> Conflicts:
