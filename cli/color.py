@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..arrays.arguments import real_number, whole_number
 from ..arrays.rows import Rows
 from ..coloring import Coloring, color, color_constraints
-from ..coloring.files.storage import COLORING_TYPES, read_arrays, write_arrays
+from ..coloring.bending import is_cut_by_solver
+from ..coloring.files.storage import COLORING_TYPES, write_arrays
+from ..coloring.numbering import inverse
 from ..coloring.options import Options
 from ..coloring.result import arrays_to_save
 from ..meshes import Mesh, save
-from ..meshes.mesh import item_rows
+from ..meshes.mesh import item_rows, polygons
 from ..plots import plot_coloring, save_report
 from ..plots.captions import least
 from ..plots.export import COLORED_TYPES, save_colored_mesh
@@ -21,8 +25,11 @@ from ..plots.figure import PICTURE_TYPES
 from ..plots.hubs import Hubs
 from ..plots.report import REPORT_TYPES
 from ..runtime.watching import timed
+from .fixed import fixed_colors
+from .numberings import file_numbers
 from .outputs import Inputs, check_output
-from .renumbering import renumbered
+from .renumbering import DERIVED_KINDS, renumbered, with_rows_in_solve_order
+from .saved import read_saved
 from .summaries import Table, figures, note_missed_balance, show_groups
 from .terminal import announce_compiling, cause_of, note, read_mesh
 
@@ -122,61 +129,99 @@ def _check_flags(files: list[Path], job: Job, outputs: Outputs) -> None:
         raise ValueError("--cluster can't go with --max-colors, --max-group-size or --fixed")
     if "max_colors" in job.limits and any(path.suffix.lower() == ".npy" for path in outputs.saved):
         raise ValueError(".npy holds only colors, and can't mark an overflow; save .npz")
+    is_bare = any(path.suffix.lower() == ".npy" for path in outputs.saved)
+    if is_bare and outputs.renumber and job.of in DERIVED_KINDS:
+        raise ValueError(f".npy holds only colors, and no mesh file lists {job.of} in solve order; save .npz")
     require_vertices_for_bending(job.of, job.bending)
 
 
+def _require_room(mesh: Mesh, file: Path, outputs: Outputs) -> None:
+    """Refuse outputs that can't hold this mesh, before it is colored."""
+    for path in outputs.saved:
+        suffix = path.suffix.lower()
+        if len(mesh.cells) and suffix == ".obj":
+            raise ValueError(f"{file}: {path} can't hold volume cells; save .vtu")
+        if mesh.points is None and suffix in (*COLORED_TYPES, ".obj"):
+            raise ValueError(f"{file}: a graph has no positions for {path}; save .npz, .json or .csv")
+
+
+def _draw(mesh: Mesh, coloring: Coloring, file: Path, job: Job, outputs: Outputs) -> None:
+    title = file.name
+    if job.bending:
+        title += ", with bending"
+    if outputs.renumber:
+        title += ", renumbered"
+    for path, draw in ((outputs.plot, plot_coloring), (outputs.report, save_report)):
+        if path is not None:
+            draw(mesh, coloring, path, of=job.of, title=title)
+
+
+def _origins(original: Mesh, ranks: np.ndarray | None, of: str, suffix: str) -> dict[str, Any]:
+    """Return what a saved file says of the input's numbering. `ranks` are those of `--renumber`."""
+    if ranks is None:
+        return vertex_map(original)
+    if suffix == ".csv" and of == "vertices" and original.labels is None:
+        # A CSV has no room for the map, but a label is just what the source calls a vertex.
+        return {"labels": file_numbers(original)[inverse(ranks)]}
+    return {"vertex_map": ranks if original.vertex_map is None else ranks[original.vertex_map]}
+
+
+def _save(mesh: Mesh, coloring: Coloring, path: Path, job: Job, origins: dict[str, Any]) -> None:
+    if path.suffix.lower() in COLORED_TYPES:
+        save_colored_mesh(mesh, coloring, path, of=job.of, bending=job.bending)
+    elif path.suffix.lower() == ".obj":
+        save(mesh, path)
+    else:
+        about: dict[str, Any] = {"of": job.of, "bending": job.bending}
+        if mesh.labels is not None:
+            about["labels"] = mesh.labels
+        if job.of != "vertices":
+            about["elements"] = item_rows(mesh, job.of).table()
+        write_arrays(path, arrays_to_save(coloring) | about | origins)
+
+
+def _note_doubts(mesh: Mesh, file: Path, job: Job, outputs: Outputs) -> None:
+    """Say where the result is easy to take for something that it is not. `mesh` is the input."""
+    suffixes = {path.suffix.lower() for path in outputs.saved}
+    if suffixes and not suffixes & {".npz", ".json"}:
+        if outputs.renumber and not suffixes & {".obj", *COLORED_TYPES}:
+            note(f"{file}: --renumber numbers it anew, but no output holds the new mesh or its vertex_map")
+        elif mesh.vertex_map is not None and not outputs.renumber:
+            note(f"{file}: welding renumbers vertices, and only .npz and .json save its vertex_map")
+    if job.of == "hinges" and is_cut_by_solver(mesh):
+        note(f"{file}: these are the hinges of one cut of its polygons; another cut has other hinges")
+    if mesh.num_nodes == 0:
+        note(f"{file} is empty: it has no vertices")
+
+
 def _color(file: Path, job: Job, outputs: Outputs) -> tuple[Coloring, float, Mesh]:
-    mesh, of, bending = read_mesh(file, **job.reading), job.of, job.bending
-    rows, options = constraint_rows(mesh, file, of), {**job.options, "balance": _balance_target(job.balance)}
-    options |= job.limits
+    original = read_mesh(file, **job.reading)
+    rows = constraint_rows(original, file, job.of)
+    _require_room(original, file, outputs)
+    options = {**job.options, "balance": _balance_target(job.balance), **job.limits}
     if "fixed" in options:
-        options["fixed"] = read_arrays(options["fixed"])["colors"]
-    if len(mesh.cells) and (flat := [path for path in outputs.saved if path.suffix.lower() == ".obj"]):
-        raise ValueError(f"{file}: {flat[0]} can't hold volume cells; save .vtu")
-    if mesh.points is None and (
-        drawn := [path for path in outputs.saved if path.suffix.lower() in (*COLORED_TYPES, ".obj")]
-    ):
-        raise ValueError(f"{file}: a graph has no positions for {drawn[0]}; save .npz, .json or .csv")
-    if bending and mesh.num_nodes and not len(mesh.triangles):
+        saved = read_saved(options["fixed"], job.reading["max_nodes"])
+        options["fixed"] = fixed_colors(saved, original, file, job.of)
+    if job.bending and original.num_nodes and not polygons(original).size:
         note(f"{file} has no faces, so --bending adds nothing")
     coloring, seconds = timed(
         lambda: (
-            color(mesh, bending=bending, **options)
+            color(original, bending=job.bending, **options)
             if rows is None
             else color_constraints(rows, cluster=job.cluster, **options)
         )
     )
 
-    maps = vertex_map(mesh)
+    mesh = original
+    ranks = None
     if outputs.renumber:
-        mesh, coloring, ranks = renumbered(mesh, coloring, of, bending)
-        rows, maps = constraint_rows(mesh, file, of), {"vertex_map": ranks}
-    for path, draw in ((outputs.plot, plot_coloring), (outputs.report, save_report)):
-        if path is not None:
-            draw(
-                mesh,
-                coloring,
-                path,
-                of=of,
-                title=file.name + ", with bending" * bending + ", renumbered" * outputs.renumber,
-            )
+        mesh, coloring, ranks = renumbered(original, coloring, job.of, job.bending)
+    _draw(mesh, coloring, file, job, outputs)
+    if outputs.renumber and job.of in DERIVED_KINDS:
+        mesh, coloring = with_rows_in_solve_order(mesh, coloring, job.of)
     for path in outputs.saved:
-        if path.suffix.lower() in COLORED_TYPES:
-            save_colored_mesh(mesh, coloring, path, of=of, bending=bending)
-        elif path.suffix.lower() == ".obj":
-            save(mesh, path)
-        else:
-            about = {"of": of, "bending": bending, "labels": mesh.labels, "elements": rows and rows.table()}
-            known = {name: value for name, value in about.items() if value is not None}
-            write_arrays(path, arrays_to_save(coloring) | known | maps)
-    if (
-        mesh.vertex_map is not None
-        and outputs.saved
-        and not {".npz", ".json"} & {p.suffix.lower() for p in outputs.saved}
-    ):
-        note(f"{file}: welding renumbers vertices, and only .npz and .json save its vertex_map")
-    if mesh.num_nodes == 0:
-        note(f"{file} is empty: it has no vertices")
+        _save(mesh, coloring, path, job, _origins(original, ranks, job.of, path.suffix.lower()))
+    _note_doubts(original, file, job, outputs)
     note_missed_balance(file, coloring)
     return coloring, seconds, mesh
 

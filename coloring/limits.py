@@ -61,7 +61,10 @@ def _checked_fixed(problem: Problem, limits: Limits) -> np.ndarray:
     apart = np.where(fixed < 0, fixed.max(initial=0) + 1 + np.arange(count, dtype=np.int32), fixed)
     if len(pairs := clashing_pairs(problem, apart)):
         first, second = pairs[0]
-        raise ValueError(f"items {first} and {second} conflict, but are both fixed to color {fixed[first]}")
+        items = f"items {first} and {second}"
+        if problem.labels is not None:
+            items += " (labelled {!r} and {!r})".format(*problem.labels[pairs[0]].tolist())
+        raise ValueError(f"{items} conflict, but are both fixed to color {fixed[first]}")
     if (sizes := np.bincount(fixed[fixed >= 0], minlength=1)).max() > (limits.max_group_size or count):
         raise ValueError(
             f"{sizes.max()} items are fixed to color {sizes.argmax()}, "

@@ -104,7 +104,7 @@ def test_the_command_writes_a_mesh_in_solve_order(command, of):
     assert np.array_equal(new.points[ranks := saved["vertex_map"]], old.points)
     assert sorted(ranks[old.faces].tolist()) == sorted(new.faces.tolist())
     assert command("check new.obj new.npz")[0] == 0
-    assert of in ("edges", "hinges") or np.array_equal(saved["order"], np.arange(len(saved["order"])))
+    assert np.array_equal(saved["order"], np.arange(len(saved["order"])))
 
 
 def test_the_manuals_c_loop_equals_a_serial_sweep(tmp_path):

@@ -1,0 +1,113 @@
+"""A saved coloring, with all that its file says about the mesh that was colored."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays.arguments import integer_array, one_of
+from ..arrays.rows import Rows, index_rows
+from ..coloring.files.storage import read_arrays
+from ..coloring.files.text import ITEM_NAMES
+from ..meshes import Mesh, MeshFileWarning, load
+from ..meshes.formats.ply import ply_contents
+from ..meshes.formats.source import Source
+from ..meshes.mesh import ITEM_KINDS
+from ..plots.export import COLORED_TYPES
+
+
+@dataclass(frozen=True)
+class SavedColoring:
+    """What a file holds. Each optional field is None where the file doesn't say.
+
+    Attributes:
+        is_ours: Whether colorsweep wrote it, or the file that it was edited from.
+        elements: The vertices of each colored constraint, padded with -1.
+        labels: The name of each vertex.
+        vertex_map: The saved number of each vertex of the file that was colored.
+        mesh: The mesh in a colored .ply or .vtu.
+    """
+
+    path: Path
+    colors: np.ndarray
+    clusters: np.ndarray | None
+    has_overflow: bool
+    is_ours: bool
+    of: str | None
+    bending: bool
+    weld: bool
+    elements: np.ndarray | None
+    labels: np.ndarray | None
+    vertex_map: np.ndarray | None
+    mesh: Mesh | None
+
+    def require_kind(self, of: str) -> None:
+        """Refuse colors that were made for other items, even if there are as many."""
+        # Other programs call the faces of a surface its cells.
+        is_same_thing = not self.is_ours and {self.of, of} == {"faces", "cells"}
+        if self.of not in (None, of) and not is_same_thing:
+            raise ValueError(f"{self.path}: it colors {self.of}, not {of}; use --of {self.of}")
+
+
+def _colored_rows(source: Source, mesh: Mesh, of: str) -> np.ndarray | None:
+    """Return the constraints that `save_colored_mesh` wrote, in their order."""
+    if of == "edges":
+        return mesh.lines
+    if of == "faces":
+        return mesh.faces
+    if source.suffix == ".vtu":  # A hinge is stored as the quad that its two triangles make.
+        return mesh.cells if of == "cells" else mesh.faces.reshape(-1, 4)[:, [0, 2, 1, 3]]
+    for element in ply_contents(source)[0]:  # `load` skips a PLY file's cells and hinges.
+        if element.name == ITEM_NAMES[of] and "vertex_indices" in element.lengths:
+            entries = element.values["vertex_indices"].integers("vertex index")
+            return Rows.from_lengths(entries, element.lengths["vertex_indices"]).table()
+    return None
+
+
+def _list(stored: dict[str, np.ndarray], name: str) -> np.ndarray | None:
+    return np.asarray(integer_array(stored[name], name)) if name in stored else None
+
+
+def read_saved(path: Path, max_nodes: int) -> SavedColoring:
+    stored = read_arrays(path)
+    of = one_of(str(stored["of"]), f"{path}: 'of'", ITEM_KINDS) if "of" in stored else None
+    is_ours = "format_version" in stored or "vertex_map" in stored
+    elements = stored.get("elements")
+    mesh = None
+    source = Source(path, max_nodes)
+    if is_ours and of is not None and source.suffix in COLORED_TYPES:
+        with warnings.catch_warnings(action="ignore", category=MeshFileWarning):
+            mesh = load(path, max_nodes=max_nodes)
+        if of != "vertices":
+            elements = _colored_rows(source, mesh, of)
+
+    try:
+        colors = np.asarray(integer_array(stored["colors"], "colors"))
+        clusters = _list(stored, "clusters")
+        vertex_map = _list(stored, "vertex_map")
+        if elements is not None:
+            elements = index_rows(elements, "elements").table()
+        for name, values in (("clusters", clusters), ("elements", elements)):
+            if values is not None and len(values) != len(colors):
+                raise ValueError(f"there are {len(colors)} colors, but {name} has {len(values)} rows")
+        if vertex_map is not None and ((vertex_map < 0) | (vertex_map >= len(vertex_map))).any():
+            raise ValueError("its vertex_map is out of range")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path}: {error}") from error
+
+    labels = stored.get("labels")
+    return SavedColoring(
+        path=path,
+        colors=colors,
+        clusters=clusters,
+        has_overflow="overflow" in stored,
+        is_ours=is_ours,
+        of=of,
+        bending=np.array_equal(stored.get("bending", False), True),
+        weld=np.array_equal(stored.get("weld", False), True),
+        elements=elements,
+        labels=labels if labels is not None and labels.ndim == 1 else None,
+        vertex_map=vertex_map,
+        mesh=mesh,
+    )
