@@ -6,6 +6,7 @@ import os
 import platform
 import statistics
 import time
+import tracemalloc
 from pathlib import Path
 
 import numba
@@ -39,6 +40,15 @@ def in_turns(functions, rounds=5, repeats=1):
     """Median times of several functions, taking turns so that a busy machine slows all alike."""
     times = [[seconds(function, repeats) for function in functions] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def peak_bytes(function):
+    """Kernels allocate nothing, so what tracemalloc sees, with NumPy's arrays, is all the memory there is."""
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def describe_cpu():

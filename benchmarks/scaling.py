@@ -1,14 +1,13 @@
 """How coloring time and peak memory grow, on ordinary and on awkward inputs."""
 
 import math
-import tracemalloc
 
 import numpy as np
 
 from colorsweep.coloring import color, color_constraints
 from colorsweep.meshes import grid
 
-from .measure import describe_cpu, seconds, table
+from .measure import describe_cpu, peak_bytes, seconds, table
 
 
 def irregular(count):
@@ -46,15 +45,6 @@ CASES = {
     "fan, by vertices": ((5_000, 50_000, 500_000), fan, lambda rows: 2 * len(rows), color),
     "fan, by faces": ((5_000, 50_000, 500_000), fan, lambda rows: rows.size, color_constraints),
 }
-
-
-def peak_bytes(function):
-    """Kernels allocate nothing, so NumPy's arrays, which tracemalloc sees, are all the memory there is."""
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 def measure():

@@ -1,13 +1,12 @@
 """What it costs to set up a step of many substeps, beside one of ten."""
 
 import functools
-import tracemalloc
 
 from colorsweep.meshes import grid
 from colorsweep.solver import VBD, XPBD, Sphere, cloth
 from tests import driver
 
-from .measure import describe_cpu, in_turns, table
+from .measure import describe_cpu, in_turns, peak_bytes, table
 
 FEW, MANY = 10, 5000
 CONTACT = {"colliders": [Sphere((0, -1, 0), 0.5)], "self_collision": 0.005}
@@ -16,14 +15,6 @@ SCENES = {
     "VBD": (VBD, {}),
     "XPBD, with a ball and self-collision": (XPBD, CONTACT),
 }
-
-
-def peak_bytes(function):
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 def graph_nodes(double, function):

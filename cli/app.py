@@ -50,7 +50,10 @@ MaxNodes = Annotated[
     ),
 ]
 Mpi = Annotated[bool, Option("--mpi", help="Under mpiexec, share one .npy of elements among the ranks.")]
-Bending = Annotated[bool, Option("--bending", help="Also keep apart the four vertices of each hinge.")]
+Bending = Annotated[
+    bool,
+    Option("--bending", help="Also keep apart the four vertices of each hinge, however polygons are cut."),
+]
 
 
 class _Command(TyperCommand):
@@ -101,7 +104,10 @@ def color(
         int | None, Option(metavar="N", min=1, help="The most items of a color.")
     ] = None,
     fixed: Annotated[
-        Path | None, Option(metavar="COLORS", help="A color for each item to keep, or -1 where it is free.")
+        Path | None,
+        Option(
+            metavar="COLORS", help="A saved coloring to keep. Items that it lacks, or gives -1, are free."
+        ),
     ] = None,
     renumber: Annotated[
         bool, Option("--renumber", help="Write all outputs in solve order. -o then takes .obj too.")

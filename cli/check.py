@@ -68,6 +68,8 @@ def _scope(saved: SavedColoring, colors: np.ndarray, of: str, bending: bool) -> 
     scope = f"{len(colors):,} {of}"
     if bending:
         scope += ", with bending"
+    if saved.distance > 1:
+        scope += f", at distance {saved.distance}"
     if saved.clusters is not None:
         scope = f"the clusters of {scope}, if each cluster is solved in turn by one thread"
     if saved.has_overflow:
@@ -119,7 +121,7 @@ def run(
     try:
         _require_all(match, saved, mesh, file, of)
         if rows is None:
-            verdict = check(mesh, _given(match, saved), bending=bending)
+            verdict = check(mesh, _given(match, saved), bending=bending, distance=saved.distance)
         else:
             verdict = check(rows, _given(match, saved), constraints=True)
     except (TypeError, ValueError) as error:

@@ -1,7 +1,9 @@
 """colorsweep color"""
 
+import functools
 import json
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,7 +29,7 @@ from ..plots.report import REPORT_TYPES
 from ..runtime.watching import timed
 from .fixed import fixed_colors
 from .numberings import file_numbers
-from .outputs import Inputs, check_output
+from .outputs import Inputs, check_output, write_all
 from .renumbering import DERIVED_KINDS, renumbered, with_rows_in_solve_order
 from .saved import read_saved
 from .summaries import Table, figures, note_missed_balance, show_groups
@@ -145,15 +147,20 @@ def _require_room(mesh: Mesh, file: Path, outputs: Outputs) -> None:
             raise ValueError(f"{file}: a graph has no positions for {path}; save .npz, .json or .csv")
 
 
-def _draw(mesh: Mesh, coloring: Coloring, file: Path, job: Job, outputs: Outputs) -> None:
+def _pictures(
+    mesh: Mesh, coloring: Coloring, file: Path, job: Job, outputs: Outputs
+) -> dict[Path, Callable[[], object]]:
+    """Return a function that draws each picture that was asked for."""
     title = file.name
     if job.bending:
         title += ", with bending"
     if outputs.renumber:
         title += ", renumbered"
-    for path, draw in ((outputs.plot, plot_coloring), (outputs.report, save_report)):
-        if path is not None:
-            draw(mesh, coloring, path, of=job.of, title=title)
+    return {
+        path: functools.partial(draw, mesh, coloring, path, of=job.of, title=title)
+        for path, draw in ((outputs.plot, plot_coloring), (outputs.report, save_report))
+        if path is not None
+    }
 
 
 def _origins(original: Mesh, ranks: np.ndarray | None, of: str, suffix: str) -> dict[str, Any]:
@@ -216,11 +223,13 @@ def _color(file: Path, job: Job, outputs: Outputs) -> tuple[Coloring, float, Mes
     ranks = None
     if outputs.renumber:
         mesh, coloring, ranks = renumbered(original, coloring, job.of, job.bending)
-    _draw(mesh, coloring, file, job, outputs)
+    writers = _pictures(mesh, coloring, file, job, outputs)
     if outputs.renumber and job.of in DERIVED_KINDS:
         mesh, coloring = with_rows_in_solve_order(mesh, coloring, job.of)
     for path in outputs.saved:
-        _save(mesh, coloring, path, job, _origins(original, ranks, job.of, path.suffix.lower()))
+        origins = _origins(original, ranks, job.of, path.suffix.lower())
+        writers[path] = functools.partial(_save, mesh, coloring, path, job, origins)
+    write_all(writers)
     _note_doubts(original, file, job, outputs)
     note_missed_balance(file, coloring)
     return coloring, seconds, mesh

@@ -36,6 +36,7 @@ class SavedColoring:
     is_ours: bool
     of: str | None
     bending: bool
+    distance: int
     weld: bool
     elements: np.ndarray | None
     labels: np.ndarray | None
@@ -69,7 +70,7 @@ def _list(stored: dict[str, np.ndarray], name: str) -> np.ndarray | None:
     return np.asarray(integer_array(stored[name], name)) if name in stored else None
 
 
-def read_saved(path: Path, max_nodes: int) -> SavedColoring:
+def read_saved(path: Path, max_nodes: int | None) -> SavedColoring:
     stored = read_arrays(path)
     of = one_of(str(stored["of"]), f"{path}: 'of'", ITEM_KINDS) if "of" in stored else None
     is_ours = "format_version" in stored or "vertex_map" in stored
@@ -105,6 +106,7 @@ def read_saved(path: Path, max_nodes: int) -> SavedColoring:
         is_ours=is_ours,
         of=of,
         bending=np.array_equal(stored.get("bending", False), True),
+        distance=2 if np.array_equal(stored.get("distance", 1), 2) else 1,
         weld=np.array_equal(stored.get("weld", False), True),
         elements=elements,
         labels=labels if labels is not None and labels.ndim == 1 else None,

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from colorsweep.cli import color as color_command
 from colorsweep.cli.pairing import paired
-from colorsweep.coloring import Coloring, check
+from colorsweep.coloring import Coloring, check, color
 from colorsweep.meshes import Mesh, beam, grid, load, save
 
 from ..samples import delaunay
@@ -228,3 +228,15 @@ def test_colors_of_other_items_are_refused_even_if_there_are_as_many(command):
     for line in ("color ring.csv --fixed edges.npz", "check ring.csv edges.npz --of vertices"):
         code, _, notes = command(line)
         assert code == 2 and "it colors edges, not vertices" in notes[0]
+
+
+@pytest.mark.parametrize("name", ["far.npz", "far.json"])
+def test_a_coloring_at_distance_two_is_checked_at_that(command, name):
+    path = [[0, 1], [1, 2], [2, 3]]
+    color(path, distance=2).save(name)
+    np.save("path.npy", path)
+    # Its ends share a color. Vertex 1 now neighbors both, though they don't neighbor each other.
+    np.save("joined.npy", [*path, [1, 3]])
+    code, out, _ = command(f"check path.npy {name}")
+    assert code == 0 and "at distance 2" in out
+    assert command(f"check joined.npy {name}")[0] == 1
