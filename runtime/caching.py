@@ -13,6 +13,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from numba import config
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
@@ -94,7 +95,9 @@ class SharedCache:
 
     def _read_only_folders(self) -> Iterator[str]:
         source = inspect.getfile(self._function)
-        for locator in _folder_locators(self._impl_class):
+        locators = _folder_locators(self._impl_class)
+        # With no NUMBA_CACHE_DIR, the first leads into the working folder, whose pickles may be anyone's.
+        for locator in locators if config.CACHE_DIR else locators[1:]:
             folder = locator(self._function, source).get_cache_path()
             if os.path.isdir(folder) and locator.from_function(self._function, source) is None:
                 yield folder

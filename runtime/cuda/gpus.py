@@ -9,7 +9,7 @@ from typing import Any
 from .api import checked, cuda, driver
 from .captures import beside_captures, is_capture_in_sight
 from .pool import Pool
-from .startup import as_device_error, described, require_a_compiler, start_driver
+from .startup import described, require_a_compiler, start_driver, starting
 
 _by_context: dict[int, "Gpu"] = {}
 
@@ -56,7 +56,7 @@ def current_gpu(preferred: int | None = None) -> Gpu:
     if gpu := known_gpu():
         return gpu
     start_driver()
-    with as_device_error(), beside_captures():
+    with starting(), beside_captures():
         if cuda.gpus.current is None:
             cuda.select_device(preferred or 0)
         context = cuda.current_context()
@@ -78,7 +78,7 @@ def require_current(number: int | None, name: str) -> Gpu:
 def switched_to(number: int) -> Iterator[None]:
     """Make a GPU current for a while, and then leave the thread as it was, even with no GPU."""
     start_driver()
-    with as_device_error(), beside_captures():
+    with starting(), beside_captures():
         previous = cuda.gpus.current
         cuda.gpus[number].get_primary_context()
         # When numba-cuda first makes a context, it drops the one that the thread had.

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,17 @@ from ..kinds import DeviceError
 from .api import FORKED, checked, cuda, driver, explained, nvrtc
 
 _started_by_process: int | None = None
+_starting = threading.RLock()
+
+
+def _forget_the_lock() -> None:
+    """A child has none of its parent's other threads, one of which may have held the lock."""
+    global _starting
+    _starting = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_the_lock)
 
 
 def start_driver() -> None:
@@ -17,7 +29,7 @@ def start_driver() -> None:
     global _started_by_process
     if _started_by_process not in (None, os.getpid()):
         raise DeviceError(FORKED)
-    with as_device_error():
+    with starting():
         # numba-cuda calls cuInit before it counts the GPUs.
         if len(cuda.gpus) == 0:
             raise DeviceError("CUDA found no usable NVIDIA GPU: the driver lists none")
@@ -25,10 +37,14 @@ def start_driver() -> None:
 
 
 @contextlib.contextmanager
-def as_device_error() -> Iterator[None]:
-    """Turn a failure to start the driver or a context into a DeviceError that names the cause."""
+def starting() -> Iterator[None]:
+    """Start the driver or a context in this block. A failure becomes a DeviceError that names the cause.
+
+    Threads take turns, since numba-cuda calls the driver started before cuInit has returned.
+    """
     try:
-        yield
+        with _starting:
+            yield
     except DeviceError:
         raise
     except Exception as error:  # The driver's bindings, cuda.core and numba-cuda each raise their own kinds.

@@ -41,6 +41,20 @@ def test_a_garment_moves_on_cuda_as_on_the_cpu(cuda, command, solver, monkeypatc
     assert cuda == "gpu" or " 2 graph launches" in done.stderr
 
 
+@pytest.mark.slow
+@pytest.mark.cuda
+@pytest.mark.parametrize("solver", ["xpbd", "vbd"])
+def test_a_real_shirt_moves_as_on_the_cpu_in_a_fresh_process(cuda, command, shared_data, solver, tmp_path):
+    shirt = shared_data / "surface" / "tshirt1000-tri.obj"
+    line = f"simulate {shirt} --pin top --frames 2 --solver {solver}"
+    assert command(f"{line} -o cpu.npz")[0] == 0
+    module = "tests.driver" if cuda == "double" else "colorsweep"
+    arguments = f"-m {module} {line} --device cuda -o {tmp_path / 'cuda.npz'}".split()
+    subprocess.run([sys.executable, *arguments], cwd=ROOT, check=True)
+    expected, found = (np.load(f"{device}.npz")["positions"] for device in ("cpu", "cuda"))
+    assert np.abs(found - expected).max() < 0.005 * np.abs(expected - expected[0]).max()
+
+
 @pytest.mark.cuda
 def test_compiling_for_cuda_is_announced(cuda, capsys, monkeypatch):
     from colorsweep.arrays import to_device

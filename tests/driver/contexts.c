@@ -1,4 +1,6 @@
 /* Devices, their primary contexts, and each thread's stack of those. */
+#include <unistd.h>
+
 #include "double.h"
 
 Counts double_counts;
@@ -37,6 +39,7 @@ static void disable_in_child(void) {
 CUresult cuInit(unsigned flags) {
     REQUIRE(!flags, INVALID_VALUE);
     REQUIRE(!forked, NOT_INITIALIZED);
+    if (!initialized) usleep(50000); /* A real start takes long, and other threads run meanwhile. */
     LOCKED;
     if (!initialized) pthread_atfork(NULL, NULL, disable_in_child);
     initialized = 1;

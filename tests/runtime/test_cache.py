@@ -117,6 +117,14 @@ print(sum(dispatcher._cache_misses.values()))
     assert later == ["1", "0"]
 
 
+def test_no_code_is_taken_from_the_working_folder(fresh, monkeypatch, tmp_path):
+    fresh("i4")
+    monkeypatch.chdir(tmp_path / "cache")
+    monkeypatch.setattr(config, "CACHE_DIR", "")
+    with read_only("/"):
+        assert fresh("i4") == 1
+
+
 def test_with_nowhere_to_write_each_process_compiles(fresh, tmp_path):
     with read_only("/"):
         assert [fresh("i4"), fresh("i4")] == [1, 1]

@@ -16,11 +16,15 @@ from ..workload import launch_everything
 pytestmark = pytest.mark.cuda
 
 
+def name_of(capability):
+    return "sm_" + "".join(map(str, capability))
+
+
 def assembled(ptx, capability):
     """The cubin, and the assembler's report."""
     from cuda.bindings import nvjitlink
 
-    options = ["-arch=sm_{}{}".format(*capability), "-verbose", "-Xptxas=-v", "-no-cache"]
+    options = [f"-arch={name_of(capability)}", "-verbose", "-Xptxas=-v", "-no-cache"]
     linker = nvjitlink.create(len(options), options)
     nvjitlink.add_data(linker, nvjitlink.InputType.PTX, ptx.encode(), len(ptx), "kernel.ptx")
     nvjitlink.complete(linker)
@@ -66,9 +70,9 @@ def launched(request, cuda):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("capability", [(7, 5), (9, 0), (12, 0)], ids="sm_{0[0]}{0[1]}".format)
+@pytest.mark.parametrize("capability", [(7, 5), (9, 0, "a"), (12, 0, "a")], ids=name_of)
 def test_every_kernel_assembles_cleanly(launched, capability):
-    """Each architecture gets its own PTX, as it does on a card. For sm_120, another compiler writes that."""
+    """Each architecture gets its own PTX, and from 9.0 on its "a" variant, as numba-cuda gives a card."""
     dtype, kernels = launched
     names = [dispatcher.py_func.__name__ for dispatcher, _ in kernels]
     assert [name for name in kernels_defined() if not any(each.endswith(name) for each in names)] == []

@@ -62,6 +62,12 @@ def slow(*values, name):
     [
         pytest.param("print(to_host(to_device([7])))", "[7]", id="to_device"),
         pytest.param("main(['info'])", "(compute capability ", id="info"),
+        slow(
+            "from concurrent.futures import ThreadPoolExecutor\n"
+            "print([int(to_host(x)[0]) for x in ThreadPoolExecutor(4).map(to_device, [[1], [2], [3], [4]])])",
+            "[1, 2, 3, 4]",
+            name="four threads",
+        ),
         slow("print(arrays.synchronize())", "None", name="synchronize"),
         slow("arrays.release_scratch(); print(to_device([7]).size)", "1", name="release_scratch"),
         slow(
