@@ -53,7 +53,7 @@ def test_the_garment_is_sewn_shut_and_stays_on(example):
     assert found["gaps"].max() < 0.006 and last[:, 1].max() > 1.4
 
 
-@pytest.mark.slow_cases("60e3")
+@pytest.mark.slow
 @pytest.mark.parametrize("pressure", ["45e3", "60e3"])
 def test_the_finger_curls_and_then_keeps_still(example, pressure):
     found, source = {}, (ROOT / "examples" / "finger.py").read_text()
@@ -78,6 +78,7 @@ def test_the_beam_sags_as_theory_says(example):
     assert list(found["sags"].values()) == pytest.approx([found["theory"]] * 4, rel=0.15)
 
 
+@pytest.mark.slow
 def test_the_custom_constraint_keeps_the_area(example):
     areas = example("custom_constraint")["areas"]
     assert (areas["plain"] > 1.1, areas["constrained"]) == (True, pytest.approx(1, abs=0.002))
@@ -109,6 +110,7 @@ def test_balancing_evens_the_groups_of_every_algorithm(example, tmp_path):
     assert (tmp_path / "group_balance.png").stat().st_size > 10_000
 
 
+@pytest.mark.slow
 def test_the_sheet_tears_open_and_needs_fewer_colors(example, tmp_path):
     found = example("tearing")
     counts, torn = found["num_colors"], found["springs"][~found["intact"]]

@@ -34,6 +34,7 @@ def strided(shape, seed, dtype=np.float64):
     return whole.astype(dtype)[tuple(slice(None, None, step) for step in steps)].transpose(np.argsort(axes))
 
 
+@pytest.mark.slow_cases("cuda")
 @settings(max_examples=25)
 @given(array_shapes(max_dims=3, min_side=0, max_side=6), st.integers(0, 99), st.data())
 def test_sums_of_any_view(device, shape, seed, data):
@@ -106,7 +107,7 @@ def blend(x, y, share):
     return x * share + y * (1 - share), x < y
 
 
-@pytest.mark.slow_cases("cpu")
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(mutually_broadcastable_shapes(num_shapes=2, min_dims=1, max_dims=2, min_side=0, max_side=40))
 def test_map_broadcasts(device, shapes):
@@ -141,6 +142,7 @@ def test_map_gives_numpys_types():
         assert np.array_equal(result, np.array([function(*row) for row in zip(*inputs, strict=True)], dtype))
 
 
+@pytest.mark.slow
 def test_map_keeps_extreme_numbers():
     assert map(lambda x, y: x + y, np.int32([1]), 2**40).tolist() == [2**40 + 1]
     assert map(min, np.uint8([1]), -1).tolist() == [-1]

@@ -57,6 +57,7 @@ def test_scan_wraps_integers_and_keeps_infinities(device):
     assert to_host(exclusive).tolist() == [0, 1, np.inf]
 
 
+@pytest.mark.slow_cases("cuda-int64", "cuda-uint64", "cuda-float64", "cuda-uint32")
 @pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64, np.float32, np.float64])
 def test_sort_is_numpys_stable_sort(device, dtype):
     rng = np.random.default_rng(0)
@@ -158,6 +159,7 @@ def test_segments_are_sorted_and_the_rest_is_untouched(device, keys, data):
     assert_sorts_segments(device, keys, [start for start, _ in chosen], [end for _, end in chosen])
 
 
+@pytest.mark.slow_cases("float64")
 @pytest.mark.parametrize("dtype", [np.uint32, np.float64])
 def test_short_segments_around_the_edges_of_a_warp(device, dtype):
     ends = np.cumsum([1, 31, 32, 33, 0, 64, 100, 255, 256, 2])

@@ -56,6 +56,7 @@ def test_on_four_ranks(mpiexec, marks):
     assert len(re.findall(r"\d+ passed", done.stdout)) == 4
 
 
+@pytest.mark.slow
 def test_the_command_as_a_user_runs_it(mpiexec, tmp_path):
     line, edges = (
         ("colorsweep.cli", "color", "edges.npy", "--mpi", "-o", "colors.npy"),

@@ -229,6 +229,7 @@ def hub_seconds(count):
     return time.process_time() - start
 
 
+@pytest.mark.slow
 def test_hubs_are_not_quadratic():
     hub_seconds(400)  # Compiles.
     assert hub_seconds(160_000) < 80 * hub_seconds(10_000)

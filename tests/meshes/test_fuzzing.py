@@ -47,6 +47,7 @@ def mutated(data, rng):
     return bytes(data)
 
 
+@pytest.mark.slow
 def test_fuzzed_files_load_or_are_refused(written, loads, request):
     rng, refused, rounds = np.random.default_rng(0), 0, request.config.getoption("--fuzz")
     paths = [

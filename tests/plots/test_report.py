@@ -118,6 +118,7 @@ def test_the_overflow_and_fixed_colors_have_their_rows(opened):
     assert pressed(page) == [f"The overflow: {len(coloring.overflow)} edges"] and groups_seen(page, 4) == []
 
 
+@pytest.mark.slow
 def test_names_stay_text(opened):
     names = [
         "</script><script>alert(1)</script>",

@@ -49,6 +49,7 @@ class Pipeline:
         return [to_host(array).tolist() for array in self.ints + self.reals]
 
 
+@pytest.mark.slow_cases("cuda")
 def test_a_replay_reads_the_arrays_as_they_are_then(device):
     plain, recorded = Pipeline(device), Pipeline(device)
     assign(recorded.ints[0], np.ones(SIZE, np.int32))

@@ -39,6 +39,7 @@ def test_a_hanging_sheet_sags_by_its_closed_form(side):
     assert sag(model, stepped(Implicit(model), 10)) == pytest.approx(expected, rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("young", "poisson"), [(1e8, 0.45), (1e9, 0.49), (2e11, 0.3)])
 def test_a_cantilever_bends_as_in_scikit_fem(young, poisson):
     mesh, model = cantilever(25, 4, 4, young=young, poisson=poisson)

@@ -54,7 +54,7 @@ def test_a_sweep_is_a_serial_one_over_blocks(nodes, k, omega, form):
     )
 
 
-@pytest.mark.slow_cases("cuda")
+@pytest.mark.slow
 def test_blocks_and_updates_solve_on_either_device(device):
     first, b = unsymmetric(40, 3).astype(np.float32), np.ones(120, np.float32)
     second = first.copy()

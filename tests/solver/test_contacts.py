@@ -234,6 +234,7 @@ def test_cuda_equals_the_cpu(solver, cuda):
     assert np.allclose(*results, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_results_dont_depend_on_the_thread_count(python):
     code = """
 import hashlib

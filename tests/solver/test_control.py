@@ -78,6 +78,7 @@ def test_a_new_stiffness_takes_over_from_the_present_state(solver):
         sim.model = cloth(SHEET)
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(seed=st.integers(0, 1000), solver=st.sampled_from([XPBD, VBD]))
 def test_a_changed_graph_keeps_a_valid_coloring_and_most_of_its_colors(seed, solver):

@@ -183,9 +183,11 @@ def test_the_stiffness_is_near_the_hessians_trace(model):
     "Triangles as plates",
     "Triangles from a pattern",
     "Weave",
-    "Custom-VBD",
+    "Custom",
     "Custom as inequalities",
     "Areas",
+    "StrainLimits",
+    "Tethers",
 )
 @pytest.mark.parametrize("solver", [XPBD, VBD, Implicit])
 def test_a_converged_step_minimizes_the_energy_with_inertia(model, solver):

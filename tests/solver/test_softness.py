@@ -68,6 +68,7 @@ def test_auto_follows_the_length_of_the_step():
     assert sim.substeps == pytest.approx(4 * count, abs=4)
 
 
+@pytest.mark.slow_cases("float64")
 @both
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_converged_run_never_warns(solver, dtype):
@@ -84,6 +85,7 @@ def test_a_converged_run_never_warns(solver, dtype):
         assert sim.error < 0.3
 
 
+@pytest.mark.slow_cases("VBD")
 @both
 @pytest.mark.cuda
 def test_cuda_measures_as_the_cpu_does_and_warns_only_when_read(cuda, solver):

@@ -128,6 +128,7 @@ def test_a_converged_vbd_cloth_step_is_implicit_euler(device, chebyshev):
     )
 
 
+@pytest.mark.slow_cases("cuda")
 def test_a_vbd_sweep_equals_a_serial_sweep_in_color_order(device):
     mesh, h = lumpy(3, 2, 2), 1 / 60
     model = soft_body(mesh, density=100, young=5e4, poisson=0.25, pins=[0])
@@ -308,6 +309,7 @@ def test_bad_input_is_refused(error, message, call):
         call()
 
 
+@pytest.mark.slow
 def test_a_new_model_sees_what_a_constraint_closes_over_now():
     def at_height(points, parameters):
         return points[0][1] - height, ((0, 1, 0),)

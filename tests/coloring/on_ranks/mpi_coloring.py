@@ -94,6 +94,7 @@ def test_regular_meshes_keep_their_patterns():
     assert colored(WORLD, bricks(24), 24**3)[0].num_colors == 8
 
 
+@pytest.mark.slow
 def test_long_runs_of_a_ranks_own_elements_are_kept():
     faces = grid(40).faces
     mixed = [row[: 2 + k % 2] for k, row in enumerate(faces.tolist())]
@@ -116,6 +117,7 @@ def test_every_edge_crosses_ranks():
     assert colored(WORLD, clique, 4)[0].num_colors == 4
 
 
+@pytest.mark.slow
 def test_a_search_that_gives_up_evicts_no_one():
     """Two ranks have nodes with no color, side by side. Each would be listed once for each such neighbor."""
     team, edges = Team(WORLD), np.array(list(itertools.combinations(range(8), 2)))
@@ -144,6 +146,7 @@ def test_hubs_and_wide_elements():
     assert colored(WORLD, [list(range(0, 3200, 2)), [1, 2]], 3200, effort="fast")[0].num_colors == 1600
 
 
+@pytest.mark.slow
 def test_weights():
     weights = np.random.default_rng(0).random(800) ** 4
     found, colors = colored(
@@ -162,6 +165,7 @@ def test_public_meshes(shared_data):
             assert found.num_colors <= 6 and found.ratio <= 1.1
 
 
+@pytest.mark.slow
 def test_ids_beyond_32_bits_are_routed():
     """Coloring so many nodes takes 100 GB, but routing allocates nothing by node."""
     each, team = 2**31 - 10, Team(WORLD)
@@ -187,6 +191,7 @@ def test_the_users_messages_are_left_alone():
     assert room[0] == 7
 
 
+@pytest.mark.slow
 def test_constraints_are_colored_where_they_lie():
     mesh, rng = delaunay(300), np.random.default_rng(0)
     rows = [*mesh.edges.tolist(), *mesh.hinges.tolist(), *([7, i, -1, i] for i in range(40)), []]

@@ -48,6 +48,7 @@ def test_the_command_reads_any_layout_and_checks():
     assert np.load("nothing.npy").shape == (0,)
 
 
+@pytest.mark.slow
 def test_the_command_fails_once_and_writes_nothing():
     edges, ok = np.arange(40).reshape(20, 2), contextlib.nullcontext()
     assert command("color good.npy -o kept.npy", good=edges)[0] == 0

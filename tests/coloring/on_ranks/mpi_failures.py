@@ -15,6 +15,7 @@ def on_rank_2(bad, good):
     return bad if RANK == 2 else good
 
 
+@pytest.mark.slow
 def test_bad_input_on_one_rank_raises_on_all():
     edges, own = np.array([[0, 7]]), slice(2 * RANK, 2 * RANK + 2)
     rows, x = unsymmetric(8)[own], np.zeros(2)
@@ -59,6 +60,7 @@ def test_bad_input_on_one_rank_raises_on_all():
     assert solver.solve(x + 1).converged
 
 
+@pytest.mark.slow
 def test_a_failure_in_any_stage_raises_on_all():
     for stage in ("api.conflicts_of", "rounds.Eviction", "balancing.even_out", "result.transposed"):
         failing = failing_on_rank_2(f"colorsweep.coloring.distributed.{stage}", MemoryError("no room"))
@@ -66,6 +68,7 @@ def test_a_failure_in_any_stage_raises_on_all():
             color(WORLD, delaunay(200).faces[RANK::4])
 
 
+@pytest.mark.slow
 def test_bad_partitions_and_exchanges_fail_on_all_ranks(monkeypatch):
     edges = np.array([[RANK, RANK + 1]])
     halo = HaloExchange(WORLD, edges, color(WORLD, edges))

@@ -13,6 +13,7 @@ from ...samples import delaunay
 from .world import COMMS, RANK, WORLD, clashes, unsymmetric, whole
 
 
+@pytest.mark.slow
 def test_the_manuals_code_runs():
     code = code_of(ROOT / "docs" / "mpi.md")
     assert "COMM_WORLD" in code
@@ -30,6 +31,7 @@ def by_node(comm, coloring, values):
     return whole(comm, values)[np.argsort(nodes)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["plain", "owners", "sliced owners", "graph", "coordinates"])
 def test_a_mesh_in_any_numbering_is_colored_and_swept_as_in_one_process(way):
     points, faces = scrambled(delaunay(400))
@@ -66,6 +68,7 @@ def test_a_mesh_in_any_numbering_is_colored_and_swept_as_in_one_process(way):
         assert np.array_equal(x, expected[halo.nodes])
 
 
+@pytest.mark.slow
 def test_a_partitioned_coloring_serves_a_sparse_solver():
     matrix, (start, stop) = unsymmetric(40), (10 * RANK, 10 * RANK + 10)
     c = color(WORLD, matrix[start:stop], partition=True)
@@ -73,6 +76,7 @@ def test_a_partitioned_coloring_serves_a_sparse_solver():
     assert np.array_equal(whole(WORLD, used.colors), by_node(WORLD, c, c.colors))
 
 
+@pytest.mark.slow
 def test_the_cloth_example_gets_the_result_of_one_process():
     found = runpy.run_path(str(ROOT / "examples" / "mpi_cloth.py"))
     assert found["difference"] == 0 and found["alone"][:, 1].min() < -0.1
