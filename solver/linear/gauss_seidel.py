@@ -73,6 +73,7 @@ class GaussSeidel(Relaxation):
         ordering = Ordering.of(in_solve_order(matrix_order(graph), self._coloring), False)
         matrix = OrderedMatrix(pattern, values, k, ordering, self._coloring._colors)
         matrix.fill(values)
+        matrix.notice_ties(values)
         matrix.move(target)
         super().__init__(matrix, omega)
         self._programs: dict[Any, Any] = {}
@@ -95,7 +96,9 @@ class GaussSeidel(Relaxation):
         Nothing is allocated if A has the solver's type and sorted indices, as CSR, or as BSR with its blocks.
         """
         refuse_while_recording("update")
-        self._matrix.fill(self._matrix.checked_values(A))
+        values = self._matrix.checked_values(A)
+        self._matrix.fill(values)
+        self._matrix.notice_ties(values)
         self._transposed = None
 
     def _launches(self, direction: str, iterations: int, width: int) -> list[Repeat]:

@@ -1,5 +1,6 @@
 """Right-hand sides and solutions, as every linear solver takes and gives them."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,7 @@ from ...runtime.recording import current_recording, refuse_while_recording
 from ..particles import ConvergenceWarning
 from .matrix import OrderedMatrix
 from .stopping import Goal, Outcome
+from .ties import Ties
 
 SolveOne = Callable[[Array, Array, Array | None, Goal], Outcome]
 """`(x, b, x0, goal)`, on single columns. It writes x."""
@@ -102,6 +104,27 @@ def _warn_of_failure(outcomes: list[Outcome], failed: list[int], goal: Goal) -> 
     )
 
 
+def _with_ties_balanced(
+    ties: Ties, solve_one: SolveOne, x: Array, b: Array, outcomes: list[Outcome], goal: Goal
+) -> Array:
+    """Return x after going on with each converged column as far as `ties` asks. `outcomes` is updated."""
+    device = device_of(x=x)
+    solutions = to_host(x).reshape(x.shape[0], count_of(x))
+    loads = to_host(b).reshape(solutions.shape)
+
+    def solve_from(column: int, start: np.ndarray, tighter: Goal) -> tuple[np.ndarray, Outcome]:
+        new_x = to_device(np.zeros((len(start), 1), start.dtype), device)
+        outcome = solve_one(new_x, columns_of(b, column), to_device(start[:, None].copy(), device), tighter)
+        return to_host(new_x)[:, 0], outcome
+
+    for column, outcome in enumerate(outcomes):
+        if not outcome.failure:
+            solutions[:, column], outcomes[column] = ties.refined(
+                functools.partial(solve_from, column), solutions[:, column], loads[:, column], outcome, goal
+            )
+    return to_device(solutions.reshape(x.shape), device)
+
+
 def solved(matrix: OrderedMatrix, solve_one: SolveOne, b: Any, x0: Any, rtol: Any, maxiter: Any) -> Solution:
     refuse_while_recording("solve")
     library = library_of(b, x0)
@@ -114,6 +137,8 @@ def solved(matrix: OrderedMatrix, solve_one: SolveOne, b: Any, x0: Any, rtol: An
         solve_one(columns_of(x, i), columns_of(b, i), None if x0 is None else columns_of(x0, i), goal)
         for i in range(count_of(b))
     ]
+    if matrix.ties is not None:
+        x = _with_ties_balanced(matrix.ties, solve_one, x, b, outcomes, goal)
     failed = [column for column, outcome in enumerate(outcomes) if outcome.failure]
     if failed:
         _warn_of_failure(outcomes, failed, goal)

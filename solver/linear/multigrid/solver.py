@@ -71,6 +71,7 @@ class Multigrid:
         self._check = DefiniteCheck(pattern, k, values.dtype)
         self._check(values)
         self._hierarchy = Hierarchy(pattern, values, k, modes, target)
+        self._hierarchy.matrix.notice_ties(values)
         self._iteration: SolvingIteration | None = None
         self._lock = threading.RLock()
         self._require_definite()
@@ -109,6 +110,7 @@ class Multigrid:
         with self._lock:
             self._check(values := self._hierarchy.matrix.checked_values(A))
             self._hierarchy.updating(values)()
+            self._hierarchy.matrix.notice_ties(values)
             self._require_definite()
 
     def solve(
