@@ -121,6 +121,10 @@ def _polygon_cliques(mesh: Mesh) -> tuple[Rows, LargeFaces | None]:
     first, second = _neighbors(faces, count)
     larger = np.where(sizes[first] >= sizes[second], first, second)
     smaller = first + (second - larger)
+    # Two quads take each other, so that every vertex of a regular mesh is in as many cliques. The parallel
+    # colorer orders vertices by that number, and would otherwise break the mesh's pattern.
+    are_quads = (sizes[first] == 4) & (sizes[second] == 4)
+    larger, smaller = np.append(larger, smaller[are_quads]), np.append(smaller, larger[are_quads])
     takes = scipy.sparse.csr_array((np.ones(len(larger), bool), (larger, smaller)), (faces.size, faces.size))
     rings = _rows_of((takes @ holds) > holds)
 
