@@ -3,7 +3,6 @@
 import atexit
 import gc
 import io
-import os
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -17,7 +16,7 @@ from typer.core import TyperCommand
 
 from .. import __version__
 from .obstacles import Obstacles, with_optional_values
-from .terminal import cause_of, is_first_rank, note
+from .terminal import cause_of, discard_output, is_first_rank, note
 
 app = typer.Typer(
     help="Color meshes so that Gauss-Seidel solves run in parallel.",
@@ -56,6 +55,12 @@ Bending = Annotated[
 ]
 
 
+def _end_with_closed_pipe() -> int:
+    """Return the exit code for a stdout that was closed, as by `| head`."""
+    discard_output(sys.stdout.fileno())
+    return 141
+
+
 class _Command(TyperCommand):
     """A command that refuses a second value for a flag that takes one, where Typer would drop the first."""
 
@@ -65,6 +70,12 @@ class _Command(TyperCommand):
             if count > 1 and not (parameter.multiple or getattr(parameter, "is_flag", False)):
                 raise ValueError(f"{parameter.opts[0]} is given {count} times, but takes one value")
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # Typer would exit with 1, which is our code for conflicts.
+            return _end_with_closed_pipe()
 
 
 def _show_version(wanted: bool) -> None:
@@ -353,9 +364,8 @@ def main(args: Sequence[str] | None = None) -> int:
     try:
         code = app(with_optional_values(args) or ["--help"], prog_name="colorsweep", standalone_mode=False)
         sys.stdout.flush()
-    except BrokenPipeError:  # As after `| head`. Python would report it again when it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    except BrokenPipeError:
+        return _end_with_closed_pipe()
     except (KeyboardInterrupt, typer.Abort):
         return 130
     except Exception as error:

@@ -28,6 +28,7 @@ from ..plots.hubs import Hubs
 from ..plots.report import REPORT_TYPES
 from ..runtime.watching import timed
 from .fixed import fixed_colors
+from .interrupts import stopping_afterward
 from .numberings import file_numbers
 from .outputs import Inputs, check_output, write_all
 from .renumbering import DERIVED_KINDS, renumbered, with_rows_in_solve_order
@@ -229,7 +230,8 @@ def _color(file: Path, job: Job, outputs: Outputs) -> tuple[Coloring, float, Mes
     for path in outputs.saved:
         origins = _origins(original, ranks, job.of, path.suffix.lower())
         writers[path] = functools.partial(_save, mesh, coloring, path, job, origins)
-    write_all(writers)
+    with stopping_afterward():
+        write_all(writers)
     _note_doubts(original, file, job, outputs)
     note_missed_balance(file, coloring)
     return coloring, seconds, mesh

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .terminal import note
+import typer
+
+from .terminal import discard_output, note
 
 # Ctrl-C, a batch queue or a shutdown, a closed terminal, and a limit on CPU time. Windows has the first two.
 _SIGNALS = [
@@ -45,8 +47,7 @@ def _silence_if_closed(terminals: list[int]) -> None:
     """Send to nowhere what was going to a terminal that has closed, since each write would now fail."""
     for descriptor in terminals:
         if not os.isatty(descriptor):
-            with open(os.devnull, "wb") as nowhere:
-                os.dup2(nowhere.fileno(), descriptor)
+            discard_output(descriptor)
 
 
 @contextlib.contextmanager
@@ -65,7 +66,7 @@ def deferred_interrupt() -> Iterator[Interrupt]:
             signal.signal(signal.SIGINT, handlers[signal.SIGINT])
         with contextlib.suppress(RuntimeError):  # The signal may have come in the middle of a write.
             again = " again" if number == signal.SIGINT else ""
-            note(f"stopping once the frames so far are written; Ctrl-C{again} stops at once")
+            note(f"stopping once the results so far are written; Ctrl-C{again} stops at once")
 
     for number in handlers:
         signal.signal(number, defer)
@@ -74,3 +75,12 @@ def deferred_interrupt() -> Iterator[Interrupt]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def stopping_afterward() -> Iterator[None]:
+    """Let the block finish if a signal comes, and then end the command."""
+    with deferred_interrupt() as interrupt:
+        yield
+    if interrupt.signal:
+        raise typer.Exit(interrupt.exit_code)

@@ -116,7 +116,10 @@ class Checkpoints:
         for name, digest in self._inputs(done).items():
             # A checkpoint that doesn't record its UVs can't be held to them.
             if record["inputs"].get(name, digest if name == "set of UVs" else None) != digest:
-                raise ValueError(f"{path} was made with another {name}")
+                message = f"{path} was made with another {name}"
+                if "set of UVs" not in record["inputs"]:
+                    message += ", or by an earlier release that read the file differently; see the changelog"
+                raise ValueError(message)
         has_every_frame = len(tracks["positions"]) == done + 1
         if needs_every_frame and not has_every_frame:
             raise ValueError(f"{path} holds only its last frame, so -o takes only .obj, .ply or .vtu")

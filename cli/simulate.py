@@ -18,7 +18,7 @@ from ..solver import SimulationError
 from .bodies import TO_Y_UP, Body, into_scene, load_collider
 from .exports import Files, Scene
 from .fields import first_frame
-from .interrupts import deferred_interrupt
+from .interrupts import deferred_interrupt, stopping_afterward
 from .materials import model_of
 from .obstacles import Obstacles
 from .outputs import write_all
@@ -169,10 +169,10 @@ def run(
     scene = Scene(mesh, staged, scale, up, staging.fps, pins, bodies, shapes, "sew" in material)
     if method.is_static:
         take, outcome = method.settle(model, obstacles, files.fields)
-        with deferred_interrupt() as interrupt:
+        with stopping_afterward():
             write_all(scene.writers(take, files))
         _summarize(file, scene, take, outcome, method.device, files.outputs)
-        return interrupt.exit_code or int(not outcome.is_converged)
+        return int(not outcome.is_converged)
 
     flags = _flags(staging, material, method, reading["weld"])
     checkpoints = Checkpoints(files.checkpoint, flags, mesh, bodies)

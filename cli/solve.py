@@ -23,6 +23,7 @@ from ..plots.convergence import plot_residuals
 from ..plots.figure import PICTURE_TYPES
 from ..runtime.devices import checked_device
 from ..solver import ConvergenceWarning, GaussSeidel, Multigrid, Solution
+from .interrupts import stopping_afterward
 from .outputs import Inputs, check_output, write_all
 from .terminal import announce_compiling, note, printable, say, warnings_as_notes
 
@@ -136,7 +137,8 @@ def run(
         relative = solution.relative_residuals.reshape(count + 1, -1)
         title = printable(f"{file.name}, {method.name}: {verdict}")
         writers[plot] = functools.partial(plot_residuals, relative, rtol, title, plot)
-    write_all(writers)
+    with stopping_afterward():
+        write_all(writers)
     say(f"wrote {', '.join(map(str, writers))}" if writers else "nothing was saved; use -o")
     for failure in failures:
         note(failure)

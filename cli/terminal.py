@@ -18,9 +18,17 @@ def say(text: object) -> None:
     print(printable(text))
 
 
+def discard_output(descriptor: int) -> None:
+    """Send a standard stream to nowhere. Python would fail again at exit, on what is left in its buffer."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), descriptor)
+
+
 def note(text: object) -> None:
-    with contextlib.suppress(OSError):  # A log that is full or closed must not cost the work.
+    try:
         print(f"colorsweep: {printable(text)}", file=sys.stderr)
+    except OSError:  # A log that is full or closed must not cost the work.
+        discard_output(sys.stderr.fileno())
 
 
 def is_first_rank() -> bool:

@@ -11,6 +11,7 @@ _MODULES = {
     for module, suffixes in {
         "usd": ".usd .usda .usdc .usdz",
         "gltf": ".gltf .glb",
+        "obj_materials": ".obj",
         "abaqus": ".inp",
         "tetgen": ".node .ele",
         "libraries": ".xdmf .xmf .xml .dae",

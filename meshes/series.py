@@ -22,9 +22,11 @@ def _frame_name(number: int) -> str:
     return f"{number:05}.vtu"
 
 
-def _has_our_version(frame: Path) -> bool:
+def _is_our_frame(frame: Path) -> bool:
+    """A colored mesh has a format_version too, but only a frame has displacements."""
     with frame.open("rb") as file:
-        return b'Name="format_version"' in file.read(400)
+        head = file.read(1000)
+    return b'Name="format_version"' in head and b'<PointData Scalars="displacement"' in head
 
 
 class Series:
@@ -48,7 +50,7 @@ class Series:
         if not self._index.is_file():
             return []
         listed = (self._folder / name.decode() for name in _FRAME_IN_INDEX.findall(self._index.read_bytes()))
-        return [frame for frame in dict.fromkeys(listed) if frame.is_file() and _has_our_version(frame)]
+        return [frame for frame in dict.fromkeys(listed) if frame.is_file() and _is_our_frame(frame)]
 
     def require_room(self) -> None:
         """Raise OSError if the frames can't be written, or if one would take the place of another file."""

@@ -56,6 +56,46 @@ def test_a_series_takes_the_place_of_no_one_elses_frame(command, has_an_index):
     assert np.array_equal(load("run_frames/00002.vtu").points, SQUARE.points)
 
 
+def test_a_series_removes_no_coloring_that_took_a_frames_place(command):
+    save_frames(SQUARE, [SQUARE.points] * 3, "run.pvd")
+    assert command("color sheet.obj -o run_frames/00002.vtu")[0] == 0
+    save_frames(SQUARE, [SQUARE.points], "run.pvd")
+    assert command("check sheet.obj run_frames/00002.vtu")[0] == 0
+
+
+def test_no_picture_replaces_a_texture(command):
+    Path("o.obj").write_text("mtllib my look.mtl\n" + Path("sheet.obj").read_text())
+    Path("my look.mtl").write_text("newmtl a\nmap_Kd -s 1 1 1 o.png\n")
+    Path("o.png").write_text("the texture")
+    assert "a file that o.obj refers to" in refused(command, "color o.obj --plot o.png")
+
+
+def test_color_finishes_its_outputs_before_a_signal_stops_it(command, monkeypatch):
+    replace = Path.replace
+
+    def disturbed(draft, target):
+        signal.raise_signal(signal.SIGTERM)
+        return replace(draft, target)
+
+    monkeypatch.setattr(Path, "replace", disturbed)
+    assert command("color sheet.obj -o a.csv -o a.json")[0] == 128 + signal.SIGTERM
+    assert sorted(map(str, Path().iterdir())) == ["a.csv", "a.json", "sheet.obj"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_closed_pipe_is_not_taken_for_conflicts(command, unbuffered):
+    command("color sheet.obj -o a.npz")
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = [sys.executable, "-m", "colorsweep", "check", "sheet.obj", "a.npz"]
+    done = subprocess.run(
+        line, stdout=writer, stderr=writer, env=os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    )
+    os.close(writer)
+    assert done.returncode == 141
+
+
 def test_a_series_replaces_no_frame_that_the_run_reads_or_writes(command):
     save_frames(SQUARE, [SQUARE.points] * 5, "run.pvd")
     Path("link.vtu").symlink_to("run_frames/00004.vtu")
