@@ -5,6 +5,7 @@ import io
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import ModuleType
 from typing import IO, Any
 
 import numpy as np
@@ -42,13 +43,22 @@ _READERS = {
     }.items()
     for suffix in suffixes.split()
 }
+_OTHER_READER = "libraries.read_by_library"
 _WRITERS = {".obj": "obj.write_obj", ".ply": "ply_writing.write_ply", ".vtu": "vtu.write_vtu"}
 MESH_TYPES = tuple(_WRITERS)
 
 
+def _module_of(name: str) -> ModuleType:
+    return importlib.import_module(f".formats.{name.partition('.')[0]}", __package__)
+
+
 def _function(name: str) -> Any:
-    module, _, function = name.partition(".")
-    return getattr(importlib.import_module(f".formats.{module}", __package__), function)
+    return getattr(_module_of(name), name.partition(".")[2])
+
+
+def reading_module(suffix: str) -> ModuleType:
+    """Return the module of `formats` that reads files with this extension."""
+    return _module_of(_READERS.get(suffix, _OTHER_READER))
 
 
 def _write(mesh: Mesh, suffix: str, fields: Fields, file: IO[bytes]) -> None:
@@ -70,7 +80,7 @@ def _read(source: Source) -> Mesh:
     if not source.size and source.suffix in _READERS:
         source.fail("the file is empty")
     try:
-        mesh = _function(_READERS.get(source.suffix, "libraries.read_by_library"))(source)
+        mesh = _function(_READERS.get(source.suffix, _OTHER_READER))(source)
     except MeshFileError:
         if other_kind(source.start, source.suffix):
             source.fail_as_other()

@@ -13,6 +13,7 @@ from ...arrays.rows import Rows, starts_of
 from ..mesh import Mesh, checked_points, element_rows, has_midpoints, vertex_uvs, with_uvs
 from . import obj_scanner as scanner
 from .cursor import Cursor, Numbers
+from .obj_materials import referenced_files as referenced_files
 from .source import Source
 from .text import excerpt
 from .textures import optional_uvs, uv_values
