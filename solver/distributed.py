@@ -28,6 +28,7 @@ from .linear.matrix import OrderedMatrix, Ordering
 from .linear.norms import Norms
 from .linear.relaxation import Relaxation, checked_omega
 from .linear.solutions import Solution
+from .linear.ties import Ranks
 from .sweeps import directed
 
 __all__ = ["GaussSeidel"]
@@ -131,6 +132,7 @@ class GaussSeidel(Relaxation):
             )
             ordered.is_threaded = bool(threaded)
             ordered.fill(frozen(matrix.data))
+            ordered.notice_ties(frozen(matrix.data), Ranks(team.all_of, halo.ghost_values, len(part.ghosts)))
             del ordered.pattern  # Only an update would need it.
             super().__init__(ordered, omega)
             self._colors = self._planned(halo, np.bincount(keys, minlength=2 * count), ghost_colors)

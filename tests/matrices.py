@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import scipy.sparse
 import scipy.sparse as sp
 
 
@@ -44,3 +45,17 @@ def elasticity(*sides, poisson_ratio=0.3, held=True):
     matrix = matrix[first:, first:].tobsr((3, 3))
     matrix.sort_indices()
     return matrix, modes[first:]
+
+
+def tied_chain(count, tie, fix=1e10):
+    """Return springs in a row, held at 0 and 1 by penalties, with one tied stiff; b; and the exact answer."""
+    springs = np.ones(count - 1)
+    springs[count // 2] += tie
+    differences = scipy.sparse.eye_array(count - 1, count, k=1) - scipy.sparse.eye_array(count - 1, count)
+    ends = np.zeros(count)
+    ends[[0, -1]] = fix
+    matrix = differences.T @ scipy.sparse.diags_array(springs) @ differences + scipy.sparse.diags_array(ends)
+    b = np.zeros(count)
+    b[-1] = fix
+    stretches = np.concatenate([[0], np.cumsum(1 / springs)])  # Springs in a row share one force.
+    return matrix.tocsr(), b, stretches / stretches[-1]

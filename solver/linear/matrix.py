@@ -15,7 +15,7 @@ from ...runtime.kinds import Array, Device, i64, u32, u64
 from ...runtime.programs import launch
 from .blocks import Pointer, copying, inverting, multiplying, sized, sized_kernel
 from .entries import Pattern, entry_at, require_solvable, values_on
-from .ties import Ties
+from .ties import ONE_PROCESS, Ranks, Ties
 
 
 class Scaled(NamedTuple):
@@ -167,9 +167,9 @@ class OrderedMatrix:
         self._staged: Any = None
         self.ties: Ties | None = None
 
-    def notice_ties(self, values: np.ndarray) -> None:
-        """Call this with each new set of values of a square matrix."""
-        self.ties = Ties.if_needed(self.pattern, values, self.k)
+    def notice_ties(self, values: np.ndarray, ranks: Ranks = ONE_PROCESS) -> None:
+        """Call this with each new set of values. Under MPI, all ranks call it together."""
+        self.ties = Ties.if_needed(self.pattern, values, self.k, ranks)
 
     def move(self, device: Device) -> None:
         self.device, self.scaled, self.ordering = (

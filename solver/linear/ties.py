@@ -9,6 +9,7 @@ on the host, once the other two have passed.
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def _sizes_in_row(
 
 
 @inline
-def _has_both_kinds_in_blocks_of(k: int, pattern: Pattern, values: np.ndarray) -> bool:
+def _survey_in_blocks_of(k: int, pattern: Pattern, values: np.ndarray) -> tuple[bool, float, float]:
     weakest = np.inf
     strongest = 0.0
     has_fixed_unknown = False
@@ -52,48 +53,85 @@ def _has_both_kinds_in_blocks_of(k: int, pattern: Pattern, values: np.ndarray) -
             strongest = max(strongest, couplings)
             if couplings:
                 weakest = min(weakest, couplings)
-    return has_fixed_unknown and strongest > _CONTRAST * weakest
+    return has_fixed_unknown, weakest, strongest
 
 
 @compiled
-def _has_both_kinds(pattern: Pattern, values: np.ndarray, k: int) -> bool:
-    """Return whether a diagonal entry dwarfs its row, and some row's couplings dwarf another's."""
+def _survey(pattern: Pattern, values: np.ndarray, k: int) -> tuple[bool, float, float]:
+    """Return whether a diagonal entry dwarfs its row, and the weakest and the strongest row's couplings."""
     if k == 1:  # With a constant, the loops over a block vanish. This runs in every update.
-        return _has_both_kinds_in_blocks_of(1, pattern, values)
-    return _has_both_kinds_in_blocks_of(k, pattern, values)
+        return _survey_in_blocks_of(1, pattern, values)
+    return _survey_in_blocks_of(k, pattern, values)
+
+
+class Ranks(NamedTuple):
+    """How the processes that share a matrix's rows reach each other.
+
+    Attributes:
+        all_of: Takes this process's value, and returns a list of every process's.
+        ghost_values: Takes this process's unknowns, and returns the others that its rows refer to.
+        ghost_count: How many those are. Their columns come after the process's own.
+    """
+
+    all_of: Callable[[Any], list[Any]]
+    ghost_values: Callable[[np.ndarray], np.ndarray]
+    ghost_count: int
+
+
+def _alone(value: Any) -> list[Any]:
+    return [value]
+
+
+def _no_ghosts(x: np.ndarray) -> np.ndarray:
+    return x[:0]
+
+
+ONE_PROCESS = Ranks(_alone, _no_ghosts, 0)
 
 
 class Ties:
-    """A copy on the host of a matrix that may have both kinds of penalty."""
+    """A copy on the host of this process's rows of a matrix that may have both kinds of penalty."""
 
-    def __init__(self, pattern: Pattern, values: np.ndarray, k: int) -> None:
+    def __init__(self, pattern: Pattern, values: np.ndarray, k: int, ranks: Ranks) -> None:
         import scipy.sparse
 
+        self._ranks = ranks
         size = k * (len(pattern.starts) - 1)
+        shape = size, size + ranks.ghost_count
         blocks = values.astype(float).reshape(-1, k, k), pattern.indices, pattern.starts
-        self._matrix = scipy.sparse.bsr_array(blocks, (size, size)).tocsr()
+        self._matrix = scipy.sparse.bsr_array(blocks, shape).tocsr()
         self._diagonal = np.abs(self._matrix.diagonal())
-        others = abs(self._matrix) - scipy.sparse.diags_array(self._diagonal)
+        entries = self._matrix.tocoo()
+        others = np.where(entries.row == entries.col, 0, np.abs(entries.data))
+        in_rows = np.bincount(entries.row, others, size)
+        in_columns = np.bincount(entries.col, others, size)[:size]
         # A fixed unknown may keep only its column, which then tells its scale.
-        couplings = np.where(others.sum(axis=1) > 0, others.sum(axis=1), others.sum(axis=0))
+        couplings = np.where(in_rows > 0, in_rows, in_columns)
         is_fixed = self._diagonal > couplings
         self._weights = np.divide(couplings, self._diagonal, out=np.ones(size), where=is_fixed)
 
     @classmethod
-    def if_needed(cls, pattern: Pattern, values: np.ndarray, k: int) -> "Ties | None":
-        return cls(pattern, values, k) if _has_both_kinds(pattern, values, k) else None
+    def if_needed(cls, pattern: Pattern, values: np.ndarray, k: int, ranks: Ranks) -> "Ties | None":
+        """Return None, on every process alike, unless the whole matrix may have both kinds of penalty."""
+        has_fixed_unknown, weakest, strongest = zip(*ranks.all_of(_survey(pattern, values, k)), strict=True)
+        if any(has_fixed_unknown) and max(strongest) > _CONTRAST * min(weakest):
+            return cls(pattern, values, k, ranks)
+        return None
+
+    def _norm(self, vector: np.ndarray) -> float:
+        return math.hypot(*self._ranks.all_of(float(np.hypot.reduce(vector, dtype=float))))
 
     def imbalance(self, x: np.ndarray, b: np.ndarray) -> float:
         """Return the weighted residual over the weighted load, or 0 if no penalty swamps `b`.
 
         It is never less than what rounding x would leave, since a smaller residual would prove nothing.
         """
-        rounding = np.finfo(x.dtype).eps * self._diagonal * x
-        load = np.hypot.reduce(self._weights * b)
-        if not 0 < 10 * load < np.hypot.reduce(b, dtype=float):
+        load = self._norm(self._weights * b)
+        if not 0 < 10 * load < self._norm(b):
             return 0.0
-        residual = b - self._matrix @ x.astype(float)
-        return float(max(np.hypot.reduce(self._weights * each) for each in (residual, rounding)) / load)
+        rounding = np.finfo(x.dtype).eps * self._diagonal * x
+        residual = b - self._matrix @ np.concatenate([x, self._ranks.ghost_values(x)], dtype=float)
+        return max(self._norm(self._weights * residual), self._norm(self._weights * rounding)) / load
 
     def refined(
         self,
@@ -108,9 +146,9 @@ class Ties:
         Rounding in a tie is as large as its penalty, so this asks for only half the digits of `rtol`.
         """
         allowed = max(goal.rtol, math.sqrt(goal.rtol))
+        imbalance = self.imbalance(x, b)
         for _ in range(_MOST_ROUNDS):
             iterations_left = goal.maxiter - (len(outcome.residuals) - 1)
-            imbalance = self.imbalance(x, b)
             if not (imbalance > allowed and iterations_left > 0):
                 break
             tighter = outcome.relative_residuals[-1] * allowed / imbalance / 10
@@ -120,7 +158,8 @@ class Ties:
                 outcome.relative_residuals + more.relative_residuals[1:],
                 failure=None,
             )
-        if not (imbalance := self.imbalance(x, b)) <= allowed:
+            imbalance = self.imbalance(x, b)
+        if not imbalance <= allowed:
             failure = (
                 f"penalties that tie unknowns together leave the equations {imbalance:.1e} out of balance; "
                 "use smaller ones, or Multigrid in float64"

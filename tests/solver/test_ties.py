@@ -7,20 +7,14 @@ import scipy.sparse
 from colorsweep.arrays import to_device, to_host
 from colorsweep.solver import ConvergenceWarning, GaussSeidel, Multigrid
 
+from ..matrices import tied_chain
 
-def tied_plate(side, tie, fix=1e10):
-    """Return a plate that is held at 0 and 1 on two edges, with two rows tied, and its exact answer."""
-    springs = np.ones(side - 1)
-    springs[side // 2] += tie
-    differences = scipy.sparse.eye_array(side - 1, side, k=1) - scipy.sparse.eye_array(side - 1, side)
-    ends = np.zeros(side)
-    ends[[0, -1]] = fix
-    along = differences.T @ scipy.sparse.diags_array(springs) @ differences + scipy.sparse.diags_array(ends)
-    matrix = scipy.sparse.kronsum(differences.T @ differences, along, "csr")
-    b = np.zeros(side * side)
-    b[-side:] = fix
-    stretches = np.concatenate([[0], np.cumsum(1 / springs)])  # Springs in a row share one force.
-    return matrix, b, np.repeat(stretches / stretches[-1], side)
+
+def tied_plate(side, tie):
+    """Return tied chains that lie side by side, joined by springs, with b and the exact answer."""
+    along, b, exact = tied_chain(side, tie)
+    across = tied_chain(side, tie=0, fix=0)[0]
+    return scipy.sparse.kronsum(across, along, "csr"), np.repeat(b, side), np.repeat(exact, side)
 
 
 @pytest.mark.parametrize("tie", [1e4, 1e8, 1e10])

@@ -13,6 +13,7 @@ from colorsweep.solver import ConvergenceWarning
 from colorsweep.solver import GaussSeidel as SerialGaussSeidel
 from colorsweep.solver.distributed import GaussSeidel
 
+from ...matrices import tied_chain
 from .world import COMMS, RANK, WORLD, unsymmetric, whole
 
 
@@ -58,6 +59,17 @@ def test_sweeps_equal_those_of_one_process():
         solution = solver.solve(b[own], guess[own])
         assert solution.converged and np.allclose(solution.x, np.linalg.solve(dense, b)[own], atol=1e-3)
         assert np.isclose(solution.residuals[0], np.linalg.norm(b - dense @ guess), rtol=1e-5)
+
+
+def test_all_ranks_heed_a_tie_between_two_of_them():
+    """The tie joins rows 4 and 5, and the second rank has no rows."""
+    own = slice(*[0, 5, 5, 6, 8][RANK : RANK + 2])
+    matrix, b, exact = tied_chain(8, 1e10)
+    solver = GaussSeidel(WORLD, matrix[own])
+    with pytest.warns(ConvergenceWarning, match="tie unknowns"):
+        assert not solver.solve(b[own], maxiter=50).converged
+    solution = solver.solve(b[own], exact[own], maxiter=50)
+    assert solution.converged and np.allclose(solution.x, exact[own])
 
 
 def test_all_ranks_agree_when_one_has_the_penalty_rows():
