@@ -92,7 +92,7 @@ def cluster_rows(device):
     """XPBD's tetrahedron as a plain sweep, with and without clusters."""
     for count in (2_000, 30_000):
         mesh = delaunay(count, 3)
-        tets, row = soft_body(mesh)._constraints[0], []
+        tets, row = soft_body(mesh).structure.constraints[0], []
         for cluster in (None, 2, 4, 8):
             found = color_constraints(tets.indices, cluster=cluster)
             in_order = Coloring(found.colors[found.order], clusters=cluster and found.clusters[found.order])

@@ -1,12 +1,52 @@
 """The types that all layers name."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
 Device: TypeAlias = Literal["cpu", "cuda"]
 Array: TypeAlias = Any
-"""An array of any library, on the host or on the GPU."""
+"""An array that a user gives or gets. It may be of any library, and on the host or on the GPU."""
+
+
+class DeviceArray(Protocol):
+    """An array on the device that the kernels run on: NumPy's for "cpu", and Numba's for "cuda".
+
+    An array that is always on the host is an `np.ndarray`.
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def ndim(self) -> int: ...
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def reshape(self, *shape: Any) -> Any: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: Any, /) -> Any: ...
+
+    def __setitem__(self, index: Any, value: Any, /) -> None: ...
+
+
+class GpuArray(DeviceArray, Protocol):
+    """An array that is always on the GPU."""
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]: ...
+
+
+Real: TypeAlias = Any
+"""A float32 or a float64 in compiled code, which is compiled once for each."""
+Pointer: TypeAlias = Any
+"""The address of an array's entry in compiled code. It is indexed like an array, but has no length."""
 
 # An unsigned index spares Numba a test for wraparound, and mixing signed with unsigned gives a float,
 # so kernels cast often. These names hide the casts from the type checker, to which they are all `int`.

@@ -2,15 +2,15 @@
 
 from .checkpoints.reading import load_simulation
 from .contact.shapes import Box, Capsule, Collider, MeshCollider, Plane, SignedDistance, Sphere
-from .fabric import Fabric
+from .errors import ContactWarning, ConvergenceWarning, SimulationError
 from .implicit.solver import Implicit
 from .implicit.statics import Equilibrium, equilibrium
 from .linear.gauss_seidel import GaussSeidel
 from .linear.multigrid.solver import Multigrid
 from .linear.solutions import Solution
-from .materials import cloth, soft_body
-from .model import Model, combine
-from .particles import ContactWarning, ConvergenceWarning, SimulationError
+from .model.fabric import Fabric
+from .model.makers import cloth, soft_body
+from .model.model import Model, combine
 from .sweeps import Sweep, sweep
 from .vbd.solver import VBD
 from .xpbd.solver import XPBD

@@ -12,10 +12,11 @@ from ..runtime.kinds import Device
 from .contact.colliders import Colliders
 from .contact.contacts import Contacts
 from .contact.crossings import Census
-from .damping import MaterialDamping
 from .elements.kind import merged
-from .model import Model
-from .particles import Particles
+from .model.changes import replaced
+from .model.model import Model
+from .particles.damping import MaterialDamping
+from .particles.particles import Particles
 
 
 class Settings(NamedTuple):
@@ -78,14 +79,14 @@ class Rebuildable(ABC):
 
     def _as_solved(self, model: Model, pins: np.ndarray | None = None) -> Model:
         """With room for self-collision, with other pins if given, and with frozen copies made inert."""
-        parts, changes = model._parts, dict[str, Any]() if pins is None else {"pins": pins}
+        parts, changes = model.parts, dict[str, Any]() if pins is None else {"pins": pins}
         if thickness := self._thickness():
             parts = tuple(part.with_thickness(thickness) for part in parts)
         if self._frozen:
-            is_live = ~np.isin(model._copies, self._frozen)  # type: ignore[arg-type]
+            is_live = ~np.isin(model.copy_numbers, self._frozen)  # type: ignore[arg-type]
             parts = merged(part.taking(is_live[part.indices].all(axis=1)) for part in parts)
             changes["masses"] = model.masses * is_live
-        return model._unchecked(_parts=parts, **changes) if changes or parts != model._parts else model
+        return replaced(model, parts=parts, **changes) if changes or parts != model.parts else model
 
     def _hold_pins(self) -> None:
         """Late ones too."""
@@ -152,7 +153,7 @@ class Rebuildable(ABC):
         """Go on with another model of as many particles."""
         self._catch_up()
         old, moored = self._model, self._model.pins if self._moored is None else self._moored
-        is_alike = model._parts == old._parts and model.masses is old.masses and model.points is old.points
+        is_alike = model.parts == old.parts and model.masses is old.masses and model.points is old.points
         if is_alike and np.isin(moored, model.pins).all() and self._takes_late_pins():
             self._model, self._moored, self._material_damper = model, moored, None
             self._hold_pins()
@@ -179,7 +180,7 @@ class Rebuildable(ABC):
 
     def _blown_copies(self, blown: np.ndarray) -> list[int]:
         """Those of these particles, unless nothing would be left to go on."""
-        if (copies := self._model._copies) is None or (copies[blown] < 0).any():
+        if (copies := self._model.copy_numbers) is None or (copies[blown] < 0).any():
             return []
         found = np.setdiff1d(copies[blown], self._frozen).tolist()
         return [] if np.isin(copies, [*found, *self._frozen]).all() else found

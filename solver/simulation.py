@@ -16,19 +16,20 @@ from .building import Rebuildable, Settings, setting
 from .checkpoints.writing import write_checkpoint
 from .contact.crossings import Census
 from .contact.shapes import Collider
-from .damping import MaterialDamping
 from .elements.kind import Elements
-from .implicit.assembly import gradients_at
-from .model import Model
-from .particles import ConvergenceWarning
-from .results import energies_of, strains_of, stresses_of
+from .errors import ConvergenceWarning
+from .model.changes import load_named, with_load, with_pins
+from .model.model import Model
+from .model.results import energies_of, strains_of, stresses_of
+from .particles.assembly import gradients_at
+from .particles.damping import MaterialDamping
 
 
 def _load_setting(name: str, doc: str) -> Any:
     """An attribute for the strength of one of the model's loads, which is changed in place."""
     return property(
-        lambda sim: frozen(sim._model._load(name).setting),
-        lambda sim, value: sim._take_loads(sim._model._with_load(name, value)),
+        lambda sim: frozen(load_named(sim._model, name).setting),
+        lambda sim, value: sim._take_loads(with_load(sim._model, name, value)),
         doc=doc,
     )
 
@@ -81,7 +82,7 @@ class Simulation(Rebuildable):
 
     @pins.setter
     def pins(self, pins: Any) -> None:
-        self._adopt(self._model._with_pins(pins))
+        self._adopt(with_pins(self._model, pins))
 
     @property
     def model(self) -> Model:
@@ -96,7 +97,7 @@ class Simulation(Rebuildable):
             raise ValueError(
                 f"the simulation has {count:,} particles, and this model has {len(model.points):,}"
             )
-        if self._frozen and not np.array_equal(model._copies, self._model._copies):  # type: ignore[arg-type]
+        if self._frozen and not np.array_equal(model.copy_numbers, self._model.copy_numbers):  # type: ignore[arg-type]
             raise ValueError("while copies are frozen, a new model must have the same copies")
         self._adopt(model)
 
@@ -156,7 +157,7 @@ class Simulation(Rebuildable):
             is_moved = ~np.isclose(before, self._particles.saved_rows(self._particles.state), 1e-6, 0).all(
                 axis=1
             )
-            still = tuple(copy for copy in self._frozen if copy not in self._model._copies[is_moved])  # type: ignore[index]
+            still = tuple(copy for copy in self._frozen if copy not in self._model.copy_numbers[is_moved])  # type: ignore[index]
             if still != self._frozen:
                 self._set_frozen(still)
         if self._contacts:
@@ -198,7 +199,7 @@ class Simulation(Rebuildable):
 
     def _materials(self, model: Model) -> list[Elements]:
         """As this solver takes them, now."""
-        return [part.at(model.points, self.time) for part in model._parts]
+        return [part.at(model.points, self.time) for part in model.parts]
 
     def _pulls_on_pins(self) -> np.ndarray:
         """The elements' force on each fixed particle."""

@@ -62,7 +62,7 @@ def test_solvers_know_no_kind_of_element_by_name(imports):
     names += "sheet", "weave", "strain_limit", "seam", "tether", "pressure", "wind"
     kinds = {f"solver.elements.{name}" for name in names}
     users = {module for kind in kinds for module in imports.predecessors(kind)}
-    assert users - kinds == {"solver.materials", "solver.model"}
+    assert users - kinds == {"solver.model.makers", "solver.model.model", "solver.model.changes"}
 
 
 @pytest.mark.parametrize(

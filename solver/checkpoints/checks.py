@@ -10,16 +10,16 @@ from ...arrays.rows import node_indices
 from ..building import Settings
 from ..contact.shapes import checked_rotation
 from ..implicit.solver import Implicit
-from ..model import Model
+from ..model.model import Model
 
 
 def check_model(model: Model) -> None:
     """NumPy, which does check bounds, goes through the elements first. A solver needs the same results."""
-    for part in model._constraints:
+    for part in model.structure.constraints:
         rows, kind = len(part.indices), part.kind
         if (part.indices.shape, part.values.shape) != ((rows, kind.particles), (rows, kind.parameters)):
             raise ValueError(f"its {kind.name} constraints have rows of the wrong length")
-    _ = model._stiffness
+    _ = model.structure.stiffness
 
 
 def check_attributes(kind: Any, state: dict[str, Any]) -> None:
@@ -33,8 +33,8 @@ def check_attributes(kind: Any, state: dict[str, Any]) -> None:
     model, moored = state["_model"], state.get("_moored")
     if moored is not None and not np.isin(node_indices(moored, "pins", may_repeat=True), model.pins).all():
         raise ValueError("its pins don't fit the model")
-    if model._copies is not None or state.get("_frozen"):
-        _require_like(model._copies, np.zeros(len(model.points), np.int32), "the list of copies")
+    if model.copy_numbers is not None or state.get("_frozen"):
+        _require_like(model.copy_numbers, np.zeros(len(model.points), np.int32), "the list of copies")
     checked_vector(state["_gravity"], "gravity")
     _require_like(state["_gravity"], (0.0, 0.0, 0.0), "gravity")
     _require_like(state["time"], 0.0, "time")

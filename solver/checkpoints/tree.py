@@ -17,7 +17,7 @@ from ...meshes.mesh import Mesh
 from ...runtime.compiling import Function
 from ..contact.shapes import Collider, MeshCollider
 from ..elements.kind import Elements
-from ..model import Model
+from ..model.model import Model
 
 _DTYPES = {name: np.dtype(name) for name in ("bool", "float16", "float32", "float64")}
 _DTYPES |= {name: np.dtype(name) for bits in (8, 16, 32, 64) for name in (f"int{bits}", f"uint{bits}")}
@@ -150,6 +150,9 @@ class Decoder:
         if (kind := self._records.get(name)) is None:
             raise ValueError(f"it holds a {name!r}, which this colorsweep does not know")
         fields = {field: self.value(part) for field, part in content.items()}
+        if kind is Model:
+            renamed = {"_parts": "parts", "_elements": "num_elements", "_copies": "copy_numbers"}
+            fields = {renamed.get(field, field): part for field, part in fields.items()}
         if issubclass(kind, Collider):
             return _collider(kind, **fields)
         if issubclass(kind, Elements):

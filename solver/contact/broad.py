@@ -13,7 +13,7 @@ from ...runtime.compiling import inline
 from ...runtime.intrinsics import atomic_add, atomic_max, eight_at_most, load_row, store_row, trailing_zeros
 from ...runtime.kernels import kernel
 from ...runtime.kinds import Array, i64, u64
-from ..state import FARTHEST
+from ..particles.rows import FARTHEST
 from ..vectors import add_scaled, dot, subtract
 from .counts import ALL, DRIFT, HALF, LOST, OPEN, OUTDATED, PAIRS, POINTS, RELIST, flag, whole
 from .surfaces import BODY, EDGES, VERTEX, Patches, rows_of

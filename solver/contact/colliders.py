@@ -14,8 +14,8 @@ from ...runtime.devices import assign, host_view
 from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import Kernel, Launch, fill
 from ...runtime.kinds import Array
-from ..particles import Particles, narrowed
-from ..state import FARTHEST, STEP, State, nudge
+from ..particles.particles import Particles, narrowed
+from ..particles.rows import FARTHEST, STEP, ParticleRows, nudge
 from ..vectors import ONE, ZERO, dot, subtract
 from .copies import index_of, successors
 from .coulomb import ANY_DEPTH, correction, displace, motion_of
@@ -54,7 +54,7 @@ def _kernel(shape: Function) -> Kernel:
 
     @inline
     @named(f"collide{shape.__name__}_{source_hash(shape)}")
-    def collide(i: int, state: State, tables: Tables, first: bool, only: Array) -> None:
+    def collide(i: int, state: ParticleRows, tables: Tables, first: bool, only: Array) -> None:
         if (len(only) and not only[i]) or not state.positions[4 * i + 3]:
             return
         numbers, pose, corrections, totals = tables

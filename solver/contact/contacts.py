@@ -12,9 +12,10 @@ from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import Launch, fill, kernel
 from ...runtime.kinds import Array
 from ...runtime.programs import launch
+from ..errors import ContactWarning, SimulationError
 from ..linear.matrix import moved
-from ..model import Model
-from ..particles import ContactWarning, Particles, SimulationError
+from ..model.model import Model
+from ..particles.particles import Particles
 from ..vectors import ZERO, add, dot
 from . import counts as c
 from . import guard, narrow, steering, tangles

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...runtime.compiling import inline
 from ...runtime.intrinsics import load_row
-from ..state import STEP, State, corrected, nudge
+from ..particles.rows import STEP, ParticleRows, corrected, nudge
 from ..vectors import ONE, ZERO, Vector, add_scaled, dot, quotient, scale, subtract
 
 # In m/s. An overlap that was there before a substep, if undone at once, would throw things apart.
@@ -33,14 +33,14 @@ def correction(
 
 
 @inline
-def motion_of(offset: Any, state: State) -> Vector:
+def motion_of(offset: Any, state: ParticleRows) -> Vector:
     """How far a particle has come in this substep."""
     correction = subtract(load_row(corrected(state), offset)[:3], load_row(state.predicted, offset)[:3])
     return add_scaled(correction, state.settings[STEP], load_row(state.velocities, offset)[:3])
 
 
 @inline
-def displace(offset: Any, share: Any, change: Vector, state: State) -> None:
+def displace(offset: Any, share: Any, change: Vector, state: ParticleRows) -> None:
     """Move a particle, and its own inertial target too, or VBD's next sweep would undo this."""
     nudge(corrected(state), offset, share, change)
     if state.has_own_targets:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...runtime.programs import launch
-from ..model import Model
+from ..model.model import Model
 from . import counts as c
 from .broad import Paths
 from .colliders import Colliders

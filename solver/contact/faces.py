@@ -15,7 +15,7 @@ from ...runtime.compiling import Function, inline, named, source_hash
 from ...runtime.intrinsics import load_row
 from ...runtime.kernels import Kernel
 from ...runtime.kinds import Array, i64
-from ..model import Model
+from ..model.model import Model
 from ..vectors import Vector, add, add_scaled, cross, dot, quotient, scale, subtract
 from .broad import Paths
 from .closest import closest, points_of

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ...arrays import to_host
-from ..particles import Particles
-from ..state import FARTHEST
+from ..particles.particles import Particles
+from ..particles.rows import FARTHEST
 from .colliders import Colliders
 from .meshes import Body, checksum_of, posed
 from .tangles import SLOTS

@@ -8,8 +8,8 @@ from ...runtime.compiling import inline
 from ...runtime.intrinsics import load_row
 from ...runtime.kernels import kernel
 from ...runtime.kinds import Array
-from ..counter import LEFT
-from ..state import point_from
+from ..particles.counter import LEFT
+from ..particles.rows import point_from
 from ..vectors import Vector, add, add_scaled, dot, scale
 
 # A pose is rows of four: the collider's axes and its position; then how far it moved in the substep,

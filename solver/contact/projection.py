@@ -6,8 +6,8 @@ from ...arrays import to_device
 from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import Launch, fill, kernel
 from ...runtime.kinds import Array
-from ..particles import Particles
-from ..state import State
+from ..particles.particles import Particles
+from ..particles.rows import ParticleRows
 from ..vectors import ONE, subtract
 from . import counts as c
 from . import response
@@ -23,7 +23,7 @@ _MORE_PASSES = 6, 12
 
 
 @kernel(cost=1)
-def _scatter(i: int, state: State, paths: Paths, held: Array) -> None:
+def _scatter(i: int, state: ParticleRows, paths: Paths, held: Array) -> None:
     if held[i] == JUST_HELD:
         held[i], row = WAS_HELD, load_row(state.positions, 4 * i)
         place = subtract(load_row(paths.end, 4 * i)[:3], load_row(state.moves, 4 * i)[:3])

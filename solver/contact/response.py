@@ -10,7 +10,7 @@ from ...runtime.compiling import inline
 from ...runtime.intrinsics import atomic_add, load_row, store_row, unrolled
 from ...runtime.kernels import kernel
 from ...runtime.kinds import Array, i64
-from ..state import State
+from ..particles.rows import ParticleRows
 from ..vectors import ONE, Vector, add_scaled, dot, scale, subtract
 from .coulomb import correction, displace, motion_of
 from .counts import add_exactly, sum_at, whole
@@ -40,13 +40,13 @@ class Pushes(NamedTuple):
 
 
 @inline
-def _particle(k: int, ids: Any, state: State) -> int:
+def _particle(k: int, ids: Any, state: ParticleRows) -> int:
     """A collider's vertex stands as the spare particle, which has no motion and no inverse mass."""
     return min(i64(ids[k]), len(state.positions) // 4 - 1)
 
 
 @inline
-def _relative_motion(i: int, records: Records, state: State) -> Vector:
+def _relative_motion(i: int, records: Records, state: ParticleRows) -> Vector:
     ids, weights = unrolled(4, _particle, (ids_of(records, i), state)), load_row(records.values, VALUES * i)
     motion = add_scaled(
         load_row(records.values, VALUES * i + DRAG)[:3], weights[0], motion_of(4 * ids[0], state)
@@ -57,7 +57,7 @@ def _relative_motion(i: int, records: Records, state: State) -> Vector:
 
 
 @kernel(cost=12)
-def activate(i: int, records: Records, state: State, pushes: Pushes) -> None:
+def activate(i: int, records: Records, state: ParticleRows, pushes: Pushes) -> None:
     if records.ids[IDS * i + STATUS] != IDLE:
         return
     plane = load_row(records.values, VALUES * i + PLANE)
@@ -70,7 +70,7 @@ def activate(i: int, records: Records, state: State, pushes: Pushes) -> None:
 
 
 @kernel(cost=40)
-def push(i: int, records: Records, state: State, pushes: Pushes) -> None:
+def push(i: int, records: Records, state: ParticleRows, pushes: Pushes) -> None:
     if records.ids[IDS * i + STATUS] != ACTIVE:
         return
     mobility, at = 0.0, VALUES * i
@@ -98,7 +98,7 @@ def push(i: int, records: Records, state: State, pushes: Pushes) -> None:
 
 
 @kernel(cost=1.5)
-def apply(i: int, state: State, pushes: Pushes) -> None:
+def apply(i: int, state: ParticleRows, pushes: Pushes) -> None:
     if pushes.loads[i]:
         displace(4 * i, ONE, sum_at(pushes.moves, 4 * i, pushes.length / PER_LENGTH), state)
         store_row(pushes.moves, 4 * i, (0, 0, 0, 0))

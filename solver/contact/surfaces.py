@@ -16,7 +16,7 @@ from ...runtime.compiling import inline
 from ...runtime.kinds import Array, u64
 from ..elements.geometry import lengths, spokes
 from ..elements.kind import Surface
-from ..model import Model
+from ..model.model import Model
 
 VERTEX, TRIANGLES, EDGES, BODY = range(4)
 
@@ -57,7 +57,7 @@ def _distinct(triangles: np.ndarray) -> np.ndarray:
 
 def elements_of(model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Its triangles, its ropes, and all its springs."""
-    parts = [Surface(), *(part.surface(model.points) for part in model._parts)]
+    parts = [Surface(), *(part.surface(model.points) for part in model.parts)]
     triangles, springs, inside = map(np.concatenate, zip(*parts, strict=True))
     triangles = _distinct(triangles)
     # A spring between bodies is a stitch or a tie, not a thing in the way.

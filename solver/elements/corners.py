@@ -13,19 +13,21 @@ import numpy as np
 from ...runtime.compiling import Function, inline, named, source_hash
 from ...runtime.intrinsics import as_vectors, like
 from ..vectors import ZERO, Vector, scale
+from .invariance import is_translation_invariant
 from .ramp import Ramp
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A kind of corner. `cost` is rough nanoseconds on one core; `built_in` code may be cached."""
+    """A kind of corner. `cost` is rough nanoseconds on one core."""
 
     name: str
     function: Function
     particles: int
     parameters: int
     cost: float
-    built_in: bool = True
+    is_cacheable: bool = True
+    is_translation_invariant: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,4 +91,12 @@ def scalar_term(function: Function, particles: int, parameters: int, is_inequali
         pull = -values[0] * like(values[0], value) if values[0] != ZERO else ZERO
         return corner_response(scale(pull, gradient), ZERO, values[0], gradient)
 
-    return Term(name, response, particles, parameters + 1, 1.5 * particles, source_hash(function) is not None)
+    return Term(
+        name,
+        response,
+        particles,
+        parameters + 1,
+        1.5 * particles,
+        is_cacheable=source_hash(function) is not None,
+        is_translation_invariant=is_translation_invariant(function),
+    )

@@ -16,6 +16,7 @@ from .angles import angle
 from .corners import Corners
 from .custom import Custom
 from .geometry import dots, lengths, spokes
+from .invariance import translation_invariant
 from .kind import Elements
 from .potential import Potentials
 from .projection import Constraints
@@ -24,6 +25,7 @@ from .projection import Constraints
 FLAT = np.float32(1e-10)
 
 
+@translation_invariant
 @inline
 def dihedral(points: Any, parameters: Any) -> Any:
     """How far a hinge has folded from its rest angle, whose cosine and sine are the parameters.

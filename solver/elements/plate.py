@@ -13,12 +13,14 @@ from ..vectors import add_scaled, scale
 from .custom import Custom
 from .geometry import areas, lengths
 from .hinge import Hinges, dihedral
+from .invariance import translation_invariant
 
 # Spreading each fold over its two triangles is up to 46% too stiff, and fitting a quadratic to the six points
 # is up to 27% too soft. Their errors tend to cancel, so we blend the two.
 _FITTED = 0.45
 
 
+@translation_invariant
 def plate_mode(points: Any, parameters: Any) -> Any:
     """A weighted sum of the folds. Side k is opposite corner k, and tip k is across it.
 

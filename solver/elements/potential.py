@@ -9,6 +9,7 @@ import numpy as np
 from ...runtime.compiling import Function, inline, named, source_hash
 from ...runtime.intrinsics import as_vectors, like, unrolled
 from ..vectors import TWO, ZERO, Vector, add, scale
+from .invariance import is_translation_invariant
 from .ramp import Ramp
 
 Block = tuple[Vector, Vector, Vector]
@@ -16,7 +17,7 @@ Block = tuple[Vector, Vector, Vector]
 
 @dataclass(frozen=True, eq=False)
 class Potential:
-    """A kind of energy. `cost` is rough nanoseconds on one core; `built_in` code may be cached.
+    """A kind of energy. `cost` is rough nanoseconds on one core.
 
     Attributes:
         evaluate: `evaluate(points, parameters, is_exact)` returns the energy, its gradient for each point,
@@ -31,7 +32,8 @@ class Potential:
     block: Function
     particles: int
     cost: float
-    built_in: bool = True
+    is_cacheable: bool = True
+    is_translation_invariant: bool = True
     switches: bool = False
 
 
@@ -88,5 +90,13 @@ def scalar_potential(function: Function, particles: int, parameters: int, is_ine
         forces = unrolled(particles, _scaled, (stiffness * value, slopes))
         return stiffness * value * value / TWO, forces, (stiffness, slopes)
 
-    built_in = source_hash(function) is not None
-    return Potential(name, evaluate, _gauss_newton, particles, 10.0 * particles, built_in, is_inequality)
+    return Potential(
+        name,
+        evaluate,
+        _gauss_newton,
+        particles,
+        10.0 * particles,
+        is_cacheable=source_hash(function) is not None,
+        is_translation_invariant=is_translation_invariant(function),
+        switches=is_inequality,
+    )

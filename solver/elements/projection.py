@@ -13,6 +13,7 @@ import numpy as np
 from ...runtime.compiling import Function, inline, named, source_hash
 from ...runtime.intrinsics import as_vectors, like, unrolled
 from ..vectors import add, dot, quotient, scale
+from .invariance import is_translation_invariant
 from .ramp import Ramp
 
 
@@ -25,7 +26,9 @@ class ConstraintType:
             moves, and the new multipliers. `weights` are inverse masses, and `inverse_h2` is 1 / h**2.
         particles, parameters, multipliers: The lengths of those tuples.
         cost: Rough nanoseconds a projection on one core.
-        built_in: Whether all its code is ours, and so may be cached on disk.
+        is_cacheable: Whether all its code is ours, and so may be cached on disk.
+        is_translation_invariant: Whether it depends only on where its points are relative to each other.
+            It may then be given them from a nearby origin, which keeps more digits in float32.
     """
 
     name: str
@@ -34,7 +37,8 @@ class ConstraintType:
     parameters: int
     multipliers: int
     cost: float
-    built_in: bool
+    is_cacheable: bool = True
+    is_translation_invariant: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +91,14 @@ def scalar_constraint(
         return unrolled(particles, _move, (weights, gradients, step)), (multipliers[0] + step,)
 
     return ConstraintType(
-        name, project, particles, parameters + 1, 1, 2.0 * particles, source_hash(function) is not None
+        name,
+        project,
+        particles,
+        parameters + 1,
+        1,
+        2.0 * particles,
+        is_cacheable=source_hash(function) is not None,
+        is_translation_invariant=is_translation_invariant(function),
     )
 
 
@@ -113,5 +124,10 @@ def fused(name: str, first: ConstraintType, second: ConstraintType) -> Constrain
 
     sizes = first.particles, first.parameters + second.parameters, first.multipliers + second.multipliers
     return ConstraintType(
-        name, project, *sizes, first.cost + second.cost / 3, first.built_in and second.built_in
+        name,
+        project,
+        *sizes,
+        first.cost + second.cost / 3,
+        first.is_cacheable and second.is_cacheable,
+        first.is_translation_invariant and second.is_translation_invariant,
     )

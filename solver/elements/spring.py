@@ -11,11 +11,13 @@ from ...runtime.compiling import inline
 from ..vectors import ONE, TWO, ZERO, dot, quotient, scale, subtract
 from .corners import Corners, Term, corner_response, stiffness_of
 from .geometry import lengths, spokes
+from .invariance import translation_invariant
 from .kind import Elements, Surface, stored
 from .potential import Block, Potential, Potentials, block_sum, isotropic, outer
 from .projection import Constraints, scalar_constraint
 
 
+@translation_invariant
 def stretch(points: Any, parameters: Any) -> Any:
     """The distance between two points, less the rest length."""
     span = subtract(points[1], points[0])

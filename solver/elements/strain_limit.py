@@ -95,7 +95,7 @@ def project_limit(points: Any, weights: Any, values: Any, multipliers: Any, inve
 
 
 LIMIT, LIMIT_ENERGY = planar.forms_of("limit", limit_law, 2, switches=True)
-WITHIN_LIMIT = ConstraintType("limit", project_limit, 3, 6, 3, cost=12, built_in=True)
+WITHIN_LIMIT = ConstraintType("limit", project_limit, 3, 6, 3, cost=12)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,10 +13,11 @@ from typing import Any, Self
 import numpy as np
 
 from ...runtime.compiling import inline
-from ..geodesics import nearest_sources
 from ..vectors import ONE, ZERO, dot, quotient, scale, subtract
 from .corners import Corners, Term
+from .geodesics import nearest_sources
 from .geometry import lengths, spokes
+from .invariance import translation_invariant
 from .kind import Elements, stored
 from .potential import Potential, Potentials
 from .projection import Constraints, scalar_constraint
@@ -25,6 +26,7 @@ from .spring import spring_block, spring_energy, spring_response
 _GIVE = 1e-5 / 9.81  # The strain of a tether, for each m/s^2 that it gives its particle.
 
 
+@translation_invariant
 def slack(points: Any, parameters: Any) -> Any:
     span = subtract(points[1], points[0])
     length = math.sqrt(dot(span, span))

@@ -197,7 +197,7 @@ def solid_block(curvature: Any, a: int, b: int) -> Block:
 
 
 SOLID_ENERGY = Potential("solid", solid_energy, solid_block, 4, cost=30)
-NEO_HOOKEAN = ConstraintType("neo_hookean", project_neo_hookean, 4, 9, 10, cost=18, built_in=True)
+NEO_HOOKEAN = ConstraintType("neo_hookean", project_neo_hookean, 4, 9, 10, cost=18)
 SOLID = Term("solid", solid_response, 4, 6, cost=4)
 
 

@@ -65,7 +65,7 @@ def project_weave(points: Any, weights: Any, values: Any, held: Any, inverse_h2:
 
 
 WEAVE, WEAVE_ENERGY = planar.forms_of("weave", weave_law, 3)
-THREADS = ConstraintType("weave", project_weave, 3, 7, 3, cost=7, built_in=True)
+THREADS = ConstraintType("weave", project_weave, 3, 7, 3, cost=7)
 
 
 @dataclass(frozen=True, eq=False)

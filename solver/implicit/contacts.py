@@ -16,7 +16,7 @@ from ..contact.colliders import FRICTION, SAME_FACE, THICKNESS, Tables
 from ..contact.coulomb import PARTING_SPEED
 from ..contact.poses import carried, in_own_axes, in_world_axes, offset_in
 from ..elements.potential import Block, block_sum, isotropic, outer
-from ..state import nudge
+from ..particles.rows import nudge
 from ..vectors import Vector, add_scaled, dot, quotient, scale, subtract
 from .frame import DURATION, FIRMNESS, INVERSE_H2, IS_FIRST, PROJECTS, Frame
 

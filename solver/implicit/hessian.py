@@ -18,11 +18,11 @@ from ..linear.entries import Pattern, entry_at
 from ..linear.matrix import moved
 from ..linear.multigrid.conjugate import ConjugateGradients
 from ..linear.multigrid.hierarchy import Hierarchy
-from ..model import Model
-from ..particles import Particles
-from ..state import point_from
+from ..model.model import Model
+from ..particles.assembly import EXACT, SEMIDEFINITE, Assembly, add_block
+from ..particles.particles import Particles
+from ..particles.rows import point_from
 from ..vectors import Vector, dot, subtract
-from .assembly import EXACT, SEMIDEFINITE, Assembly, add_block
 from .contacts import mode_of, penalty_of, record_of, stiffness_block
 from .frame import DURATION, INVERSE_H2, Frame
 from .loads import Loads

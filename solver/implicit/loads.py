@@ -18,11 +18,11 @@ from ...runtime.kinds import Array, i64
 from ...runtime.programs import prepare
 from ..elements.load import Load
 from ..linear.entries import Pattern, entry_at
-from ..loading import SUMS, Fans, Gatherer, corner_of, sums_of, value_of
-from ..model import Model
-from ..particles import Particles
+from ..model.model import Model
+from ..particles.assembly import add_block
+from ..particles.loads import SUMS, Fans, Gatherer, corner_of, sums_of, value_of
+from ..particles.particles import Particles
 from ..vectors import Vector, add, add_scaled, dot, scale, subtract
-from .assembly import add_block
 from .frame import DURATION, Frame
 
 

@@ -13,11 +13,11 @@ from ...runtime.kernels import kernel
 from ...runtime.kinds import Array, u64
 from ...runtime.programs import prepare
 from ..contact.colliders import Colliders
-from ..loading import loads_of
-from ..model import Model
-from ..particles import Particles
+from ..model.model import Model
+from ..particles.assembly import FORCES, Assembly
+from ..particles.loads import loads_of
+from ..particles.particles import Particles
 from ..vectors import add, add_scaled, dot, scale, subtract
-from .assembly import FORCES, Assembly
 from .contacts import RECORD, SLIDING, intrusion, locating, penalty_of, record_of, respond
 from .frame import DURATION, FIRMNESS, INVERSE_H2, IS_FIRST, PROJECTS, SETTINGS, STRIDE, Frame
 from .hessian import Hessian, Linearization, has_turned
@@ -157,7 +157,8 @@ class Objective:
 
         size, self._settings = rows + RECORD * free * len(colliders.analytic), np.zeros(SETTINGS)
         stiffness, spacing = (
-            particles.in_order(values)[:free] for values in (model._stiffness, model._spacing)
+            particles.in_order(values)[:free]
+            for values in (model.structure.stiffness, model.structure.spacing)
         )
         self.frame = frame = Frame(
             particles.state,
@@ -177,7 +178,7 @@ class Objective:
         self.out = out = _Outputs(self.assembly.sums.gradients, *room)
         self.hessian = Hessian(model, particles, self.assembly, frame, len(colliders.analytic), loads)
         self._rank = particles.rank
-        self.noise = 1e-15 * float(np.sum(model._stiffness * model._spacing**2))
+        self.noise = 1e-15 * float(np.sum(model.structure.stiffness * model.structure.spacing**2))
         self.extent = float(np.ptp(model.points, axis=0).max()) if count else 0.0
         self._stiffness, self._mass = (
             float(stiffness.sum()),

@@ -18,9 +18,9 @@ from ...runtime.kinds import Array, Device, i64
 from ...runtime.programs import prepare
 from ..contact import records
 from ..linear.entries import Pattern, entry_at
-from ..state import nudge
+from ..particles.assembly import add_block
+from ..particles.rows import nudge
 from ..vectors import Vector, add_scaled, dot, scale
-from .assembly import add_block
 from .contacts import ANCHOR, FORCE, OPEN, PLANE, RECORD, SLIDING, SLOPES, STUCK, respond, stiffness_block
 from .frame import FIRMNESS, INVERSE_H2, IS_FIRST, Frame
 from .objective import TOTALS, Objective, add_up

@@ -12,10 +12,11 @@ from ...runtime.kinds import Device
 from ...runtime.programs import prepare
 from ..building import Settings
 from ..contact.shapes import Collider
-from ..counter import new_counter
-from ..model import Model
-from ..particles import Particles, SimulationError
-from ..ramps import Ramps
+from ..errors import SimulationError
+from ..model.model import Model
+from ..particles.counter import new_counter
+from ..particles.particles import Particles
+from ..particles.ramps import Ramps
 from ..simulation import Simulation
 from .stepper import Stepper
 
@@ -84,7 +85,7 @@ class Implicit(Simulation):
 
     def _build(self, device: Device) -> None:
         model = self._solved
-        self._particles = particles = Particles(model, device, np.dtype(float), model._links)
+        self._particles = particles = Particles(model, device, np.dtype(float), model.structure.links)
         particles.dtype_read = self._settings.dtype
         self._build_contacts(1)
         self._stepper = Stepper(model, particles, self._colliders, self._contacts)

@@ -15,9 +15,9 @@ from ...arrays import to_device, to_host
 from ...runtime.foreign import on_gpu
 from ...runtime.kinds import Array
 from ..contact.shapes import Collider
-from ..model import Model
-from ..particles import ConvergenceWarning, SimulationError
-from ..results import energies_of, strains_of, stresses_of
+from ..errors import ConvergenceWarning, SimulationError
+from ..model.model import Model
+from ..model.results import energies_of, strains_of, stresses_of
 from .solver import Implicit
 
 _MOST_STEPS = 200
@@ -51,18 +51,18 @@ class Equilibrium:
     @cached_property
     def stresses(self) -> Array:
         """As a solver's."""
-        return self._beside_positions(stresses_of(self._model, self._model._parts, to_host(self.positions)))
+        return self._beside_positions(stresses_of(self._model, self._model.parts, to_host(self.positions)))
 
     @property
     def energies(self) -> dict[str, float]:
         """As a solver's."""
         model, positions = self._model, to_host(self.positions)
-        parts = [part.at(model.points, math.inf) for part in model._parts]
+        parts = [part.at(model.points, math.inf) for part in model.parts]
         return energies_of(model, parts, positions, np.zeros_like(positions), self._gravity)
 
 
 def _unheld(model: Model, bodies: np.ndarray, why: str) -> ValueError:
-    members = np.flatnonzero(model._bodies == bodies[0])
+    members = np.flatnonzero(model.structure.bodies == bodies[0])
     others = f", nor {len(bodies) - 1:,} other bodies" * (len(bodies) > 1)
     return ValueError(
         f"there is no equilibrium: nothing holds the body of {len(members):,} particles that has particle "
@@ -71,15 +71,15 @@ def _unheld(model: Model, bodies: np.ndarray, why: str) -> ValueError:
 
 
 def _sums_by_body(model: Model, rows: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.bincount(model._bodies, column) for column in rows.T])
+    return np.column_stack([np.bincount(model.structure.bodies, column) for column in rows.T])
 
 
 def _require_held(model: Model, loads: np.ndarray) -> None:
     """By a pin, or by a user's constraint, which may tie it to a place."""
-    anchors = [np.flatnonzero(model.inverse_masses == 0), *(part.anchors() for part in model._parts)]
+    anchors = [np.flatnonzero(model.inverse_masses == 0), *(part.anchors() for part in model.parts)]
     net, gross = np.abs(_sums_by_body(model, loads)), _sums_by_body(model, np.abs(loads))
     loose = np.flatnonzero(net.sum(axis=1) > 1e-6 * gross.sum(axis=1))
-    if len(loose := np.setdiff1d(loose, model._bodies[np.concatenate(anchors)])):
+    if len(loose := np.setdiff1d(loose, model.structure.bodies[np.concatenate(anchors)])):
         raise _unheld(model, loose, "give it pins or a collider")
 
 
@@ -153,7 +153,11 @@ def _settle(sim: Implicit, loads: np.ndarray) -> float:
     reach = 100 * (
         size + max((np.linalg.norm(s._position - model.points[0]) for s in sim.colliders), default=0)
     )
-    period = math.sqrt(masses.sum() / model._stiffness.sum()) if model._stiffness.any() else math.inf
+    period = (
+        math.sqrt(masses.sum() / model.structure.stiffness.sum())
+        if model.structure.stiffness.any()
+        else math.inf
+    )
     # In a step of `fall`, the load would carry a free body its own length.
     fall = math.sqrt(size / pull) if pull else min(1e3 * period, 1e3)
     step, inertial, before = (fall / 4, 1.0, model.points) if sim.colliders else (fall, 0.0, model.points)
@@ -182,7 +186,9 @@ def _settle(sim: Implicit, loads: np.ndarray) -> float:
         )
         if total.max() > reach:
             raise _unheld(
-                model, np.unique(model._bodies[total > reach]), "it slides or falls past all that might"
+                model,
+                np.unique(model.structure.bodies[total > reach]),
+                "it slides or falls past all that might",
             )
         # The share of the load that inertia still bears. With no load, the share of the way that was left.
         inertial = min(moved.max() / (size * (step / fall) ** 2 if pull else total.max() + 1e-6 * size), 1)

@@ -17,8 +17,8 @@ from ...runtime.kinds import Array
 from ...runtime.programs import prepare
 from ..contact.colliders import Colliders
 from ..contact.contacts import Contacts
-from ..model import Model
-from ..particles import Particles
+from ..model.model import Model
+from ..particles.particles import Particles
 from ..vectors import add, add_scaled, scale, subtract
 from .contacts import keep_forces
 from .frame import Frame

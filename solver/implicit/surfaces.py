@@ -14,7 +14,7 @@ from ..contact.broad import Paths
 from ..contact.contacts import Contacts
 from ..contact.guard import JUST_HELD, WAS_HELD
 from ..contact.records import COLLIDER, DRAG, IDLE, IDS, IMPULSE, PLANE, STATUS, VALUES
-from ..particles import Particles
+from ..particles.particles import Particles
 from ..vectors import subtract
 from .frame import Frame
 from .objective import Objective

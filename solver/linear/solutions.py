@@ -14,7 +14,7 @@ from ...arrays.libraries import library_of
 from ...runtime.devices import device_of, view
 from ...runtime.kinds import Array
 from ...runtime.recording import current_recording, refuse_while_recording
-from ..particles import ConvergenceWarning
+from ..errors import ConvergenceWarning
 from .matrix import OrderedMatrix
 from .stopping import Goal, Outcome
 from .ties import Ties

@@ -29,12 +29,12 @@ from ...runtime.lanes import (
     scatter_added,
 )
 from ..elements.corners import Corners, Term, added
-from ..fields import field, padded_groups, point_of_lane
-from ..particles import Particles, narrowed
-from ..ramps import ramped
-from ..state import SPLIT, STEP, State, corrected, point_from
+from ..particles.newton import SUMS, newton_step
+from ..particles.particles import Particles, narrowed
+from ..particles.ramps import ramped
+from ..particles.rows import SPLIT, STEP, ParticleRows, corrected, point_from
+from ..stepping.lanes import field, padded_groups, point_of_lane
 from ..vectors import ZERO, subtract
-from .newton import SUMS, newton_step
 
 _SLOTS, _INDICES, _VALUES = range(3)
 # Vertices are sorted by valence within windows this long: less padding, and still near in memory.
@@ -51,7 +51,7 @@ class Layout(NamedTuple):
 
 
 @inline
-def _nothing_in_lanes(block: int, stack: Any, sums: Any, state: State, layout: Layout) -> None:
+def _nothing_in_lanes(block: int, stack: Any, sums: Any, state: ParticleRows, layout: Layout) -> None:
     for at in range(SUMS * LANES):
         sums[at] = ZERO
 
@@ -62,12 +62,12 @@ def _zero(k: int, example: Any) -> Any:
 
 
 @inline
-def _nothing_in_share(i: int, share: int, shares: int, own: Any, state: State, layout: Layout) -> Any:
+def _nothing_in_share(i: int, share: int, shares: int, own: Any, state: ParticleRows, layout: Layout) -> Any:
     return unrolled(SUMS, _zero, (own.point[0],))
 
 
 @inline
-def _neighbor(k: int, anchor: Any, state: State, indices: Array, first: int) -> Any:
+def _neighbor(k: int, anchor: Any, state: ParticleRows, indices: Array, first: int) -> Any:
     if state.settings[SPLIT]:
         return point_from(anchor, field(k, indices, first), state.positions, state.moves)
     return load_row(state.positions, field(k, indices, first))[:3]
@@ -96,7 +96,7 @@ def _with_term(
 
     @inline
     @named(f"sum_lanes_{name}")
-    def sum_lanes(block: int, stack: Any, sums: Any, state: State, layout: Layout) -> None:
+    def sum_lanes(block: int, stack: Any, sums: Any, state: ParticleRows, layout: Layout) -> None:
         in_lanes(block, stack, sums, state, layout)
         (lanes, anchors), unused = stack, stack_array(state.moves, ROW_LANES)
         high, low = pointer_to(state.positions, 0), pointer_to(state.moves, 0)
@@ -124,7 +124,7 @@ def _with_term(
 
     @inline
     @named(f"sum_share_{name}")
-    def sum_share(i: int, share: int, shares: int, own: Any, state: State, layout: Layout) -> Any:
+    def sum_share(i: int, share: int, shares: int, own: Any, state: ParticleRows, layout: Layout) -> Any:
         sums, block, lane = (in_share(i, share, shares, own, state, layout), u64(i >> 5), i & (LANES - 1))
         # Each kind starts on another share, so that no thread gets all the odd slots.
         slot = (share + 3 * number) & (shares - 1)
@@ -157,11 +157,12 @@ def _kernel(terms: tuple[Term, ...]) -> Kernel:
         in_lanes, in_share = _with_term(in_lanes, in_share, number, term, name)
     lane_values, lane_sums = ROW_LANES * max([3, *(term.particles for term in terms)]), SUMS * LANES
     # A user's constraint may depend on where its points are. Ours see them from the vertex.
-    cached = is_anchored = all(term.built_in for term in terms)
+    is_anchored = all(term.is_translation_invariant for term in terms)
+    cached = all(term.is_cacheable for term in terms)
 
     @inline
     @named(f"relax_lanes_{name}")
-    def relax_lanes(start: int, stop: int, state: State, layout: Layout) -> None:
+    def relax_lanes(start: int, stop: int, state: ParticleRows, layout: Layout) -> None:
         high, low = pointer_to(state.positions, 0), pointer_to(state.moves, 0)
         work, mode = corrected(state), flush_subnormals()
         lanes, sums = stack_array(state.moves, lane_values), stack_array(state.moves, lane_sums)
@@ -186,7 +187,7 @@ def _kernel(terms: tuple[Term, ...]) -> Kernel:
     def on_cuda() -> Any:
         from .blocks_cuda import sharing_kernel
 
-        return sharing_kernel(in_share, name, cached)
+        return sharing_kernel(in_share, name, cached, is_anchored)
 
     return Kernel(
         None, 4 + 8 * sum(term.cost for term in terms), relax_lanes, LANES, cached, functools.cache(on_cuda)
@@ -253,5 +254,5 @@ class Blocks:
         ]
         self._kernel, self._ranges = _kernel(tuple(part.term for part in parts)), ranges
 
-    def sweep(self, state: State) -> list[Launch]:
+    def sweep(self, state: ParticleRows) -> list[Launch]:
         return [self._kernel.over(*span, state, self._layout) for span in self._ranges]

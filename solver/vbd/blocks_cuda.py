@@ -8,9 +8,9 @@ from ...runtime.cuda.compiling import cuda_kernel
 from ...runtime.intrinsics import load_row, store_row, unrolled
 from ...runtime.kinds import Array, u64
 from ...runtime.lanes import LANES
-from ..state import SPLIT, STEP, corrected
+from ..particles.newton import SUMS, newton_step
+from ..particles.rows import SPLIT, STEP, corrected
 from ..vectors import ZERO, Vector, add, scale, subtract
-from .newton import SUMS, newton_step
 
 # On an H200, 8 is within 20% of the best from 4,000 to 150,000 vertices, and 1 is up to 4 times slower.
 SHARES = 8
@@ -31,7 +31,7 @@ def _total(k: int, sums: Any, partial: Array, lane: int, shares: int) -> Any:
     return total
 
 
-def sharing_kernel(in_share: Function, name: str, cached: bool) -> tuple[Any, int]:
+def sharing_kernel(in_share: Function, name: str, cached: bool, is_anchored: bool) -> tuple[Any, int]:
     """The kernel, and its threads a block."""
     shares, partial_sums = SHARES, (SHARES - 1) * SUMS * LANES
 
@@ -43,7 +43,7 @@ def sharing_kernel(in_share: Function, name: str, cached: bool) -> tuple[Any, in
         i = start + cuda.blockIdx.x * LANES + lane
         offset = layout.vertices[u64(i)]
         row, before = load_row(state.positions, offset), load_row(corrected(state), offset)
-        anchor, point = row[:3] if cached else scale(ZERO, row[:3]), row[:3]
+        anchor, point = row[:3] if is_anchored else scale(ZERO, row[:3]), row[:3]
         if state.settings[SPLIT]:
             point = add(subtract(point, anchor), before[:3])
         sums = in_share(i, share, shares, _Own(anchor, point), state, layout)

@@ -12,10 +12,10 @@ from ...arrays.convert import convert
 from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import Array
-from ..model import Model
-from ..particles import Particles
-from ..softness import compared
-from ..state import INVERSE_H2, SPLIT, STEP, State
+from ..model.model import Model
+from ..particles.particles import Particles
+from ..particles.rows import INVERSE_H2, SPLIT, STEP, ParticleRows
+from ..stepping.softness import compared
 from ..vectors import ZERO, dot, scale, subtract
 from .blocks import Blocks
 
@@ -32,7 +32,7 @@ class _Rows(NamedTuple):
 
 
 @kernel(cost=4)
-def _compare(i: int, state: State, rows: _Rows, inverse_h2: float, terms: Array, first: int) -> None:
+def _compare(i: int, state: ParticleRows, rows: _Rows, inverse_h2: float, terms: Array, first: int) -> None:
     implied = scale(inverse_h2, subtract(load_row(rows.after, 4 * i)[:3], load_row(state.moves, 4 * i)[:3]))
     applied = scale(state.settings[INVERSE_H2], load_row(rows.applied, 4 * i)[:3])
     owed, point = subtract(implied, applied), load_row(state.positions, 4 * i)[:3]
@@ -48,10 +48,10 @@ def _compare(i: int, state: State, rows: _Rows, inverse_h2: float, terms: Array,
 class Probe:
     def __init__(self, model: Model, blocks: Blocks, particles: Particles) -> None:
         self.rows, self._blocks, self._particles = particles.num_free, blocks, particles
-        squares = np.minimum(particles.in_order(model._stiffness * model.inverse_masses), 1e22)
+        squares = np.minimum(particles.in_order(model.structure.stiffness * model.inverse_masses), 1e22)
         inverse_h2, settings = 300 * max(squares.max(initial=0), 1), np.zeros(particles.settings.size)
         settings[[STEP, SPLIT]] = inverse_h2**-0.5, 1
-        sizes = np.finfo(particles.dtype).eps * squares, particles.in_order(model._spacing)
+        sizes = np.finfo(particles.dtype).eps * squares, particles.in_order(model.structure.spacing)
         moves, settings, noise, spacing = (
             to_device(array.astype(particles.dtype), particles.device)
             for array in (np.zeros(particles.state.size), settings, *sizes)

@@ -10,12 +10,12 @@ from ...coloring.groups import compact_numbers
 from ...runtime.kernels import Launch
 from ...runtime.kinds import Array
 from ..building import setting
-from ..iterates import Chebyshev
-from ..model import Model
-from ..ramps import Ramps
-from ..recoloring import carried_vertex_colors, clashes, hubs
-from ..softness import Gauge, highest_frequency
-from ..substepping import Substepping
+from ..model.model import Model
+from ..particles.ramps import Ramps
+from ..stepping.iterates import Chebyshev
+from ..stepping.recoloring import carried_vertex_colors, clashes, hubs
+from ..stepping.softness import Gauge, highest_frequency
+from ..stepping.substepping import Substepping
 from ..sweeps import checked_coloring
 from .blocks import Blocks
 from .probe import Probe
@@ -86,7 +86,7 @@ class VBD(Substepping):
             coloring = checked_coloring(rows, coloring, num_nodes=particles.count)
         colors = np.empty(particles.count, np.int32)
         colors[particles.rank] = coloring.colors
-        parts = [found for part in model._parts for found in part.corners(model.points) if len(found.indices)]
+        parts = [found for part in model.parts for found in part.corners(model.points) if len(found.indices)]
         blocks, self._start = (
             Blocks(parts, compact_numbers(colors[: particles.num_free]), particles),
             Start(particles),

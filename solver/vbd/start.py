@@ -11,8 +11,8 @@ from ...runtime.devices import assign
 from ...runtime.intrinsics import load_row
 from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import Array
-from ..particles import Particles
-from ..state import STEP, State, corrected, nudge
+from ..particles.particles import Particles
+from ..particles.rows import STEP, ParticleRows, corrected, nudge
 from ..vectors import ONE, ZERO, dot, quotient, subtract
 
 # What the sweeps leave undone would pass for support, and go on lifting a vertex or slowing its fall. So the
@@ -21,7 +21,7 @@ _KEPT, _RISING, _FALLING = np.float32(0.95), np.float32(0.05), np.float32(0.004)
 
 
 @kernel(cost=2)
-def _note(i: int, state: State, accelerations: Array, shares: Array) -> None:
+def _note(i: int, state: ParticleRows, accelerations: Array, shares: Array) -> None:
     step, pull = state.settings[STEP], load_row(accelerations, 4 * i)[:3]
     correction = subtract(load_row(corrected(state), 4 * i)[:3], load_row(state.predicted, 4 * i)[:3])
     per_gain = quotient(ONE, step * dot(pull, pull))
@@ -31,7 +31,7 @@ def _note(i: int, state: State, accelerations: Array, shares: Array) -> None:
 
 
 @kernel(cost=2)
-def _hold_back(i: int, state: State, accelerations: Array, shares: Array) -> None:
+def _hold_back(i: int, state: ParticleRows, accelerations: Array, shares: Array) -> None:
     step = state.settings[STEP]
     nudge(corrected(state), 4 * i, -shares[i] * step * step, load_row(accelerations, 4 * i)[:3])
 

@@ -22,10 +22,10 @@ from ...runtime.lanes import (
     scatter_added,
 )
 from ..elements.projection import Constraints, ConstraintType
-from ..fields import field, padded_groups, row_of_lane
-from ..particles import Particles, narrowed
-from ..ramps import ramped
-from ..state import INVERSE_H2, SPLIT, corrected
+from ..particles.particles import Particles, narrowed
+from ..particles.ramps import ramped
+from ..particles.rows import INVERSE_H2, SPLIT, corrected
+from ..stepping.lanes import field, padded_groups, row_of_lane
 from ..vectors import ZERO, add, scale, subtract
 
 
@@ -81,7 +81,7 @@ def projecting(kind: ConstraintType) -> Kernel:
     lane_values = arity * ROW_LANES
     lane_multipliers = num_multipliers * LANES
     # A user's constraint may depend on where its points are. Ours see them from the first.
-    is_anchored = kind.built_in
+    is_anchored = kind.is_translation_invariant
 
     @inline
     @named(f"solve_{name}")
@@ -164,7 +164,7 @@ def projecting(kind: ConstraintType) -> Kernel:
                     multipliers[np.uint64(own + at)] = held[at]
         restore_subnormals(mode)
 
-    return Kernel(solve, kind.cost, solve_lanes, LANES, cached=kind.built_in)
+    return Kernel(solve, kind.cost, solve_lanes, LANES, cached=kind.is_cacheable)
 
 
 class Batch:

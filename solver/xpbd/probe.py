@@ -13,10 +13,10 @@ from ...runtime.intrinsics import like, load_row, store_row
 from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import Array, i64
 from ...runtime.lanes import LANES
-from ..fields import field
-from ..particles import Particles
-from ..softness import compared
-from ..state import INVERSE_H2, SPLIT, point_from
+from ..particles.particles import Particles
+from ..particles.rows import INVERSE_H2, SPLIT, point_from
+from ..stepping.lanes import field
+from ..stepping.softness import compared
 from ..vectors import ONE, ZERO, dot, scale, subtract
 from .batches import Arrays, Batch, place_of, projecting
 
@@ -99,7 +99,7 @@ class Probe:
         tables = (
             to_device(table, particles.device) for table in (chosen.astype(np.int64), np.zeros(padded, dtype))
         )
-        self._sample = _Sample._make([*tables, padded, *sizes, kind.built_in])
+        self._sample = _Sample._make([*tables, padded, *sizes, kind.is_translation_invariant])
         offsets = 4 * np.arange(3 * padded * kind.particles, dtype=np.uint32).reshape(
             -1, LANES, kind.particles
         )

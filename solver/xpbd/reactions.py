@@ -13,8 +13,8 @@ from ...arrays import to_host
 from ...runtime.kernels import Kernel
 from ...runtime.programs import launch
 from ..elements.projection import ConstraintType
-from ..particles import Particles
-from ..state import GRAVITY, INVERSE_H2, SPLIT
+from ..particles.particles import Particles
+from ..particles.rows import GRAVITY, INVERSE_H2, SPLIT
 from .batches import Arrays, Batch, projecting
 
 # Too small for a constraint on pins alone to act.

@@ -11,11 +11,11 @@ from ...coloring.groups import compact_numbers
 from ...coloring.numbering import nearby_rows
 from ...runtime.kernels import Launch
 from ..elements.kind import Elements
-from ..model import Model
-from ..ramps import Ramps
-from ..recoloring import carried_constraint_colors, hubs, shared_in_colors
-from ..softness import Gauge, highest_frequency
-from ..substepping import Substepping
+from ..model.model import Model
+from ..particles.ramps import Ramps
+from ..stepping.recoloring import carried_constraint_colors, hubs, shared_in_colors
+from ..stepping.softness import Gauge, highest_frequency
+from ..stepping.substepping import Substepping
 from ..sweeps import checked_coloring
 from .batches import Batch
 from .probe import Probe
@@ -60,7 +60,7 @@ class XPBD(Substepping):
             given = checked_coloring(model.rows, coloring, **options).colors
         colors, batches = np.empty(len(model.rows), np.int32), []
         first_row = first_color = 0
-        for part in model._constraints:
+        for part in model.structure.constraints:
             indices = np.append(particles.rank, particles.spare)[part.indices]
             nearby = nearby_rows(Rows.uniform(indices), particles.spare)
             if given is None:

@@ -17,14 +17,14 @@ from scipy.spatial.transform import Rotation
 from colorsweep.meshes import beam, grid
 from colorsweep.runtime.programs import launch
 from colorsweep.solver import VBD, XPBD, Fabric, Implicit, Model, cloth, combine, elements, soft_body
-from colorsweep.solver.counter import new_counter
 from colorsweep.solver.elements.hinge import hinges_at_rest
 from colorsweep.solver.elements.kind import Elements
 from colorsweep.solver.elements.sheet import Sheet
 from colorsweep.solver.elements.strain_limit import StrainLimits
-from colorsweep.solver.implicit.assembly import EXACT, FORCES, SEMIDEFINITE, Assembly, gradients_at
-from colorsweep.solver.particles import Particles
-from colorsweep.solver.ramps import Ramps
+from colorsweep.solver.particles.assembly import EXACT, FORCES, SEMIDEFINITE, Assembly, gradients_at
+from colorsweep.solver.particles.counter import new_counter
+from colorsweep.solver.particles.particles import Particles
+from colorsweep.solver.particles.ramps import Ramps
 
 from .. import reference
 from ..conftest import ROOT, code_of
@@ -45,7 +45,7 @@ def level(points, parameters):
 
 
 FLAT = grid(3)
-_, TETHERS = cloth(FLAT, masses=1e-3, pins=[0]).with_tethers()._parts
+_, TETHERS = cloth(FLAT, masses=1e-3, pins=[0]).with_tethers().parts
 RISES = np.diff(SHEET.points[SHEET.edges, 1])
 SAMPLES = {
     "Springs": bare(SHEET).with_springs(SHEET.edges, 300),
@@ -70,7 +70,7 @@ SAMPLES = {
 
 @pytest.fixture(params=SAMPLES)
 def model(request):
-    assert [type(part).__name__ for part in SAMPLES[request.param]._parts] == request.param.split()[:1]
+    assert [type(part).__name__ for part in SAMPLES[request.param].parts] == request.param.split()[:1]
     return SAMPLES[request.param]
 
 
@@ -88,7 +88,7 @@ def compiled(function):
 
 
 def energy(model, positions):
-    return sum(part.energy(model.points, positions) for part in model._parts)
+    return sum(part.energy(model.points, positions) for part in model.parts)
 
 
 def disturbed(model):
@@ -104,7 +104,7 @@ def test_the_energy_is_zero_at_rest_and_ignores_rigid_motion(model):
 
 def test_corners_give_the_energys_forces_and_no_negative_stiffness(model):
     positions, totals = disturbed(model), np.zeros((len(model.points), 9))
-    for corners in model._parts[0].at(model.points, 0).corners(model.points):
+    for corners in model.parts[0].at(model.points, 0).corners(model.points):
         for row, values in zip(corners.indices, corners.values, strict=True):
             found = compiled(corners.term.function)(tuple(map(tuple, positions[row])), tuple(values))
             totals[row[0]] += np.multiply(found, row[0] >= 0)
@@ -116,7 +116,7 @@ def test_corners_give_the_energys_forces_and_no_negative_stiffness(model):
 
 def assembled(model, positions, what):
     """The energy and its gradient, or the Hessian, of the free particles in the mesh's order."""
-    particles = Particles(model, "cpu", np.dtype(float), model._links)
+    particles = Particles(model, "cpu", np.dtype(float), model.structure.links)
     particles.set_positions(positions)
     assembly, free = Assembly(model, particles, particles.moves), particles.rank[1:]
     launch("cpu", *Ramps(assembly.ramps, particles).launches(new_counter(1, "cpu")))
@@ -141,7 +141,7 @@ def test_potentials_give_the_energy_and_its_derivatives(model):
     # Constraints leave out their own curvature, which counts only away from rest.
     at = (
         positions
-        if type(model._parts[0]).__name__ in ("Springs", "Tets", "Tethers", "StrainLimits", "Custom")
+        if type(model.parts[0]).__name__ in ("Springs", "Tets", "Tethers", "StrainLimits", "Custom")
         else model.points
     )
     assert_is_hessian(model, at)
@@ -171,10 +171,10 @@ def test_no_shape_makes_a_projected_hessian_indefinite(model, seed, size, noise)
 
 
 def test_the_stiffness_is_near_the_hessians_trace(model):
-    if any(found.potential.switches for found in model._parts[0].potentials(model.points)):
+    if any(found.potential.switches for found in model.parts[0].potentials(model.points)):
         pytest.skip("a one-sided kind has no stiffness at rest")
     trace = np.trace(assembled(model, model.points, EXACT))
-    assert 0.5 < model._stiffness[1:].sum() / trace < 2
+    assert 0.5 < model.structure.stiffness[1:].sum() / trace < 2
 
 
 @pytest.mark.slow_cases(
@@ -206,13 +206,13 @@ def test_a_converged_step_minimizes_the_energy_with_inertia(model, solver):
 
     wanted = 1e-3 * minimize(objective, np.zeros(predicted[1:].size), tol=1e-6).x.reshape(-1, 3)
     # XPBD's cloth is a net of springs, which matches the membrane only on equilateral triangles.
-    share = 0.5 if solver is XPBD and type(model._parts[0]).__name__ == "Triangles" else 0.02
+    share = 0.5 if solver is XPBD and type(model.parts[0]).__name__ == "Triangles" else 0.02
     assert np.abs((sim.positions - predicted)[1:] - wanted).max() < share * np.abs(wanted).max()
 
 
 def test_copies_merge_and_their_surfaces_are_in_range(model):
     pair = combine([model, dataclasses.replace(model, points=model.points + 3)])
-    (part,), positions = pair._parts, disturbed(model)
-    assert len(part.indices) == 2 * len(model._parts[0].indices) and part.name in repr(pair)
+    (part,), positions = pair.parts, disturbed(model)
+    assert len(part.indices) == 2 * len(model.parts[0].indices) and part.name in repr(pair)
     assert energy(pair, np.vstack([positions, positions + 3])) == pytest.approx(2 * energy(model, positions))
     assert all(np.isin(rows, part.indices).all() for rows in part.surface(pair.points))

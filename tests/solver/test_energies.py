@@ -6,7 +6,7 @@ import pytest
 from colorsweep.meshes import Mesh
 from colorsweep.solver import cloth, soft_body
 from colorsweep.solver.elements import neo_hookean, spring, triangle
-from colorsweep.solver.vbd.newton import newton_step
+from colorsweep.solver.particles.newton import newton_step
 
 from .. import reference
 
@@ -14,7 +14,7 @@ from .. import reference
 def responses(model, x):
     """Each particle's force and Hessian, summed over its corners."""
     totals = np.zeros((len(x), 9))
-    for part in (found for elements in model._parts for found in elements.corners(model.points)):
+    for part in (found for elements in model.parts for found in elements.corners(model.points)):
         for row, values in zip(part.indices, part.values, strict=True):
             totals[row[0]] += part.term.function(tuple(map(tuple, x[row])), tuple(values))
     return totals[:, :3], totals[:, [3, 4, 5, 4, 6, 7, 5, 7, 8]].reshape(-1, 3, 3)

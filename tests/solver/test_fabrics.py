@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from colorsweep.arrays import to_host
 from colorsweep.meshes import Mesh, grid
 from colorsweep.solver import VBD, XPBD, Fabric, Implicit, cloth, combine, equilibrium
-from colorsweep.solver.geodesics import nearest_sources
+from colorsweep.solver.elements.geodesics import nearest_sources
 
 from ..samples import delaunay
 
@@ -63,7 +63,7 @@ def test_a_soft_fabric_hangs_right_at_the_default_settings(solver):
 
 def pulled_energy(model, along):
     positions = model.points + 0.01 * np.outer(model.points @ along, along)
-    return sum(part.energy(model.points, positions) for part in model._parts)
+    return sum(part.energy(model.points, positions) for part in model.parts)
 
 
 def test_every_way_to_give_the_grain_agrees():

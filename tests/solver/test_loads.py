@@ -57,7 +57,7 @@ def test_pressure_changes_between_steps_in_each_chamber(solver):
         sim.step()
     found = [growth(half) / PER_PASCAL for half in np.split(sim.positions, 2)]
     assert found == pytest.approx([10, 30], rel=0.05) and sim.pressure.tolist() == [10, 30]
-    assert model._parts[-1].setting.tolist() == [0, 0]
+    assert model.parts[-1].setting.tolist() == [0, 0]
 
 
 @pytest.mark.parametrize("solver", [XPBD, Implicit])

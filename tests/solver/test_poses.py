@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from colorsweep.arrays import to_device, to_host
 from colorsweep.runtime.programs import prepare
 from colorsweep.solver.contact.poses import DONE, POSITION, Pose, move_on, planned_motion
-from colorsweep.solver.counter import counting, new_counter
+from colorsweep.solver.particles.counter import counting, new_counter
 
 
 @pytest.mark.parametrize("shares", [(0, 1), (0.25, 0.75)])

@@ -72,11 +72,11 @@ def test_stress_is_the_energys_derivative_and_turns_with_the_body(solver, model,
 
     change = 1e-5 * np.array([[1, 2, 0], [2, -1, 3], [0, 3, 2]])
     slope, _ = (energy_after(change) - energy_after(-change)) / 2, energy_after(0 * change)
-    rows, is_solid = model._parts[0].indices, model._parts[0].indices.shape[1] == 4
+    rows, is_solid = model.parts[0].indices, model.parts[0].indices.shape[1] == 4
     edges = np.diff(shape[rows], axis=1)
     sizes = np.sqrt(np.linalg.det(edges @ edges.transpose(0, 2, 1))) / (6 if is_solid else 2)
     assert np.einsum("e,eij,ij", sizes, sim.stresses, change) == pytest.approx(slope, rel=1e-4)
-    if getattr(model._parts[0], "pattern", None) is None:
+    if getattr(model.parts[0], "pattern", None) is None:
         wanted = turn @ np.diag((np.array(stretches) - 1) * [1, 1, is_solid]) @ turn.T
         assert sim.strains == pytest.approx(np.broadcast_to(wanted, sim.strains.shape), abs=1e-6)
 

@@ -7,18 +7,18 @@ import math
 
 import numpy as np
 
-from ..arrays import to_device, to_host
-from ..arrays.rows import stable_order
-from ..runtime.compiling import inline
-from ..runtime.devices import assign
-from ..runtime.intrinsics import load_row, store_row
-from ..runtime.kernels import kernel
-from ..runtime.kinds import Array, i64
-from ..runtime.programs import prepare
-from .model import Model
+from ...arrays import to_device, to_host
+from ...arrays.rows import stable_order
+from ...runtime.compiling import inline
+from ...runtime.devices import assign
+from ...runtime.intrinsics import load_row, store_row
+from ...runtime.kernels import kernel
+from ...runtime.kinds import Array, i64
+from ...runtime.programs import prepare
+from ..model.model import Model
+from ..vectors import Vector, add, add_scaled, cross, scale, subtract
+from .newton import newton_step
 from .particles import Particles
-from .vbd.newton import newton_step
-from .vectors import Vector, add, add_scaled, cross, scale, subtract
 
 _CHUNK = 128
 _PIN_WEIGHT = 1e6  # Times the mass of its body.
@@ -87,7 +87,7 @@ def _damp(i: int, x: Array, v: Array, bodies: Array, motions: Array, loss: Array
 
 class MaterialDamping:
     def __init__(self, model: Model, particles: Particles) -> None:
-        bodies, masses = particles.in_order(model._bodies), particles.in_order(model.masses)
+        bodies, masses = particles.in_order(model.structure.bodies), particles.in_order(model.masses)
         sizes, is_fixed = np.bincount(bodies), to_host(particles.state)[3:-4:4] == 0
         weights = np.where(is_fixed, _PIN_WEIGHT * np.bincount(bodies, masses)[bodies] + 1e-30, masses)
         # A body starts with a pin if it has one, so that the heavy terms are small.

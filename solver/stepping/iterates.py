@@ -2,31 +2,33 @@
 
 import numpy as np
 
-from ..arrays import to_device, to_host
-from ..runtime.devices import assign
-from ..runtime.kernels import Launch, kernel
-from ..runtime.kinds import Array, u64
-from .counter import LEFT, TOTAL
-from .particles import Particles
-from .state import State, corrected
-from .vectors import ONE, ZERO
+from ...arrays import to_device, to_host
+from ...runtime.devices import assign
+from ...runtime.kernels import Launch, kernel
+from ...runtime.kinds import Array, u64
+from ..particles.counter import LEFT, TOTAL
+from ..particles.particles import Particles
+from ..particles.rows import ParticleRows, corrected
+from ..vectors import ONE, ZERO
 
 _CHUNK = 256
 
 
 @kernel(cost=0.4)
-def _keep(item: int, state: State, kept: Array) -> None:
+def _keep(item: int, state: ParticleRows, kept: Array) -> None:
     kept[u64(item)] = corrected(state)[u64(item)]
 
 
 @kernel(cost=0.4)
-def _extrapolate(item: int, state: State, two_back: Array, weight: float) -> None:
+def _extrapolate(item: int, state: ParticleRows, two_back: Array, weight: float) -> None:
     i, x = u64(item), corrected(state)
     x[i] = two_back[i] = x[i] + (weight - ONE) * (x[i] - two_back[i])
 
 
 @kernel(cost=_CHUNK)
-def _measure(chunk: int, state: State, kept: Array, squares: Array, counter: Array, iteration: int) -> None:
+def _measure(
+    chunk: int, state: ParticleRows, kept: Array, squares: Array, counter: Array, iteration: int
+) -> None:
     x = corrected(state)
     total = x[0] * ZERO
     for i in range(u64(chunk * _CHUNK), u64(min((chunk + 1) * _CHUNK, len(kept)))):

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import to_device
-from ..arrays.convert import convert
-from ..runtime.devices import assign, empty
-from ..runtime.kernels import fill
-from ..runtime.kinds import Array, Device
-from ..runtime.programs import prepare
-from .contact.counts import ALL
+from ...arrays import to_device
+from ...arrays.convert import convert
+from ...runtime.devices import assign, empty
+from ...runtime.kernels import fill
+from ...runtime.kinds import Array, Device
+from ...runtime.programs import prepare
+from ..contact.counts import ALL
 
 _MOST_STEPS = 256
 

@@ -6,35 +6,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import to_device, to_host
-from ..arrays.convert import convert
-from ..arrays.rows import Rows, frozen
-from ..coloring.numbering import local_order
-from ..meshes.mesh import checked_points
-from ..runtime.devices import assign, empty, view
-from ..runtime.foreign import on_gpu
-from ..runtime.kernels import Launch, kernel
-from ..runtime.kinds import Array, Device
-from ..runtime.programs import launch, prepare
-from ..runtime.recording import refuse_while_recording
-from .model import Model
-from .state import BLOWN, GRAVITY, State, accelerate, advance, drive, finish
-from .vectors import ZERO
+from ...arrays import to_device, to_host
+from ...arrays.convert import convert
+from ...arrays.rows import Rows, frozen
+from ...coloring.numbering import local_order
+from ...meshes.mesh import checked_points
+from ...runtime.devices import assign, empty, view
+from ...runtime.foreign import on_gpu
+from ...runtime.kernels import Launch, kernel
+from ...runtime.kinds import Array, Device
+from ...runtime.programs import launch, prepare
+from ...runtime.recording import refuse_while_recording
+from ..model.model import Model
+from ..vectors import ZERO
+from .rows import BLOWN, GRAVITY, ParticleRows, accelerate, advance, drive, finish
 
 # Rounding a coordinate matters unless it is this small a share of a substep's fall under gravity.
 _ROUNDING, _NEGLIGIBLE = 2.0**-24, 0.005
-
-
-class SimulationError(FloatingPointError):
-    """The simulation blew up."""
-
-
-class ConvergenceWarning(UserWarning):
-    """A solver's answer is further from converged than it should be."""
-
-
-class ContactWarning(UserWarning):
-    """Surfaces were placed touching or crossed, or contact had to hold back what you drive."""
 
 
 def narrowed(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
@@ -80,7 +68,7 @@ class Particles:
         is_far = self.count and np.abs(model.points).max() > 16 * np.ptp(model.points, axis=0).max()
         # Far from the origin, float32 has too few digits left for the mesh itself. But a user's
         # constraint may depend on where its points are, so it must see them unmoved.
-        if is_far and all(part.kind.built_in for part in model._constraints):
+        if is_far and all(part.kind.is_translation_invariant for part in model.structure.constraints):
             origin = narrowed(model.points.mean(axis=0), dtype, "a position")
         self.origin, self._zero = to_device(origin, device), to_device(np.zeros(3, dtype), device)
 
@@ -132,10 +120,10 @@ class Particles:
         self.inertial_targets = to_device(np.zeros(self.state.size, self.dtype), self.device)
 
     @property
-    def arrays(self) -> State:
+    def arrays(self) -> ParticleRows:
         separate = self.inertial_targets is not self.predicted
         rows = self.state, self.moves, self.predicted, self.velocity_rows, self.inertial_targets
-        return State(*rows, self.settings, separate)
+        return ParticleRows(*rows, self.settings, separate)
 
     def configure(self, step: float, damping: float, gravity: tuple[float, ...]) -> None:
         if self._settings != (step, damping, self._reach, *gravity):

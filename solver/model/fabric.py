@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays.arguments import one_of, real_numbers
-from ..meshes.mesh import Mesh, polygons
-from ..meshes.triangulation import triangle_places
-from ..runtime.devices import host_view
-from .elements.geometry import dots, lengths, spokes
+from ...arrays.arguments import one_of, real_numbers
+from ...meshes.mesh import Mesh, polygons
+from ...meshes.triangulation import triangle_places
+from ...runtime.devices import host_view
+from ..elements.geometry import dots, lengths, spokes
 
 # From the data of Wang, Ramamoorthi and O'Brien 2011, at small strain. docs/fabrics.md has the conversion.
 _PRESETS = {

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..arrays.rows import frozen
-from .elements.kind import Deformation, Elements, FaceLoads
+from ...arrays.rows import frozen
+from ..elements.kind import Deformation, Elements, FaceLoads
 from .model import Model
 
 
@@ -36,9 +36,11 @@ def _strains(gradients: np.ndarray) -> np.ndarray:
 
 
 def strains_of(model: Model, positions: np.ndarray) -> np.ndarray:
-    found = [each for each in _deformations(model, model._parts, positions) if each.measures.any()]
+    found = [each for each in _deformations(model, model.parts, positions) if each.measures.any()]
     totals = [each.measures[:, None, None] * _strains(each.gradients) for each in found]
-    return _means(model._elements, [each.owners for each in found], totals, [each.measures for each in found])
+    return _means(
+        model.num_elements, [each.owners for each in found], totals, [each.measures for each in found]
+    )
 
 
 def _size_ratios(gradients: np.ndarray) -> np.ndarray:
@@ -50,7 +52,9 @@ def _size_ratios(gradients: np.ndarray) -> np.ndarray:
 def stresses_of(model: Model, parts: Iterable[Elements], positions: np.ndarray) -> np.ndarray:
     found = _deformations(model, parts, positions)
     sizes = [each.measures * _size_ratios(each.gradients) for each in found]
-    return _means(model._elements, [each.owners for each in found], [each.virials for each in found], sizes)
+    return _means(
+        model.num_elements, [each.owners for each in found], [each.virials for each in found], sizes
+    )
 
 
 def energies_of(

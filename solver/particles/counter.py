@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..arrays import to_device
-from ..runtime.kernels import Launch, kernel
-from ..runtime.kinds import Array, Device
+from ...arrays import to_device
+from ...runtime.kernels import Launch, kernel
+from ...runtime.kinds import Array, Device
 
 # The entries of a counter: the substeps that are left, with the present one, and how many a step has.
 LEFT, TOTAL = range(2)

@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import to_device
-from ..arrays.rows import stable_order
-from ..runtime.compiling import inline, named, source_hash
-from ..runtime.devices import assign
-from ..runtime.intrinsics import like, load_row, store_row, unrolled
-from ..runtime.kernels import Kernel, Launch, kernel
-from ..runtime.kinds import Array, i64
-from .elements.corners import added
-from .elements.load import Load, Loads
-from .model import Model
+from ...arrays import to_device
+from ...arrays.rows import stable_order
+from ...runtime.compiling import inline, named, source_hash
+from ...runtime.devices import assign
+from ...runtime.intrinsics import like, load_row, store_row, unrolled
+from ...runtime.kernels import Kernel, Launch, kernel
+from ...runtime.kinds import Array, i64
+from ..elements.corners import added
+from ..elements.load import Load, Loads
+from ..model.model import Model
+from ..vectors import ONE, ZERO, add_scaled, subtract
 from .particles import Particles, narrowed
-from .state import RATE, STEP, State, corrected, nudge
-from .vectors import ONE, ZERO, add_scaled, subtract
+from .rows import RATE, STEP, ParticleRows, corrected, nudge
 
 SUMS = 12
 """A particle's force, and its damping's upper triangle, take three rows of four."""
@@ -76,7 +76,7 @@ def _zero(k: int, example: Any) -> Any:
 
 
 def loads_of(model: Model) -> list[Loads]:
-    return [found for part in model._parts for found in part.loads(model.points) if len(found.indices)]
+    return [found for part in model.parts for found in part.loads(model.points) if len(found.indices)]
 
 
 class Gatherer:
@@ -119,7 +119,7 @@ class Gatherer:
 
 
 @kernel(cost=3)
-def _look_ahead(i: int, state: State, points: Array, speeds: Array, num_solved: int) -> None:
+def _look_ahead(i: int, state: ParticleRows, points: Array, speeds: Array, num_solved: int) -> None:
     """Where the substep will start its sweeps. Loads on the last shape would resist all turning."""
     gained = subtract(load_row(corrected(state), 4 * i)[:3], load_row(state.predicted, 4 * i)[:3])
     rate = state.settings[RATE] if i < num_solved else ZERO
@@ -131,7 +131,7 @@ def _look_ahead(i: int, state: State, points: Array, speeds: Array, num_solved: 
 
 
 @kernel(cost=3)
-def _apply(i: int, state: State, sums: Array, forces: Array, accelerations: Array) -> None:
+def _apply(i: int, state: ParticleRows, sums: Array, forces: Array, accelerations: Array) -> None:
     """Drag that could more than stop a particle in a substep is approached over several, so it can't ring."""
     total, weight, last = sums_of(i, sums), state.positions[4 * i + 3], load_row(forces, 4 * i)[:3]
     lag = ONE - ONE / max(state.settings[STEP] * weight * (total[3] + total[6] + total[8]), ONE)

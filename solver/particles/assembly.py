@@ -18,12 +18,12 @@ from ...runtime.programs import launch
 from ..elements.potential import Block, Potential, Potentials
 from ..linear.entries import Pattern, entry_at
 from ..linear.matrix import moved
-from ..loading import loads_of
-from ..model import Model
-from ..particles import Particles
-from ..ramps import Ramped, ramped
-from ..state import point_from
+from ..model.model import Model
 from ..vectors import ZERO, add, scale
+from .loads import loads_of
+from .particles import Particles
+from .ramps import Ramped, ramped
+from .rows import point_from
 
 FORCES, EXACT, SEMIDEFINITE = range(3)
 """What a pass over the elements sums: the energy and its gradient, or one of two Hessians."""
@@ -84,7 +84,7 @@ def _kernel(potential: Potential, parameters: int) -> Kernel:
     evaluate, block, arity = potential.evaluate, potential.block, potential.particles
     pairs, name = arity * arity, f"{potential.name}_{source_hash(evaluate)}"
     # A user's constraint may depend on where its points are. Ours see them from the first.
-    is_anchored = potential.built_in
+    is_anchored = potential.is_translation_invariant
 
     @inline
     @named(f"add_pair_{name}")
@@ -107,7 +107,7 @@ def _kernel(potential: Potential, parameters: int) -> Kernel:
             else:
                 unrolled(pairs, add_pair, (curvature, pointer_to(elements.places, i * pairs), sums.blocks))
 
-    return Kernel(assemble, potential.cost * _RUN["cpu"], grain=1, cached=potential.built_in)
+    return Kernel(assemble, potential.cost * _RUN["cpu"], grain=1, cached=potential.is_cacheable)
 
 
 @compiled
@@ -135,7 +135,7 @@ def gradients_at(model: Model, positions: np.ndarray, time: float, wanted: np.nd
     rows = np.zeros((len(positions) + 1, 4))
     rows[:-1, :3], rows[:-1, 3] = positions, 1
     sums = Sums(rows.ravel(), np.zeros(rows.size), np.zeros(rows.size), np.zeros(0))
-    for part in model._parts:
+    for part in model.parts:
         for found in part.at(model.points, time).potentials(model.points):
             near = np.append(wanted, False)[found.indices].any(axis=1)
             offsets = 4 * (found.indices[near] % len(rows)).astype(np.uint32)
@@ -155,7 +155,7 @@ class Assembly:
 
     def __init__(self, model: Model, particles: Particles, moves: Array) -> None:
         parts = [
-            found for part in model._parts for found in part.potentials(model.points) if len(found.indices)
+            found for part in model.parts for found in part.potentials(model.points) if len(found.indices)
         ]
         tables = [np.append(particles.rank, np.int32(particles.spare))[part.indices] for part in parts]
         loaded = [particles.rank[found.indices] for found in loads_of(model)]

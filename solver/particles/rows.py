@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.compiling import inline
-from ..runtime.intrinsics import atomic_max, like, load_row, pointer_to, store_row
-from ..runtime.kernels import Kernel, kernel
-from ..runtime.kinds import Array, u64
+from ...runtime.compiling import inline
+from ...runtime.intrinsics import atomic_max, like, load_row, pointer_to, store_row
+from ...runtime.kernels import Kernel, kernel
+from ...runtime.kinds import Array, u64
+from ..vectors import ZERO, Vector, add, add_scaled, scale, subtract
 from .counter import LEFT
-from .vectors import ZERO, Vector, add, add_scaled, scale, subtract
 
 STEP, RATE, INVERSE_H2, LOSS, SPLIT, GRAVITY = range(6)
 BLOWN, SOFTNESS = range(2)
@@ -18,7 +18,7 @@ BLOWN, SOFTNESS = range(2)
 FARTHEST = np.float32(1e9)
 
 
-class State(NamedTuple):
+class ParticleRows(NamedTuple):
     """The particles, as kernels take them, in rows of four.
 
     A particle is at its row of `positions` plus that of `moves`, which starts as what rounding left out. A
@@ -80,7 +80,7 @@ def accelerate(i: int, x: Array, forces: Array, settings: Array, accelerations: 
 def _advance_span(
     start: int,
     stop: int,
-    state: State,
+    state: ParticleRows,
     accelerations: Array,
     targets: Array,
     counter: Array,
@@ -114,7 +114,7 @@ advance = Kernel(_advance_item, cost=0.3, span=_advance_span)
 
 @kernel(cost=4)
 def drive(
-    j: int, state: State, late: Array, targets: Array, speeds: Array, counter: Array, is_after: bool
+    j: int, state: ParticleRows, late: Array, targets: Array, speeds: Array, counter: Array, is_after: bool
 ) -> None:
     """Before `advance`, move a late pin and leave it still. After it, give the pin its velocity back."""
     at, settings, substeps_left = 4 * late[j], state.settings, counter[LEFT]
@@ -134,7 +134,9 @@ def drive(
 
 
 @inline
-def _finish_span(start: int, stop: int, state: State, applied: Array, num_free: int, status: Array) -> None:
+def _finish_span(
+    start: int, stop: int, state: ParticleRows, applied: Array, num_free: int, status: Array
+) -> None:
     x, moves, predicted, v, targets, settings, _ = state
     rate, is_split, is_lost = settings[RATE], settings[SPLIT] != ZERO, False
     for i in range(u64(start), u64(min(stop, 4 * num_free))):

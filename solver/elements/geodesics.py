@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays.rows import stable_order
-from ..runtime.compiling import compiled, inline
+from ...arrays.rows import stable_order
+from ...runtime.compiling import compiled, inline
 
 _KEPT = 4
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..coloring import IncrementalColoring, IncrementalConstraintColoring, color_constraints
-from ..coloring.groups import compact_numbers
-from .model import Model
+from ...coloring import IncrementalColoring, IncrementalConstraintColoring, color_constraints
+from ...coloring.groups import compact_numbers
+from ..model.model import Model
 
 
 def hubs(rows: np.ndarray, is_fixed: np.ndarray) -> np.ndarray:
@@ -70,9 +70,9 @@ def _completed(rows: np.ndarray, colors: np.ndarray, is_fixed: np.ndarray) -> np
 
 
 def carried_constraint_colors(old: Model, colors: np.ndarray, new: Model) -> np.ndarray:
-    ends = np.cumsum([len(form.indices) for form in old._constraints])
-    waiting, found, first = list(zip(old._constraints, np.split(colors, ends), strict=False)), [], 0
-    for form in new._constraints:
+    ends = np.cumsum([len(form.indices) for form in old.structure.constraints])
+    waiting, found, first = list(zip(old.structure.constraints, np.split(colors, ends), strict=False)), [], 0
+    for form in new.structure.constraints:
         own = np.full(len(form.indices), -1)
         if alike := [pair for pair in waiting if pair[0].kind is form.kind]:
             waiting = [pair for pair in waiting if pair is not alike[0]]

@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays.arguments import real_number, real_numbers
-from ..arrays.rows import Rows, frozen, index_rows, node_indices, stacked
-from ..meshes.mesh import Mesh, checked_points
-from ..runtime.compiling import Function
-from ..runtime.devices import host_view
-from ..runtime.snapshots import python_function
-from .elements.custom import Custom
-from .elements.geometry import lengths, spokes
-from .elements.kind import Elements, FaceLoads, Surface, merged
-from .elements.pressure import Pressure, chambers_of
-from .elements.projection import Constraints
-from .elements.seam import Seams
-from .elements.spring import Springs
-from .elements.tether import Tethers
-from .elements.wind import Wind, exposed
+from ...arrays.arguments import real_number, real_numbers
+from ...arrays.rows import frozen, index_rows, node_indices
+from ...meshes.mesh import Mesh, checked_points
+from ...runtime.compiling import Function
+from ...runtime.devices import host_view
+from ...runtime.snapshots import python_function
+from ..elements.custom import Custom
+from ..elements.geometry import lengths, spokes
+from ..elements.kind import Elements, Surface, merged
+from ..elements.pressure import Pressure, chambers_of
+from ..elements.seam import Seams
+from ..elements.spring import Springs
+from ..elements.tether import Tethers
+from ..elements.wind import Wind, exposed
+from .structure import Structure
 
 
 def _full_rows(source: Any, name: str, count: int) -> np.ndarray:
@@ -70,58 +70,31 @@ class Model:
     points: np.ndarray
     masses: np.ndarray
     pins: np.ndarray
-    _parts: Sequence[Elements]
-    _elements: int = 0  # The faces and cells that parts' owners number.
-    _copies: np.ndarray | None = None  # Which copy each particle is in, or -1.
+    # The fields below, `structure` and `with_elements` are for the solvers and the makers, and may change.
+    parts: Sequence[Elements]
+    num_elements: int = 0  # The faces and cells that parts' owners number.
+    copy_numbers: np.ndarray | None = None  # Which copy each particle is in, or -1.
 
     def __post_init__(self) -> None:
         """Checked here, since `dataclasses.replace` and unpickling come through here too."""
         count = len(points := checked_points(self.points))
-        if any(part.indices.max(initial=-1) >= count for part in self._parts):
+        if any(part.indices.max(initial=-1) >= count for part in self.parts):
             raise ValueError(f"the model's elements need more than {count} points")
         masses, pins = (
             real_numbers(self.masses, "masses", count, zero=True),
             node_indices(self.pins, "pins", count, True),
         )
-        points, parts = frozen(points), merged(self._parts)
+        points, parts = frozen(points), merged(self.parts)
         parts = tuple(part.for_pins(points, pins, parts) for part in parts)
-        vars(self).update(points=points, masses=frozen(masses), pins=frozen(pins), _parts=parts)
+        vars(self).update(points=points, masses=frozen(masses), pins=frozen(pins), parts=parts)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
-    def _unchecked(self, **fields: Any) -> "Model":
-        """`dataclasses.replace` for sound values. It keeps what is cached, unless the material changes."""
-        kept, twin = dict(vars(self)), object.__new__(Model)
-        kept.pop("inverse_masses", None)
-        old, new = (
-            [p for p in parts if not isinstance(p, FaceLoads)]
-            for parts in (self._parts, fields.get("_parts", self._parts))
-        )
-        if old != new:
-            kept = {field.name: kept[field.name] for field in dataclasses.fields(self)}
-        vars(twin).update(kept | fields)
-        return twin
-
-    def _with_pins(self, pins: Any) -> "Model":
-        pins = frozen(node_indices(pins, "pins", len(self.points)))
-        return self._unchecked(
-            pins=pins, _parts=tuple(part.for_pins(self.points, pins, self._parts) for part in self._parts)
-        )
-
-    def _load(self, name: str) -> Any:
-        for part in self._parts:
-            if isinstance(part, {"pressure": Pressure, "wind": Wind}[name]):
-                return part
-        raise ValueError(f"the model has no {name}; make it with with_{name}")
-
-    def _with_load(self, name: str, value: ArrayLike) -> "Model":
-        new = (old := self._load(name)).set_to(value)
-        return self._unchecked(_parts=tuple(new if part is old else part for part in self._parts))
-
-    @property
-    def _materials(self) -> list[Elements]:
-        return [part for part in self._parts if part.is_material]
+    @cached_property
+    def structure(self) -> Structure:
+        """What follows from the elements at rest, such as the connected bodies."""
+        return Structure(self.points, self.parts)
 
     @cached_property
     def inverse_masses(self) -> np.ndarray:
@@ -130,69 +103,20 @@ class Model:
         weights[self.pins] = 0
         return frozen(weights)
 
-    @cached_property
-    def _constraints(self) -> list[Constraints]:
-        return [
-            found for part in self._parts for found in part.constraints(self.points) if len(found.indices)
-        ]
-
-    @cached_property
+    @property
     def rows(self) -> np.ndarray:
         """The particles of every constraint, padded with -1: all that the model couples.
 
         Color these rows to give XPBD a coloring, and their vertices to give VBD one.
         """
-        return stacked(
-            [Rows.uniform(part.indices) for part in self._constraints] or [index_rows([], "")]
-        ).table(2)
+        return self.structure.rows
 
-    @cached_property
-    def _stiffness(self) -> np.ndarray:
-        """Roughly the trace of each particle's Hessian at rest. It may be infinite."""
-        total = np.zeros(len(self.points))
-        for part in self._materials:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                each = np.nan_to_num(part.stiffness(self.points), posinf=np.inf).reshape(
-                    len(part.indices), -1
-                )
-            total += np.bincount(
-                part.indices.ravel(), np.broadcast_to(each, part.indices.shape).ravel(), len(total)
-            )
-        return total
-
-    @cached_property
-    def _links(self) -> np.ndarray:
-        """Pairs that join each element's first particle to its others."""
-        pairs = [part.indices[:, [0, k]] for part in self._materials for k in range(1, part.indices.shape[1])]
-        return np.concatenate([np.empty((0, 2), np.int32), *pairs])
-
-    @cached_property
-    def _bodies(self) -> np.ndarray:
-        """For each particle, the number of its connected piece."""
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
-        graph = coo_array((np.ones(len(self._links), bool), self._links.T), shape=(len(self.points),) * 2)
-        return connected_components(graph, directed=False)[1]
-
-    @cached_property
-    def _spacing(self) -> np.ndarray:
-        """Each particle's mean distance from those that it is linked to, at rest."""
-        ends, count = self._links.ravel(), len(self.points)
-        totals = np.bincount(ends, np.repeat(lengths(*spokes(self.points, self._links)), 2), count)
-        return totals / np.maximum(np.bincount(ends, minlength=count), 1)
-
-    @property
-    def _neighbors(self) -> np.ndarray:
-        """Rows of particles that are near each other."""
-        return self.rows if len(self._materials) == len(self._parts) else self._links
-
-    def _with(self, part: Elements, replacing: Any = ()) -> "Model":
-        kept = [each for each in self._parts if not isinstance(each, replacing)]
-        return dataclasses.replace(self, _parts=[*kept, part])
+    def with_elements(self, part: Elements, replacing: Any = ()) -> "Model":
+        kept = [each for each in self.parts if not isinstance(each, replacing)]
+        return dataclasses.replace(self, parts=[*kept, part])
 
     def _surfaces(self) -> list[Surface]:
-        return [part.surface(self.points) for part in self._parts]
+        return [part.surface(self.points) for part in self.parts]
 
     def with_springs(self, pairs: Any, stiffness: ArrayLike, *, rest: ArrayLike | None = None) -> "Model":
         """This model plus springs, of `stiffness` in N/m. `rest` defaults to their present lengths."""
@@ -203,7 +127,7 @@ class Model:
             if rest is None
             else real_numbers(rest, "rest", len(pairs), zero=True)
         )
-        return self._with(
+        return self.with_elements(
             Springs(pairs, 1 / real_numbers(stiffness, "stiffness", len(pairs), infinite=True), rest)
         )
 
@@ -218,12 +142,12 @@ class Model:
         if len(pairs := _pairs(pairs, "a stitch", len(self.points))) == 0:
             return self
         if stiffness is None:
-            ends = self._stiffness[pairs]
+            ends = self.structure.stiffness[pairs]
             if not ends.any(axis=1).all():
                 raise ValueError("a stitch between particles that are in no element needs a stiffness")
             stiffness = np.where(ends > 0, ends, np.inf).min(axis=1)
         compliance = 1 / real_numbers(stiffness, "stiffness", len(pairs), infinite=True)
-        return self._with(Seams(pairs, compliance, real_numbers(duration, "duration", len(pairs))))
+        return self.with_elements(Seams(pairs, compliance, real_numbers(duration, "duration", len(pairs))))
 
     def with_tethers(self, stretch: ArrayLike = 0.0) -> "Model":
         """This model with each particle kept within reach of its nearest pin, however few the substeps.
@@ -237,7 +161,7 @@ class Model:
             real_numbers(stretch, "stretch", count, zero=True),
         )
         tethers = Tethers(rows.reshape(-1, 2), self.masses, stretch, np.zeros(count), np.zeros(count, bool))
-        return self._with(tethers, replacing=Tethers)
+        return self.with_elements(tethers, replacing=Tethers)
 
     def with_pressure(self, pascals: ArrayLike, faces: Any = None) -> "Model":
         """This model with a pressure, above the air's, in its chambers. `sim.pressure` changes it.
@@ -251,9 +175,11 @@ class Model:
             ValueError: If a surface is open, or is not wound consistently. Which way is free.
         """
         if faces is None:
-            return self._with(chambers_of(self.points, self._surfaces()).set_to(pascals), replacing=Pressure)
+            return self.with_elements(
+                chambers_of(self.points, self._surfaces()).set_to(pascals), replacing=Pressure
+            )
         surface = Surface(Mesh(self.points, faces=faces).triangles)
-        return self._with(chambers_of(self.points, [surface]).set_to(pascals))
+        return self.with_elements(chambers_of(self.points, [surface]).set_to(pascals))
 
     def with_wind(
         self,
@@ -270,7 +196,7 @@ class Model:
         density = real_number(air_density, "air_density")
         drag, lift = real_number(drag, "drag", zero=True), real_number(lift, "lift", zero=True)
         wind = exposed(self.points, self._surfaces(), density * drag, density * lift)
-        return self._with(wind.set_to(velocity), replacing=Wind)
+        return self.with_elements(wind.set_to(velocity), replacing=Wind)
 
     def with_constraints(
         self,
@@ -306,7 +232,9 @@ class Model:
             )
         _require_gradients(function, self.points[rows[0]], np.atleast_1d(table[0]))
         compliance = real_numbers(compliance, "compliance", len(rows), zero=True)
-        return self._with(Custom(rows, compliance, np.column_stack([table]), function, bool(inequality)))
+        return self.with_elements(
+            Custom(rows, compliance, np.column_stack([table]), function, bool(inequality))
+        )
 
     def copies(self, offsets: ArrayLike) -> "Model":
         """One copy of the scene at each of the (k, 3) offsets. Particle i of copy j is `j * n + i`.
@@ -317,10 +245,12 @@ class Model:
         if len(moves := checked_points(offsets, "offsets")) == 0:
             raise ValueError("offsets must have at least one row")
         one = np.zeros(len(self.points), np.int32)
-        return combine(dataclasses.replace(self, points=self.points + move, _copies=one) for move in moves)
+        return combine(
+            dataclasses.replace(self, points=self.points + move, copy_numbers=one) for move in moves
+        )
 
     def __repr__(self) -> str:
-        parts = "".join(f", {len(part.indices)} {part.name}" for part in self._parts)
+        parts = "".join(f", {len(part.indices)} {part.name}" for part in self.parts)
         return f"<Model: {len(self.points)} particles, {len(self.pins)} pins{parts}>"
 
 
@@ -346,12 +276,12 @@ def combine(models: Iterable[Model], *, shared: bool = False) -> Model:
     placed = list(zip(models, starts, strict=False))
     parts, copies, elements, copy = list[Elements](), [], 0, 0
     for model, start in placed:
-        for part in model._parts:
+        for part in model.parts:
             owners = None if part.owners is None else part.owners + elements
             parts.append(dataclasses.replace(part, indices=part.indices + start, owners=owners))
-        own = np.full(len(model.points), -1, np.int32) if model._copies is None else model._copies
+        own = np.full(len(model.points), -1, np.int32) if model.copy_numbers is None else model.copy_numbers
         copies.append(np.where(own < 0, own, own + copy))
-        elements, copy = elements + model._elements, copy + int(own.max(initial=-1)) + 1
+        elements, copy = elements + model.num_elements, copy + int(own.max(initial=-1)) + 1
     if shared:
         parts, copies = [part.as_layer(layer) for layer, part in enumerate(parts)], copies[:1]
     pins = np.concatenate([model.pins + start for model, start in placed])

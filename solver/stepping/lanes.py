@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import to_device, to_host
-from ..arrays.rows import spans, starts_of
-from ..coloring.groups import group_by_color
-from ..runtime.compiling import inline
-from ..runtime.kinds import Device, u64
-from ..runtime.lanes import LANES
+from ...arrays import to_device, to_host
+from ...arrays.rows import spans, starts_of
+from ...coloring.groups import group_by_color
+from ...runtime.compiling import inline
+from ...runtime.kinds import Device, u64
+from ...runtime.lanes import LANES
 
 
 class PaddedGroups(NamedTuple):

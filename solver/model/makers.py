@@ -5,22 +5,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays.arguments import real_number, real_numbers, warn
-from ..arrays.rows import node_indices
-from ..meshes.foreign import MeshLike, as_mesh
-from ..meshes.mesh import Mesh, checked_points, element_rows, has_midpoints
-from ..meshes.repeats import doubled_faces
-from ..meshes.volumes import tetrahedra_of
-from ..runtime.devices import host_view
-from .elements.geometry import areas, has_shape, lengths, signed_volumes, spokes
-from .elements.kind import Elements
-from .elements.seam import Seams
-from .elements.sheet import laid_out
-from .elements.spring import Springs
-from .elements.strain_limit import StrainLimits
-from .elements.tetrahedron import Tets
-from .elements.triangle import Triangles
-from .elements.weave import Weave
+from ...arrays.arguments import real_number, real_numbers, warn
+from ...arrays.rows import node_indices
+from ...meshes.foreign import MeshLike, as_mesh
+from ...meshes.mesh import Mesh, checked_points, element_rows, has_midpoints
+from ...meshes.repeats import doubled_faces
+from ...meshes.volumes import tetrahedra_of
+from ...runtime.devices import host_view
+from ..elements.geometry import areas, has_shape, lengths, signed_volumes, spokes
+from ..elements.kind import Elements
+from ..elements.seam import Seams
+from ..elements.sheet import laid_out
+from ..elements.spring import Springs
+from ..elements.strain_limit import StrainLimits
+from ..elements.tetrahedron import Tets
+from ..elements.triangle import Triangles
+from ..elements.weave import Weave
 from .fabric import Fabric, grain_of, pattern_of
 from .model import Model
 

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import to_device, to_host
-from ..runtime.devices import assign
-from ..runtime.intrinsics import like
-from ..runtime.kernels import Launch, kernel
-from ..runtime.kinds import Array
+from ...arrays import to_device, to_host
+from ...runtime.devices import assign
+from ...runtime.intrinsics import like
+from ...runtime.kernels import Launch, kernel
+from ...runtime.kinds import Array
+from ..elements.ramp import eased
+from ..vectors import ONE
 from .counter import LEFT, TOTAL
-from .elements.ramp import eased
 from .particles import Particles
-from .vectors import ONE
 
 
 class Ramped(NamedTuple):

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..arrays import to_device, to_host
-from ..runtime.compiling import inline
-from ..runtime.intrinsics import like, load_row, store_row
-from ..runtime.kernels import Launch, kernel
-from ..runtime.kinds import Array
-from ..runtime.programs import prepare
-from .model import Model
-from .particles import Particles
-from .state import INVERSE_H2, SOFTNESS, SPLIT, State
-from .vectors import ONE, TINY, TWO, ZERO, dot, quotient, scale
+from ...arrays import to_device, to_host
+from ...runtime.compiling import inline
+from ...runtime.intrinsics import like, load_row, store_row
+from ...runtime.kernels import Launch, kernel
+from ...runtime.kinds import Array
+from ...runtime.programs import prepare
+from ..model.model import Model
+from ..particles.particles import Particles
+from ..particles.rows import INVERSE_H2, SOFTNESS, SPLIT, ParticleRows
+from ..vectors import ONE, TINY, TWO, ZERO, dot, quotient, scale
 
 _FOLD = 64
 _COARSE, _SURELY = np.float32(16), np.float32(1e6)
@@ -32,15 +32,17 @@ def highest_frequency(model: Model, of_one_element: bool) -> float:
         return 0.0
     extent, squares = (
         float(np.ptp(model.points, axis=0).max()),
-        model._stiffness[is_free] * model.inverse_masses[is_free],
+        model.structure.stiffness[is_free] * model.inverse_masses[is_free],
     )
     if of_one_element:
-        valences = sum(np.bincount(part.indices.ravel(), minlength=len(is_free)) for part in model._materials)
+        valences = sum(
+            np.bincount(part.indices.ravel(), minlength=len(is_free)) for part in model.structure.materials
+        )
         squares /= np.maximum(valences * np.ones(len(is_free)), 1)[is_free]
     # An infinitely stiff material counts as one that its own weight strains by 1%.
-    spacing = np.maximum(model._spacing[is_free], 1e-3 * extent + 1e-30)
+    spacing = np.maximum(model.structure.spacing[is_free], 1e-3 * extent + 1e-30)
     squares = np.where(np.isinf(squares), 9.81 * extent / 0.01 / spacing**2, squares)
-    bodies = model._bodies[is_free]
+    bodies = model.structure.bodies[is_free]
     counts = np.maximum(np.bincount(bodies), 1)
     # A few slivers would swamp a plain mean, and they soften only themselves.
     typical = (np.bincount(bodies, squares**0.25) / counts) ** 4
@@ -70,7 +72,7 @@ class _Loads(NamedTuple):
 
 
 @kernel(cost=3)
-def _weigh(i: int, state: State, loads: _Loads, terms: Array) -> None:
+def _weigh(i: int, state: ParticleRows, loads: _Loads, terms: Array) -> None:
     """The sum is positive if the material bears weight, or moves particles by more than rounding does.
 
     In free fall all forces are noise, and their ratio means nothing.
@@ -109,7 +111,7 @@ class Gauge:
     """`measure` leaves the softness in the particles' status, as a percentage, and doesn't wait for it."""
 
     def __init__(self, model: Model, particles: Particles, probes: Sequence[Probe]) -> None:
-        spacing = particles.dtype.type(2 * model._spacing.mean() if particles.count else 0)
+        spacing = particles.dtype.type(2 * model.structure.spacing.mean() if particles.count else 0)
         loads = _Loads(particles.applied, particles.accelerations, np.finfo(particles.dtype).eps, spacing)
         firsts = np.cumsum([particles.num_free, *(probe.rows for probe in probes)]).tolist()
         counts = [max(firsts[-1], 1)]

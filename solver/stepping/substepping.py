@@ -8,27 +8,28 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..arrays import to_device, to_host
-from ..arrays.arguments import whole_number
-from ..coloring import Coloring
-from ..runtime.kernels import Launch, Repeat
-from ..runtime.kinds import Array, Device
-from ..runtime.programs import prepare
-from ..runtime.recording import refuse_while_recording
-from .building import Settings, setting
-from .contact.counts import ALL
-from .contact.projection import Projection
-from .contact.shapes import Collider
-from .counter import counting, new_counter
+from ...arrays import to_device, to_host
+from ...arrays.arguments import whole_number
+from ...coloring import Coloring
+from ...runtime.kernels import Launch, Repeat
+from ...runtime.kinds import Array, Device
+from ...runtime.programs import prepare
+from ...runtime.recording import refuse_while_recording
+from ..building import Settings, setting
+from ..contact.counts import ALL
+from ..contact.projection import Projection
+from ..contact.shapes import Collider
+from ..errors import SimulationError
+from ..model.model import Model
+from ..particles.counter import counting, new_counter
+from ..particles.loads import Loading, loads_of
+from ..particles.particles import Particles
+from ..particles.ramps import Ramps
+from ..particles.rows import BLOWN, FARTHEST, SOFTNESS
+from ..simulation import Simulation
 from .iterates import Residuals
 from .journal import Journal
-from .loading import Loading, loads_of
-from .model import Model
-from .particles import Particles, SimulationError
-from .ramps import Ramps
-from .simulation import Simulation
 from .softness import Gauge
-from .state import BLOWN, FARTHEST, SOFTNESS
 
 _CHECK_EVERY = 64  # Steps. The first few are checked more often.
 _TOO_SOFT = 1.6
@@ -105,7 +106,7 @@ class Substepping(Simulation):
         self._softening: float | None = None
         if self._auto_step:
             self._substeps = self._enough_substeps(self._auto_step)
-        self._particles = particles = Particles(model, device, settings.dtype, model._neighbors)
+        self._particles = particles = Particles(model, device, settings.dtype, model.structure.neighbors)
         particles.compile_late_pins()
         if self._moored is not None:
             self._hold_pins()
@@ -117,7 +118,7 @@ class Substepping(Simulation):
         if self._keeps_to_inertia and (self._contacts or self._colliders.shapes):
             particles.separate_inertial_targets()
         self._coloring, self._sweeps, self._gauge = self._plan(settings.coloring, self._iterations)
-        may_go_back = (self._contacts and self._contacts.can_fill) or model._copies is not None
+        may_go_back = (self._contacts and self._contacts.can_fill) or model.copy_numbers is not None
         self._journal = Journal(device, self._changing_arrays()) if may_go_back else None
         self._prepare_step()
         # The caller may yet edit the colors that were given.
@@ -272,7 +273,7 @@ class Substepping(Simulation):
 
     def _lost_copies(self) -> list[int]:
         particles = self._particles
-        if self._model._copies is None or not particles.has_blown_up():
+        if self._model.copy_numbers is None or not particles.has_blown_up():
             return []
         return self._blown_copies(
             ~(np.abs(particles.saved_rows(particles.state)[:, :3]) < FARTHEST).all(axis=1)
