@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..meshes import Mesh
-from ..solver import load_simulation
+from ..solver.loading import load_with_record
+from ..solver.simulation import save_with_record
 from .bodies import Body
 from .fields import READERS, flag_of
 from .takes import Take
@@ -55,8 +56,8 @@ class SavedRun(NamedTuple):
 
 
 def load_run(path: Path, device: str) -> SavedRun:
-    sim = load_simulation(path, device=device)
-    if (record := vars(sim).pop("command", None)) is None:
+    sim, record = load_with_record(path, device)
+    if record is None:
         raise ValueError(f"{path}: simulate did not write this checkpoint; open it with load_simulation")
     if not _is_whole(record, len(sim.model.points)):
         raise ValueError(f"{path}: the checkpoint is damaged: its frames do not fit its model")
@@ -89,13 +90,20 @@ class Checkpoints:
 
     def write(self, sim: Any, take: Take, error: float, path: Path | None = None) -> None:
         start = time.monotonic()
-        record = {"flags": self._flags, "inputs": self._inputs(take.done), "error": error}
-        sim.command = record | {"done": take.done, "tracks": take.tracks}
+        record = {
+            "flags": self._flags,
+            "inputs": self._inputs(take.done),
+            "error": error,
+            "done": take.done,
+            "tracks": take.tracks,
+        }
+        target = path or self._path
+        assert target is not None
         try:
-            sim.save(path or self._path)
+            save_with_record(sim, target, record)
         finally:
-            del sim.command
-            self._due = (now := time.monotonic()) + max(_SECONDS_APART, (now - start) / _MOST_SHARE)
+            now = time.monotonic()
+            self._due = now + max(_SECONDS_APART, (now - start) / _MOST_SHARE)
 
     def try_to_write(self, sim: Any, take: Take) -> None:
         """Write a checkpoint in mid-run. The run goes on if that fails, and the last one stays as it was."""

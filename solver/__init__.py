@@ -1,6 +1,5 @@
 """Solvers that sweep one color at a time, and all of a color in parallel."""
 
-from .checkpoints.reading import load_simulation
 from .contact.shapes import Box, Capsule, Collider, MeshCollider, Plane, SignedDistance, Sphere
 from .errors import ContactWarning, ConvergenceWarning, SimulationError
 from .implicit.solver import Implicit
@@ -8,6 +7,7 @@ from .implicit.statics import Equilibrium, equilibrium
 from .linear.gauss_seidel import GaussSeidel
 from .linear.multigrid.solver import Multigrid
 from .linear.solutions import Solution
+from .loading import load_simulation
 from .model.fabric import Fabric
 from .model.makers import cloth, soft_body
 from .model.model import Model, combine

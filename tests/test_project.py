@@ -47,6 +47,19 @@ def test_a_folder_imports_only_from_those_before_it(imports):
     assert [(a, b) for a, b in pairs if b in LAYERS and LAYERS.index(a) < LAYERS.index(b)] == []
 
 
+SOLVER_ORDER = """vectors errors state sweeps linear distributed elements model particles contact settings
+    running checkpoints simulation stepping xpbd vbd implicit loading""".split()  # noqa: SIM905
+
+
+def test_a_part_of_the_solver_imports_only_from_those_before_it(imports):
+    def rank(module):
+        return SOLVER_ORDER.index(module.split(".")[1])
+
+    inside = [edge for edge in imports.edges if all(name.startswith("solver.") for name in edge)]
+    assert ("solver.xpbd.plan", "solver.stepping.plan") in inside
+    assert [(user, used) for user, used in inside if rank(user) < rank(used)] == []
+
+
 def test_imports_form_no_circle(imports):
     assert imports.has_edge("runtime.devices", "runtime.cuda.backend")
     assert [part for part in networkx.strongly_connected_components(imports) if len(part) > 1] == []

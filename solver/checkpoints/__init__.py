@@ -1,1 +1,1 @@
-"""A simulation in a file: `tree` is the format, and `checks` guards the kernels from what is read."""
+"""A simulation in a file: what it holds, how that is written and read, and the checks of what is read."""

@@ -1,4 +1,4 @@
-"""Writing a checkpoint. It imports no solver, since they import it."""
+"""Writes a checkpoint as .npz: one JSON document, and the arrays that it refers to."""
 
 import json
 import os
@@ -8,31 +8,56 @@ from typing import Any
 import numpy as np
 
 from ...meshes.writing import whole_file
-from .tree import Encoder, is_ours, record_types
-
-# A file holds `__getstate__`, so the format takes in the names of a simulation's attributes, the layout of
-# each part's `saved`, and the names and fields of the `record_types`. A new field with a default is free. Any
-# other change to those needs a new version, a migration in reading.py, and new samples in tests/saved.
-FORMAT_VERSION = 1
+from .checkpoint import FORMAT_VERSION, Checkpoint
+from .tree import Encoder, fields_of
 
 
-def write_checkpoint(sim: Any, path: str | os.PathLike[str]) -> None:
+def require_npz(path: str | os.PathLike[str]) -> None:
+    """Raise ValueError unless a checkpoint may have this file name."""
     if Path(path).suffix.lower() != ".npz":
         raise ValueError(f"{path}: the file name must end in .npz")
-    sim._require_sound()  # A blow-up must not replace the last good checkpoint.
-    if sim._colliders.need_rebuilding():  # As the next step would, so that the parts fit the colliders.
-        sim._rebuild(sim._model)
-    state, encoder = sim.__getstate__(), Encoder(record_types(type(sim._settings)))
-    nodes = {}
-    for name in dict.fromkeys(["_model", "_settings", *state]):  # This is the order of the functions.
+
+
+def _document(checkpoint: Checkpoint, encoder: Encoder) -> dict[str, Any]:
+    """Return the JSON of a checkpoint. Readers decode its sections in this order."""
+
+    def encoded(value: Any, array_name: str, description: str) -> Any:
         try:
-            nodes[name] = encoder.node(state[name])
+            return encoder.encode(value, array_name)
         except TypeError as error:
-            raise TypeError(f"the simulation's {name.lstrip('_')} can't be saved: {error}") from None
-    solver = next(filter(is_ours, type(sim).__mro__)).__name__
-    text = json.dumps({"solver": solver, "functions": encoder.functions, "state": nodes}, allow_nan=False)
-    header = {"format_version": FORMAT_VERSION, "checkpoint": np.frombuffer(text.encode(), np.uint8)}
-    arrays: dict[str, Any] = header | encoder.arrays
+            raise TypeError(f"the simulation's {description} can't be saved: {error}") from None
+
+    def section(title: str, values: dict[str, Any]) -> dict[str, Any]:
+        return {name: encoded(value, f"{title}.{name}", name) for name, value in values.items()}
+
+    snapshot = checkpoint.snapshot
+    # A view is a new object, so each array is stored under its own name even if another is the same array.
+    state = {name: v.view() if isinstance(v, np.ndarray) else v for name, v in snapshot.values.items()}
+    return {
+        "solver": checkpoint.solver,
+        "model": encoded(snapshot.model, "model", "model"),
+        "settings": section("settings", fields_of(snapshot.settings)),
+        "layout": section("layout", fields_of(snapshot.layout)),
+        "state": section("state", state),
+        # Their arrays are numbered, since a user's name may not suit a member of an archive.
+        "attributes": {
+            name: encoded(value, f"attributes.{number}", name)
+            for number, (name, value) in enumerate(checkpoint.attributes.items())
+        },
+        "record": encoded(checkpoint.record, "record", "record"),
+        "functions": encoder.function_names,
+    }
+
+
+def write_checkpoint(checkpoint: Checkpoint, path: str | os.PathLike[str]) -> None:
+    """Write the file whole, or leave it as it was."""
+    encoder = Encoder()
+    text = json.dumps(_document(checkpoint, encoder), allow_nan=False)
+    arrays: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "checkpoint": np.frombuffer(text.encode(), np.uint8),
+        **encoder.arrays,
+    }
     with whole_file(path) as file:
         np.savez(file, **arrays)
         file.flush()

@@ -16,8 +16,9 @@ from ...runtime.kernels import Kernel, Launch, fill
 from ...runtime.kinds import Array
 from ..particles.particles import Particles, narrowed
 from ..particles.rows import FARTHEST, STEP, ParticleRows, nudge
+from ..state import Role, State, Values
 from ..vectors import ONE, ZERO, dot, subtract
-from .copies import index_of, successors
+from .copies import index_of
 from .coulomb import ANY_DEPTH, correction, displace, motion_of
 from .poses import (
     COURSE_SIZE,
@@ -85,6 +86,14 @@ def _kernel(shape: Function) -> Kernel:
     return Kernel(collide, 4 if built_in else 20, cached=built_in)
 
 
+class ColliderInputs(NamedTuple):
+    """All that the host has been told of one collider for the next step."""
+
+    pose: Pose
+    goal: Pose
+    numbers: np.ndarray
+
+
 class Placed:
     """A collider in one simulation."""
 
@@ -101,20 +110,34 @@ def _pose_of(shape: Collider) -> Pose:
     return Pose(shape._position, shape._rotation, shape._points if isinstance(shape, MeshCollider) else None)
 
 
+def _declare_poses(state: State, component: str, placed: Placed) -> None:
+    """Declare where a collider is, and where the next step is to take it."""
+    state.declare(f"{component}.position", Role.INPUT, lambda: placed.pose.position)
+    state.declare(f"{component}.rotation", Role.INPUT, lambda: placed.pose.rotation)
+    state.declare(f"{component}.has_goal", Role.INPUT, lambda: placed.goal is not placed.pose)
+    state.declare(f"{component}.goal_position", Role.INPUT, lambda: placed.goal.position)
+    state.declare(f"{component}.goal_rotation", Role.INPUT, lambda: placed.goal.rotation)
+    if placed.pose.points is not None:
+        state.declare(f"{component}.points", Role.INPUT, lambda: placed.pose.points)
+        state.declare(f"{component}.goal_points", Role.INPUT, lambda: placed.goal.points)
+
+    def load(values: Values) -> None:
+        def pose_named(prefix: str) -> Pose:
+            points = None if placed.pose.points is None else values[f"{prefix}points"]
+            return Pose(values[f"{prefix}position"], values[f"{prefix}rotation"], points)
+
+        placed.pose = pose_named(f"{component}.")
+        placed.goal = pose_named(f"{component}.goal_") if values[f"{component}.has_goal"] else placed.pose
+        placed.is_moving = True  # So that the pose is uploaded.
+
+    state.declare_loader(component, load)
+
+
 class Colliders:
-    """`placed` has them all, and `analytic` and `meshes` those of each sort.
+    """`placed` has them all, and `analytic` and `meshes` those of each sort."""
 
-    Attributes:
-        restored_meshes: For each mesh collider that `restore` was given, the one that goes on from it, if
-            any, and its number of vertices.
-    """
-
-    def __init__(self, colliders: Any, particles: Particles, substeps: int) -> None:
-        self.shapes = (colliders,) if isinstance(colliders, Collider) else tuple(colliders)
-        if not all(isinstance(shape, Collider) for shape in self.shapes):
-            raise TypeError(
-                "colliders must be a list of Plane, Sphere, Capsule, Box, SignedDistance or MeshCollider"
-            )
+    def __init__(self, colliders: tuple[Collider, ...], particles: Particles, substeps: int) -> None:
+        self.shapes = colliders
         self._particles, self._substeps, self._origin = particles, substeps, to_host(particles.origin)
         # All colliders' poses are one array, so that one launch moves them all.
         count = len(self.shapes)
@@ -124,15 +147,14 @@ class Colliders:
         self._upload_motion((0, 1))
         self.analytic = [placed for placed in self.placed if placed.distance]
         self.meshes = [placed for placed in self.placed if not placed.distance]
-        self.restored_meshes: list[tuple[Placed | None, int]] = []
 
     def _tables_of(self, shape: Collider, number: int) -> Tables:
         particles, device = self._particles, self._particles.device
         return Tables(
             numbers=to_device(self._numbers_of(shape._numbers), device),
             pose=self._poses[POSE_SIZE * number : POSE_SIZE * (number + 1)],
-            corrections=to_device(np.zeros(particles.state.size, particles.dtype), device),
-            totals=to_device(np.zeros(particles.state.size, particles.dtype), device),
+            corrections=to_device(np.zeros(particles.position_rows.size, particles.dtype), device),
+            totals=to_device(np.zeros(particles.position_rows.size, particles.dtype), device),
         )
 
     def _numbers_of(self, numbers: np.ndarray) -> np.ndarray:
@@ -144,39 +166,28 @@ class Colliders:
             raise ValueError("the collider must be one of those in the simulation's `colliders`")
         return self.placed[index]
 
-    def saved(self) -> list[Any]:
-        self.notice_assignments()
-        rows = self._particles.saved_rows
-        saved = []
-        for placed in self.placed:
-            pose = tuple(placed.pose)
-            goal = pose if placed.goal is placed.pose else tuple(placed.goal)
-            saved.append(
-                (placed.shape, pose, goal, rows(placed.tables.corrections), rows(placed.tables.totals))
+    def declare(self, state: State) -> None:
+        """Declare each collider's variables, as the component "colliders.N" for its place in the list."""
+        for number, placed in enumerate(self.placed):
+            component = f"colliders.{number}"
+            _declare_poses(state, component, placed)
+            tables = placed.tables
+            self._particles.declare_rows(
+                state, f"{component}.corrections", Role.PHYSICAL, tables.corrections, 4
             )
-        return saved
+            self._particles.declare_rows(state, f"{component}.total_corrections", Role.REPORT, tables.totals)
 
-    def restore(self, saved: list[Any]) -> None:
-        """Go on from a saved list, which may have had other colliders, or another order."""
-        indices = successors([shape for shape, *_ in saved], self.shapes)
-        for index, (shape, pose, goal, corrections, totals) in zip(indices, saved, strict=True):
-            placed = None if index is None else self.placed[index]
-            if isinstance(shape, MeshCollider):
-                self.restored_meshes.append((placed, len(Pose(*pose).points)))
-            if placed:
-                placed.pose = Pose(*pose)
-                placed.goal = placed.pose if goal is pose else Pose(*goal)
-                placed.is_moving = True
-                self._particles.restore_rows(placed.tables.corrections, corrections)
-                self._particles.restore_rows(placed.tables.totals, totals)
+    def inputs(self) -> list[ColliderInputs]:
+        """Return all that the host has been told of the next step."""
+        return [ColliderInputs(placed.pose, placed.goal, placed.numbers) for placed in self.placed]
 
-    def orders(self) -> list[Any]:
-        """All that the host has been told of the next step."""
-        return [(placed.pose, placed.goal, placed.numbers) for placed in self.placed]
-
-    def follow(self, orders: list[Any]) -> None:
-        for placed, order in zip(self.placed, orders, strict=True):
-            (placed.pose, placed.goal, placed.numbers), placed.is_moving = order, True
+    def set_inputs(self, inputs: list[ColliderInputs]) -> None:
+        """Go back to what `inputs` returned, so that a step can be taken again."""
+        for placed, given in zip(self.placed, inputs, strict=True):
+            placed.pose = given.pose
+            placed.goal = given.goal
+            placed.numbers = given.numbers
+            placed.is_moving = True
 
     def _upload_motion(self, shares: tuple[float, float]) -> None:
         """Put every collider where the first substep ends, on its way between two shares of the step."""
@@ -250,5 +261,5 @@ class Colliders:
 
     def launches(self, first: bool, only: Array) -> list[Launch]:
         """Unless `only` is empty, they leave out the particles for which it has zero."""
-        count, state = self._particles.num_free, self._particles.arrays
+        count, state = self._particles.num_free, self._particles.rows
         return [_kernel(p.distance).over(0, count, state, p.tables, first, only) for p in self.analytic]

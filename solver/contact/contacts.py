@@ -16,6 +16,7 @@ from ..errors import ContactWarning, SimulationError
 from ..linear.matrix import moved
 from ..model.model import Model
 from ..particles.particles import Particles
+from ..state import Role, State, Values
 from ..vectors import ZERO, add, dot
 from . import counts as c
 from . import guard, narrow, steering, tangles
@@ -36,6 +37,8 @@ _REACH, _LEAST_REACH, _ALLOWANCE = 1.3, 0.06, 0.35
 # The least thickness, as a share of the largest coordinate. float32 still shows a tenth of it.
 _THINNEST = 1e-5
 _ZONE_ROUNDS = 7
+# The counts that outlast a step, in the order in which checkpoints have them.
+_TANGLE_COUNTS = [c.TANGLED, c.TOLERATED, c.TRAVELS]
 _CONTACTS_A_PATCH = 8
 # For each point. A sound scene has tens, and far more would only exhaust the memory.
 _MOST_PAIRS, _MOST_CONTACTS, _SPARE = 1000, 300, 2 * 10**6
@@ -176,7 +179,9 @@ class Contacts:
 
     def gathering(self, moves: Array) -> Launch:
         particles = self._particles
-        return gather.over(0, particles.count, particles.state, moves, self.paths).up_to(self.counts, c.OPEN)
+        return gather.over(0, particles.count, particles.position_rows, moves, self.paths).up_to(
+            self.counts, c.OPEN
+        )
 
     def begin_step(self) -> list[Launch]:
         launches = [self.steer(steering.STEP), fill.over(0, self.taken.size, self.taken, 0)]
@@ -270,7 +275,7 @@ class Contacts:
 
     def _masses(self) -> np.ndarray:
         """Infinite for the points that are driven."""
-        own = np.where(to_host(self._particles.state)[3:-4:4] > 0, self._rest_masses, np.inf)
+        own = np.where(to_host(self._particles.position_rows)[3:-4:4] > 0, self._rest_masses, np.inf)
         return np.concatenate([own, [0], np.full(self.count - len(own) - 1, np.inf)])
 
     def _start(self) -> np.ndarray:
@@ -294,11 +299,9 @@ class Contacts:
 
     def forget_pairs(self) -> None:
         """Nothing is known of what is near, and no list is full."""
-        counts, kept = (
-            fresh_counts(self.count, self.detector.count if self.detector else 0),
-            [c.TANGLED, c.TOLERATED, c.TRAVELS],
-        )
-        counts[kept], counts[c.LAGGING] = to_host(self.counts)[kept], c.ALL
+        counts = fresh_counts(self.count, self.detector.count if self.detector else 0)
+        counts[_TANGLE_COUNTS] = to_host(self.counts)[_TANGLE_COUNTS]
+        counts[c.LAGGING] = c.ALL
         assign(self.counts, counts)
         if self.detector:
             self.detector.forget_pairs()
@@ -365,9 +368,6 @@ class Contacts:
         if contacts:
             self._make_records(2 * contacts)
 
-    def changing_arrays(self) -> list[Array]:
-        return [self.counts, self.paths.start, *([self.detector.tangles.partners] if self.detector else [])]
-
     def held(self) -> np.ndarray:
         return np.flatnonzero(to_host(self.zones.held)[self._particles.rank] if self.detector else [])
 
@@ -382,19 +382,42 @@ class Contacts:
                 total += held.sum(axis=0) * (self.zones.length / PER_IMPULSE)
         return self.mass * total[:3] + self.counted[number]
 
-    def saved(self) -> dict[str, Any]:
-        """In the mesh's numbering. Lists are not saved, since no result depends on them."""
-        saved = self._placement.saved(self._start(), self.detector.partners() if self.detector else None)
-        return saved | {"has_warned": self._has_warned, "counts": to_host(self.counts).copy()}
+    def declare(self, state: State) -> None:
+        """Declare the contacts' variables. No result depends on the lists of pairs, so they are left out."""
+        placement = self._placement
+        placement.declare(state)
+        state.declare(
+            "contacts.start",
+            Role.PHYSICAL,
+            lambda: placement.saved_points(self._start()),
+            array=self.paths.start,
+        )
+        state.declare(
+            "contacts.tangle_counts",
+            Role.PHYSICAL,
+            lambda: to_host(self.counts)[_TANGLE_COUNTS],
+            array=self.counts,
+        )
+        state.declare_attribute("contacts.has_warned", Role.REPORT, self, "_has_warned")
+        detector = self.detector
+        if detector:
+            state.declare(
+                "contacts.partners",
+                Role.PHYSICAL,
+                lambda: placement.saved_partners(detector.partners()),
+                array=detector.tangles.partners,
+            )
+        state.declare_loader("contacts", self._load)
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        """Also with other pins or surfaces, or of another type. New surfaces are left for `place`."""
-        if not saved["start"].any():  # Nothing was ever placed.
+    def _load(self, values: Values) -> None:
+        """Go on from saved values, perhaps of other pins or surfaces. New surfaces are left for `place`."""
+        if not values["contacts.start"].any():  # Nothing was ever placed.
             return
-        start, partners = self._placement.restore(saved)
-        self._has_warned = saved["has_warned"]
+        start, partners = self._placement.load(values)
         self._start_from(start)
-        assign(self.counts, saved["counts"])
+        counts = np.zeros(c.COUNTS, np.int64)
+        counts[_TANGLE_COUNTS] = values["contacts.tangle_counts"]
+        assign(self.counts, counts)
         if self.detector:
             self.detector.set_partners(partners)
         self.forget_pairs()

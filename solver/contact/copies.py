@@ -4,11 +4,51 @@ Each collider has an identity of its own, and a copy also remembers the identiti
 the colliders of a copied or loaded simulation share their identities with the originals.
 """
 
+import re
+import uuid
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from ...meshes.mesh import Mesh
+from ..state import Values
 from .shapes import Collider, MeshCollider
+
+# The name of a variable that belongs to one collider, which has that collider's place in the list.
+_COLLIDERS_VARIABLE = re.compile(r"(?P<family>colliders|mesh_contacts)\.(?P<number>\d+)\.(?P<name>.*)")
+
+
+def lineage_of(collider: Collider) -> tuple[uuid.UUID, ...]:
+    """Return a collider's identity, and then those of its ancestors from the nearest on."""
+    return (collider._identity, *collider._ancestors)
+
+
+def set_lineage(collider: Collider, lineage: Sequence[uuid.UUID]) -> None:
+    """Make a collider stand for the one that has this lineage."""
+    if not lineage or not all(isinstance(identity, uuid.UUID) for identity in lineage):
+        raise TypeError("a collider has no identity")
+    vars(collider).update(_identity=lineage[0], _ancestors=tuple(lineage[1:]))
+
+
+def arguments_of(collider: Collider) -> dict[str, Any]:
+    """Return the plain data from which `collider_from` makes a collider that stands for this one."""
+    given = {name: v.as_matrix() if hasattr(v, "as_matrix") else v for name, v in collider._given.items()}
+    if isinstance(collider, MeshCollider):  # This is all that it takes from its mesh.
+        given["mesh"] = {"points": collider._points, "faces": collider._triangles}
+    identity, *ancestors = lineage_of(collider)
+    return given | {"identity": identity, "ancestors": ancestors}
+
+
+def collider_from(
+    kind: type[Collider], identity: uuid.UUID, ancestors: Sequence[uuid.UUID] = (), **given: Any
+) -> Collider:
+    """Return a collider of this class, from what `arguments_of` returned."""
+    if kind is MeshCollider:
+        given["mesh"] = Mesh(given["mesh"]["points"], faces=given["mesh"]["faces"])
+    collider = kind(**given)
+    set_lineage(collider, [identity, *ancestors])
+    return collider
 
 
 def _have_same_geometry(one: Collider, other: Collider) -> bool:
@@ -65,3 +105,18 @@ def successors(old: Sequence[Collider], new: Sequence[Collider]) -> list[int | N
         if original is not None and found[original] is None:
             found[original] = index
     return found
+
+
+def renumbered_values(values: Values, old: Sequence[Collider], new: Sequence[Collider]) -> Values:
+    """Return a state's values for another list of colliders, without those of any that have left."""
+    new_numbers = successors(old, new)
+    renumbered = {}
+    for name, value in values.items():
+        match = _COLLIDERS_VARIABLE.fullmatch(name)
+        if match is None:
+            renumbered[name] = value
+            continue
+        number = new_numbers[int(match["number"])]
+        if number is not None:
+            renumbered[f"{match['family']}.{number}.{match['name']}"] = value
+    return renumbered

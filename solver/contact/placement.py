@@ -6,20 +6,18 @@ have sides, though they may be as near as pairs that were placed touching. So bo
 that stays. Surface 0 is the model where it meets itself, and the others are the mesh colliders.
 """
 
-from typing import Any
-
 import numpy as np
 
 from ...arrays import to_host
 from ..particles.particles import Particles
 from ..particles.rows import FARTHEST
+from ..state import Role, State, Values
 from .colliders import Colliders
-from .meshes import Body, checksum_of, posed
+from .meshes import Body, posed
 from .tangles import SLOTS
 
 # As a share of the least thickness. A lag below it is rounding, and is within the gap that the guard keeps.
 _ROUNDING = 0.05
-_NO_CHECKSUM = -1
 
 
 def _largest_first(partners: np.ndarray) -> np.ndarray:
@@ -49,7 +47,9 @@ class Placement:
         """Return the points, with every collider at the pose that it was given."""
         particles = self._particles
         origin = to_host(particles.origin)
-        own = (to_host(particles.state).astype(float) + to_host(particles.moves)).reshape(-1, 4)[:, :3]
+        own = (to_host(particles.position_rows).astype(float) + to_host(particles.remainder_rows)).reshape(
+            -1, 4
+        )[:, :3]
         return np.vstack([own, *(posed(body.placed.pose) - origin for body in self._bodies)])
 
     def start(self, last: np.ndarray, least: float) -> np.ndarray:
@@ -61,7 +61,7 @@ class Placement:
         if not last.any() or not (np.abs(last) < FARTHEST).all():  # There was no step, or it blew up.
             return start
         distances = np.abs(start - last).max(axis=1)
-        is_free = to_host(self._particles.state)[3::4] > 0
+        is_free = to_host(self._particles.position_rows)[3::4] > 0
         if self.is_searched.any() or (distances[: len(is_free)][is_free] < least).any():
             for body in self._bodies:
                 if distances[body.first : body.last].max() > _ROUNDING * least:
@@ -78,68 +78,75 @@ class Placement:
         found = np.where(self.is_searched[self._surfaces_of_pairs(found)], -1, found)
         return _largest_first(np.hstack([kept, found])), bool((found >= 0).any())
 
-    def saved(self, start: np.ndarray, partners: np.ndarray | None) -> dict[str, Any]:
-        """Return the rows in the mesh's numbering, with a key that says which surfaces have been searched.
+    # Saved arrays have the particles in the mesh's numbering, the spare row, and then the bodies' vertices.
 
-        A collider that has been assigned another mesh has no rows, and None in the key.
+    def _saved_order(self) -> np.ndarray:
+        """Return the point that each row of a saved array is for."""
+        particles = self._particles
+        return np.concatenate([particles.rank, np.arange(particles.spare, len(self._surface_of))])
+
+    def saved_points(self, points: np.ndarray) -> np.ndarray:
+        """Return a row for each point, in the saved order."""
+        return points[self._saved_order()]
+
+    def saved_partners(self, partners: np.ndarray) -> np.ndarray:
+        """Return the points' partners, with both the rows and their entries in the saved order."""
+        order = self._saved_order()
+        row_of_point = np.full(len(order) + 1, -1)  # The last is for empty slots.
+        row_of_point[order] = np.arange(len(order))
+        return row_of_point[partners[order]]
+
+    def _component_of(self, body: Body) -> str:
+        return f"mesh_contacts.{self._colliders.placed.index(body.placed)}"
+
+    def declare(self, state: State) -> None:
+        """Declare which surfaces have been searched, and where each body's rows are in the saved arrays."""
+        state.declare("contacts.is_placed", Role.INPUT, lambda: bool(self.is_searched.any()))
+        meets_itself = self._self_thickness > 0
+        state.declare(
+            "contacts.is_self_searched", Role.INPUT, lambda: meets_itself and bool(self.is_searched[0])
+        )
+        for surface, body in enumerate(self._bodies, 1):
+            self._declare_body(state, surface, body)
+
+    def _declare_body(self, state: State, surface: int, body: Body) -> None:
+        component = self._component_of(body)
+        state.declare(f"{component}.first_point", Role.INPUT, lambda: body.first)
+        state.declare(f"{component}.checksum", Role.INPUT, lambda: body.checksum)
+        state.declare(f"{component}.is_searched", Role.INPUT, lambda: bool(self.is_searched[surface]))
+
+    def load(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        """Return the start and the partners that saved values give the surfaces that there are now.
+
+        The particles and the colliders must have been loaded first.
         """
         particles = self._particles
-        rows = [particles.rank, np.array([particles.spare])]
-        keys: list[Any] = []
-        for body, is_searched in zip(self._bodies, self.is_searched[1:], strict=True):
-            if checksum_of(body.placed.shape) == body.checksum:
-                rows.append(np.arange(body.first, body.last))
-                keys.append((body.placed.shape._identity, body.checksum if is_searched else _NO_CHECKSUM))
-            else:
-                keys.append(None)
-        order = np.concatenate(rows)
-        saved = {
-            "key": (self._self_thickness if self.is_searched[0] else 0.0, keys),
-            "is_placed": bool(self.is_searched.any()),
-            "origin": to_host(particles.origin).copy(),
-            "start": start[order],
-        }
-        if partners is not None:
-            numbers = np.full(len(start) + 1, -1)  # The last is for empty slots.
-            numbers[order] = np.arange(len(order))
-            saved["partners"] = numbers[partners[order]]
-        return saved
-
-    def restore(self, saved: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the start and the partners, for the surfaces that there are now.
-
-        The colliders must have been restored first.
-        """
-        particles = self._particles
-        self_thickness, keys = saved["key"]
-        self.is_searched[0] = self_thickness > 0 or not self._self_thickness
-        rows = [particles.rank, np.array([particles.spare])]
-        for key, (placed, size) in zip(keys, self._colliders.restored_meshes, strict=True):
-            if key is None:
-                continue
-            if placed is None:
-                rows.append(np.full(size, -1))
-                continue
-            number = self._colliders.meshes.index(placed)
-            body = self._bodies[number]
-            rows.append(np.arange(body.first, body.last))
-            self.is_searched[1 + number] = key[1] == body.checksum
-        self.is_searched &= bool(saved["is_placed"])
-        # For each saved row, this has its point now, or -1.
-        points = np.concatenate(rows)
+        saved_start = values["contacts.start"]
+        self.is_searched[0] = values["contacts.is_self_searched"] or not self._self_thickness
+        # For each saved row, this has its point now, or -1 if its collider has left or has another mesh.
+        points = np.full(len(saved_start), -1)
+        points[: particles.count + 1] = np.append(particles.rank, particles.spare)
+        for surface, body in enumerate(self._bodies, 1):
+            component = self._component_of(body)
+            if values.get(f"{component}.checksum") == body.checksum:
+                first_row = values[f"{component}.first_point"]
+                points[first_row : first_row + body.last - body.first] = np.arange(body.first, body.last)
+                self.is_searched[surface] = values[f"{component}.is_searched"]
+        was_placed = bool(values["contacts.is_placed"])
+        self.is_searched &= was_placed
         stays = points >= 0
 
         start = self._as_posed()
-        shift = saved["origin"].astype(float) - to_host(particles.origin)
-        start[points[stays]] = saved["start"][stays] + shift
+        start[points[stays]] = saved_start[stays] + particles.shift_from(values)
 
         partners = np.full((len(start), SLOTS), -1)
-        if saved["is_placed"] and "partners" in saved:
-            partners[points[stays]] = np.append(points, -1)[saved["partners"][stays]]
+        if was_placed and "contacts.partners" in values:
+            saved_partners = values["contacts.partners"]
+            partners[points[stays]] = np.append(points, -1)[saved_partners[stays]]
             surfaces = self._surfaces_of_pairs(partners)
             if not self._self_thickness:
                 partners[surfaces == 0] = -1
-            if None in keys or np.count_nonzero(partners >= 0) < np.count_nonzero(saved["partners"] >= 0):
+            if np.count_nonzero(partners >= 0) < np.count_nonzero(saved_partners >= 0):
                 # Count the tangles that are left again, or they could grow to the size of those that went.
                 self.is_searched[surfaces[partners >= 0]] = False
         return start, _largest_first(partners)

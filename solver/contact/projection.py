@@ -36,7 +36,7 @@ def _scatter(i: int, state: ParticleRows, paths: Paths, held: Array) -> None:
 class Projection:
     def __init__(self, contacts: Contacts, particles: Particles, colliders: Colliders) -> None:
         self._contacts, self._colliders, self.begin_step = contacts, colliders, contacts.begin_step
-        counts, count, state, room = contacts.counts, particles.count, particles.arrays, contacts.room
+        counts, count, state, room = contacts.counts, particles.count, particles.rows, contacts.room
         loads, moves = (to_device(np.zeros(k * count, np.int64), particles.device) for k in (1, 4))
         pushes = response.Pushes(loads, moves, contacts.taken, contacts.mass, contacts.length)
         self._pass = [
@@ -48,7 +48,7 @@ class Projection:
         ]
         self._loads, self._unload = loads, fill.over(0, count, loads, 0).up_to(counts, c.OPEN, c.TOUCHED)
         self._tally = response.tally.over(0, room, contacts.records, pushes).up_to(counts, c.OPEN, c.CONTACTS)
-        self._gather, self._commit = contacts.gathering(particles.moves), contacts.committing()
+        self._gather, self._commit = contacts.gathering(particles.remainder_rows), contacts.committing()
         if contacts.detector:
             scatter = _scatter.over(0, count, state, contacts.paths, contacts.zones.held).up_to(
                 counts, c.HELD

@@ -253,6 +253,7 @@ class MeshCollider(Collider):
     >>> floor = MeshCollider(grid(2, plane="xz"), friction=0.5)
     """
 
+    mesh: Any
     _points: np.ndarray
     _triangles: np.ndarray
 

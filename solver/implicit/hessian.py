@@ -22,6 +22,7 @@ from ..model.model import Model
 from ..particles.assembly import EXACT, SEMIDEFINITE, Assembly, add_block
 from ..particles.particles import Particles
 from ..particles.rows import point_from
+from ..state import Role, State, Values
 from ..vectors import Vector, dot, subtract
 from .contacts import mode_of, penalty_of, record_of, stiffness_block
 from .frame import DURATION, INVERSE_H2, Frame
@@ -186,12 +187,20 @@ class Hessian:
             return math.nan
         return decrement
 
-    def saved(self) -> dict[str, Any]:
-        numbers = {name: vars(self)[name] for name in ("step", "stored", "is_exact", "_wait", "_patience")}
-        return numbers | {"arrays": [to_host(array).copy() for array in (self._blocks, self.then.points)]}
+    def invalidate(self) -> None:
+        """Have the matrix assembled again before it is next used."""
+        self.step = 0.0
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in saved.items() if name != "arrays"})
-        for array, values in zip((self._blocks, self.then.points), saved["arrays"], strict=True):
-            assign(array, values)
+    def declare(self, state: State) -> None:
+        """Declare the matrix and what it was assembled at. Its arrays are in this plan's own order."""
+        state.declare_array("hessian.blocks", Role.WARM_START, self._blocks)
+        state.declare_array("hessian.points", Role.WARM_START, self.then.points)
+        state.declare_attribute("hessian.step_length", Role.WARM_START, self, "step")
+        state.declare_attribute("hessian.elastic_energy", Role.WARM_START, self, "stored")
+        state.declare_attribute("hessian.is_exact", Role.WARM_START, self, "is_exact")
+        state.declare_attribute("hessian.assemblies_until_exact", Role.WARM_START, self, "_wait")
+        state.declare_attribute("hessian.next_backoff", Role.WARM_START, self, "_patience")
+        state.declare_loader("hessian", self._rebuild_levels)
+
+    def _rebuild_levels(self, values: Values) -> None:
         self._take_blocks()

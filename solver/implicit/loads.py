@@ -107,8 +107,8 @@ class Loads:
         self._begin = prepare(
             particles.device,
             _start.over(0, particles.count, particles.velocity_rows, self._kept, sums.speeds),
-            *gatherer.launches(particles.state, sums.speeds, sums.first, has_energy=True),
-            *gatherer.launches(particles.state, sums.speeds, sums.lagged, has_energy=False),
+            *gatherer.launches(particles.position_rows, sums.speeds, sums.first, has_energy=True),
+            *gatherer.launches(particles.position_rows, sums.speeds, sums.lagged, has_energy=False),
         )
 
     def begin(self, kept: float) -> None:
@@ -142,9 +142,3 @@ class Loads:
         ]
         damping = _add_damping.over(0, free * self.lags, self._frame, self._sums, pattern, blocks)
         return [damping, *self._at(1.0, coupling)]
-
-    def saved(self) -> np.ndarray:
-        return self._particles.saved_rows(self.forces)
-
-    def restore(self, saved: np.ndarray) -> None:
-        self._particles.restore_rows(self.forces, saved)

@@ -148,7 +148,7 @@ class Objective:
         device, free, rows, count = (
             particles.device,
             particles.num_free,
-            particles.state.size,
+            particles.position_rows.size,
             particles.count,
         )
 
@@ -161,7 +161,7 @@ class Objective:
             for values in (model.structure.stiffness, model.structure.spacing)
         )
         self.frame = frame = Frame(
-            particles.state,
+            particles.position_rows,
             zeros(rows),
             to_device(stiffness, device),
             zeros(size),

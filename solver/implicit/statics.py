@@ -18,7 +18,10 @@ from ..contact.shapes import Collider
 from ..errors import ConvergenceWarning, SimulationError
 from ..model.model import Model
 from ..model.results import energies_of, strains_of, stresses_of
-from .solver import Implicit
+from ..running.layout import Layout
+from ..running.results import external_forces, reactions
+from ..settings import ImplicitSettings
+from .plan import ImplicitPlan
 
 _MOST_STEPS = 200
 _SEWING_STEPS = 20
@@ -106,28 +109,35 @@ def equilibrium(
     >>> rest.converged, round(float(rest.reactions[:, 1].sum()), 2)
     (True, 1.96)
     """
-    sim = Implicit(model, tolerance=tolerance, gravity=gravity, colliders=colliders, device=device)
+    settings = ImplicitSettings.from_arguments(
+        tolerance=tolerance, gravity=gravity, colliders=colliders, device=device
+    )
+    plan = ImplicitPlan(model, settings, Layout())
     if forces is not None:
-        sim.forces = forces
-    loads, is_free = to_host(sim.forces) + np.outer(model.masses, sim.gravity), model.inverse_masses > 0
-    if sim._loads:  # A pressure balances itself, so it says nothing of how far the body may have to go.
-        loads += sim._loads.lagging_at_rest()
-    if not sim.colliders:
+        plan.particles.set_forces(forces)
+    loads = external_forces(plan)
+    if plan.loads:  # A pressure balances itself, so it says nothing of how far the body may have to go.
+        loads += plan.loads.lagging_at_rest()
+    if not settings.colliders:
         _require_held(model, loads)
-    error = _settle(sim, loads[is_free]) if is_free.any() else 0.0
-    if error > sim.tolerance:
-        message = f"equilibrium missed its tolerance of {sim.tolerance:g}, with an error of {error:.2g}"
+    is_free = model.inverse_masses > 0
+    error = _settle(plan, loads[is_free]) if is_free.any() else 0.0
+    converged = error <= settings.tolerance
+    if error > settings.tolerance:
+        message = f"equilibrium missed its tolerance of {settings.tolerance:g}, with an error of {error:.2g}"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return Equilibrium(sim.positions, sim.reactions, error <= sim.tolerance, error, model, sim.gravity)
+    pin_forces = to_device(reactions(plan), device)
+    return Equilibrium(plan.particles.positions(), pin_forces, converged, error, model, settings.gravity)
 
 
-def _sew(sim: Implicit, step: float) -> None:
+def _sew(plan: ImplicitPlan, step: float) -> None:
     """In steps so short that nothing falls far before the seams hold it."""
-    duration = sim._ramps.duration()
-    for sim.time in np.linspace(0, duration, _SEWING_STEPS + 1)[1:] if duration else ():
-        sim._set_time(sim.time)
-        if not math.isnan(sim._stepper.solve(step, 1, math.inf, False, 0.1, stays=True)):
-            sim._stepper.arrive()
+    duration = plan.ramps.duration()
+    for time in np.linspace(0, duration, _SEWING_STEPS + 1)[1:] if duration else ():
+        plan.clock.time = time
+        plan.ramp_to(time)
+        if not math.isnan(plan.stepper.solve(step, 1, math.inf, False, 0.1, stays=True)):
+            plan.stepper.arrive()
 
 
 class _Mixing:
@@ -146,12 +156,13 @@ class _Mixing:
         return end - change * most / max(np.abs(change).max(), most)
 
 
-def _settle(sim: Implicit, loads: np.ndarray) -> float:
+def _settle(plan: ImplicitPlan, loads: np.ndarray) -> float:
     """Returns the error. Inertia keeps a slack or unsupported body from leaping, and fades as steps grow."""
-    model, stepper, masses = sim.model, sim._stepper, sim.model.masses[sim.model.inverse_masses > 0]
+    model, stepper, masses = plan.model, plan.stepper, plan.model.masses[plan.model.inverse_masses > 0]
     size, pull = stepper.objective.extent or 1.0, np.linalg.norm(loads, axis=1).sum() / masses.sum()
     reach = 100 * (
-        size + max((np.linalg.norm(s._position - model.points[0]) for s in sim.colliders), default=0)
+        size
+        + max((np.linalg.norm(s._position - model.points[0]) for s in plan.settings.colliders), default=0)
     )
     period = (
         math.sqrt(masses.sum() / model.structure.stiffness.sum())
@@ -160,24 +171,26 @@ def _settle(sim: Implicit, loads: np.ndarray) -> float:
     )
     # In a step of `fall`, the load would carry a free body its own length.
     fall = math.sqrt(size / pull) if pull else min(1e3 * period, 1e3)
-    step, inertial, before = (fall / 4, 1.0, model.points) if sim.colliders else (fall, 0.0, model.points)
-    sim._particles.configure(step, 0.0, sim.gravity)
-    _sew(sim, fall / 100)
+    step, inertial, before = (
+        (fall / 4, 1.0, model.points) if plan.settings.colliders else (fall, 0.0, model.points)
+    )
+    plan.particles.configure(step, 0.0, plan.settings.gravity)
+    _sew(plan, fall / 100)
     # Wind lags a step behind the shape, and in long steps the two would swing about each other.
-    lags, mixing = bool(sim._loads and sim._loads.lags), _Mixing()
+    lags, mixing = bool(plan.loads and plan.loads.lags), _Mixing()
     step = min(step, longest := fall * (0.6 if lags else 10))
     for _ in range(_MOST_STEPS):
-        tolerance = max(inertial / 10, sim.tolerance / 3)
+        tolerance = max(inertial / 10, plan.settings.tolerance / 3)
         if math.isnan(
             missed := stepper.solve(
-                step, 1, math.inf, False, tolerance, stays=inertial < 0.01 or not sim.colliders
+                step, 1, math.inf, False, tolerance, stays=inertial < 0.01 or not plan.settings.colliders
             )
         ):
             raise SimulationError(
                 "the energy is not finite; check the units, and what your own constraints return"
             )
         stepper.arrive()
-        now = to_host(sim.positions)
+        now = to_host(plan.particles.positions())
         move = now - before
         moved, total, before = (
             np.linalg.norm(now - before, axis=1),
@@ -192,13 +205,14 @@ def _settle(sim: Implicit, loads: np.ndarray) -> float:
             )
         # The share of the load that inertia still bears. With no load, the share of the way that was left.
         inertial = min(moved.max() / (size * (step / fall) ** 2 if pull else total.max() + 1e-6 * size), 1)
-        if (error := float(max(missed, inertial))) <= sim.tolerance:
+        if (error := float(max(missed, inertial))) <= plan.settings.tolerance:
             break
-        if lags and inertial < 0.2 and not sim.colliders:
-            sim.positions = before = mixing.mixed(now, move, step, size / 20)
+        if lags and inertial < 0.2 and not plan.settings.colliders:
+            before = mixing.mixed(now, move, step, size / 20)
+            plan.set_positions(before)
         if missed > tolerance:
             step /= 3
-        elif not sim.colliders:
+        elif not plan.settings.colliders:
             step = min(10 * step, longest)
         elif moved.max() < max(size, total.max()) / 4:  # Or it might leap past what would catch it.
             step = min(2 * step, longest)

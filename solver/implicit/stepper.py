@@ -5,11 +5,11 @@ is an Euler step of length b h from a state that has gone on by c times its last
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import to_device, to_host
+from ...arrays import to_device
 from ...runtime.devices import assign
 from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import kernel
@@ -19,6 +19,7 @@ from ..contact.colliders import Colliders
 from ..contact.contacts import Contacts
 from ..model.model import Model
 from ..particles.particles import Particles
+from ..state import Role, State
 from ..vectors import add, add_scaled, scale, subtract
 from .contacts import keep_forces
 from .frame import Frame
@@ -95,8 +96,8 @@ class Stepper:
             colliders,
         )
         frame, device = self.objective.frame, particles.device
-        self._history = [to_device(np.zeros(particles.state.size), device) for _ in range(3)]
-        rows = particles.velocity_rows, particles.accelerations, particles.all_targets, *self._history
+        self._history = [to_device(np.zeros(particles.position_rows.size), device) for _ in range(3)]
+        rows = particles.velocity_rows, particles.acceleration_rows, particles.pin_target_rows, *self._history
         self._motion = motion = _Motion._make([*rows, to_device(np.zeros(_NUMBERS), device)])
         self._predict = prepare(device, _predict.over(0, particles.count, frame, motion))
         self._weight = to_device(np.zeros(1), device)
@@ -188,12 +189,12 @@ class Stepper:
             ):
                 assign(array, np.zeros(array.size))
 
-    def saved(self) -> tuple[Any, ...]:
-        history = [to_host(rows).copy() for rows in self._history]
-        return history, self._last_duration, self._last_effort, self.objective.hessian.saved()
-
-    def restore(self, saved: tuple[Any, ...]) -> None:
-        history, self._last_duration, self._last_effort, hessian = saved
-        for rows, values in zip(self._history, history, strict=True):
-            assign(rows, values)
-        self.objective.hessian.restore(hessian)
+    def declare(self, state: State) -> None:
+        """Declare what is remembered of the last step, for BDF2 and for the first guess, and the Hessian."""
+        motion = self._motion
+        self._particles.declare_rows(state, "history.moves", Role.WARM_START, motion.moved)
+        self._particles.declare_rows(state, "history.velocity_changes", Role.WARM_START, motion.gained)
+        self._particles.declare_rows(state, "history.internal_accelerations", Role.WARM_START, motion.borne)
+        state.declare_attribute("history.duration", Role.WARM_START, self, "_last_duration")
+        state.declare_attribute("history.energy", Role.WARM_START, self, "_last_effort")
+        self.objective.hessian.declare(state)

@@ -161,8 +161,10 @@ class Assembly:
         loaded = [particles.rank[found.indices] for found in loads_of(model)]
         self._particles, self.pattern = particles, _pattern(tables + loaded, particles.num_free)
         self.switches, self.ramps = any(part.potential.switches for part in parts), list[Ramped]()
-        room = np.zeros(particles.state.size), np.zeros(9 * len(self.pattern.indices))
-        self.sums = Sums(particles.state, moves, *(to_device(array, particles.device) for array in room))
+        room = np.zeros(particles.position_rows.size), np.zeros(9 * len(self.pattern.indices))
+        self.sums = Sums(
+            particles.position_rows, moves, *(to_device(array, particles.device) for array in room)
+        )
         self._groups = [group for pair in zip(parts, tables, strict=True) for group in self._colored(*pair)]
 
     def _colored(self, part: Potentials, indices: np.ndarray) -> list[tuple[Kernel, int, int, _Elements]]:

@@ -88,7 +88,7 @@ def _damp(i: int, x: Array, v: Array, bodies: Array, motions: Array, loss: Array
 class MaterialDamping:
     def __init__(self, model: Model, particles: Particles) -> None:
         bodies, masses = particles.in_order(model.structure.bodies), particles.in_order(model.masses)
-        sizes, is_fixed = np.bincount(bodies), to_host(particles.state)[3:-4:4] == 0
+        sizes, is_fixed = np.bincount(bodies), to_host(particles.position_rows)[3:-4:4] == 0
         weights = np.where(is_fixed, _PIN_WEIGHT * np.bincount(bodies, masses)[bodies] + 1e-30, masses)
         # A body starts with a pin if it has one, so that the heavy terms are small.
         members = particles.count - 1 - stable_order(bodies[::-1].copy(), len(sizes))
@@ -111,7 +111,7 @@ class MaterialDamping:
             to_device(a, particles.device) for a in tables
         )
         self._loss, self._exponent = to_device(np.zeros(1), particles.device), 0.0
-        x, v = particles.state, particles.velocity_rows
+        x, v = particles.position_rows, particles.velocity_rows
         self._run = prepare(
             particles.device,
             _sum_moments.over(0, len(table), x, v, members, weights, chunks, sums),

@@ -149,18 +149,12 @@ class Loading:
         self.update = self._gatherer.update
 
     def launches(self, is_first: bool) -> list[Launch]:
-        particles, state = self._particles, self._particles.arrays
+        particles, state = self._particles, self._particles.rows
         return [
             _look_ahead.over(
                 0, particles.count, state, self._points, self._speeds, particles.num_free * (not is_first)
             ),
             *self._gatherer.launches(self._points, self._speeds, self._sums),
             particles.accelerating(),
-            _apply.over(0, particles.count, state, self._sums, self.forces, particles.accelerations),
+            _apply.over(0, particles.count, state, self._sums, self.forces, particles.acceleration_rows),
         ]
-
-    def saved(self) -> np.ndarray:
-        return self._particles.saved_rows(self.forces)
-
-    def restore(self, saved: np.ndarray) -> None:
-        self._particles.restore_rows(self.forces, saved)

@@ -1,7 +1,7 @@
-"""Particle state on the solver's device, in the solver's own numbering."""
+"""The particles' arrays on the solver's device, and the conversions from and to the mesh's numbering."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,18 +14,25 @@ from ...meshes.mesh import checked_points
 from ...runtime.devices import assign, empty, view
 from ...runtime.foreign import on_gpu
 from ...runtime.kernels import Launch, kernel
-from ...runtime.kinds import Array, Device
+from ...runtime.kinds import Array, Device, DeviceArray
 from ...runtime.programs import launch, prepare
 from ...runtime.recording import refuse_while_recording
 from ..model.model import Model
+from ..state import Role, State, Values
 from ..vectors import ZERO
-from .rows import BLOWN, GRAVITY, ParticleRows, accelerate, advance, drive, finish
+from .rows import BLOWN, FARTHEST, GRAVITY, ParticleRows, accelerate, advance, drive, finish
 
+_FLOAT32_ROUNDING = 2.0**-24
 # Rounding a coordinate matters unless it is this small a share of a substep's fall under gravity.
-_ROUNDING, _NEGLIGIBLE = 2.0**-24, 0.005
+_NEGLIGIBLE_SHARE = 0.005
+# A model that is this many times its own size from the origin gets an origin of its own.
+_FAR_SIZES = 16
+# The column of `position_rows` that follows x, y and z.
+_INVERSE_MASS = 3
 
 
 def narrowed(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
+    """Return the values as `dtype`, or raise ValueError, naming `what`, if they overflow it."""
     with np.errstate(over="ignore"):
         result = values.astype(dtype)
     if not np.isfinite(result).all():
@@ -33,231 +40,357 @@ def narrowed(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
     return result
 
 
+def numbering_of(model: Model, neighbors: np.ndarray) -> np.ndarray:
+    """Return each particle's number in the solver. Free ones come first, and `neighbors` stay close."""
+    count = len(model.points)
+    order = local_order(Rows.uniform(neighbors), count)
+    order = order[np.argsort(model.inverse_masses[order] == 0, kind="stable")]
+    rank = np.empty(count, np.int32)
+    rank[order] = np.arange(count)
+    return rank
+
+
+def _origin_for(model: Model, dtype: np.dtype) -> np.ndarray:
+    """Return the point from which to measure positions.
+
+    Far from the world's origin, float32 has too few digits left for the mesh itself. But a constraint that
+    depends on where its points are must see the world's coordinates.
+    """
+    points = model.points
+    is_far = len(points) > 0 and np.abs(points).max() > _FAR_SIZES * np.ptp(points, axis=0).max()
+    if is_far and all(part.kind.is_translation_invariant for part in model.structure.constraints):
+        return narrowed(points.mean(axis=0), dtype, "a position")
+    return np.zeros(3, dtype)
+
+
 @kernel(cost=3)
-def _export(i: int, rows: Array, places: Array, origin: Array, out: Array) -> None:
+def _export(i: int, rows: DeviceArray, rank: DeviceArray, origin: DeviceArray, out: DeviceArray) -> None:
     for axis in range(3):
-        out[i, axis] = rows[4 * places[i] + axis] + origin[axis]
+        out[i, axis] = rows[4 * rank[i] + axis] + origin[axis]
 
 
 @kernel(cost=3)
-def _import(i: int, source: Array, places: Array, origin: Array, rows: Array) -> None:
+def _import(i: int, source: DeviceArray, rank: DeviceArray, origin: DeviceArray, rows: DeviceArray) -> None:
     for axis in range(3):
         # Adding zero turns -0.0 into 0.0, so that a pin's bits survive adding a zero correction.
-        rows[4 * places[i] + axis] = (source[i, axis] - origin[axis]) + ZERO
+        rows[4 * rank[i] + axis] = (source[i, axis] - origin[axis]) + ZERO
+
+
+class _Configuration(NamedTuple):
+    """What the kernels' settings are worked out from."""
+
+    substep: float
+    damping: float
+    gravity: tuple[float, ...]
+    largest_coordinate: float
 
 
 class Particles:
-    """Positions and velocities, renumbered so that neighbors are close in memory.
+    """The particles, renumbered so that neighbors are close in memory.
 
-    `state` is flat, with rows of four: x, y, z and inverse mass. Free particles come first, then those that
-    don't move, then one spare row for padding to point at. `applied` is how far the material moved each in
-    the last substep. `status` is all that the host reads after a step.
+    Each array of rows is flat, with four numbers for each particle. The free particles come first, then the
+    fixed ones, and then one spare row for padding to point at. A late pin is a pin among the free rows: its
+    inverse mass is zero, and it can be let go without a new numbering.
 
-    A *late* pin is one among the free rows. Its inverse mass is zero, and it can be let go at once.
+    Attributes:
+        rank: For each particle of the mesh, its number here.
+        spare: The number of the spare row.
+        origin: The point of the world that positions are measured from.
+        position_rows: x, y, z and the inverse mass.
+        remainder_rows: What rounding has left out of the positions. See `ParticleRows`.
+        correction_rows: How far the material moved each particle in the last substep.
+        acceleration_rows: The accelerations due to gravity, the user's forces and the loads.
+        pin_target_rows: Where each particle that is not free is to be at the end of the step.
+        settings: The substep's length, damping and gravity, as the kernels read them.
+        status: All that the host reads after a step: whether it blew up, and how soft it was.
+        result_dtype: The type of the arrays that the user reads.
     """
 
-    def __init__(self, model: Model, device: Device, dtype: np.dtype, links: np.ndarray) -> None:
-        """`links` are rows of neighbors."""
-        self.device, self.dtype, self.count = device, dtype, len(model.points)
-        self.spare, self.dtype_read = self.count, dtype
-        order = local_order(Rows.uniform(links), self.count)
-        order = order[np.argsort(model.inverse_masses[order] == 0, kind="stable")]
-        self.rank = np.empty(self.count, np.int32)
-        self.rank[order] = np.arange(self.count)
-        origin = np.zeros(3, dtype)
-        is_far = self.count and np.abs(model.points).max() > 16 * np.ptp(model.points, axis=0).max()
-        # Far from the origin, float32 has too few digits left for the mesh itself. But a user's
-        # constraint may depend on where its points are, so it must see them unmoved.
-        if is_far and all(part.kind.is_translation_invariant for part in model.structure.constraints):
-            origin = narrowed(model.points.mean(axis=0), dtype, "a position")
-        self.origin, self._zero = to_device(origin, device), to_device(np.zeros(3, dtype), device)
-
-        rows = np.zeros((self.count + 1, 4), dtype)
-        rows[:-1, 3] = narrowed(model.inverse_masses[order], dtype, "a mass")
-        self.state = to_device(rows.flatten(), device)
-        self.moves, self.predicted, self.applied, self.velocity_rows, self._forces, self.accelerations = (
-            to_device(np.zeros(rows.size, dtype), device) for _ in range(6)
-        )
-        self.inertial_targets = self.predicted
-        # Particles that don't move freely go to their targets. `targets` are those of the last rows.
+    def __init__(self, model: Model, device: Device, dtype: np.dtype, neighbors: np.ndarray) -> None:
+        self.device = device
+        self.dtype = dtype
+        self.result_dtype = dtype
+        self.count = len(model.points)
+        self.spare = self.count
         self.num_free = int(np.count_nonzero(model.inverse_masses))
-        self.all_targets = to_device(np.zeros(rows.size, dtype), device)
-        self.targets = self.all_targets[4 * self.num_free :]
-        self._places, self._pins = to_device(self.rank, device), to_device(self.rank[model.pins], device)
-        self._driving: tuple[Array, ...] = ()
-        self.late = np.zeros(0, np.int64)
+        self.rank = numbering_of(model, neighbors)
+        self._rank_on_device = to_device(self.rank, device)
+        self.origin = to_device(_origin_for(model, dtype), device)
+        self._no_origin = to_device(np.zeros(3, dtype), device)
+        self._largest_coordinate = 0.0
+
+        positions = np.zeros((self.count + 1, 4), dtype)
+        positions[self.rank, _INVERSE_MASS] = narrowed(model.inverse_masses, dtype, "a mass")
+        self.position_rows: DeviceArray = to_device(positions.flatten(), device)
+        self.remainder_rows = self.new_rows()
+        self.velocity_rows = self.new_rows()
+        self.correction_rows = self.new_rows()
+        self.acceleration_rows = self.new_rows()
+        self.pin_target_rows = self.new_rows()
+        self._force_rows = self.new_rows()
+        self._predicted_rows = self.new_rows()
+        self._inertial_target_rows = self._predicted_rows
+
+        self._pins = to_device(self.rank[model.pins], device)
+        self._set_late_pins(np.zeros(0, np.int64))
         self.settings = to_device(np.zeros(GRAVITY + 3, dtype), device)
-        self._settings: tuple[float, ...] = ()
+        self._configuration: _Configuration | None = None
         self.status = to_device(np.zeros(2, np.int32), device)
         self.set_positions(model.points)
 
-    def hold(self, inverse_masses: np.ndarray, pins: np.ndarray) -> None:
-        """Take other pins, which include all in the last rows. New ones stay where they are."""
-        rows, targets, moves = (
-            to_host(a).reshape(-1, 4).copy() for a in (self.state, self.all_targets, self.moves)
-        )
-        weights = self.in_order(inverse_masses)
-        new = np.flatnonzero((weights == 0) & (rows[:-1, 3] != 0))
-        rows[:-1, 3], targets[new, :3], moves[new] = weights, rows[new, :3], 0
-        for array, values in ((self.state, rows), (self.all_targets, targets), (self.moves, moves)):
-            assign(array, values.reshape(-1))
-        self.late, self._pins = (
-            np.flatnonzero(weights[: self.num_free] == 0),
-            to_device(self.rank[pins], self.device),
-        )
-        speeds = np.zeros(4 * len(self.late), self.dtype)
-        self._driving = to_device(self.late, self.device), self.all_targets, to_device(speeds, self.device)
-        self._update_accelerations()
+    # Rows, and the two numberings.
 
-    def compile_late_pins(self) -> None:
-        """So that pinning in mid-flight never waits for the compiler."""
-        some_integers = to_device(np.zeros(2, np.int64), self.device)
-        arrays = self.arrays, some_integers, self.moves, self.moves, some_integers
-        prepare(self.device, drive.over(0, 1, *arrays, False))
+    def new_rows(self) -> DeviceArray:
+        """Return an array of zeros on the device, with a row of four for each particle."""
+        return to_device(np.zeros(4 * (self.count + 1), self.dtype), self.device)
 
-    def separate_inertial_targets(self) -> None:
-        """Keep inertial targets apart from the predictions, so that contacts can add to them."""
-        self.inertial_targets = to_device(np.zeros(self.state.size, self.dtype), self.device)
+    def clear_rows(self, rows: DeviceArray) -> None:
+        """Fill an array on the device with zeros."""
+        assign(rows, np.zeros(rows.size, rows.dtype))
 
-    @property
-    def arrays(self) -> ParticleRows:
-        separate = self.inertial_targets is not self.predicted
-        rows = self.state, self.moves, self.predicted, self.velocity_rows, self.inertial_targets
-        return ParticleRows(*rows, self.settings, separate)
+    def host_rows(self, rows: DeviceArray) -> np.ndarray:
+        """Return a copy of some rows on the host, as (n, 4) in the mesh's numbering."""
+        return to_host(rows).reshape(-1, 4)[self.rank]
 
-    def configure(self, step: float, damping: float, gravity: tuple[float, ...]) -> None:
-        if self._settings != (step, damping, self._reach, *gravity):
-            with np.errstate(over="ignore"):
-                fall, inverse_h2 = math.hypot(*gravity) * np.float64(step) ** 2, np.float64(step) ** -2
-            is_split = self.dtype == np.float32 and self._reach * _ROUNDING > _NEGLIGIBLE * fall
-            values = np.array([step, 1 / step, inverse_h2, -math.expm1(-damping * step), is_split, *gravity])
-            assign(self.settings, narrowed(values, self.dtype, "the time step or gravity"))
-            if self._settings[3:] != gravity:
-                self._update_accelerations()
-            self._settings = (step, damping, self._reach, *gravity)
-
-    def accelerating(self) -> Launch:
-        """Sets the accelerations to those of gravity and the user's forces."""
-        return accelerate.over(0, self.num_free, self.state, self._forces, self.settings, self.accelerations)
-
-    def _update_accelerations(self) -> None:
-        launch(self.device, self.accelerating())
-
-    def advance(self, counter: Array, is_first: bool) -> list[Launch]:
-        state = self.arrays
-        return [
-            drive.over(0, len(self.late), state, *self._driving, counter, False),
-            advance.over(0, 4 * self.count, state, self.accelerations, self.targets, counter, is_first),
-            drive.over(0, len(self.late), state, *self._driving, counter, True),
-            convert.over(0, self.state.size * state.has_own_targets, self.predicted, self.inertial_targets),
-        ]
-
-    def finish(self) -> Launch:
-        return finish.over(0, 4 * self.count, self.arrays, self.applied, self.num_free, self.status)
+    def set_rows(self, rows: DeviceArray, values: np.ndarray) -> None:
+        """Overwrite the leading columns of some rows with `values`, which are in the mesh's numbering."""
+        table = to_host(rows).reshape(-1, 4).copy()
+        table[self.rank, : values.shape[1]] = values
+        assign(rows, table.reshape(-1))
 
     def in_order(self, values: np.ndarray) -> np.ndarray:
-        """One value for each particle of the mesh, in the solver's numbering."""
+        """Return one value for each particle of the mesh, put into the solver's numbering."""
         ordered = np.empty_like(values)
         ordered[self.rank] = values
         return ordered
 
-    def saved_rows(self, rows: Array) -> np.ndarray:
-        """In the mesh's numbering, on the host."""
-        return to_host(rows).reshape(-1, 4)[self.rank]
+    def renumbered(self, indices: np.ndarray) -> np.ndarray:
+        """Return indices into the mesh in the solver's numbering. Padding of -1 becomes the spare row."""
+        return np.append(self.rank, self.spare)[indices]
 
-    def restore_rows(self, rows: Array, saved: np.ndarray, width: int = 4) -> None:
-        table = to_host(rows).reshape(-1, 4).copy()
-        table[self.rank, :width] = saved[:, :width]
-        assign(rows, table.reshape(-1))
+    # The declared state.
 
-    def saved(self) -> dict[str, Any]:
-        """All that a step depends on, bit for bit."""
-        state = to_host(self.state)
-        targets = np.where(np.repeat(state[3::4] > 0, 4), state, to_host(self.all_targets))
-        rows = {
-            "positions": self.state,
-            "moves": self.moves,
-            "applied": self.applied,
-            "targets": targets,
-            "velocities": self.velocity_rows,
-            "forces": self._forces,
-        }
-        others = {
-            "origin": to_host(self.origin).copy(),
-            "status": to_host(self.status).copy(),
-            "reach": self._reach,
-        }
-        return {name: self.saved_rows(array) for name, array in rows.items()} | others
+    def declare_rows(self, state: State, name: str, role: Role, rows: DeviceArray, width: int = 3) -> None:
+        """Declare rows that are saved as (n, width) in the mesh's numbering, and so fit any other plan."""
+        state.declare(
+            name,
+            role,
+            read=lambda: self.host_rows(rows)[:, :width],
+            write=lambda values: self.set_rows(rows, values),
+            array=rows,
+        )
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        """Also from particles with other pins, or of another type."""
-        shift = saved["origin"].astype(float) - to_host(self.origin)
-        for rows, name in ((self.state, "positions"), (self.all_targets, "targets")):
-            self.restore_rows(rows, saved[name][:, :3] + shift, 3)
-        for rows, name in ((self.moves, "moves"), (self.applied, "applied")):
-            self.restore_rows(rows, saved[name])
-        self.restore_rows(self.velocity_rows, saved["velocities"])
-        self.restore_rows(self._forces, saved["forces"])
-        assign(self.status, saved["status"])
-        self._reach = saved["reach"]
+    def declare(self, state: State) -> None:
+        """Declare the particles' variables."""
+        state.declare("particles.origin", Role.INPUT, lambda: to_host(self.origin).copy())
+        state.declare("particles.positions", Role.PHYSICAL, self._local_positions, array=self.position_rows)
+        state.declare("particles.pin_targets", Role.INPUT, self._local_pin_targets)
+        state.declare_loader("particles", self._load_positions)
+        self.declare_rows(state, "particles.position_remainders", Role.PHYSICAL, self.remainder_rows)
+        self.declare_rows(state, "particles.velocities", Role.PHYSICAL, self.velocity_rows)
+        self.declare_rows(state, "particles.forces", Role.INPUT, self._force_rows)
+        self.declare_rows(state, "particles.last_corrections", Role.REPORT, self.correction_rows)
+        state.declare_attribute("particles.largest_coordinate", Role.INPUT, self, "_largest_coordinate")
+        state.declare_array("particles.status", Role.PHYSICAL, self.status)
+
+    def _local_positions(self) -> np.ndarray:
+        return self.host_rows(self.position_rows)[:, :3]
+
+    def _local_pin_targets(self) -> np.ndarray:
+        """Return the pins' targets. A free particle's is where it is, in case the next plan pins it."""
+        targets = self.host_rows(self.pin_target_rows)[:, :3]
+        return np.where(self.is_fixed()[:, None], targets, self._local_positions())
+
+    def shift_from(self, values: Values) -> np.ndarray:
+        """Return what to add to the positions among some saved values, to measure them from this origin."""
+        return values["particles.origin"].astype(float) - to_host(self.origin)
+
+    def _load_positions(self, values: Values) -> None:
+        shift = self.shift_from(values)
+        self.set_rows(self.position_rows, values["particles.positions"] + shift)
+        self.set_rows(self.pin_target_rows, values["particles.pin_targets"] + shift)
+
+    # Pins.
+
+    def is_fixed(self) -> np.ndarray:
+        """Return whether each particle of the mesh has no inverse mass here, as late pins don't either."""
+        return self.host_rows(self.position_rows)[:, _INVERSE_MASS] == 0
+
+    def _set_late_pins(self, numbers: np.ndarray) -> None:
+        self._late_pins = to_device(numbers, self.device)
+        self._late_pin_velocities = to_device(np.zeros(4 * len(numbers), self.dtype), self.device)
+
+    def set_pins(self, inverse_masses: np.ndarray, pins: np.ndarray) -> None:
+        """Take other pins, which include all of the fixed rows. A new pin stays where it is."""
+        positions = to_host(self.position_rows).reshape(-1, 4).copy()
+        targets = to_host(self.pin_target_rows).reshape(-1, 4).copy()
+        remainders = to_host(self.remainder_rows).reshape(-1, 4).copy()
+        inverse_masses = self.in_order(inverse_masses)
+        new_pins = np.flatnonzero((inverse_masses == 0) & (positions[:-1, _INVERSE_MASS] != 0))
+        positions[:-1, _INVERSE_MASS] = inverse_masses
+        targets[new_pins, :3] = positions[new_pins, :3]
+        remainders[new_pins] = 0
+        assign(self.position_rows, positions.reshape(-1))
+        assign(self.pin_target_rows, targets.reshape(-1))
+        assign(self.remainder_rows, remainders.reshape(-1))
+
+        self._pins = to_device(self.rank[pins], self.device)
+        self._set_late_pins(np.flatnonzero(inverse_masses[: self.num_free] == 0))
+        self._update_accelerations()
+
+    def compile_late_pins(self) -> None:
+        """Compile the kernel that moves late pins, so that pinning in mid-flight never waits for that."""
+        integers = to_device(np.zeros(2, np.int64), self.device)
+        reals = self.remainder_rows
+        prepare(self.device, drive.over(0, 1, self.rows, integers, reals, reals, integers, False))
+
+    # Stepping.
+
+    def separate_inertial_targets(self) -> None:
+        """Keep the inertial targets apart from the predictions, so that contacts can add to them."""
+        self._inertial_target_rows = self.new_rows()
+
+    @property
+    def rows(self) -> ParticleRows:
+        """The arrays as kernels take them."""
+        return ParticleRows(
+            positions=self.position_rows,
+            moves=self.remainder_rows,
+            predicted=self._predicted_rows,
+            velocities=self.velocity_rows,
+            inertial_targets=self._inertial_target_rows,
+            settings=self.settings,
+            has_own_targets=self._inertial_target_rows is not self._predicted_rows,
+        )
+
+    def configure(self, substep: float, damping: float, gravity: tuple[float, ...]) -> None:
+        """Give the kernels the substep's length, the damping and gravity, unless they have those already."""
+        previous = self._configuration
+        if previous == (substep, damping, gravity, self._largest_coordinate):
+            return
+        with np.errstate(over="ignore"):
+            fall = math.hypot(*gravity) * np.float64(substep) ** 2
+            inverse_h2 = np.float64(substep) ** -2
+        rounding = self._largest_coordinate * _FLOAT32_ROUNDING
+        is_split = self.dtype == np.float32 and rounding > _NEGLIGIBLE_SHARE * fall
+        velocity_loss = -math.expm1(-damping * substep)
+        settings = np.array([substep, 1 / substep, inverse_h2, velocity_loss, is_split, *gravity])
+        assign(self.settings, narrowed(settings, self.dtype, "the time step or gravity"))
+        if previous is None or previous.gravity != gravity:
+            self._update_accelerations()
+        self._configuration = _Configuration(substep, damping, gravity, self._largest_coordinate)
+
+    def accelerating(self) -> Launch:
+        """Return the launch that sets the accelerations to those of gravity and the user's forces."""
+        return accelerate.over(
+            0, self.num_free, self.position_rows, self._force_rows, self.settings, self.acceleration_rows
+        )
+
+    def _update_accelerations(self) -> None:
+        launch(self.device, self.accelerating())
+
+    def advance(self, counter: DeviceArray, is_first: bool) -> list[Launch]:
+        """Return the launches that end one substep, and move the particles to the next one's prediction."""
+        rows = self.rows
+        fixed_targets = self.pin_target_rows[4 * self.num_free :]
+        launches = [
+            advance.over(0, 4 * self.count, rows, self.acceleration_rows, fixed_targets, counter, is_first)
+        ]
+        if self._late_pins.size:
+            launches = [
+                self._driving(counter, is_after=False),
+                *launches,
+                self._driving(counter, is_after=True),
+            ]
+        if rows.has_own_targets:
+            launches.append(convert.over(0, rows.predicted.size, rows.predicted, rows.inertial_targets))
+        return launches
+
+    def _driving(self, counter: DeviceArray, is_after: bool) -> Launch:
+        """Return the launch that moves the late pins, before or after the free particles are advanced."""
+        pins = self._late_pins
+        return drive.over(
+            0, pins.size, self.rows, pins, self.pin_target_rows, self._late_pin_velocities, counter, is_after
+        )
+
+    def finish(self) -> Launch:
+        """Return the launch that ends a step's last substep."""
+        return finish.over(0, 4 * self.count, self.rows, self.correction_rows, self.num_free, self.status)
 
     def has_blown_up(self) -> bool:
+        """Return whether any step has left a position out of range. This waits for the device."""
         return bool(to_host(self.status)[BLOWN])
 
-    def read(self, rows: Array, origin: Array | None = None) -> Array:
+    def is_lost(self) -> np.ndarray:
+        """Return whether each particle of the mesh is out of range, or is not a number."""
+        return ~(np.abs(self._local_positions()) < FARTHEST).all(axis=1)
+
+    # What the user reads and assigns: (n, 3) arrays in the mesh's numbering, on either device.
+
+    def _read(self, rows: DeviceArray, origin: DeviceArray) -> Array:
+        """Return a copy of some rows' vectors, with `origin` added."""
         refuse_while_recording("reading a simulation")
         rows = view(rows, "the simulation")  # A new thread takes its GPU.
-        origin = self._zero if origin is None else origin
-        out = empty((self.count, 3), self.dtype_read, self.device)
-        launch(self.device, _export.over(0, self.count, rows, self._places, origin, out))
+        out = empty((self.count, 3), self.result_dtype, self.device)
+        launch(self.device, _export.over(0, self.count, rows, self._rank_on_device, origin, out))
         # It is a copy, so an edit to it would be lost in silence.
         return frozen(out) if self.device == "cpu" else out
 
-    def _write(self, values: ArrayLike, name: str, origin: Array, *into: tuple[Array, Array]) -> None:
+    def _write(
+        self, values: ArrayLike, name: str, origin: DeviceArray, numbers: DeviceArray, *targets: DeviceArray
+    ) -> None:
+        """Check the user's vectors, and write them less `origin` to the rows `numbers` of each target."""
         refuse_while_recording("changing a simulation")
-        count, source = view(into[0][0], "the simulation").size, view(values, name)
+        count = view(numbers, "the simulation").size
+        source = view(values, name)
         if source.shape != (count, 3):
             raise ValueError(f"{name} must have shape {(count, 3)}, not {source.shape}")
         if not on_gpu(source):
-            source = to_device(
-                narrowed(checked_points(source, name) - to_host(origin), self.dtype, name), self.device
-            )
-            origin = self._zero
+            # The host subtracts the origin in float64, before any digit is lost.
+            local = checked_points(source, name) - to_host(origin)
+            source = to_device(narrowed(local, self.dtype, name), self.device)
+            origin = self._no_origin
         elif self.device == "cpu":
             raise ValueError(f"{name} is on the GPU but the solver is on the CPU; move it with to_host")
-        launch(self.device, *(_import.over(0, count, source, places, origin, rows) for places, rows in into))
+        launch(self.device, *(_import.over(0, count, source, numbers, origin, rows) for rows in targets))
 
     def positions(self) -> Array:
-        return self.read(self.state, self.origin)
+        return self._read(self.position_rows, self.origin)
+
+    def exact_positions(self) -> np.ndarray:
+        """Return the positions in float64 with their remainders, which may hold a stiff body's strain."""
+        remainders = self.host_rows(self.remainder_rows)[:, :3]
+        return self._local_positions().astype(float) + remainders + to_host(self.origin)
 
     def velocities(self) -> Array:
-        return self.read(self.velocity_rows)
-
-    def set_positions(self, values: ArrayLike) -> None:
-        self._write(
-            values, "positions", self.origin, (self._places, self.state), (self._places, self.all_targets)
-        )
-        rests = np.zeros((self.count + 1, 4), self.dtype)
-        if not on_gpu(values):
-            exact = checked_points(values) - to_host(self.origin)
-            self._reach = float(np.abs(exact).max(initial=0))
-            rests[self.rank, :3] = (exact - exact.astype(self.dtype)) + 0.0
-        assign(self.moves, rests.reshape(-1))
-        if self.has_blown_up():
-            self.set_velocities(np.zeros((self.count, 3)))
-            assign(self.predicted, np.zeros(self.predicted.size, self.dtype))
-            assign(self.state[-4:], np.zeros(4, self.dtype))
-            assign(self.status, np.zeros(2, np.int32))
-
-    def set_velocities(self, values: ArrayLike) -> None:
-        self._write(values, "velocities", self._zero, (self._places, self.velocity_rows))
+        return self._read(self.velocity_rows, self._no_origin)
 
     def forces(self) -> Array:
-        return self.read(self._forces)
+        return self._read(self._force_rows, self._no_origin)
+
+    def set_positions(self, values: ArrayLike) -> None:
+        """Put the particles somewhere else. After a blow-up, they start again from rest."""
+        self._write(
+            values, "positions", self.origin, self._rank_on_device, self.position_rows, self.pin_target_rows
+        )
+        remainders = np.zeros((self.count + 1, 4), self.dtype)
+        if not on_gpu(values):
+            exact = checked_points(values) - to_host(self.origin)
+            self._largest_coordinate = float(np.abs(exact).max(initial=0))
+            remainders[self.rank, :3] = (exact - exact.astype(self.dtype)) + 0.0
+        assign(self.remainder_rows, remainders.reshape(-1))
+        if self.has_blown_up():
+            self.set_velocities(np.zeros((self.count, 3)))
+            self.clear_rows(self._predicted_rows)
+            self.clear_rows(self.position_rows[4 * self.spare :])
+            self.clear_rows(self.status)
+
+    def set_velocities(self, values: ArrayLike) -> None:
+        self._write(values, "velocities", self._no_origin, self._rank_on_device, self.velocity_rows)
 
     def set_forces(self, values: ArrayLike) -> None:
-        self._write(values, "forces", self._zero, (self._places, self._forces))
+        self._write(values, "forces", self._no_origin, self._rank_on_device, self._force_rows)
         self._update_accelerations()
 
     def set_pin_targets(self, values: ArrayLike) -> None:
-        self._write(values, "pin positions", self.origin, (self._pins, self.all_targets))
+        self._write(values, "pin positions", self.origin, self._pins, self.pin_target_rows)

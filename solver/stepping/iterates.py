@@ -9,6 +9,7 @@ from ...runtime.kinds import Array, u64
 from ..particles.counter import LEFT, TOTAL
 from ..particles.particles import Particles
 from ..particles.rows import ParticleRows, corrected
+from ..state import Role, State
 from ..vectors import ONE, ZERO
 
 _CHUNK = 256
@@ -46,9 +47,10 @@ class Chebyshev:
 
     def __init__(self, particles: Particles, spectral_radius: float, iterations: int) -> None:
         kept = [
-            to_device(np.zeros(particles.state.size, particles.dtype), particles.device) for _ in range(2)
+            to_device(np.zeros(particles.position_rows.size, particles.dtype), particles.device)
+            for _ in range(2)
         ]
-        self._starts = [_keep.over(0, particles.state.size, particles.arrays, rows) for rows in kept]
+        self._starts = [_keep.over(0, particles.position_rows.size, particles.rows, rows) for rows in kept]
         self._pushes: list[Launch] = []
         weight = 1.0
         for n in range(iterations):
@@ -59,7 +61,7 @@ class Chebyshev:
                 if n == 1
                 else 4 / (4 - spectral_radius**2 * weight)
             )
-            args = particles.arrays, kept[n % 2], particles.dtype.type(weight)
+            args = particles.rows, kept[n % 2], particles.dtype.type(weight)
             self._pushes.append(_extrapolate.over(0, 4 * particles.num_free, *args))
 
     def around(self, sweep: list[Launch]) -> list[list[Launch]]:
@@ -72,24 +74,26 @@ class Residuals:
 
     def __init__(self, particles: Particles, substeps: int, iterations: int) -> None:
         self._particles, self._shape = particles, (substeps, iterations)
-        self._chunks = -(-particles.state.size // _CHUNK)
-        self._kept = to_device(np.zeros(particles.state.size, particles.dtype), particles.device)
+        self._chunks = -(-particles.position_rows.size // _CHUNK)
+        self._kept = to_device(np.zeros(particles.position_rows.size, particles.dtype), particles.device)
         self._squares = to_device(
             np.zeros((substeps * iterations, self._chunks), particles.dtype), particles.device
         )
 
     def start(self) -> list[Launch]:
-        return [_keep.over(0, self._kept.size, self._particles.arrays, self._kept)]
+        return [_keep.over(0, self._kept.size, self._particles.rows, self._kept)]
 
     def record(self, counter: Array, iteration: int) -> Launch:
-        arrays = self._particles.arrays, self._kept, self._squares
+        arrays = self._particles.rows, self._kept, self._squares
         return _measure.over(0, self._chunks, *arrays, counter, iteration)
 
-    def saved(self) -> np.ndarray:
-        return to_host(self._squares).copy()
+    def declare(self, state: State) -> None:
+        """Declare the last step's residuals."""
+        state.declare("residuals.squares", Role.REPORT, lambda: to_host(self._squares).copy(), self._load)
 
-    def restore(self, saved: np.ndarray) -> None:
-        assign(self._squares, saved)
+    def _load(self, squares: np.ndarray) -> None:
+        if squares.shape == self._squares.shape:  # The number of substeps may have changed.
+            assign(self._squares, squares.astype(self._squares.dtype))
 
     def read(self) -> np.ndarray:
         squares = to_host(self._squares).sum(axis=1, dtype=float)

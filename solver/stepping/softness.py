@@ -112,7 +112,9 @@ class Gauge:
 
     def __init__(self, model: Model, particles: Particles, probes: Sequence[Probe]) -> None:
         spacing = particles.dtype.type(2 * model.structure.spacing.mean() if particles.count else 0)
-        loads = _Loads(particles.applied, particles.accelerations, np.finfo(particles.dtype).eps, spacing)
+        loads = _Loads(
+            particles.correction_rows, particles.acceleration_rows, np.finfo(particles.dtype).eps, spacing
+        )
         firsts = np.cumsum([particles.num_free, *(probe.rows for probe in probes)]).tolist()
         counts = [max(firsts[-1], 1)]
         while counts[-1] > 1:
@@ -121,7 +123,7 @@ class Gauge:
         self._totals = levels[-1]
         self.measure = prepare(
             particles.device,
-            _weigh.over(0, particles.num_free, particles.arrays, loads, levels[0]),
+            _weigh.over(0, particles.num_free, particles.rows, loads, levels[0]),
             *(
                 each
                 for probe, first in zip(probes, firsts, strict=False)

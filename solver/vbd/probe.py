@@ -54,20 +54,20 @@ class Probe:
         sizes = np.finfo(particles.dtype).eps * squares, particles.in_order(model.structure.spacing)
         moves, settings, noise, spacing = (
             to_device(array.astype(particles.dtype), particles.device)
-            for array in (np.zeros(particles.state.size), settings, *sizes)
+            for array in (np.zeros(particles.position_rows.size), settings, *sizes)
         )
-        self._state = particles.arrays._replace(
-            moves=moves, inertial_targets=particles.moves, settings=settings
+        self._state = particles.rows._replace(
+            moves=moves, inertial_targets=particles.remainder_rows, settings=settings
         )
         self._args = (
-            particles.arrays,
-            _Rows(moves, particles.applied, noise, spacing),
+            particles.rows,
+            _Rows(moves, particles.correction_rows, noise, spacing),
             particles.dtype.type(inverse_h2),
         )
 
     def launches(self, terms: Array, first: int) -> list[Launch]:
         return [
-            convert.over(0, self._state.moves.size, self._particles.moves, self._state.moves),
+            convert.over(0, self._state.moves.size, self._particles.remainder_rows, self._state.moves),
             *self._blocks.sweep(self._state),
             _compare.over(0, self.rows, *self._args, terms, first),
         ]

@@ -13,6 +13,7 @@ from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import Array
 from ..particles.particles import Particles
 from ..particles.rows import STEP, ParticleRows, corrected, nudge
+from ..state import Role, State
 from ..vectors import ONE, ZERO, dot, quotient, subtract
 
 # What the sweeps leave undone would pass for support, and go on lifting a vertex or slowing its fall. So the
@@ -40,15 +41,20 @@ class Start:
     def __init__(self, particles: Particles) -> None:
         self._particles = particles
         self.shares = to_device(np.zeros(particles.num_free, particles.dtype), particles.device)
-        args = 0, particles.num_free, particles.arrays, particles.accelerations, self.shares
+        args = 0, particles.num_free, particles.rows, particles.acceleration_rows, self.shares
         self.note: Launch = _note.over(*args)
         self.hold_back: Launch = _hold_back.over(*args)
 
     def forget(self) -> None:
         assign(self.shares, np.zeros(self.shares.size, self._particles.dtype))
 
-    def saved(self) -> np.ndarray:
-        return to_host(self.shares).copy()
+    def declare(self, state: State) -> None:
+        """Declare the share of its weight that each vertex last bore, which is 0 for a fixed one."""
+        state.declare("vbd.support", Role.WARM_START, self._saved, self._load, array=self.shares)
 
-    def restore(self, saved: np.ndarray) -> None:
-        assign(self.shares, saved)
+    def _saved(self) -> np.ndarray:
+        particles = self._particles
+        return np.pad(to_host(self.shares), (0, particles.count - particles.num_free))[particles.rank]
+
+    def _load(self, shares: np.ndarray) -> None:
+        assign(self.shares, self._particles.in_order(shares)[: self._particles.num_free])

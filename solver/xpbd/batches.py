@@ -192,7 +192,12 @@ class Batch:
         )
         indices, values, multipliers = (to_device(table, particles.device) for table in tables)
         self.arrays = Arrays(
-            particles.state, particles.moves, indices, values, multipliers, particles.settings
+            particles.position_rows,
+            particles.remainder_rows,
+            indices,
+            values,
+            multipliers,
+            particles.settings,
         )
         self.ramps = ramped(form, values, in_blocks, particles.device)
 

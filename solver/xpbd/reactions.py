@@ -32,7 +32,12 @@ def pulls_on_pins(
 ) -> np.ndarray:
     rows, moves, velocities, accelerations = (
         to_host(array).reshape(-1, 4).astype(float)
-        for array in (particles.state, particles.moves, particles.velocity_rows, particles.accelerations)
+        for array in (
+            particles.position_rows,
+            particles.remainder_rows,
+            particles.velocity_rows,
+            particles.acceleration_rows,
+        )
     )
     is_free = rows[:, 3:] > 0
     rows[:, :3] += (moves + step * (velocities + is_free * (step * accelerations - loss * velocities)))[:, :3]

@@ -1,29 +1,24 @@
-"""Extended position-based dynamics."""
+"""The XPBD class."""
 
-import math
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from ...arrays.rows import Rows
-from ...coloring import Coloring, color_constraints
-from ...coloring.groups import compact_numbers
-from ...coloring.numbering import nearby_rows
-from ...runtime.kernels import Launch
-from ..elements.kind import Elements
+from ..contact.shapes import Collider
 from ..model.model import Model
-from ..particles.ramps import Ramps
-from ..stepping.recoloring import carried_constraint_colors, hubs, shared_in_colors
-from ..stepping.softness import Gauge, highest_frequency
-from ..stepping.substepping import Substepping
-from ..sweeps import checked_coloring
-from .batches import Batch
-from .probe import Probe
-from .reactions import pulls_on_pins
+from ..running.layout import Layout
+from ..settings import SubstepSettings
+from ..stepping.solver import SubstepSolver
+from .plan import XpbdPlan
 
 
-class XPBD(Substepping):
-    """Projects one constraint at a time. Substeps stiffen it more than iterations do; the default is 1.
+class XPBD(SubstepSolver):
+    """Extended position-based dynamics, which projects one constraint at a time.
+
+    The arguments from `gravity` on, but for `coloring`, are attributes too, and may be assigned between
+    steps. Apart from `gravity` and the dampings, that takes as long as making the solver did.
 
     >>> from colorsweep.meshes import grid
     >>> from colorsweep.solver import cloth
@@ -33,59 +28,57 @@ class XPBD(Substepping):
     True
     """
 
-    _default_iterations = 1
-    _compiled = (*Substepping._compiled, "_batches")
+    _plan_type = XpbdPlan
+    _format_name = "XPBD"
 
-    def _measure_softening(self) -> float:
-        """Fitted to hanging sheets and loaded solids."""
-        return 1.6 * highest_frequency(self._solved, of_one_element=True) ** 2 / self._iterations**1.5
+    def __init__(
+        self,
+        model: Model,
+        *,
+        substeps: int | Literal["auto"] = 10,
+        iterations: int | None = None,
+        gravity: ArrayLike = (0.0, -9.81, 0.0),
+        damping: float = 0.0,
+        material_damping: float = 0.0,
+        colliders: Iterable[Collider] = (),
+        self_collision: float | None = None,
+        self_friction: float | None = None,
+        device: str = "cpu",
+        dtype: DTypeLike = np.float32,
+        coloring: Any = None,
+        record_residuals: bool = False,
+        cuda_graph: bool = True,
+    ) -> None:
+        """Prepare `model` for stepping.
 
-    def _materials(self, model: Model) -> list[Elements]:
-        return [part.as_projected() for part in super()._materials(model)]
-
-    def _pulls_on_pins(self) -> np.ndarray:
-        step = (self._last_step or 1 / 60) / self._substeps
-        return pulls_on_pins(
-            self._batches, self._particles, self._iterations, step, -math.expm1(-self._damping * step)
+        Args:
+            model: From `cloth`, `soft_body` or `combine`.
+            substeps: Each `step` is cut into this many. "auto" takes as many as the material needs.
+            iterations: Sweeps in each substep, by default 1. Substeps stiffen the material more than these.
+            gravity: In m/s^2. It may be changed between steps, as may the dampings.
+            damping: In 1/s: velocities decay as exp(-damping * t).
+            material_damping: The same, but it leaves each body's rigid motion alone.
+            colliders: Shapes that particles can't enter, such as `Plane()`.
+            self_collision: A thickness in meters. The model's surfaces stay this far from each other.
+            self_friction: Coulomb's coefficient between those surfaces, by default 0.3.
+            device: "cpu" or "cuda". With no usable GPU, "cuda" raises DeviceError.
+            dtype: float32 or float64.
+            coloring: Your own, in place of the solver's. It is checked against `model.rows`.
+            record_residuals: Keep `residuals`, at the cost of one more pass for each sweep.
+            cuda_graph: On CUDA, replay each step as one CUDA graph. The result is the same without.
+        """
+        settings = SubstepSettings.from_arguments(
+            substeps=substeps,
+            iterations=SubstepSettings.iterations if iterations is None else iterations,
+            gravity=gravity,
+            damping=damping,
+            material_damping=material_damping,
+            colliders=colliders,
+            self_collision=self_collision,
+            self_friction=self_friction,
+            device=device,
+            dtype=dtype,
+            record_residuals=record_residuals,
+            cuda_graph=cuda_graph,
         )
-
-    def _carried_colors(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
-        colors = carried_constraint_colors(self._solved, self._coloring.colors, model)
-        return colors, model.rows[shared_in_colors(model.rows, colors, model.inverse_masses == 0)]
-
-    def _plan(self, coloring: Any, iterations: int) -> tuple[Coloring, list[list[Launch]], Gauge]:
-        model, particles, given = self._solved, self._particles, None
-        if coloring is not None:
-            options = {"constraints": True, "static": model.inverse_masses == 0}
-            given = checked_coloring(model.rows, coloring, **options).colors
-        colors, batches = np.empty(len(model.rows), np.int32), []
-        first_row = first_color = 0
-        for part in model.structure.constraints:
-            indices = np.append(particles.rank, particles.spare)[part.indices]
-            nearby = nearby_rows(Rows.uniform(indices), particles.spare)
-            if given is None:
-                # Uneven colors suit us: the last few are so small that they need no barrier or launch.
-                shared = particles.rank[hubs(part.indices, model.inverse_masses == 0)]
-                own = color_constraints(
-                    indices[nearby], static=np.append(shared, particles.spare), balance=None
-                ).colors
-            else:
-                own = compact_numbers(given[first_row + nearby])
-            batches.append(Batch(part, nearby, own, particles))
-            colors[first_row + nearby] = first_color + own
-            first_row, first_color = first_row + len(indices), first_color + int(own.max(initial=-1)) + 1
-        self._batches, self._ramps = (
-            batches,
-            Ramps((ramp for batch in batches for ramp in batch.ramps), particles),
-        )
-        sweeps = [
-            [launch for batch in batches for launch in batch.sweep(n > 0, n < iterations - 1)]
-            for n in range(iterations)
-        ]
-        # The probe reads the last substep's multipliers.
-        kept = [launch for batch in batches for launch in batch.sweep(iterations > 1, True)]
-        return (
-            Coloring(colors),
-            [*sweeps, kept],
-            Gauge(model, particles, [Probe(b, particles) for b in batches]),
-        )
+        super().__init__(XpbdPlan(model, settings, Layout(colors=coloring)))

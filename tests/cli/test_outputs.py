@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 
 from colorsweep.meshes import grid, load, save, save_frames
-from colorsweep.solver import XPBD, load_simulation
+from colorsweep.solver import load_simulation
+from colorsweep.solver.xpbd.plan import XpbdPlan
 
 from ..samples import sheet
 
@@ -188,15 +189,15 @@ def in_third_step(monkeypatch):
     """Calls a function in the middle of the third step."""
 
     def arrange(function):
-        advance, steps = XPBD._advance, []
+        advance, steps = XpbdPlan.advance, []
 
-        def disturbed(sim, dt):
+        def disturbed(plan, dt):
             steps.append(dt)
             if len(steps) == 3:
                 function()
-            advance(sim, dt)
+            advance(plan, dt)
 
-        monkeypatch.setattr(XPBD, "_advance", disturbed)
+        monkeypatch.setattr(XpbdPlan, "advance", disturbed)
 
     return arrange
 

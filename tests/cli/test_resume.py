@@ -9,10 +9,13 @@ import pytest
 
 from colorsweep.meshes import save
 from colorsweep.solver import XPBD, cloth, load_simulation
+from colorsweep.solver.checkpoints.checkpoint import FORMAT_VERSION
+from colorsweep.solver.xpbd.plan import XpbdPlan
 
 from ..samples import delaunay, sheet
 from .test_colliders import RISING, TABLE
 
+SAVED = Path(__file__).parent.with_name("saved")
 LINE = "simulate sheet.obj --substeps 12 --stretch 5 --frames 6"
 
 
@@ -30,15 +33,15 @@ def ctrl_c(monkeypatch):
     """Presses it in the middle of these steps, counted from 1."""
 
     def press(*steps):
-        advance, taken = XPBD._advance, []
+        advance, taken = XpbdPlan.advance, []
 
-        def interrupted(sim, dt):
+        def interrupted(plan, dt):
             taken.append(dt)
             for _ in range(steps.count(len(taken))):
                 signal.raise_signal(signal.SIGINT)
-            advance(sim, dt)
+            advance(plan, dt)
 
-        monkeypatch.setattr(XPBD, "_advance", interrupted)
+        monkeypatch.setattr(XpbdPlan, "advance", interrupted)
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     yield press
@@ -56,6 +59,20 @@ def test_a_resumed_run_writes_what_an_unbroken_one_does(command, flags):
         code, out, _ = command(f"{line} 4 --resume c.npz --checkpoint c.npz -o b.npz -o b.obj")
         assert (code, work in out, ending in out) == (0, True, True)
         assert contents("b.npz", "b.obj") == contents("a.npz", "a.obj")
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_run_that_any_release_saved_goes_on(command, version):
+    """The samples are from this line with `--frames 3 --checkpoint`."""
+    line = f"simulate {SAVED / 'checkpoint_run.obj'} --substeps 12 --stretch 5 --pin top --sphere"
+    sample = SAVED / f"checkpoint_v{version}_run.npz"
+    assert command(f"{line} --frames 6 -o whole.npz")[0] == 0
+    assert command(f"{line} --frames 6 -o resumed.npz --resume {sample} --checkpoint c.npz")[0] == 0
+    whole, resumed = (np.load(name)["positions"] for name in ("whole.npz", "resumed.npz"))
+    assert np.abs(whole[6] - whole[3]).max() > 1e-3
+    assert resumed == pytest.approx(whole, abs=1e-5)
+    assert np.load("c.npz")["format_version"] == FORMAT_VERSION
+    assert vars(load_simulation(sample)).keys() == {"_runner"}
 
 
 @pytest.mark.parametrize("wait", [0, 3])

@@ -19,7 +19,7 @@ from colorsweep.coloring.files.storage import read_arrays, write_arrays
 from colorsweep.meshes import MeshFileError, grid, load
 from colorsweep.meshes.animated import load_animation
 from colorsweep.meshes.formats import source
-from colorsweep.solver.checkpoints.reading import _contents
+from colorsweep.solver.checkpoints.reading import read_contents
 
 SAVED = Path(__file__).parent.parent / "saved"
 MATRIX = "%%MatrixMarket matrix coordinate real general\n"
@@ -134,7 +134,7 @@ def write_npz(kind):
         shutil.copy(SAVED / "runs_v1.npz", "a.npz")
         return lambda: Coloring.load("a.npz").colors, "elements"
     shutil.copy(SAVED / "checkpoint_v1_xpbd.npz", "a.npz")
-    return lambda: _contents(Path("a.npz"))[1]["array_0"], "array_0"
+    return lambda: read_contents(Path("a.npz")).arrays["array_0"], "array_0"
 
 
 @pytest.mark.filterwarnings("ignore:.*'notes' is left out")

@@ -1,6 +1,7 @@
 """sim.save and load_simulation. `python -m tests.solver.test_checkpoint` writes this version's samples."""
 
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,8 @@ from colorsweep.solver import (
     load_simulation,
     soft_body,
 )
-from colorsweep.solver.checkpoints.writing import FORMAT_VERSION
+from colorsweep.solver.checkpoints.checkpoint import FORMAT_VERSION
+from colorsweep.solver.checkpoints.reading import read_checkpoint
 
 from ..samples import sheet, stepped
 from ..workload import height, woven_shell
@@ -126,6 +128,29 @@ def test_every_version_opens_and_steps_on(name, version):
     assert sim.time == pytest.approx(0.1)
 
 
+@pytest.mark.parametrize("name", SAMPLES)
+def test_version_1_migrates_to_what_version_2_holds(name, path):
+    """The samples of both versions are of the same runs, each written by the code of its time."""
+    load_simulation(SAVED / f"checkpoint_v1_{name}.npz").save(path)
+    migrated, written = (read_checkpoint(file, []) for file in (path, SAVED / f"checkpoint_v2_{name}.npz"))
+    assert (migrated.attributes, migrated.record) == ({}, None)
+    assert migrated.snapshot.values.keys() == written.snapshot.values.keys()
+    for variable, value in written.snapshot.values.items():
+        close = 1e-3 * np.abs(np.asarray(value, float)).max() + 1e-6
+        assert np.allclose(migrated.snapshot.values[variable], value, rtol=0, atol=close), variable
+    for setting, value in vars(written.snapshot.settings).items():
+        assert setting == "colliders" or getattr(migrated.snapshot.settings, setting) == value
+
+
+def test_a_file_has_only_declared_names(path):
+    stepped(sim := SCENES["xpbd"](), 1)
+    sim.save(path)
+    arrays = np.load(path)
+    assert not re.search(r'"_|\._', arrays["checkpoint"].tobytes().decode())
+    assert np.array_equal(arrays["state.particles.velocities"], sim.velocities)
+    assert np.array_equal(arrays["model.points"], sim.model.points)
+
+
 def test_colliders_and_plain_attributes_come_back(path):
     class Ground(Plane):
         def __init__(self):
@@ -189,8 +214,8 @@ def test_a_save_that_fails_leaves_the_last_checkpoint(path, monkeypatch):
     assert [file.read_bytes() for file in path.parent.iterdir()] == [before]
 
 
-def sample_arrays():
-    return dict(np.load(SAVED / f"checkpoint_v{FORMAT_VERSION}_xpbd.npz"))
+def sample_arrays(version=FORMAT_VERSION):
+    return dict(np.load(SAVED / f"checkpoint_v{version}_xpbd.npz"))
 
 
 @pytest.mark.parametrize(
@@ -199,7 +224,7 @@ def sample_arrays():
         (lambda path: path.write_bytes(b""), "not a NumPy file"),
         (lambda path: path.write_bytes((SAVED / "checkpoint_v1_vbd.npz").read_bytes()[:-99]), "truncated"),
         (lambda path: path.write_bytes((SAVED / "simulation_v1.npz").read_bytes()), "not a checkpoint"),
-        (lambda path: np.savez(path, **sample_arrays() | {"array_0": np.array([{}])}), "pickled"),
+        (lambda path: np.savez(path, **sample_arrays() | {"model.points": np.array([{}])}), "pickled"),
         (lambda path: np.savez(path, **sample_arrays() | {"format_version": 99}), "99 needs a newer"),
         (lambda path: np.savez(path, **sample_arrays() | {"checkpoint": np.ones(3)}), "damaged"),
     ],
@@ -211,18 +236,24 @@ def test_a_foreign_file_is_named(path, write, message):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "message"),
+    ("version", "old", "new", "message"),
     [
-        ('"XPBD"', '"Simulation"', "not a solver"),
-        ('"Sphere"', '"Path"', "'Path', which this colorsweep does not know"),
-        ('"_substeps": 2', '"_substeps": 0', "substeps must be at least 1"),
-        ('"_steps"', '"_stops"', "lacks '_steps'"),
-        ('"_steps"', '"step": 1, "_steps"', "replace the solver's step"),
-        ('"radius": 0.3', '"radius": -1', "radius must be positive"),
+        (1, '"XPBD"', '"Simulation"', "not a solver"),
+        (1, '"_substeps": 2', '"_substeps": 0', "substeps must be at least 1"),
+        (1, '"_steps"', '"_stops"', "lacks '_steps'"),
+        (1, '"_steps"', '"step": 1, "_steps"', "replace the solver's step"),
+        (2, '"XPBD"', '"Simulation"', "not a solver"),
+        (2, '"Sphere"', '"Path"', "'Path', which this colorsweep does not know"),
+        (2, '"substeps": 2', '"substeps": 0', "substeps must be at least 1"),
+        (2, '"softness.steps"', '"softness.stops"', "lacks 'softness.steps'"),
+        (2, '"particles.', '"atoms.', "lacks 'particles'"),
+        (2, '"attributes": {', '"attributes": {"step": 1', "replace the solver's step"),
+        (2, '"attributes": {', '"attributes": {"_runner": 1', "replace the solver's _runner"),
+        (2, '"radius": 0.3', '"radius": -1', "radius must be positive"),
     ],
 )
-def test_a_damaged_tree_is_named(path, old, new, message):
-    text = (arrays := sample_arrays())["checkpoint"].tobytes().decode()
+def test_a_damaged_tree_is_named(path, version, old, new, message):
+    text = (arrays := sample_arrays(version))["checkpoint"].tobytes().decode()
     edited = text.replace(old, new)
     np.savez(path, **arrays | {"checkpoint": np.frombuffer(edited.encode(), np.uint8)})
     with pytest.raises(ValueError, match=f"run.npz: .*{message}"):
@@ -230,11 +261,12 @@ def test_a_damaged_tree_is_named(path, old, new, message):
 
 
 @pytest.mark.slow_cases("implicit")
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 @pytest.mark.parametrize("name", SAMPLES)
-def test_no_array_may_be_short_or_point_outside(name, path):
-    arrays = dict(np.load(SAVED / f"checkpoint_v{FORMAT_VERSION}_{name}.npz"))
+def test_no_array_may_be_short_or_point_outside(name, version, path):
+    arrays = dict(np.load(SAVED / f"checkpoint_v{version}_{name}.npz"))
     for key, array in arrays.items():
-        changes = [array[:1]] if key.startswith("array") and len(array) > 4 else []
+        changes = [array[:1]] if key not in ("format_version", "checkpoint") and len(array) > 4 else []
         if array.ndim == 2 and array.dtype.kind == "i" and array.size:
             changes += [array + 1000, array - 1000, array[:, :-1]]
             changes += [array[:, :2]] * (array.shape[1] > 3)

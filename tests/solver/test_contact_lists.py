@@ -35,11 +35,13 @@ def test_the_tree_finds_the_pairs_that_brute_force_finds(seed):
     sim = XPBD(cloth(mesh), substeps=1, gravity=(0, 0, 0), self_collision=0.04, dtype=np.float64)
     assert sim.crossings() == crossings(points, mesh) > 0
     with pytest.warns(ContactWarning):
-        sim._contacts.place()
-    sim._contacts.counts[c.TANGLED] = 0
+        sim._runner.plan.contacts.place()
+    sim._runner.plan.contacts.counts[c.TANGLED] = 0
     sim.step(1e-9)
-    listed = sim._contacts.records.ids.reshape(-1, IDS)[: sim._contacts.counts[c.CONTACTS]]
-    rows, kinds = np.argsort(sim._particles.rank)[listed[:, :4]].tolist(), listed[:, 4].tolist()
+    listed = sim._runner.plan.contacts.records.ids.reshape(-1, IDS)[
+        : sim._runner.plan.contacts.counts[c.CONTACTS]
+    ]
+    rows, kinds = np.argsort(sim._runner.plan.particles.rank)[listed[:, :4]].tolist(), listed[:, 4].tolist()
     found = [
         sorted([sorted(row[: 1 + kind]), sorted(row[1 + kind :])])
         for row, kind in zip(rows, kinds, strict=True)
@@ -78,7 +80,7 @@ def test_cuda_takes_steps_again_when_a_list_was_short(cuda, monkeypatch):
     monkeypatch.setattr(contacts, "_CONTACTS_A_PATCH", 0)
     sim, table = layers_on_a_table(substeps=2, device="cuda")
     assert np.array_equal(driven(sim, table, 2), expected)
-    assert sim._contacts.room > 1
+    assert sim._runner.plan.contacts.room > 1
 
 
 @pytest.mark.slow

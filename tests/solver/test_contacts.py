@@ -245,7 +245,7 @@ model = cloth(grid(40, plane="xz")).copies([[0, 0.002, 0], [0.013, 0.01, 0.007]]
 sim = XPBD(model, colliders=[Plane()], self_collision=0.005)
 for _ in range(4):
     sim.step()
-print(hashlib.sha256(sim.positions.tobytes()).hexdigest(), sim._contacts.counts[CONTACTS] > 5000)
+print(hashlib.sha256(sim.positions.tobytes()).hexdigest(), sim._runner.plan.contacts.counts[CONTACTS] > 5000)
 """
     results = {python(code, NUMBA_NUM_THREADS=threads) for threads in (1, 3)}
     assert len(results) == 1

@@ -33,7 +33,7 @@ def test_a_late_pin_holds_moves_and_lets_go(solver, options):
     if solver is Implicit and "self_collision" in options:
         pytest.skip("it builds the solver again, as other tests show")
     sim = settled(solver, cloth(SHEET, stretch=100, pins=[30]), 5, **options)
-    particles, place = sim._particles, sim.positions[35]
+    particles, place = sim._runner.plan.particles, sim.positions[35]
     sim.pins = [35, 30]
     assert np.array_equal(stepped(sim, 5)[35], place) and not sim.velocities[35].any()
     sim.move_pins([place + np.array([0, 0, 0.01]), SHEET.points[30]])
@@ -44,7 +44,7 @@ def test_a_late_pin_holds_moves_and_lets_go(solver, options):
     if "colliders" not in options:
         assert sim.reactions[:, 1].sum() == pytest.approx(0.2 * 9.81, rel=0.05) and sim.reactions[35, 1] > 0.5
     sim.pins = [30]
-    assert stepped(sim, 30)[35, 1] < place[1] - 0.02 and sim._particles is particles
+    assert stepped(sim, 30)[35, 1] < place[1] - 0.02 and sim._runner.plan.particles is particles
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

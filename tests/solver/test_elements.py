@@ -118,11 +118,11 @@ def assembled(model, positions, what):
     """The energy and its gradient, or the Hessian, of the free particles in the mesh's order."""
     particles = Particles(model, "cpu", np.dtype(float), model.structure.links)
     particles.set_positions(positions)
-    assembly, free = Assembly(model, particles, particles.moves), particles.rank[1:]
+    assembly, free = Assembly(model, particles, particles.remainder_rows), particles.rank[1:]
     launch("cpu", *Ramps(assembly.ramps, particles).launches(new_counter(1, "cpu")))
     launch("cpu", *assembly.launches(what))
     if what == FORCES:
-        rows = particles.saved_rows(assembly.sums.gradients)
+        rows = particles.host_rows(assembly.sums.gradients)
         everywhere = gradients_at(model, positions, 0, np.ones(len(rows), bool))
         assert np.allclose(rows[1:, :3], everywhere[1:])
         return rows[:, 3].sum(), everywhere

@@ -8,7 +8,7 @@ from colorsweep.coloring import Coloring, check, color, color_constraints
 from colorsweep.meshes import Mesh, beam, grid
 from colorsweep.solver import VBD, XPBD, cloth, combine, soft_body
 from colorsweep.solver.elements.geometry import signed_volumes
-from colorsweep.solver.vbd import solver as vbd
+from colorsweep.solver.vbd import plan as vbd
 
 from .. import reference
 from ..samples import G, crumpled, stepped

@@ -9,7 +9,7 @@ from colorsweep.arrays import to_device, to_host
 from colorsweep.coloring import Coloring
 from colorsweep.meshes import Mesh, grid
 from colorsweep.solver import XPBD, SimulationError, cloth
-from colorsweep.solver.xpbd import solver as xpbd
+from colorsweep.solver.xpbd import plan as xpbd
 
 from .. import reference
 from ..samples import G, crumpled, fan, stepped

@@ -1,0 +1,52 @@
+"""The choices that one plan hands on to the next, and the model that a plan's kernels are laid out for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..elements.kind import merged
+from ..model.changes import replaced
+from ..model.model import Model
+from ..settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """What a plan is made from beside the model and the settings. It depends on the run's history.
+
+    Attributes:
+        colors: The colors to sweep in, or None to color afresh. They are the user's, or are carried over
+            from an earlier model, since a sweep in a new order would make the whole model twitch.
+        fixed_pins: The pins that the numbering and the colors rely on, or None for all of the model's. Any
+            other pin is a late pin, which can be let go without a new plan.
+        frozen_copies: The copies that have blown up, and are left out of the solve.
+        step_length: The length of step, in seconds, for which substeps="auto" chooses its count.
+    """
+
+    colors: Any = None
+    fixed_pins: np.ndarray | None = None
+    frozen_copies: tuple[int, ...] = ()
+    step_length: float = 1 / 60
+
+
+def model_to_solve(model: Model, settings: Settings, layout: Layout) -> Model:
+    """Return the user's model as the kernels take it.
+
+    Its elements leave room for self-collision, its pins are only the fixed ones, and its frozen copies have
+    neither mass nor elements.
+    """
+    changes: dict[str, Any] = {}
+    parts = model.parts
+    if settings.thickness:
+        parts = tuple(part.with_thickness(settings.thickness) for part in parts)
+    if layout.frozen_copies:
+        assert model.copy_numbers is not None
+        is_live = ~np.isin(model.copy_numbers, layout.frozen_copies)
+        parts = merged(part.taking(is_live[part.indices].all(axis=1)) for part in parts)
+        changes["masses"] = model.masses * is_live
+    if parts != model.parts:
+        changes["parts"] = parts
+    if layout.fixed_pins is not None:
+        changes["pins"] = layout.fixed_pins
+    return replaced(model, **changes) if changes else model

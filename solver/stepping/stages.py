@@ -1,0 +1,157 @@
+"""The stages of a step of XPBD or VBD, in the order in which they run.
+
+Nothing here does any work. Each stage returns its launches, which are prepared once and started at every
+step. What differs between substeps is worked out on the device from the substep counter, so the middle ones
+are one loop, and the program's size doesn't depend on their number.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import to_device
+from ...coloring import Coloring
+from ...runtime.kernels import Launch, Repeat
+from ..contact.colliders import Colliders
+from ..contact.contacts import Contacts
+from ..contact.counts import ALL
+from ..contact.projection import Projection
+from ..particles.counter import counting, new_counter
+from ..particles.loads import Loading
+from ..particles.particles import Particles
+from ..particles.ramps import Ramps
+from ..running.journal import Journal
+from .iterates import Residuals
+from .softness import Probe
+
+
+class Sweeps(NamedTuple):
+    """The part of a substep that is XPBD's or VBD's own.
+
+    Attributes:
+        coloring: The colors that the sweeps run in.
+        iterations: The launches of each sweep of a substep.
+        final: What replaces the last of those in the step's last substep, to leave what the probes read.
+        before: Launches that improve the first guess.
+        after: Launches that learn, from where the sweeps ended, for the next substep's guess.
+        ramps: The elements' parameters that change with time.
+        probes: What measures how far the sweeps are from converged.
+    """
+
+    coloring: Coloring
+    iterations: list[list[Launch]]
+    final: list[Launch]
+    before: list[Launch]
+    after: list[Launch]
+    ramps: Ramps
+    probes: list[Probe]
+
+
+@dataclass
+class Stages:
+    """The components that take part in a step. Those that a simulation doesn't have are None."""
+
+    substeps: int
+    particles: Particles
+    sweeps: Sweeps
+    colliders: Colliders
+    contacts: Contacts | None
+    loads: Loading | None
+    residuals: Residuals | None
+    journal: Journal | None
+
+    def __post_init__(self) -> None:
+        device = self.particles.device
+        self._counter = new_counter(self.substeps, device)
+        self._projection = (
+            Projection(self.contacts, self.particles, self.colliders) if self.contacts else None
+        )
+        self._no_limit = to_device(np.array([ALL], np.int64), device)
+        self._no_mask = to_device(np.array([], np.int64), device)
+
+    def step(self) -> list[Launch | Repeat]:
+        """Return the launches of a whole step."""
+        launches: list[Launch | Repeat] = [*self._back_up_state(), *self._clear_contact_forces()]
+        launches += self._substep(is_first=True, is_last=self.substeps == 1)
+        if self.substeps > 1:
+            launches.append(Repeat(self._substep(is_first=False, is_last=False), self.substeps - 2))
+            launches += self._substep(is_first=False, is_last=True)
+        launches += self._update_velocities()
+        return launches
+
+    def _substep(self, is_first: bool, is_last: bool) -> list[Launch]:
+        """Return the launches of one substep, given whether it is the step's first and its last."""
+        launches = self._count_substep(is_first)
+        launches += self._move_colliders(is_first)
+        launches += self._ramp_parameters()
+        launches += self._apply_loads(is_first)
+        launches += self._predict(is_first)
+        launches += self._guess()
+        for iteration in range(len(self.sweeps.iterations)):
+            launches += self._sweep(iteration, is_last)
+            launches += self._collide_particles(iteration)
+            launches += self._collide_surfaces(iteration, is_first)
+            launches += self._record_residual(iteration)
+        launches += self.sweeps.after
+        return launches
+
+    def _back_up_state(self) -> list[Launch]:
+        """Copy the state, unless an earlier step that the host has not looked at did."""
+        return self.journal.back_up if self.journal else []
+
+    def _clear_contact_forces(self) -> list[Launch]:
+        """Zero the sums from which `contact_force` and `held` are read."""
+        return [*self.colliders.clearing(), *(self._projection.begin_step() if self._projection else [])]
+
+    def _count_substep(self, is_first: bool) -> list[Launch]:
+        """Count down the substeps that are left."""
+        return [counting(self._counter, is_first)]
+
+    def _move_colliders(self, is_first: bool) -> list[Launch]:
+        """Bring the colliders to their poses at the substep's end. The host has set those of the first."""
+        return [] if is_first else [self.colliders.moving(self._counter)]
+
+    def _ramp_parameters(self) -> list[Launch]:
+        """Set the parameters that change with time, such as the length of a closing seam."""
+        return self.sweeps.ramps.launches(self._counter)
+
+    def _apply_loads(self, is_first: bool) -> list[Launch]:
+        """Add pressure and wind to the particles' accelerations."""
+        return self.loads.launches(is_first) if self.loads else []
+
+    def _predict(self, is_first: bool) -> list[Launch]:
+        """Turn the last substep's corrections into velocity, and move on by inertia and external forces."""
+        return self.particles.advance(self._counter, is_first)
+
+    def _guess(self) -> list[Launch]:
+        """Move to where the sweeps should start, and note that place if residuals are recorded."""
+        return [*self.sweeps.before, *(self.residuals.start() if self.residuals else [])]
+
+    def _is_last(self, iteration: int) -> bool:
+        return iteration == len(self.sweeps.iterations) - 1
+
+    def _sweep(self, iteration: int, is_last_substep: bool) -> list[Launch]:
+        """Solve for the material, one color after another."""
+        is_final = is_last_substep and self._is_last(iteration)
+        return self.sweeps.final if is_final else self.sweeps.iterations[iteration]
+
+    def _collide_particles(self, iteration: int) -> list[Launch]:
+        """Push the particles out of the analytic colliders, with friction."""
+        launches = self.colliders.launches(iteration == 0, self._no_mask)
+        # With a limit, these are the same CUDA kernels as those between the passes of contacts.
+        return [launch.up_to(self._no_limit, 0) for launch in launches]
+
+    def _collide_surfaces(self, iteration: int, is_first_substep: bool) -> list[Launch]:
+        """Find and solve the contacts between surfaces. After the last sweep, see that none have crossed."""
+        if not self._projection:
+            return []
+        return self._projection.after_sweep(is_first_substep, iteration == 0, self._is_last(iteration))
+
+    def _record_residual(self, iteration: int) -> list[Launch]:
+        """Measure how far this iteration moved the particles."""
+        return [self.residuals.record(self._counter, iteration)] if self.residuals else []
+
+    def _update_velocities(self) -> list[Launch]:
+        """Turn the last substep's corrections into velocity, and look for particles that have blown up."""
+        return [self.particles.finish()]
