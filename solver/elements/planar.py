@@ -120,7 +120,7 @@ def forms_of(name: str, law: Function, parameters: int, switches: bool = False) 
         return energy, slopes, (gradient, axes, stress, moduli)
 
     return Term(name, response, 3, 4 + parameters, cost=4), Potential(
-        name, evaluate, _block, 3, 25, True, switches
+        name, evaluate, _block, 3, 25, switches=switches
     )
 
 

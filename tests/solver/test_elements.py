@@ -170,6 +170,12 @@ def test_no_shape_makes_a_projected_hessian_indefinite(model, seed, size, noise)
     assert values[0] >= -1e-9 * values[-1]
 
 
+def test_only_one_sided_kinds_switch(model):
+    one_sided = [SAMPLES[name] for name in ("StrainLimits", "Tethers", "Custom as inequalities")]
+    for potentials in model.parts[0].potentials(model.points):
+        assert potentials.potential.switches == (model in one_sided)
+
+
 def test_the_stiffness_is_near_the_hessians_trace(model):
     if any(found.potential.switches for found in model.parts[0].potentials(model.points)):
         pytest.skip("a one-sided kind has no stiffness at rest")
