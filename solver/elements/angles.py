@@ -1,7 +1,6 @@
-"""`atan2` as polynomials. A library call would stop a loop from vectorizing."""
+"""Computes `atan2` by polynomials, since a library call would stop a loop from vectorizing."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numba import types
@@ -9,11 +8,13 @@ from numba.extending import overload
 
 from ...runtime.compiling import inline
 from ...runtime.intrinsics import like
+from ...runtime.kinds import Real
 from ..vectors import ZERO, quotient
+from .tuples import Reals
 
-# atan(t) / t in rising powers of t * t, by Chebyshev approximation: for t up to 1 in float32, and
-# up to tan(pi / 8) in float64.
-_SINGLE = tuple(
+# The coefficients of atan(t) / t in rising powers of t * t, by Chebyshev approximation: for t up to 1 in
+# float32, and up to tan(pi / 8) in float64.
+_FLOAT32_SERIES = tuple(
     np.array(
         [
             0.99999988,
@@ -28,7 +29,7 @@ _SINGLE = tuple(
         np.float32,
     )
 )
-_DOUBLE = (
+_FLOAT64_SERIES = (
     1.0,
     -0.33333333333333126,
     0.19999999999942258,
@@ -42,41 +43,49 @@ _DOUBLE = (
     0.037985607685565206,
     -0.01782681529846552,
 )
+_TAN_PI_OVER_8 = 0.4142
 
 
 @inline
-def _cubic(c: Any, s: Any) -> Any:
-    # Estrin's scheme: a shorter chain of dependent operations than Horner's.
+def _cubic(c: Reals, s: Real) -> Real:
+    """Return a cubic in s by Estrin's scheme, which has fewer dependent operations than Horner's."""
     return (c[0] + c[1] * s) + (c[2] + c[3] * s) * (s * s)
 
 
 @inline
-def _single(low: Any, high: Any) -> Any:
+def _atan_float32(low: Real, high: Real) -> Real:
+    """Return atan(low / high), for 0 <= low <= high."""
     t = quotient(low, high)
     s = t * t
-    return t * (_cubic(_SINGLE[:4], s) + _cubic(_SINGLE[4:], s) * ((s * s) * (s * s)))
+    s4 = (s * s) * (s * s)
+    return t * (_cubic(_FLOAT32_SERIES[:4], s) + _cubic(_FLOAT32_SERIES[4:], s) * s4)
 
 
 @inline
-def _double(low: Any, high: Any) -> Any:
-    turned = low > 0.4142 * high
-    t = quotient(low - high if turned else low, low + high if turned else high)
+def _atan_float64(low: Real, high: Real) -> Real:
+    """Return atan(low / high), for 0 <= low <= high. An angle above pi / 8 is measured from pi / 4."""
+    is_from_diagonal = low > _TAN_PI_OVER_8 * high
+    t = quotient(low - high if is_from_diagonal else low, low + high if is_from_diagonal else high)
     s = t * t
     s4 = (s * s) * (s * s)
-    series = _cubic(_DOUBLE[:4], s) + (_cubic(_DOUBLE[4:8], s) + _cubic(_DOUBLE[8:], s) * s4) * s4
-    return t * series + (math.pi / 4 if turned else 0.0)
+    higher_terms = _cubic(_FLOAT64_SERIES[4:8], s) + _cubic(_FLOAT64_SERIES[8:], s) * s4
+    series = _cubic(_FLOAT64_SERIES[:4], s) + higher_terms * s4
+    return t * series + (math.pi / 4 if is_from_diagonal else 0.0)
 
 
-def angle(sine: Any, cosine: Any) -> Any:
+def angle(sine: Real, cosine: Real) -> Real:
+    """Return atan2(sine, cosine). Compiled code gets the polynomials below."""
     return math.atan2(sine, cosine)
 
 
 @overload(angle, target="generic", jit_options={"forceinline": True, "error_model": "numpy"})
-def _angle(sine, cosine):  # type: ignore[no-untyped-def]  # Numba compares this signature to the inner one.
-    first_octant = _single if sine == cosine == types.float32 else _double
+def _compiled_angle(sine, cosine):  # type: ignore[no-untyped-def]  # Numba compares it to the inner signature.
+    first_octant = _atan_float32 if sine == cosine == types.float32 else _atan_float64
 
     def polynomial(sine, cosine):  # type: ignore[no-untyped-def]
-        y, x = abs(sine), abs(cosine)
+        """Reflect the direction into the first octant, and reflect its angle there back."""
+        y = abs(sine)
+        x = abs(cosine)
         result = first_octant(x if y > x else y, y if y > x else x)
         result = like(result, math.pi / 2) - result if y > x else result
         result = like(result, math.pi) - result if cosine < ZERO else result

@@ -1,38 +1,57 @@
-"""Elements as VBD takes them: the force on one corner of an element, and its stiffness.
-
-Each function takes the element's points with that corner first, and returns nine numbers: the
-force, then the 3 x 3 Hessian's upper triangle row by row. Hessians are never indefinite.
-"""
+"""Elements as VBD takes them: the force on one corner of an element, and its stiffness."""
 
 import functools
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
 from ...runtime.compiling import Function, inline, named, source_hash
 from ...runtime.intrinsics import as_vectors, like
+from ...runtime.kinds import Real
 from ..vectors import ZERO, Vector, scale
 from .invariance import is_translation_invariant
+from .potential import Potential, Potentials
 from .ramp import Ramp
+from .tuples import Reals, Vectors
+
+Response = Reals
+"""Nine numbers: the force on a corner, then the upper triangle of its 3 x 3 Hessian, row by row."""
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A kind of corner. `cost` is rough nanoseconds on one core."""
+    """A kind of corner.
+
+    Attributes:
+        function: `function(points, parameters)` takes the element's points with the corner first, and returns
+            a `Response` whose Hessian is never indefinite. VBD pads its blocks with corners whose parameters
+            are all zero and whose other points coincide. For those it must return zeros.
+        particles, parameters: The lengths of those tuples.
+        cost: Rough nanoseconds a corner on one core.
+        is_translation_invariant: Whether it depends only on where its points are relative to each other.
+            It may then be given them from a nearby origin, which keeps more digits in float32.
+        is_cacheable: Whether all its code is ours, and so may be cached on disk.
+    """
 
     name: str
     function: Function
     particles: int
     parameters: int
     cost: float
+    _: KW_ONLY
+    is_translation_invariant: bool
     is_cacheable: bool = True
-    is_translation_invariant: bool = True
 
 
 @dataclass(frozen=True, eq=False)
 class Corners:
-    """A row of particles, the corner's first, and a row of the term's parameters for each corner."""
+    """Corners of one kind.
+
+    Attributes:
+        indices: For each corner, a row of its element's particles, with the corner's own first.
+        values: A row of the term's parameters for each corner.
+        ramp: How the values change with time, if they do.
+    """
 
     term: Term
     indices: np.ndarray
@@ -40,24 +59,19 @@ class Corners:
     ramp: Ramp | None = None
 
 
-def stiffness_of(compliance: np.ndarray) -> np.ndarray:
-    if not compliance.all():
-        raise ValueError(
-            "only XPBD takes infinite stiffness; this solver needs finite stiffness and no zero compliance"
-        )
-    return 1 / compliance
-
-
 @inline
-def corner_response(force: Vector, isotropic: Any, weight: Any, axis: Vector) -> Any:
-    """The nine numbers for a Hessian of isotropic * I + weight * axis axis^T."""
+def corner_response(force: Vector, diagonal: Real, weight: Real, axis: Vector) -> Response:
+    """Return the response that has this force, and a Hessian of diagonal * I + weight * axis axis^T."""
     x, y, z = scale(weight, axis)
-    xx, yy, zz = x * axis[0] + isotropic, y * axis[1] + isotropic, z * axis[2] + isotropic
+    xx = x * axis[0] + diagonal
+    yy = y * axis[1] + diagonal
+    zz = z * axis[2] + diagonal
     return force[0], force[1], force[2], xx, x * axis[1], x * axis[2], yy, y * axis[2], zz
 
 
 @inline
-def added(a: Any, b: Any) -> Any:
+def added(a: Response, b: Response) -> Response:
+    """Return the sum of two responses."""
     return (
         a[0] + b[0],
         a[1] + b[1],
@@ -72,31 +86,71 @@ def added(a: Any, b: Any) -> Any:
 
 
 @functools.cache
-def scalar_term(function: Function, particles: int, parameters: int, is_inequality: bool, slot: int) -> Term:
-    """Corner `slot` of the energy stiffness / 2 * value**2 of a constraint, by Gauss-Newton.
+def _derived_term(potential: Potential, parameters: int, slot: int) -> Term:
+    """Return the term for point number `slot` of a potential that has that many parameters."""
+    evaluate = potential.evaluate
+    block = potential.block
+    name = f"{potential.name}_corner{slot}"
+    first_point = potential.particles - slot  # Where rolling has put the element's point 0.
 
-    Its points arrive rolled, so that the corner is first.
+    @inline
+    @named(f"response_{name}_{source_hash(evaluate)}")
+    def response(rolled: Vectors, values: Reals) -> Response:
+        """Return the corner's share of the potential's gradient, and of its semi-definite Hessian."""
+        _, gradients, curvature = evaluate(rolled[first_point:] + rolled[:first_point], values, False)
+        x, y, z = gradients[slot]
+        (xx, xy, xz), (_, yy, yz), (_, _, zz) = block(curvature, slot, slot)
+        return -x, -y, -z, xx, xy, xz, yy, yz, zz
+
+    return Term(
+        name,
+        response,
+        potential.particles,
+        parameters,
+        cost=potential.cost / 4,  # VBD works on SIMD vectors, and needs only one block.
+        is_translation_invariant=potential.is_translation_invariant,
+        is_cacheable=potential.is_cacheable,
+    )
+
+
+def derived_corners(potentials: Potentials, slot: int) -> Corners:
+    """Return corner number `slot` of every element, with a term that is derived from their potential."""
+    term = _derived_term(potentials.potential, potentials.values.shape[1], slot)
+    return Corners(term, np.roll(potentials.indices, -slot, axis=1), potentials.values, potentials.ramp)
+
+
+@functools.cache
+def scalar_term(function: Function, particles: int, parameters: int, is_inequality: bool, slot: int) -> Term:
+    """Return the term for point number `slot` of the energy that `scalar_potential` makes of `function`.
+
+    It is derived from the function and not from that potential, because it has to guard against padding, on
+    which a user's function may give NaN. `parameters` counts the function's own.
     """
-    evaluate, split = inline(function), particles - slot
-    name = f"{function.__name__}{slot}" + "_at_least" * is_inequality
+    constraint = inline(function)
+    name = f"{function.__name__}{slot}_at_least" if is_inequality else f"{function.__name__}{slot}"
+    first_point = particles - slot  # Where rolling has put the element's point 0.
 
     @inline
     @named(f"response_{name}_{source_hash(function)}")
-    def response(points: Any, values: Any) -> Any:
-        value, gradients = evaluate(points[split:] + points[:split], values[1:])
-        gradient = as_vectors(values[0], gradients)[slot]
-        # Padding has no stiffness and coincident points, on which a user's function may give NaN.
-        if (values[0] == ZERO) | (is_inequality & (like(values[0], value) >= ZERO)):
-            gradient = scale(ZERO, points[0])
-        pull = -values[0] * like(values[0], value) if values[0] != ZERO else ZERO
-        return corner_response(scale(pull, gradient), ZERO, values[0], gradient)
+    def response(rolled: Vectors, values: Reals) -> Response:
+        """Return the force on the corner, and its Gauss-Newton Hessian."""
+        stiffness = values[0]
+        value, gradients = constraint(rolled[first_point:] + rolled[:first_point], values[1:])
+        # A user's function may return numbers of any type.
+        C = like(stiffness, value)
+        dC_dx = as_vectors(stiffness, gradients)[slot]
+        is_padding = stiffness == ZERO
+        if is_padding | (is_inequality & (C >= ZERO)):
+            dC_dx = scale(ZERO, rolled[0])
+        multiplier = -stiffness * C if stiffness != ZERO else ZERO
+        return corner_response(scale(multiplier, dC_dx), ZERO, stiffness, dC_dx)
 
     return Term(
         name,
         response,
         particles,
         parameters + 1,
-        1.5 * particles,
-        is_cacheable=source_hash(function) is not None,
+        cost=1.5 * particles,
         is_translation_invariant=is_translation_invariant(function),
+        is_cacheable=source_hash(function) is not None,
     )

@@ -1,53 +1,71 @@
-"""Constraints that are just a value and its gradients, such as a user's own."""
+"""Elements that are each one scalar constraint: a value C and its gradients, such as a user's own."""
 
 import functools
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ...runtime.compiling import Function, inline, named, source_hash
 from ...runtime.intrinsics import unrolled
 from ...runtime.kernels import Kernel
+from ...runtime.kinds import Real
 from ...runtime.programs import launch
 from ...runtime.snapshots import snapshot
-from .corners import Corners, scalar_term, stiffness_of
-from .kind import Elements, stored
-from .potential import Potentials, scalar_potential
+from ..vectors import Vector
+from .corners import Corners, scalar_term
+from .kind import Elements
+from .potential import Potentials, scalar_potential, stiffness_of
 from .projection import Constraints, scalar_constraint
+from .tuples import Vectors
 
-_FEW = 200  # Plain Python takes these in less time than loading compiled code does.
+_FEW = 200  # Plain Python evaluates this many constraints in less time than loading compiled code takes.
+_SAMPLE_SIZE = 101  # At most this many constraints are evaluated to estimate the stiffness of all.
 
 
 @inline
-def _point(k: int, positions: np.ndarray, indices: np.ndarray, i: int) -> Any:
+def _point(k: int, positions: np.ndarray, indices: np.ndarray, i: int) -> Vector:
     return positions[indices[i, k], 0], positions[indices[i, k], 1], positions[indices[i, k], 2]
 
 
 @inline
-def _parameter(k: int, parameters: np.ndarray, i: int) -> Any:
-    return parameters[i, k]
+def _table_entry(k: int, table: np.ndarray, i: int) -> Real:
+    return table[i, k]
 
 
 @functools.cache
-def _evaluating(function: Function, particles: int, count: int) -> Kernel:
-    evaluate, width = inline(function), count + 1  # A column to spare, since a tuple can't be empty.
+def _value_kernel(function: Function, particles: int, parameters: int) -> Kernel:
+    """Return a kernel that writes the value of each constraint.
+
+    Its table has a spare column before the function's parameters, since `unrolled` can't make an empty tuple.
+    """
+    constraint = inline(function)
+    width = parameters + 1
 
     @inline
     @named(f"value_of_{function.__name__}_{source_hash(function)}")
-    def value(i: int, positions: np.ndarray, indices: np.ndarray, parameters: np.ndarray, out: Any) -> None:
+    def write_value(
+        i: int, positions: np.ndarray, indices: np.ndarray, table: np.ndarray, C: np.ndarray
+    ) -> None:
         points = unrolled(particles, _point, (positions, indices, i))
-        out[i] = evaluate(points, unrolled(width, _parameter, (parameters, i))[1:])[0]
+        row = unrolled(width, _table_entry, (table, i))
+        C[i] = constraint(points, row[1:])[0]
 
-    return Kernel(value, 10.0 * particles, cached=source_hash(function) is not None)
+    return Kernel(write_value, 10.0 * particles, cached=source_hash(function) is not None)
 
 
 @dataclass(frozen=True, eq=False)
 class Custom(Elements):
-    """The energy is value**2 / (2 * compliance), where `function(points, parameters)` gives the value.
+    """Constraints whose energy is C**2 / (2 * compliance). All else is derived from their `function`.
 
-    An inequality has none while the value is positive.
+    The function may use `math`, and so can't run on NumPy's columns. That is why the energy and the stiffness
+    here are not the defaults.
+
+    Attributes:
+        parameters: A row of numbers for each constraint.
+        function: `function(points, parameters)` returns C, and its gradient for each point.
+        is_inequality: Whether there is no energy while C is positive.
     """
 
     compliance: np.ndarray
@@ -59,42 +77,88 @@ class Custom(Elements):
     def name(self) -> str:
         return f"{self.function.__name__}s"
 
-    def _compilable(self) -> tuple[Function, int, int, bool]:
-        function = self.function if source_hash(self.function) else snapshot(self.function)
-        return function, self.indices.shape[1], self.parameters.shape[1], self.is_inequality
+    @property
+    def _num_particles(self) -> int:
+        return self.indices.shape[1]
 
-    def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
-        values, table = np.empty(len(self.indices)), np.column_stack([self.compliance, self.parameters])
-        if len(values) <= _FEW:
-            rows = zip(positions[self.indices], self.parameters, strict=True)
-            values[:] = [self.function(tuple(map(tuple, own)), tuple(numbers))[0] for own, numbers in rows]
-        else:  # Padding is -1, which takes the last row.
-            args = np.array(positions, float, order="C"), np.array(self.indices, np.int64, order="C")
-            evaluating = _evaluating(*self._compilable()[:3])
-            launch("cpu", evaluating.over(0, len(values), *args, np.ascontiguousarray(table), values))
-        return stored(np.minimum(values, 0) if self.is_inequality else values, self.compliance)
+    @property
+    def _num_parameters(self) -> int:
+        return self.parameters.shape[1]
 
-    def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
-        values = np.column_stack([self.compliance, self.parameters])
-        yield Constraints(scalar_constraint(*self._compilable()), self.indices, values)
-
-    def corners(self, points: np.ndarray, slots: Iterable[int] | None = None) -> Iterator[Corners]:
-        values = np.column_stack([stiffness_of(self.compliance), self.parameters])
-        for slot in slots or range(self.indices.shape[1]):
-            yield Corners(
-                scalar_term(*self._compilable(), slot), np.roll(self.indices, -slot, axis=1), values
-            )
+    def _compilable_function(self) -> Function:
+        """Return the function if it is ours, and otherwise a copy with its globals as they are at present."""
+        return self.function if source_hash(self.function) else snapshot(self.function)
 
     def potentials(self, points: np.ndarray) -> Iterator[Potentials]:
         values = np.column_stack([stiffness_of(self.compliance), self.parameters])
-        yield Potentials(scalar_potential(*self._compilable()), self.indices, values)
+        potential = scalar_potential(self._compilable_function(), self._num_particles, self.is_inequality)
+        yield Potentials(potential, self.indices, values)
+
+    def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
+        function = self._compilable_function()
+        kind = scalar_constraint(function, self._num_particles, self._num_parameters, self.is_inequality)
+        yield Constraints(kind, self.indices, np.column_stack([self.compliance, self.parameters]))
+
+    def corners(self, points: np.ndarray, slots: Iterable[int] | None = None) -> Iterator[Corners]:
+        """Return the corners at those `slots` of each row, by default at all."""
+        values = np.column_stack([stiffness_of(self.compliance), self.parameters])
+        function = self._compilable_function()
+        for slot in slots or range(self._num_particles):
+            term = scalar_term(function, self._num_particles, self._num_parameters, self.is_inequality, slot)
+            yield Corners(term, np.roll(self.indices, -slot, axis=1), values)
+
+    def _evaluate_in_python(self, positions: np.ndarray, rows: slice) -> list[tuple[float, Vectors]]:
+        """Return the value and the gradients of each constraint in `rows`. Padding takes the last point."""
+        pairs = zip(positions[self.indices[rows]], self.parameters[rows], strict=True)
+        return [self.function(tuple(map(tuple, points)), tuple(parameters)) for points, parameters in pairs]
+
+    def _values(self, positions: np.ndarray) -> np.ndarray:
+        """Return C for every constraint."""
+        count = len(self.indices)
+        if count <= _FEW:
+            return np.array([C for C, _ in self._evaluate_in_python(positions, slice(None))], float)
+        kernel = _value_kernel(self._compilable_function(), self._num_particles, self._num_parameters)
+        positions = np.array(positions, float, order="C")
+        indices = np.array(self.indices, np.int64, order="C")
+        table = np.ascontiguousarray(np.column_stack([self.compliance, self.parameters]))
+        C = np.empty(count)
+        launch("cpu", kernel.over(0, count, positions, indices, table, C))
+        return C
+
+    def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
+        C = self._values(positions)
+        if self.is_inequality:
+            C = np.minimum(C, 0)
+        return float(np.sum(C**2 / self.with_rigid_compliance(np.inf).compliance) / 2)
+
+    def stiffness(self, points: np.ndarray) -> np.ndarray:
+        """Return the mean squared gradient over each compliance. Python is slow, so it takes a sample."""
+        sample = slice(None, None, 1 + len(self.indices) // _SAMPLE_SIZE)
+        gradients = [dC_dx for _, dC_dx in self._evaluate_in_python(points, sample)]
+        return np.nan_to_num(np.square(gradients)).sum(axis=2).mean() / self.compliance
 
     def anchors(self) -> np.ndarray:
         return self.indices[:, 0]
 
+
+class ScalarElements(Elements):
+    """A kind whose elements are each one scalar constraint. It writes only `as_custom`."""
+
+    @abstractmethod
+    def as_custom(self, points: np.ndarray) -> Custom:
+        """Return the same elements as a constraint function and its parameters."""
+
+    def potentials(self, points: np.ndarray) -> Iterator[Potentials]:
+        return self.as_custom(points).potentials(points)
+
+    def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
+        return self.as_custom(points).constraints(points)
+
+    def corners(self, points: np.ndarray) -> Iterator[Corners]:
+        return self.as_custom(points).corners(points)
+
+    def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
+        return self.as_custom(points).energy(points, positions)
+
     def stiffness(self, points: np.ndarray) -> np.ndarray:
-        """Plain Python is slow, so a sample of the gradients stands for all."""
-        some = slice(None, None, 1 + len(self.indices) // 101)
-        rows = zip(points[self.indices[some]], self.parameters[some], strict=True)
-        slopes = [self.function(tuple(map(tuple, own)), tuple(values))[1] for own, values in rows]
-        return np.nan_to_num(np.square(slopes)).sum(axis=2).mean() / self.compliance
+        return self.as_custom(points).stiffness(points)

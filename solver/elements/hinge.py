@@ -6,95 +6,103 @@ The energy is that of Grinspun et al. 2003, "Discrete Shells", and the gradients
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ...runtime.compiling import inline
+from ...runtime.kinds import Real
 from ..vectors import ONE, ZERO, add, add_scaled, cross, dot, quotient, scale, subtract
 from .angles import angle
 from .corners import Corners
-from .custom import Custom
+from .custom import Custom, ScalarElements
 from .geometry import dots, lengths, spokes
 from .invariance import translation_invariant
-from .kind import Elements
-from .potential import Potentials
-from .projection import Constraints
+from .tuples import Reals, Vectors
 
-# A triangle lower than a thousandth of a percent of its hinge has no normal worth trusting.
-FLAT = np.float32(1e-10)
+# A triangle whose height is under 1e-5 of its hinge's length has no normal worth trusting.
+_MIN_SQUARED_ASPECT = np.float32(1e-10)
 
 
 @translation_invariant
 @inline
-def dihedral(points: Any, parameters: Any) -> Any:
-    """How far a hinge has folded from its rest angle, whose cosine and sine are the parameters.
+def dihedral(points: Vectors, parameters: Reals) -> tuple[Real, Vectors]:
+    """Return the angle by which a hinge has folded from its rest angle, and the gradients of that.
 
-    With both zero, the hinge is free.
+    The points are the start and the end of the edge, then the left and the right tip. The parameters are the
+    cosine and the sine of the rest angle. With both zero, the hinge is free.
     """
-    edge, left, right = (
-        subtract(points[1], points[0]),
-        subtract(points[2], points[0]),
-        subtract(points[3], points[0]),
-    )
-    left_normal, right_normal = cross(edge, left), cross(right, edge)
-    edge2, left2, right2 = dot(edge, edge), dot(left_normal, left_normal), dot(right_normal, right_normal)
-    length = math.sqrt(edge2)
-
-    # Turning back by the rest angle before measuring keeps the result within half a turn.
-    sine, cosine = length * dot(left_normal, right), dot(left_normal, right_normal)
     rest_cosine, rest_sine = parameters
-    value = angle(sine * rest_cosine - cosine * rest_sine, cosine * rest_cosine + sine * rest_sine)
+    edge = subtract(points[1], points[0])
+    left = subtract(points[2], points[0])
+    right = subtract(points[3], points[0])
+    left_normal = cross(edge, left)
+    right_normal = cross(right, edge)
+    edge_squared = dot(edge, edge)
+    left_normal_squared = dot(left_normal, left_normal)
+    right_normal_squared = dot(right_normal, right_normal)
+    length = math.sqrt(edge_squared)
 
-    least = FLAT * edge2 * edge2
-    weight = length if (left2 > least) & (right2 > least) else ZERO
-    left_gradient = scale(quotient(weight, left2), left_normal)
-    right_gradient = scale(quotient(weight, right2), right_normal)
+    # Both are times the lengths of the two normals, which cancel in the angle.
+    sine = length * dot(left_normal, right)
+    cosine = dot(left_normal, right_normal)
+    # Turning back by the rest angle before measuring keeps the result within half a turn.
+    fold = angle(sine * rest_cosine - cosine * rest_sine, cosine * rest_cosine + sine * rest_sine)
+
+    # A tip's gradient is its triangle's unit normal over its height.
+    threshold = _MIN_SQUARED_ASPECT * edge_squared * edge_squared
+    has_normals = (left_normal_squared > threshold) & (right_normal_squared > threshold)
+    length_or_zero = length if has_normals else ZERO
+    left_gradient = scale(quotient(length_or_zero, left_normal_squared), left_normal)
+    right_gradient = scale(quotient(length_or_zero, right_normal_squared), right_normal)
+
     # The edge's ends carry the tips' reactions by the lever rule.
-    lever = -quotient(ONE, edge2)
-    end = add_scaled(scale(lever * dot(left, edge), left_gradient), lever * dot(right, edge), right_gradient)
-    start = scale(-ONE, add(end, add(left_gradient, right_gradient)))
-    return value, (start, end, left_gradient, right_gradient)
+    lever = -quotient(ONE, edge_squared)
+    from_left = scale(lever * dot(left, edge), left_gradient)
+    end_gradient = add_scaled(from_left, lever * dot(right, edge), right_gradient)
+    start_gradient = scale(-ONE, add(end_gradient, add(left_gradient, right_gradient)))
+    return fold, (start_gradient, end_gradient, left_gradient, right_gradient)
 
 
 @dataclass(frozen=True, eq=False)
-class Hinges(Elements):
-    """Rows are the edge's two ends, then the two tips. `rest` is the rest angle's cosine and sine."""
+class Hinges(ScalarElements):
+    """Hinges, whose rows are the edge's two ends and then the two tips.
+
+    Attributes:
+        compliance: In radians per N m.
+        rest: The cosine and the sine of each rest angle.
+    """
 
     compliance: np.ndarray
     rest: np.ndarray
 
-    def _as_scalars(self) -> Custom:
+    def as_custom(self, points: np.ndarray) -> Custom:
         return Custom(self.indices, self.compliance, self.rest, dihedral)
 
-    def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
-        return self._as_scalars().energy(points, positions)
-
-    def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
-        return self._as_scalars().constraints(points)
-
     def corners(self, points: np.ndarray) -> Iterator[Corners]:
-        # Half a turn leaves a hinge's angle as it is, so two of its four corners stand for all.
+        """Return all four corners under two terms, since half a turn leaves a hinge's angle as it is."""
         both_ways = np.vstack([self.indices, self.indices[:, [1, 0, 3, 2]]])
         doubled = Custom(both_ways, np.tile(self.compliance, 2), np.tile(self.rest, (2, 1)), dihedral)
         return doubled.corners(points, slots=[0, 2])
 
-    def potentials(self, points: np.ndarray) -> Iterator[Potentials]:
-        return self._as_scalars().potentials(points)
-
-    def stiffness(self, points: np.ndarray) -> np.ndarray:
-        return self._as_scalars().stiffness(points)
-
 
 def hinges_at_rest(
-    points: np.ndarray, rows: np.ndarray, per_rigidity: np.ndarray
+    points: np.ndarray, rows: np.ndarray, bend_compliance: np.ndarray
 ) -> tuple[Hinges, np.ndarray]:
-    """The hinges that have a shape and some rigidity, and a mask of which `rows` those are."""
+    """Return the hinges that have a shape and some rigidity, and a mask of which `rows` those are.
+
+    `bend_compliance` is 1 / the flexural rigidity, for each row.
+    """
     edge, left, right = spokes(points, rows)
-    left_normal, right_normal, length = np.cross(edge, left), np.cross(right, edge), lengths(edge)
+    length = lengths(edge)
+    left_normal = np.cross(edge, left)
+    right_normal = np.cross(right, edge)
     doubled_areas = np.stack([lengths(left_normal), lengths(right_normal)])
-    sound = (doubled_areas.min(axis=0) ** 2 > float(FLAT) * length**4) & (per_rigidity < np.inf)
-    rest = np.arctan2(length * dots(left_normal, right), dots(left_normal, right_normal))[sound]
+    has_normals = doubled_areas.min(axis=0) ** 2 > float(_MIN_SQUARED_ASPECT) * length**4
+    is_kept = has_normals & (bend_compliance < np.inf)
+
+    rest_angle = np.arctan2(length * dots(left_normal, right), dots(left_normal, right_normal))[is_kept]
+    rest = np.column_stack([np.cos(rest_angle), np.sin(rest_angle)])
     # With a hinge stiffness of rigidity * length**2 / area, a sheet bends alike at any resolution.
-    compliance = doubled_areas.sum(axis=0)[sound] / 2 / length[sound] ** 2 * per_rigidity[sound]
-    return Hinges(rows[sound], compliance, np.column_stack([np.cos(rest), np.sin(rest)])), sound
+    area = doubled_areas.sum(axis=0)[is_kept] / 2
+    compliance = area / length[is_kept] ** 2 * bend_compliance[is_kept]
+    return Hinges(rows[is_kept], compliance, rest), is_kept

@@ -1,7 +1,7 @@
-"""Marks the constraints that don't depend on where in the world they are.
+"""Marks the scalar constraints that don't depend on where in the world they are.
 
-A solver may hand such a constraint its points as seen from the first of them, which keeps more digits in
-float32. Any other constraint gets the world's coordinates.
+A solver may hand such a constraint its points as seen from one of them, which keeps more digits in float32.
+Any other constraint gets the world's coordinates.
 """
 
 from ...runtime.compiling import Function

@@ -2,20 +2,26 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from .corners import Corners
+from .corners import Corners, derived_corners
 from .load import Loads
-from .potential import Potentials
+from .potential import NEARLY_RIGID, Potentials
 from .projection import Constraints
 
 
 class Surface(NamedTuple):
-    """What can collide: triangles, and lines unless both their ends are on a triangle or `inside` a body."""
+    """The parts of some elements that can collide.
+
+    Attributes:
+        triangles: Rows of three particles.
+        lines: Rows of two particles. A line is left out if both its ends are on a triangle or `inside`.
+        inside: The particles of a solid body.
+    """
 
     triangles: np.ndarray = np.empty((0, 3), np.int32)
     lines: np.ndarray = np.empty((0, 2), np.int32)
@@ -23,132 +29,185 @@ class Surface(NamedTuple):
 
 
 class Deformation(NamedTuple):
-    """Of triangles or tetrahedra, with a row for each.
+    """How some triangles or tetrahedra are deformed, with a row for each.
 
     Attributes:
-        gradients: F, of shape (3, 2) or (3, 3).
-        virials: The Cauchy stress times the present area or volume.
-        measures: The area or volume at rest. It is 0 for an element that only adds stress to another.
+        F: The deformation gradients, each of shape (3, 2) or (3, 3).
+        rest_measures: The area or volume at rest. It is 0 for an element that only adds stress to another.
+        rows: Selects the elements that these are. By default they are all.
     """
 
-    owners: Any
-    gradients: np.ndarray
-    virials: np.ndarray
-    measures: np.ndarray
+    F: np.ndarray
+    rest_measures: np.ndarray
+    rows: np.ndarray | slice = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
 class Elements(ABC):
-    """Elements of one kind. Each array field has a row for each. `points` are the model's, at rest.
+    """Elements of one kind. Each array field has a row for each element.
+
+    A kind defines its material in `potentials`, and gives XPBD its `constraints`. Its corners, energy, stress
+    and stiffness are derived from the potentials. In every method, `points` are the model's (n, 3) positions
+    at rest, and `positions` are those of a deformed shape.
 
     Attributes:
+        indices: The particles of each element.
         owners: The face or cell of the mesh that each is part of, if it has a strain and a stress.
     """
 
     indices: np.ndarray
-    owners: Any = field(default=None, kw_only=True)
+    owners: np.ndarray | None = field(default=None, kw_only=True)
 
     is_material: ClassVar[bool] = True
-    """Whether it joins near neighbors into one body."""
+    """Whether the kind joins near neighbors into one body."""
 
     @property
     def name(self) -> str:
+        """The plural by which a model's `repr` calls these elements."""
         return type(self).__name__.lower()
 
+    # Every kind writes these two.
+
     @abstractmethod
+    def potentials(self, points: np.ndarray) -> Iterable[Potentials]:
+        """Return the elements as Implicit takes them. This is the definition of the material."""
+
+    @abstractmethod
+    def constraints(self, points: np.ndarray) -> Iterable[Constraints]:
+        """Return the elements as XPBD takes them."""
+
+    # These are derived from the potentials. Only `corners` compiles anything.
+
+    def corners(self, points: np.ndarray) -> Iterable[Corners]:
+        """Return the elements as VBD takes them."""
+        for potentials in self.potentials(points):
+            for slot in range(potentials.potential.particles):
+                yield derived_corners(potentials, slot)
+
     def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
-        """In joules. It defines the material: the three forms below are tested against it."""
+        """Return the energy of all the elements, in joules. What is rigid stores none."""
+        every = self.with_rigid_compliance(np.inf).potentials(points)
+        return sum((potentials.energy(positions) for potentials in every), 0.0)
 
-    @abstractmethod
-    def constraints(self, points: np.ndarray) -> Iterable[Constraints]: ...
+    def virials(self, points: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Return the (3, 3) Cauchy stress times the present area or volume, for each row of `deformation`.
 
-    @abstractmethod
-    def corners(self, points: np.ndarray) -> Iterable[Corners]: ...
+        It is NaN for a rigid element, whose shape doesn't tell its stress. This default is for a kind that
+        has one `Potentials`.
+        """
+        (potentials,) = self.with_rigid_compliance(np.nan).potentials(points)
+        return potentials.virials(positions)
 
-    @abstractmethod
-    def potentials(self, points: np.ndarray) -> Iterable[Potentials]: ...
-
-    @abstractmethod
     def stiffness(self, points: np.ndarray) -> np.ndarray:
-        """In N/m, for each element or for each corner: roughly the trace of a corner's Hessian at rest."""
+        """Return roughly the trace of a corner's Hessian at rest, in N/m, for each element or each corner.
+
+        It may be infinite. Every solver asks for it, so it must compile nothing. This default is for a kind
+        that has one `Potentials`.
+        """
+        (potentials,) = self.with_rigid_compliance(NEARLY_RIGID).potentials(points)
+        return potentials.hessian_traces(points)
+
+    # These are optional.
 
     def loads(self, points: np.ndarray) -> Iterable[Loads]:
+        """Return the loads that the elements put on triangles."""
         return ()
 
     def deformation(self, points: np.ndarray, positions: np.ndarray) -> Deformation | None:
+        """Return how the elements are deformed, for a kind that has a strain and a stress."""
         return None
 
     def surface(self, points: np.ndarray) -> Surface:
+        """Return the triangles and lines that can collide."""
         return Surface()
 
     def surface_at_rest(self, points: np.ndarray) -> np.ndarray:
-        """The corners of each of the surface's triangles, in its shape at rest."""
+        """Return the (m, 3, 3) corners of the surface's triangles, each in its shape at rest."""
         return points[self.surface(points).triangles]
 
     def anchors(self) -> np.ndarray:
-        """The particles that these elements may tie to a place in the world."""
+        """Return the particles that these elements may tie to a place in the world."""
         return np.empty(0, np.int32)
 
     def as_layer(self, number: int) -> Self:
-        """For a kind whose neighbors interact, these elements kept apart from other layers'."""
+        """Return these elements kept apart from those of other layers, if neighboring elements interact."""
         return self
 
     def as_projected(self) -> Self:
-        """For a kind that XPBD takes as another material, one with that material's energy and stress."""
+        """Return these elements with the energy and stress of the material that XPBD takes them as."""
         return self
 
     def at(self, points: np.ndarray, time: float) -> "Elements":
-        """For a kind that changes as time goes by, these elements as they are then."""
+        """Return these elements as they are after `time` seconds, for a kind that changes with time."""
         return self
 
     def with_thickness(self, thickness: float) -> Self:
-        """For a kind that would fight self-collision, these elements leaving it that much room."""
+        """Return these elements leaving that much room for self-collision, if they would fight it."""
         return self
 
     def for_pins(self, points: np.ndarray, pins: np.ndarray, parts: Iterable["Elements"]) -> Self:
-        """For a kind that depends on the model's pins, these elements for those."""
+        """Return these elements for a model of those `pins` and `parts`, if they depend on the pins."""
         return self
 
+    # These serve every kind as they are.
+
     def taking(self, rows: np.ndarray) -> Self:
-        fields = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        return dataclasses.replace(self, **fields)
+        """Return the elements that `rows`, a mask or a list of indices, selects."""
+        return dataclasses.replace(self, **{name: array[rows] for name, array in _arrays_of(self).items()})
+
+    def with_rigid_compliance(self, compliance: float) -> Self:
+        """Return these elements with `compliance` for every zero in a field named `*compliance`.
+
+        XPBD takes zero compliance, but `potentials` refuses it. This lets results be derived even so.
+        """
+        changes = {
+            name: np.where(array > 0, array, compliance)
+            for name, array in _arrays_of(self).items()
+            if name.endswith("compliance")
+        }
+        return dataclasses.replace(self, **changes)
 
 
 class FaceLoads(Elements):
-    """A kind that only pushes on triangles, by its `loads`."""
+    """A kind that has no material, and only pushes on triangles."""
 
     is_material = False
 
-    def constraints(self, points: np.ndarray) -> Iterable[Constraints]:
-        return ()
-
-    def corners(self, points: np.ndarray) -> Iterable[Corners]:
-        return ()
+    @abstractmethod
+    def loads(self, points: np.ndarray) -> Iterable[Loads]:
+        """Return the loads that the elements put on triangles."""
 
     def potentials(self, points: np.ndarray) -> Iterable[Potentials]:
+        return ()
+
+    def constraints(self, points: np.ndarray) -> Iterable[Constraints]:
         return ()
 
     def stiffness(self, points: np.ndarray) -> np.ndarray:
         return np.zeros(len(self.indices))
 
 
-def stored(values: np.ndarray, compliance: np.ndarray) -> float:
-    """The sum of value**2 / (2 * compliance). What is rigid stores nothing."""
-    return float(np.sum(values**2 / np.where(compliance > 0, compliance, np.inf)) / 2)
+def _arrays_of(part: Elements) -> dict[str, Any]:
+    """Return the fields that have a row for each element, by name."""
+    return {name: value for name, value in vars(part).items() if isinstance(value, np.ndarray)}
+
+
+def _merging_key(part: Elements) -> Hashable:
+    """Return a key that is equal for parts that differ only in their rows."""
+    fields = [value.shape[1:] if isinstance(value, np.ndarray) else value for value in vars(part).values()]
+    return type(part), tuple(fields)
+
+
+def _concatenated(parts: list[Elements]) -> Elements:
+    """Return one part that has the rows of all of `parts`."""
+    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _arrays_of(parts[0])}
+    return dataclasses.replace(parts[0], **arrays)
 
 
 def merged(parts: Iterable[Elements]) -> tuple[Elements, ...]:
-    """Parts that differ only in their rows, as one."""
-    alike: dict[Any, list[Elements]] = {}
+    """Return the parts without the empty ones, and with those that differ only in their rows made one."""
+    groups: dict[Hashable, list[Elements]] = {}
     for part in parts:
         if len(part.indices):
-            key = (
-                value.shape[1:] if isinstance(value, np.ndarray) else value for value in vars(part).values()
-            )
-            alike.setdefault((type(part), *key), []).append(part)
-    return tuple(_joined(group) for group in alike.values())
-
-
-def _joined(parts: list[Elements]) -> Elements:
-    names = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
-    return dataclasses.replace(parts[0], **{n: np.concatenate([vars(p)[n] for p in parts]) for n in names})
+            groups.setdefault(_merging_key(part), []).append(part)
+    return tuple(_concatenated(group) for group in groups.values())

@@ -1,4 +1,4 @@
-"""Loads on triangles that follow their shape and motion. Every solver takes them in this one form."""
+"""Loads on triangles, which follow their shape and motion. Every solver takes them through these records."""
 
 from dataclasses import dataclass
 
@@ -12,10 +12,11 @@ class Load:
     """A kind of load.
 
     Attributes:
-        respond: `respond(first, second, velocity, parameters)` takes the edges from one corner, and its
-            velocity. It returns that corner's force, and then the upper triangle of its damping, -df/dv.
-        couple: For a load that has an energy. `couple(first, second, parameters)` returns the blocks of
-            that energy's Hessian between the corner and each of the other two.
+        respond: `respond(edge1, edge2, velocity, parameters)` takes the two edges from one corner, and that
+            corner's velocity. It returns the corner's force, then the upper triangle of its damping, -df/dv.
+        parameters: The length of that tuple.
+        couple: Only a load that has an energy has this. `couple(edge1, edge2, parameters)` returns the blocks
+            of that energy's Hessian between the corner and each of the other two.
     """
 
     name: str
@@ -26,7 +27,7 @@ class Load:
 
 @dataclass(frozen=True, eq=False)
 class Loads:
-    """A row of three particles, and a row of the load's parameters, for each triangle."""
+    """Loads of one kind, with a row of three particles and a row of its parameters for each triangle."""
 
     load: Load
     indices: np.ndarray

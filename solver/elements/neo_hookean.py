@@ -1,93 +1,96 @@
 """The stable Neo-Hookean energy of membranes and solids. With J the ratio of area or volume to that at rest,
 
-    energy density = mu / 2 * (|F|**2 - dimension) - mu * (J - 1) + (lambda + mu) / 2 * (J - 1)**2,
+    Psi = mu / 2 * (|F|**2 - dimension) - mu * (J - 1) + (lam + mu) / 2 * (J - 1)**2.
 
-which is at rest at F = I, has Lame's constants there, and is smooth through inversion. Its first
-term is a quadratic form in the edges from the first corner, so no F is ever built. Kernels take
-1 / (the determinant of those edges at rest), then mu and lambda + mu times the element's size,
-then the entries of that form which they need.
+It is at rest at F = I, has Lame's constants mu and lam there, and is smooth through inversion. Smith, de Goes
+and Kim 2018, "Stable Neo-Hookean Flesh Simulation", without the logarithm.
 
-Smith, de Goes and Kim 2018, "Stable Neo-Hookean Flesh Simulation", without the logarithm.
+The columns of Ds are an element's edges from its first corner, Dm is the same at rest, and F = Ds Dm_inverse.
+No kernel builds F. With V the element's area or volume at rest, the first term is a quadratic form in Ds:
+
+    V mu |F|**2 = trace(Ds K Ds^T),    where K = V mu Dm_inverse Dm_inverse^T.
+
+A kernel's parameters are `det_Dm_inverse`, `mu`, `lam_plus_mu`, and then the entries of K that it needs. Both
+moduli come multiplied by V, so in a kernel `Psi` and its derivatives are those of the whole element.
 """
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ...runtime.compiling import inline
+from ...runtime.kinds import Real
 from ..vectors import ONE
 from .corners import Corners, Term
-from .geometry import dots, lengths, spokes
+from .geometry import dots, spokes
 
-# Each corner first in turn, by even permutations, which keep an element's orientation.
-_TURNS = {3: [0, 1, 2, 1, 2, 0, 2, 0, 1], 4: [0, 1, 2, 3, 1, 0, 3, 2, 2, 3, 0, 1, 3, 2, 1, 0]}
+# The orders that put each corner first in turn. They are even permutations, which keep the orientation.
+_TRIANGLE_ORDERS = [[0, 1, 2], [1, 2, 0], [2, 0, 1]]
+_TETRAHEDRON_ORDERS = [[0, 1, 2, 3], [1, 0, 3, 2], [2, 3, 0, 1], [3, 2, 1, 0]]
 
 
 @inline
-def pressure(ratio: Any, shear: Any, bulk: Any) -> Any:
-    """The derivative of an element's energy by J."""
-    return bulk * (ratio - ONE) - shear
+def dPsi_dJ_at(J: Real, mu: Real, lam_plus_mu: Real) -> Real:
+    """Return the derivative of Psi by J. Its second derivative is `lam_plus_mu`."""
+    return lam_plus_mu * (J - ONE) - mu
 
 
-def _gram(points: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    edges = np.stack(spokes(points, indices), axis=1)
-    return edges @ edges.transpose(0, 2, 1)
-
-
-def _inverse_gram(points: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """That of the dual edges. LAPACK takes four times as long over such small matrices."""
-    first, second, *rest = spokes(points, indices)
-    third = rest[0] if rest else np.cross(first, second)
-    duals = [np.cross(second, third), np.cross(third, first), np.cross(first, second)][: 2 + len(rest)]
-    products = (
-        np.stack([dots(a, b) for a in duals for b in duals], axis=1) / dots(first, duals[0])[:, None] ** 2
-    )
-    return products.reshape(-1, len(duals), len(duals))
+def _inverse_gram(points: np.ndarray, elements: np.ndarray) -> np.ndarray:
+    """Return Dm_inverse Dm_inverse^T, by cofactors. LAPACK takes four times as long at this size."""
+    edges = spokes(points, elements)
+    dimension = len(edges)
+    if dimension == 2:
+        edges.append(np.cross(edges[0], edges[1]))  # A triangle's normal stands for a third edge.
+    edge1, edge2, edge3 = edges
+    cofactors = [np.cross(edge2, edge3), np.cross(edge3, edge1), np.cross(edge1, edge2)][:dimension]
+    determinant = dots(edge1, cofactors[0])
+    entries = np.stack([dots(a, b) for a in cofactors for b in cofactors], axis=1) / determinant[:, None] ** 2
+    return entries.reshape(-1, dimension, dimension)
 
 
 class NeoHookean(NamedTuple):
-    """Triangles or tetrahedra, with their areas or signed volumes at rest, and Lame's constants."""
+    """Triangles or tetrahedra of this material, from which to make the kernels' parameters.
+
+    Attributes:
+        indices: The particles of each element.
+        rest_points, rest_indices: The same elements in their shapes at rest.
+        measures: Their areas or signed volumes at rest.
+        mu, lam: Lame's constants, in N/m for a triangle and in Pa for a tetrahedron.
+    """
 
     indices: np.ndarray
+    rest_points: np.ndarray
+    rest_indices: np.ndarray
     measures: np.ndarray
     mu: np.ndarray
     lam: np.ndarray
 
-    def parameters(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The three scalars, and the matrix of the form."""
-        size, factorial = np.abs(self.measures), 2 if self.indices.shape[1] == 3 else 6
-        scalars = np.column_stack(
-            [1 / (factorial * self.measures), self.mu * size, (self.lam + self.mu) * size]
-        )
-        return scalars, _inverse_gram(points, self.indices) * (self.mu * size)[:, None, None]
+    def _scalars_and_K(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows of the first three parameters, and the matrices K."""
+        dimension = self.indices.shape[1] - 1
+        V = np.abs(self.measures)
+        det_Dm_inverse = 1 / (math.factorial(dimension) * self.measures)
+        scalars = np.column_stack([det_Dm_inverse, self.mu * V, (self.lam + self.mu) * V])
+        return scalars, _inverse_gram(self.rest_points, self.rest_indices) * (self.mu * V)[:, None, None]
 
-    def values(self, points: np.ndarray) -> np.ndarray:
-        """The three scalars, and the form's upper triangle."""
-        scalars, form = self.parameters(points)
-        return np.hstack([scalars, form[:, *np.triu_indices(form.shape[1])]])
+    def values(self) -> np.ndarray:
+        """Return the parameters of each element, ending with the upper triangle of K."""
+        scalars, K = self._scalars_and_K()
+        rows, columns = np.triu_indices(K.shape[1])
+        return np.hstack([scalars, K[:, rows, columns]])
 
-    def energy(self, points: np.ndarray, positions: np.ndarray, measures: np.ndarray) -> float:
-        (scalars, form), swelling = self.parameters(points), measures / self.measures - 1
-        shear, bulk, dimension = scalars[:, 1], scalars[:, 2], form.shape[1]
-        stretching = (form * _gram(positions, self.indices)).sum(axis=(1, 2)) - dimension * shear
-        return float(np.sum(stretching / 2 - shear * swelling + bulk / 2 * swelling**2))
-
-    def virials(self, gradients: np.ndarray, more_pressure: Any = 0.0) -> np.ndarray:
-        """From each element's F. A membrane has no stress across its plane."""
-        if gradients.shape[2] == 3:
-            ratios, within = np.linalg.det(gradients), np.eye(3)
-        else:
-            ratios = lengths(normals := np.cross(gradients[:, :, 0], gradients[:, :, 1]))
-            normals /= np.maximum(ratios, 1e-300)[:, None]
-            within = np.eye(3) - normals[:, :, None] * normals[:, None]
-        swelling = (pressure(ratios, self.mu, self.lam + self.mu) + more_pressure) * ratios
-        stretching = self.mu[:, None, None] * gradients @ gradients.transpose(0, 2, 1)
-        return np.abs(self.measures)[:, None, None] * (stretching + swelling[:, None, None] * within)
-
-    def corners(self, points: np.ndarray, term: Term) -> Corners:
+    def corners(self, term: Term) -> Corners:
+        """Return every corner of every element. Its parameters end with the sums of K's columns."""
         count = self.indices.shape[1]
-        turned = self.indices[:, _TURNS[count]].reshape(-1, count)
-        scalars, form = NeoHookean(turned, *(np.repeat(field, count) for field in self[1:])).parameters(
-            points
+        orders = _TRIANGLE_ORDERS if count == 3 else _TETRAHEDRON_ORDERS
+        reordered = NeoHookean(
+            indices=self.indices[:, orders].reshape(-1, count),
+            rest_points=self.rest_points,
+            rest_indices=self.rest_indices[:, orders].reshape(-1, count),
+            measures=np.repeat(self.measures, count),
+            mu=np.repeat(self.mu, count),
+            lam=np.repeat(self.lam, count),
         )
-        return Corners(term, turned, np.hstack([scalars, form.sum(axis=1)]))
+        scalars, K = reordered._scalars_and_K()
+        return Corners(term, reordered.indices, np.hstack([scalars, K.sum(axis=1)]))

@@ -1,9 +1,9 @@
 """Pressure inside closed surfaces. Its energy is -pressure * volume, and it doesn't fall as they grow."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,31 +11,40 @@ from numpy.typing import ArrayLike
 from ...runtime.compiling import inline
 from ...runtime.devices import host_view
 from ..vectors import ZERO, Vector, cross, scale
-from .corners import corner_response
+from .corners import Response, corner_response
 from .geometry import dots
 from .kind import FaceLoads, Surface
 from .load import Load, Loads
-from .potential import isotropic
-from .shells import Shells, shells_of
+from .potential import Block, isotropic
+from .shells import FaultySides, shells_of
+from .tuples import Reals
 
 
 @inline
-def pressure_response(first: Vector, second: Vector, velocity: Vector, parameters: Any) -> Any:
-    """The parameter is a sixth of the pressure."""
-    return corner_response(scale(parameters[0], cross(first, second)), ZERO, ZERO, first)
+def pressure_response(edge1: Vector, edge2: Vector, velocity: Vector, parameters: Reals) -> Response:
+    """Return a corner's third of the force on its triangle, with no damping."""
+    sixth_of_pressure = parameters[0]
+    return corner_response(scale(sixth_of_pressure, cross(edge1, edge2)), ZERO, ZERO, edge1)
 
 
 @inline
-def pressure_blocks(first: Vector, second: Vector, parameters: Any) -> Any:
-    return isotropic(0.0, scale(-parameters[0], second)), isotropic(0.0, scale(parameters[0], first))
+def pressure_blocks(edge1: Vector, edge2: Vector, parameters: Reals) -> tuple[Block, Block]:
+    """Return the blocks of the energy's Hessian between a corner and the ends of its two edges."""
+    sixth_of_pressure = parameters[0]
+    return isotropic(0.0, scale(-sixth_of_pressure, edge2)), isotropic(0.0, scale(sixth_of_pressure, edge1))
 
 
-PRESSURE = Load("pressure", pressure_response, 1, pressure_blocks)
+PRESSURE = Load("pressure", pressure_response, parameters=1, couple=pressure_blocks)
 
 
 @dataclass(frozen=True, eq=False)
 class Pressure(FaceLoads):
-    """Triangles face out of the gas, chamber after chamber. `is_first` marks where each chamber starts."""
+    """The triangles of some chambers, one chamber after another. They face out of the gas.
+
+    Attributes:
+        pascals: The pressure on each triangle.
+        is_first: Whether each triangle is the first of its chamber.
+    """
 
     pascals: np.ndarray
     is_first: np.ndarray
@@ -46,58 +55,77 @@ class Pressure(FaceLoads):
 
     @property
     def setting(self) -> np.ndarray:
+        """The pressure in each chamber."""
         return self.pascals[self.is_first]
 
+    def _chamber_of_triangles(self) -> np.ndarray:
+        return np.cumsum(self.is_first) - 1
+
     def set_to(self, pascals: ArrayLike) -> Self:
-        values, count = host_view(pascals, "pressure").astype(float), int(self.is_first.sum())
+        """Return these chambers at another pressure, which is one number or one for each."""
+        values = host_view(pascals, "pressure").astype(float)
+        count = int(self.is_first.sum())
         if values.shape not in ((), (count,)) or not np.isfinite(values).all():
             raise ValueError(f"pressure must be a finite number, or one for each of {count} chambers")
-        return dataclasses.replace(self, pascals=np.broadcast_to(values, count)[np.cumsum(self.is_first) - 1])
+        return dataclasses.replace(self, pascals=np.broadcast_to(values, count)[self._chamber_of_triangles()])
+
+    def _volumes(self, positions: np.ndarray) -> np.ndarray:
+        """Return the signed volume between each triangle and the first vertex of its chamber."""
+        origins = self.indices[self.is_first, :1][self._chamber_of_triangles()]
+        a, b, c = (positions[self.indices] - positions[origins]).transpose(1, 0, 2)
+        return dots(a, np.cross(b, c)) / 6
 
     def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
-        origins = self.indices[self.is_first, :1][np.cumsum(self.is_first) - 1]
-
-        def volumes(at: np.ndarray) -> np.ndarray:
-            a, b, c = (at[self.indices] - at[origins]).transpose(1, 0, 2)
-            return dots(a, np.cross(b, c)) / 6
-
-        return float(self.pascals @ (volumes(points) - volumes(positions)))
+        return float(self.pascals @ (self._volumes(points) - self._volumes(positions)))
 
     def loads(self, points: np.ndarray) -> Iterator[Loads]:
         yield Loads(PRESSURE, self.indices, self.pascals[:, None] / 6)
 
 
-def _require_sound(points: np.ndarray, shells: Shells, wanted: np.ndarray) -> None:
-    for sides, fault in (
-        (shells.open_sides, "is open at"),
-        (shells.crossed_sides, "is not wound consistently: two faces run the same way along"),
-    ):
-        if len(sides := sides[wanted[sides[:, 2]]]):
-            a, b = sorted(sides[0, :2].tolist())
-            place = ", ".join(f"{x:.4g}" for x in (points[a] + points[b]) / 2)
-            others = f", and {len(sides) - 1:,} more" * (len(sides) > 1)
-            raise ValueError(
-                f"pressure needs a closed surface, and this one {fault} the edge from vertex {a} to {b}, "
-                f"near ({place}){others}"
-            )
+def _refuse_sides(points: np.ndarray, sides: FaultySides, is_chamber: np.ndarray, fault: str) -> None:
+    """Raise an error that names the first of these sides to be in a chamber, if any is."""
+    pairs = sides.pairs[is_chamber[sides.pieces]]
+    if len(pairs) == 0:
+        return
+    a, b = sorted(pairs[0].tolist())
+    place = ", ".join(f"{x:.4g}" for x in (points[a] + points[b]) / 2)
+    others = f", and {len(pairs) - 1:,} more" if len(pairs) > 1 else ""
+    raise ValueError(
+        f"pressure needs a closed surface, and this one {fault} the edge from vertex {a} to {b}, "
+        f"near ({place}){others}"
+    )
 
 
-def chambers_of(points: np.ndarray, surfaces: Iterable[Surface]) -> Pressure:
-    """Every piece of the sheets, and every cavity of the solids, in the order of their lowest vertices."""
-    surfaces, found = [Surface(), *surfaces], []
-    for is_solid in (False, True):
-        triangles = [each.triangles for each in surfaces if (len(each.inside) > 0) == is_solid]
-        shells = shells_of(points, np.concatenate([Surface().triangles, *triangles]))
-        wanted = shells.volumes < 0 if is_solid else np.ones(len(shells.volumes), bool)
-        _require_sound(points, shells, wanted)
-        is_inward = (shells.volumes < 0)[shells.pieces, None]
-        outward = np.where(is_inward, shells.triangles[:, [0, 2, 1]], shells.triangles)
-        pieces = np.split(
-            outward[np.argsort(shells.pieces, kind="stable")], np.cumsum(np.bincount(shells.pieces))
-        )
-        found += [pieces[k] for k in np.flatnonzero(wanted)]
-    if not found:
+def _find_chambers(points: np.ndarray, surfaces: list[Surface], only_cavities: bool) -> list[np.ndarray]:
+    """Return the triangles of each piece of the surfaces, or of each cavity, facing out of the gas."""
+    shells = shells_of(points, np.concatenate([each.triangles for each in (Surface(), *surfaces)]))
+    faces_inward = shells.volumes < 0
+    is_chamber = faces_inward if only_cavities else np.ones(len(shells.volumes), bool)
+    _refuse_sides(points, shells.open_sides, is_chamber, "is open at")
+    _refuse_sides(
+        points,
+        shells.crossed_sides,
+        is_chamber,
+        "is not wound consistently: two faces run the same way along",
+    )
+    flipped = shells.triangles[:, [0, 2, 1]]
+    outward = np.where(faces_inward[shells.pieces, None], flipped, shells.triangles)
+    by_piece = outward[np.argsort(shells.pieces, kind="stable")]
+    pieces = np.split(by_piece, np.cumsum(np.bincount(shells.pieces)))
+    return [pieces[k] for k in np.flatnonzero(is_chamber)]
+
+
+def chambers_of(points: np.ndarray, surfaces: Sequence[Surface]) -> Pressure:
+    """Return every piece of the sheets, and every cavity of the solids, as chambers at no pressure.
+
+    They are in the order of their lowest vertices.
+    """
+    sheets = [surface for surface in surfaces if len(surface.inside) == 0]
+    solids = [surface for surface in surfaces if len(surface.inside) > 0]
+    chambers = _find_chambers(points, sheets, only_cavities=False)
+    chambers += _find_chambers(points, solids, only_cavities=True)
+    if not chambers:
         raise ValueError("pressure needs a closed surface or a cavity of a solid, and there is none")
-    found.sort(key=lambda piece: piece[0, 0])
-    is_first = np.concatenate([np.arange(len(piece)) == 0 for piece in found])
-    return Pressure(np.concatenate(found), np.zeros(len(is_first)), is_first)
+    chambers.sort(key=lambda triangles: triangles[0, 0])
+    is_first = np.concatenate([np.arange(len(triangles)) == 0 for triangles in chambers])
+    return Pressure(np.concatenate(chambers), pascals=np.zeros(len(is_first)), is_first=is_first)

@@ -1,22 +1,31 @@
-"""Parameters that change as time goes by."""
+"""Parameters of elements that change with time."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...runtime.compiling import inline
+from ...runtime.kinds import Real
 from ..vectors import ONE, TWO
 
 
 class Ramp(NamedTuple):
-    """A form's values are `first` at time 0. Each row eases to the form's own in its duration."""
+    """How the `values` of some `Constraints`, `Corners` or `Potentials` are reached.
+
+    Attributes:
+        first: The values at time 0.
+        durations: The seconds in which each row eases from there to its final values.
+    """
 
     first: np.ndarray
     durations: np.ndarray
 
 
 @inline
-def eased(first: Any, last: Any, share: Any) -> Any:
-    """It starts and stops at rest, so that nothing is flung."""
-    left = ONE - share
-    return last + (first - last) * left * left * (ONE + TWO * share)
+def eased(first: Real, last: Real, progress: Real) -> Real:
+    """Return the smoothstep from `first` to `last`, at a `progress` between 0 and 1.
+
+    It starts and stops at rest, so that nothing is flung.
+    """
+    remaining = ONE - progress
+    return last + (first - last) * remaining * remaining * (ONE + TWO * progress)

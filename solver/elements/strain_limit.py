@@ -1,144 +1,195 @@
 """A limit on how far a triangle stretches in any direction: a stiff penalty on each singular value of F.
 
-Limits on the edges alone would let it shear, and so stretch between them.
+    energy = stiffness / 2 * the sum of max(sigma - max_stretch, 0)**2 over both singular values sigma
+
+Limits on the edges alone would let it shear, and so stretch between them. The symbols are those of
+`planar.py`. On the principal axes, Fu and Fv are orthogonal, and their lengths are sigma1 >= sigma2.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ...runtime.compiling import inline
-from ..vectors import ONE, TWO, ZERO, add_scaled, dot, quotient, scale
+from ...runtime.kinds import Real
+from ..vectors import ONE, TWO, ZERO, Vector, add_scaled, dot, quotient, scale
 from . import planar
+from .columns import sqrt
 from .corners import Corners
-from .kind import Deformation, Elements, stored
-from .planar import columns, mobilities, moves_of, pulled_u, pulled_v, shear_mobility, sheared
+from .kind import Deformation, Elements
+from .planar import LawResult, kinematics
+from .planar_xpbd import (
+    apply_shear,
+    apply_to_Fu,
+    apply_to_Fv,
+    inverse_mass_of_F,
+    inverse_mass_of_shear,
+    moves_of,
+)
 from .potential import Potentials
-from .projection import Constraints, ConstraintType
-from .sheet import laid_out
+from .projection import Constraints, ConstraintType, Projection
+from .sheet import RestShapes
+from .tuples import Reals, Vectors
 
 # A limit is stiff enough for far more than it usually bears, so a solver need resolve only this share of it.
-_RESOLVED = 0.05
+_RESOLVED_SHARE = 0.05
+# Where all directions stretch alike, this makes u the principal one. Its square is still a normal float32.
+_TIE_BREAKER = np.float32(1e-15)
 
 
 @inline
-def _principal(gradient: Any) -> Any:
-    """The cosine and sine of the angle from u to the greatest stretch."""
-    fu, fv = gradient
-    half, skew = (dot(fu, fu) - dot(fv, fv)) / TWO, dot(fu, fv)
-    most = abs(half) + math.sqrt(half * half + skew * skew) + np.float32(1e-15)
-    inverse = ONE / math.sqrt(most * most + skew * skew)
-    return (most * inverse, skew * inverse) if half >= ZERO else (skew * inverse, most * inverse)
+def _principal_direction(F: Vectors) -> tuple[Real, Real]:
+    """Return the cosine and sine of the angle from u to the greatest stretch, an eigenvector of C = F^T F."""
+    Fu, Fv = F
+    half_difference = (dot(Fu, Fu) - dot(Fv, Fv)) / TWO
+    C_uv = dot(Fu, Fv)
+    # The eigenvector's components are this and C_uv, in the order that avoids cancellation.
+    larger = abs(half_difference) + sqrt(half_difference * half_difference + C_uv * C_uv) + _TIE_BREAKER
+    inverse_norm = ONE / sqrt(larger * larger + C_uv * C_uv)
+    major = larger * inverse_norm
+    minor = C_uv * inverse_norm
+    return (major, minor) if half_difference >= ZERO else (minor, major)
 
 
 @inline
-def _turned(pair: Any, cosine: Any, sine: Any) -> Any:
-    return add_scaled(scale(cosine, pair[0]), sine, pair[1]), add_scaled(
-        scale(cosine, pair[1]), -sine, pair[0]
+def _rotate_pair(pair: Vectors, cosine: Real, sine: Real) -> Vectors:
+    """Return F or dN on axes that are turned by an angle."""
+    along_u, along_v = pair
+    return add_scaled(scale(cosine, along_u), sine, along_v), add_scaled(
+        scale(cosine, along_v), -sine, along_u
     )
 
 
 @inline
-def _turned_stress(stress: Any, cosine: Any, sine: Any) -> Any:
-    uu, uv, vv = stress
+def _rotate_tensor(tensor: Reals, cosine: Real, sine: Real) -> Vector:
+    """Return a symmetric 2 x 2 matrix on axes that are turned by an angle."""
+    uu, uv, vv = tensor
     change = sine * (sine * (vv - uu) + TWO * cosine * uv)
     return uu + change, cosine * sine * (vv - uu) + (cosine * cosine - sine * sine) * uv, vv - change
 
 
 @inline
-def limit_law(gradient: Any, axes: Any, values: Any, is_exact: bool) -> Any:
-    (stiffness, most), (cosine, sine) = values, _principal(gradient)
-    fu, fv = _turned(gradient, cosine, sine)
-    # Each counts as at the limit if it is within it.
-    first, second = math.sqrt(dot(fu, fu)), math.sqrt(dot(fv, fv))
-    high, low = max(first, most), max(second, most)
-    excess, lesser = high - most, low - most
-    stress = stiffness * quotient(excess, high), ZERO * most, stiffness * quotient(lesser, low)
-    firm = stiffness * most
-    # The difference of the stresses over that of the squares, with no cancellation.
-    share = ONE if lesser > ZERO else min(quotient(excess, first - second), ONE)
-    moduli = (
-        quotient(firm, high * high * high) if excess > ZERO else ZERO * most,
-        quotient(firm, low * low * low) if lesser > ZERO else ZERO * most,
-        quotient(share * firm, high * low * (first + second)),
+def limit_law(F: Vectors, dN: Vectors, parameters: Reals, is_exact: bool) -> LawResult:
+    """Return the `LawResult` of a limit, on the principal axes. Its exact Hessian is never indefinite."""
+    stiffness, max_stretch = parameters
+    cosine, sine = _principal_direction(F)
+    Fu, Fv = _rotate_pair(F, cosine, sine)
+    sigma1 = sqrt(dot(Fu, Fu))
+    sigma2 = sqrt(dot(Fv, Fv))
+    # A stretch that is within the limit counts as at the limit.
+    clamped1 = max(sigma1, max_stretch)
+    clamped2 = max(sigma2, max_stretch)
+    excess1 = clamped1 - max_stretch
+    excess2 = clamped2 - max_stretch
+    energy = stiffness * (excess1 * excess1 + excess2 * excess2) / TWO
+
+    zero = ZERO * max_stretch
+    S = stiffness * quotient(excess1, clamped1), zero, stiffness * quotient(excess2, clamped2)
+    numerator = stiffness * max_stretch
+    u_modulus = quotient(numerator, clamped1 * clamped1 * clamped1) if excess1 > ZERO else zero
+    v_modulus = quotient(numerator, clamped2 * clamped2 * clamped2) if excess2 > ZERO else zero
+    # The shear modulus is (S_uu - S_vv) / (sigma1**2 - sigma2**2), written here with no cancellation.
+    share_beyond_limit = ONE if excess2 > ZERO else min(quotient(excess1, sigma1 - sigma2), ONE)
+    shear_modulus = quotient(share_beyond_limit * numerator, clamped1 * clamped2 * (sigma1 + sigma2))
+    return energy, (Fu, Fv), _rotate_pair(dN, cosine, sine), S, (u_modulus, v_modulus, shear_modulus)
+
+
+@inline
+def _project_stretch(
+    column: Vector, max_stretch: Real, inverse_mass: Real, alpha_tilde: Real, multiplier: Real
+) -> tuple[Real, Vector]:
+    """Return the multiplier's step for |column| <= max_stretch, and its impulse. It only ever pulls."""
+    sigma = math.sqrt(dot(column, column))
+    step = min(
+        quotient(max_stretch - sigma - alpha_tilde * multiplier, inverse_mass + alpha_tilde), -multiplier
     )
-    energy = stiffness * (excess * excess + lesser * lesser) / TWO
-    return energy, (fu, fv), _turned(axes, cosine, sine), stress, moduli
+    return step, scale(quotient(step, sigma), column)
 
 
 @inline
-def _held_back(column: Any, most: Any, mobility: Any, compliance: Any, held: Any) -> Any:
-    """The step of a multiplier that only pulls, and its impulse."""
-    length = math.sqrt(dot(column, column))
-    step = min(quotient(most - length - compliance * held, mobility + compliance), -held)
-    return step, scale(quotient(step, length), column)
+def project_limit(
+    points: Vectors, inverse_masses: Reals, parameters: Reals, multipliers: Reals, inverse_h2: Real
+) -> Projection:
+    """Project the shear, the lesser stretch and the greater in turn, on the principal axes.
+
+    Those turn between sweeps, so the multipliers are stored as a tensor on the triangle's own axes.
+    """
+    stiffness, max_stretch = parameters[4:]
+    alpha_tilde = inverse_h2 / stiffness
+    F, dN = kinematics(points, parameters)
+    cosine, sine = _principal_direction(F)
+    _, F, dN, _, (_, _, shear_modulus) = limit_law(F, dN, parameters[4:], False)
+    lambda1, shear_lambda, lambda2 = _rotate_tensor(multipliers, cosine, sine)
+    W = inverse_mass_of_F(dN, inverse_masses)
+    W_uu, _, W_vv = W
+
+    # The principal axes have no shear strain, so this only takes back what was applied on earlier axes.
+    shear_step = -shear_lambda * inverse_h2 / (inverse_h2 + shear_modulus * inverse_mass_of_shear(F, W))
+    state = apply_shear(F, W, quotient(shear_step, max_stretch))
+
+    _, Fv, _, _ = state
+    step2, impulse = _project_stretch(Fv, max_stretch, W_vv, alpha_tilde, lambda2)
+    state = apply_to_Fv(state, W, impulse)
+
+    Fu, _, _, _ = state
+    step1, impulse = _project_stretch(Fu, max_stretch, W_uu, alpha_tilde, lambda1)
+    state = apply_to_Fu(state, W, impulse)
+
+    updated = lambda1 + step1, shear_lambda + shear_step, lambda2 + step2
+    return moves_of(state, dN, inverse_masses), _rotate_tensor(updated, cosine, -sine)
 
 
-@inline
-def project_limit(points: Any, weights: Any, values: Any, multipliers: Any, inverse_h2: Any) -> Any:
-    """The multipliers are a tensor on the triangle's axes, since the principal ones turn between sweeps."""
-    gradient, axes = columns(points, values)
-    cosine, sine = _principal(gradient)
-    _, (fu, fv), axes, _, moduli = limit_law(gradient, axes, values[4:], False)
-    pull, mobility = (fu, fv, scale(ZERO, fu), scale(ZERO, fu)), mobilities(axes, weights)
-    held, compliance, most = _turned_stress(multipliers, cosine, sine), inverse_h2 / values[4], values[5]
-    shear = -held[1] * inverse_h2 / (inverse_h2 + moduli[2] * shear_mobility(pull, mobility))
-    pull = sheared(pull, mobility, quotient(shear, most))
-    lesser, impulse = _held_back(pull[1], most, mobility[2], compliance, held[2])
-    pull = pulled_v(pull, mobility, impulse)
-    greater, impulse = _held_back(pull[0], most, mobility[0], compliance, held[0])
-    moves = moves_of(pulled_u(pull, mobility, impulse), axes, weights)
-    return moves, _turned_stress((held[0] + greater, held[1] + shear, held[2] + lesser), cosine, -sine)
-
-
-LIMIT, LIMIT_ENERGY = planar.forms_of("limit", limit_law, 2, switches=True)
-WITHIN_LIMIT = ConstraintType("limit", project_limit, 3, 6, 3, cost=12)
+LIMIT_POTENTIAL, LIMIT_TERM = planar.derive_from_law("limit", limit_law, parameters=2, switches=True)
+LIMIT_CONSTRAINT = ConstraintType(
+    "limit", project_limit, particles=3, parameters=6, multipliers=3, cost=12, is_translation_invariant=True
+)
 
 
 @dataclass(frozen=True, eq=False)
 class StrainLimits(Elements):
-    """`firmness` is in joules for a squared excess of strain. No triangle is flat. `pattern` is a Sheet's."""
+    """Limits on triangles, none of which is flat.
+
+    Attributes:
+        limit: The strain beyond which each resists.
+        firmness: The stiffness, in joules for a squared excess of strain.
+        pattern: As for a `Sheet`.
+    """
 
     limit: np.ndarray
     firmness: np.ndarray
-    pattern: Any = None
+    pattern: np.ndarray | None = None
 
     @property
     def name(self) -> str:
         return "strain limits"
 
-    def _axes(self, points: np.ndarray) -> np.ndarray:
-        return planar.shape_gradients(*laid_out(points, self.indices, self.pattern))
+    def _shape_gradients(self, points: np.ndarray) -> np.ndarray:
+        rest = RestShapes(points, self.indices, self.pattern)
+        return planar.shape_gradients(rest.points, rest.triangles)
 
-    def _values(self, points: np.ndarray) -> tuple[np.ndarray, ...]:
-        return self._axes(points), self.firmness, 1 + self.limit
-
-    def _stretches(self, points: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, ...]:
-        """F, its left singular vectors, its singular values, and their excess."""
-        gradients = planar.deformed(positions, self.indices, self._axes(points))
-        directions, stretches, _ = np.linalg.svd(gradients, full_matrices=False)
-        return gradients, directions, stretches, np.maximum(stretches - 1 - self.limit[:, None], 0)
-
-    def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
-        return stored(self._stretches(points, positions)[3], 1 / self.firmness[:, None])
-
-    def deformation(self, points: np.ndarray, positions: np.ndarray) -> Deformation:
-        gradients, directions, stretches, excess = self._stretches(points, positions)
-        weights = self.firmness[:, None] * excess * stretches
-        virials = directions * weights[:, None] @ directions.transpose(0, 2, 1)
-        return Deformation(self.owners, gradients, virials, np.zeros(len(virials)))
-
-    def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
-        yield Constraints(WITHIN_LIMIT, self.indices, planar.values_of(*self._values(points)))
-
-    def corners(self, points: np.ndarray) -> Iterator[Corners]:
-        yield planar.corners_of(LIMIT, self.indices, *self._values(points))
+    def _law_parameters(self) -> list[np.ndarray]:
+        return [self.firmness, 1 + self.limit]
 
     def potentials(self, points: np.ndarray) -> Iterator[Potentials]:
-        yield Potentials(LIMIT_ENERGY, self.indices, planar.values_of(*self._values(points)))
+        values = planar.values_of(self._shape_gradients(points), self._law_parameters())
+        yield Potentials(LIMIT_POTENTIAL, self.indices, values)
+
+    def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
+        values = planar.values_of(self._shape_gradients(points), self._law_parameters())
+        yield Constraints(LIMIT_CONSTRAINT, self.indices, values)
+
+    def corners(self, points: np.ndarray) -> Iterator[Corners]:
+        yield planar.corners_of(
+            LIMIT_TERM, self.indices, self._shape_gradients(points), self._law_parameters()
+        )
+
+    def deformation(self, points: np.ndarray, positions: np.ndarray) -> Deformation:
+        """Return each triangle's F, with no area, since a limit only adds stress to the cloth's triangle."""
+        F = planar.deformation_gradients(positions, self.indices, self._shape_gradients(points))
+        return Deformation(F, rest_measures=np.zeros(len(F)))
 
     def stiffness(self, points: np.ndarray) -> np.ndarray:
-        return _RESOLVED * self.firmness[:, None] * (self._axes(points) ** 2).sum(axis=1)
+        """Return a share of each corner's stiffness beyond the limit. At rest, its Hessian is zero."""
+        return _RESOLVED_SHARE * self.firmness[:, None] * (self._shape_gradients(points) ** 2).sum(axis=1)

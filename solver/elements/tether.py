@@ -8,56 +8,61 @@ import dataclasses
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from ...runtime.compiling import inline
+from ...runtime.kinds import Real
 from ..vectors import ONE, ZERO, dot, quotient, scale, subtract
-from .corners import Corners, Term
+from .corners import Corners, derived_corners
 from .geodesics import nearest_sources
-from .geometry import lengths, spokes
 from .invariance import translation_invariant
-from .kind import Elements, stored
-from .potential import Potential, Potentials
+from .kind import Elements
+from .potential import Evaluation, Potential, Potentials
 from .projection import Constraints, scalar_constraint
-from .spring import spring_block, spring_energy, spring_response
+from .spring import Springs, evaluate_spring, spring_block
+from .tuples import Reals, Vectors
 
-_GIVE = 1e-5 / 9.81  # The strain of a tether, for each m/s^2 that it gives its particle.
+# A tether's strain for each m/s^2 that it gives its particle. The particle's own weight strains it by 1e-5.
+_STRAIN_PER_ACCELERATION = 1e-5 / 9.81
+
+
+@inline
+def evaluate_tether(points: Vectors, parameters: Reals, is_exact: bool) -> Evaluation:
+    """Return the `Evaluation` of a spring that has no stiffness unless it is taut."""
+    stiffness, max_length = parameters
+    edge = subtract(points[1], points[0])
+    stiffness_if_taut = stiffness if dot(edge, edge) > max_length * max_length else ZERO * stiffness
+    return evaluate_spring(points, (stiffness_if_taut, max_length), is_exact)
 
 
 @translation_invariant
-def slack(points: Any, parameters: Any) -> Any:
-    span = subtract(points[1], points[0])
-    length = math.sqrt(dot(span, span))
-    direction = scale(quotient(ONE, length), span)
-    return parameters[0] - length, (direction, scale(-ONE, direction))
+def slack(points: Vectors, parameters: Reals) -> tuple[Real, Vectors]:
+    """Return how much further apart two points may go, and the gradients of that."""
+    max_length = parameters[0]
+    edge = subtract(points[1], points[0])
+    length = math.sqrt(dot(edge, edge))
+    direction = scale(quotient(ONE, length), edge)
+    return max_length - length, (direction, scale(-ONE, direction))
 
 
-@inline
-def _if_taut(points: Any, parameters: Any) -> Any:
-    (stiffness, most), span = parameters, subtract(points[1], points[0])
-    return stiffness if dot(span, span) > most * most else ZERO * stiffness, most
-
-
-@inline
-def tether_response(points: Any, parameters: Any) -> Any:
-    return spring_response(points, _if_taut(points, parameters))
-
-
-@inline
-def tether_energy(points: Any, parameters: Any, is_exact: bool) -> Any:
-    return spring_energy(points, _if_taut(points, parameters), is_exact)
-
-
-TETHER_ENERGY = Potential("tether", tether_energy, spring_block, 2, cost=8, switches=True)
-SLACK = scalar_constraint(slack, 2, 1, True)
-TETHER = Term("tether", tether_response, 2, 2, cost=2)
+TETHER_POTENTIAL = Potential(
+    "tether", evaluate_tether, spring_block, particles=2, cost=8, is_translation_invariant=True, switches=True
+)
+TETHER_CONSTRAINT = scalar_constraint(slack, particles=2, parameters=1, is_inequality=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Tethers(Elements):
-    """A row is a particle and its pin, or itself if it has none. `was_pin` says for which pins."""
+    """A tether for each particle. Its row is the particle and its pin, or the particle twice if it has none.
+
+    Attributes:
+        masses: The particle's, in kilograms.
+        stretch: The strain at which the tether becomes taut.
+        distances: From the particle to its pin along the surface at rest, in meters.
+        was_pin: Whether the particle was a pin when the rows and the distances were worked out.
+    """
 
     masses: np.ndarray
     stretch: np.ndarray
@@ -67,39 +72,46 @@ class Tethers(Elements):
     is_material = False
 
     def for_pins(self, points: np.ndarray, pins: np.ndarray, parts: Iterable[Elements]) -> Self:
-        own = self.indices[:, 0]
-        if np.array_equal(is_pin := np.isin(own, pins), self.was_pin):
+        """Return these tethers with each particle tied to the nearest of `pins`."""
+        particles = self.indices[:, 0]
+        is_pin = np.isin(particles, pins)
+        if np.array_equal(is_pin, self.was_pin):
             return self
-        triangles, lines, _ = map(np.concatenate, zip(*(part.surface(points) for part in parts), strict=True))
-        shapes = np.concatenate([part.surface_at_rest(points) for part in parts])
-        sources, distances = (
-            each[own] for each in nearest_sources(points, triangles, shapes, lines, own[is_pin])
+        surfaces = [part.surface(points) for part in parts]
+        nearest_pins, distances = nearest_sources(
+            points,
+            triangles=np.concatenate([surface.triangles for surface in surfaces]),
+            rest_corners=np.concatenate([part.surface_at_rest(points) for part in parts]),
+            lines=np.concatenate([surface.lines for surface in surfaces]),
+            sources=particles[is_pin],
         )
-        rows = np.column_stack([own, np.where(sources < 0, own, sources)])
-        return dataclasses.replace(self, indices=rows, distances=distances, was_pin=is_pin)
+        pin_of = nearest_pins[particles]
+        rows = np.column_stack([particles, np.where(pin_of < 0, particles, pin_of)])
+        return dataclasses.replace(self, indices=rows, distances=distances[particles], was_pin=is_pin)
 
-    def _rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Those that hold something, with their compliances and lengths."""
-        kept = (self.indices[:, 0] != self.indices[:, 1]) & (self.distances > 0) & (self.masses > 0)
-        most = self.distances[kept] * (1 + self.stretch[kept])
-        return self.indices[kept], _GIVE * most / self.masses[kept], most
-
-    def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
-        rows, compliance, most = self._rows()
-        return stored(np.maximum(lengths(*spokes(positions, rows)) - most, 0), compliance)
-
-    def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
-        rows, compliance, most = self._rows()
-        yield Constraints(SLACK, rows, np.column_stack([compliance, most]))
-
-    def corners(self, points: np.ndarray) -> Iterator[Corners]:
-        rows, compliance, most = self._rows()
-        yield Corners(TETHER, rows, np.column_stack([1 / compliance, most]))
+    def _when_taut(self) -> Springs:
+        """Return the tethers that hold something, as the springs that they are while they are taut."""
+        has_pin = self.indices[:, 0] != self.indices[:, 1]
+        holds = has_pin & (self.distances > 0) & (self.masses > 0)
+        max_length = self.distances[holds] * (1 + self.stretch[holds])
+        compliance = _STRAIN_PER_ACCELERATION * max_length / self.masses[holds]
+        return Springs(self.indices[holds], compliance, max_length)
 
     def potentials(self, points: np.ndarray) -> Iterator[Potentials]:
-        rows, compliance, most = self._rows()
-        yield Potentials(TETHER_ENERGY, rows, np.column_stack([1 / compliance, most]))
+        taut = self._when_taut()
+        values = np.column_stack([1 / taut.compliance, taut.rest_length])
+        yield Potentials(TETHER_POTENTIAL, taut.indices, values)
+
+    def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
+        taut = self._when_taut()
+        values = np.column_stack([taut.compliance, taut.rest_length])
+        yield Constraints(TETHER_CONSTRAINT, taut.indices, values)
+
+    def corners(self, points: np.ndarray) -> Iterator[Corners]:
+        """Return only the particle's end of each tether, since no force moves the pin."""
+        (tethers,) = self.potentials(points)
+        yield derived_corners(tethers, slot=0)
 
     def stiffness(self, points: np.ndarray) -> np.ndarray:
-        """None: each has one free end, so it converges at once."""
+        """Return zeros. A tether has one free end, so it converges at once and calls for no substeps."""
         return np.zeros(len(self.indices))

@@ -1,241 +1,284 @@
-"""Tetrahedra of a stable Neo-Hookean solid.
+"""Tetrahedra of a stable Neo-Hookean solid, in the symbols of `neo_hookean.py`.
 
 That energy alone lets a squeezed solid collapse: with no Poisson's ratio, a point costs no more than the rest
-shape. So below a volume ratio of J0, it gains 8 mu (J0 - J)**3, which is near the -mu log J that it lacks.
+shape. So below a volume ratio of J0, Psi gains 8 mu (J0 - J)**3, which is near the -mu log J that it lacks.
+
+A 3 x 3 matrix here is the tuple of its columns, one for each edge from corner 0.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ...meshes import Mesh
 from ...meshes.volumes import surface_of
 from ...runtime.compiling import inline
+from ...runtime.kinds import Real
 from ..vectors import ONE, TINY, TWO, ZERO, add, add_scaled, cross, dot, quotient, scale, subtract
-from .corners import Corners, Term, corner_response
-from .geometry import dots, signed_volumes, spokes
+from .columns import sqrt
+from .corners import Corners, Response, Term, corner_response
+from .geometry import signed_volumes, spokes
 from .kind import Deformation, Elements, Surface
-from .neo_hookean import NeoHookean, pressure
-from .potential import Block, Potential, Potentials, block_sum, isotropic, outer
-from .projection import Constraints, ConstraintType
+from .neo_hookean import NeoHookean, dPsi_dJ_at
+from .potential import Block, Curvature, Evaluation, Potential, Potentials, block_sum, isotropic, outer
+from .projection import Constraints, ConstraintType, Projection
+from .tuples import Reals, Vectors
 
-_SQUEEZED, _RESISTANCE, _THREE = np.float32(0.625), np.float32(8), np.float32(3)
-# For corners a and b, the d that makes (c, a, b, d) an even permutation.
-_HEADS = (0, 3, 1, 2, 2, 0, 3, 0, 3, 0, 0, 1, 1, 2, 0, 0)
+_J0 = np.float32(0.625)
+_COMPRESSION_FACTOR = np.float32(8)
+_THREE = np.float32(3)
+
+# Entry 4 a + b is the corner d that makes (c, a, b, d) an even permutation, or 0 if a is b.
+_OPPOSITE_EDGE_END = (0, 3, 1, 2, 2, 0, 3, 0, 3, 0, 0, 1, 1, 2, 0, 0)
 
 
 @inline
-def squeeze(ratio: Any, shear: Any) -> Any:
-    """What a squeezed element's energy gains, and its first two derivatives by J."""
-    depth = max(_SQUEEZED - ratio, ZERO)
-    term = shear * depth
+def _times_K(Ds: Vectors, K: Reals) -> Vectors:
+    """Return Ds K, from the upper triangle of K."""
+    edge1, edge2, edge3 = Ds
+    K11, K12, K13, K22, K23, K33 = K
     return (
-        _RESISTANCE * term * depth * depth,
-        -_THREE * _RESISTANCE * term * depth,
-        TWO * _THREE * _RESISTANCE * term,
+        add_scaled(add_scaled(scale(K11, edge1), K12, edge2), K13, edge3),
+        add_scaled(add_scaled(scale(K12, edge1), K22, edge2), K23, edge3),
+        add_scaled(add_scaled(scale(K13, edge1), K23, edge2), K33, edge3),
     )
 
 
 @inline
-def solid_response(points: Any, parameters: Any) -> Any:
-    per_volume, shear, bulk, weight1, weight2, weight3 = parameters
-    first, second, third = (
-        subtract(points[1], points[0]),
-        subtract(points[2], points[0]),
-        subtract(points[3], points[0]),
-    )
-    slope = scale(per_volume, cross(subtract(third, first), subtract(second, first)))
-    pull = add_scaled(add_scaled(scale(weight1, first), weight2, second), weight3, third)
-    ratio = -dot(slope, first)
-    _, push, stiffening = squeeze(ratio, shear)
-    force = add_scaled(pull, -push - pressure(ratio, shear, bulk), slope)
-    return corner_response(force, weight1 + weight2 + weight3, bulk + stiffening, slope)
+def _double_dot(A: Vectors, B: Vectors) -> Real:
+    """Return A : B, the sum of the products of their entries."""
+    return dot(A[0], B[0]) + dot(A[1], B[1]) + dot(A[2], B[2])
 
 
 @inline
-def _form_times(form: Any, edges: Any) -> Any:
-    (a, b, c, d, e, f), (first, second, third) = form, edges
+def _add_scaled_matrix(A: Vectors, factor: Real, B: Vectors) -> Vectors:
+    """Return A + factor * B."""
+    return add_scaled(A[0], factor, B[0]), add_scaled(A[1], factor, B[1]), add_scaled(A[2], factor, B[2])
+
+
+@inline
+def _scaled_cofactors(factor: Real, A: Vectors) -> Vectors:
+    """Return `factor` times the gradient of det(A)."""
     return (
-        add_scaled(add_scaled(scale(a, first), b, second), c, third),
-        add_scaled(add_scaled(scale(b, first), d, second), e, third),
-        add_scaled(add_scaled(scale(c, first), e, second), f, third),
+        scale(factor, cross(A[1], A[2])),
+        scale(factor, cross(A[2], A[0])),
+        scale(factor, cross(A[0], A[1])),
     )
 
 
 @inline
-def _moves(weights: Any, forces: Any) -> Any:
-    """How the three edges change under forces on corners 1 to 3, and their reaction on corner 0."""
-    back = scale(weights[0], add(forces[0], add(forces[1], forces[2])))
+def _for_all_corners(by_edges: Vectors) -> Vectors:
+    """Return the derivatives by the four corners, from those by the three edges. They sum to zero."""
+    by_edge1, by_edge2, by_edge3 = by_edges
+    return scale(-ONE, add(by_edge1, add(by_edge2, by_edge3))), by_edge1, by_edge2, by_edge3
+
+
+@inline
+def _compression_term(J: Real, mu: Real) -> tuple[Real, Real, Real]:
+    """Return what Psi gains below J0, and the first two derivatives of that by J."""
+    depth = max(_J0 - J, ZERO)
+    mu_depth = mu * depth
     return (
-        add_scaled(back, weights[1], forces[0]),
-        add_scaled(back, weights[2], forces[1]),
-        add_scaled(back, weights[3], forces[2]),
+        _COMPRESSION_FACTOR * mu_depth * depth * depth,
+        -_THREE * _COMPRESSION_FACTOR * mu_depth * depth,
+        TWO * _THREE * _COMPRESSION_FACTOR * mu_depth,
     )
 
 
 @inline
-def _dots(a: Any, b: Any) -> Any:
-    return dot(a[0], b[0]) + dot(a[1], b[1]) + dot(a[2], b[2])
-
-
-@inline
-def _plus_scaled(a: Any, factor: Any, b: Any) -> Any:
-    return add_scaled(a[0], factor, b[0]), add_scaled(a[1], factor, b[1]), add_scaled(a[2], factor, b[2])
-
-
-@inline
-def _cofactors(factor: Any, edges: Any) -> Any:
-    """The gradient of the edges' determinant, times `factor`."""
-    return (
-        scale(factor, cross(edges[1], edges[2])),
-        scale(factor, cross(edges[2], edges[0])),
-        scale(factor, cross(edges[0], edges[1])),
-    )
-
-
-@inline
-def project_neo_hookean(points: Any, weights: Any, values: Any, multipliers: Any, inverse_h2: Any) -> Any:
-    """The energy of `neo_hookean`, as a projection for shape and then one for volume.
-
-    The two constraints of Macklin and Mueller 2021 are each under a large stress at rest, so a body holds
-    its shape only once they converge. Here the split is such that both parts vanish at rest:
-    lambda / 2 * (J - 1)**2 is a plain XPBD constraint, and the remainder is a line search along
-    the force that the element still owes. The multipliers are the forces applied so far and the
-    volume's pressure, so iterations converge to implicit Euler. Solving the two parts as one
-    block overshoots when the material is nearly incompressible.
-    """
-    per_volume, shear, lame, form = values[0], values[1], values[2] - values[1], values[3:]
-    applied, held = (multipliers[:3], multipliers[3:6], multipliers[6:9]), multipliers[9]
-    edges = subtract(points[1], points[0]), subtract(points[2], points[0]), subtract(points[3], points[0])
-
-    slope = _cofactors(per_volume, edges)
-    push = pressure(dot(edges[0], slope[0]), shear, shear) + held
-    owed = _plus_scaled(_plus_scaled(_form_times(form, edges), push, slope), ONE, applied)
-    move = _moves(weights, owed)
-    work, swelling = _dots(owed, move), _dots(slope, move)
-    # J's own curvature has either sign. Counting it as stiffness never lets the step grow.
-    twist = abs(TWO * push * _dots(edges, _cofactors(per_volume, move)))
-    stiffness = _dots(move, _form_times(form, move)) + shear * swelling * swelling + twist
-    step = -quotient(work, inverse_h2 * work + stiffness)
-    edges, shift = (
-        _plus_scaled(edges, step, move),
-        (scale(step, owed[0]), scale(step, owed[1]), scale(step, owed[2])),
-    )
-
-    slope = _cofactors(per_volume, edges)
-    mobility = _dots(slope, _moves(weights, slope))
-    ratio = dot(edges[0], slope[0])
-    _, push, stiffening = squeeze(ratio, shear)
-    unmet = held - lame * (ratio - ONE) - push
-    # A crushed element has almost no slope, and a whole step along it would fling its corners.
-    size = _dots(edges, edges) + TINY
-    reach = (
-        TWO * abs(unmet) * math.sqrt((weights[0] + weights[1] + weights[2] + weights[3]) * mobility * size)
-    )
-    step = unmet * size / max((inverse_h2 + (lame + stiffening) * mobility) * size, reach)
-    shift = _plus_scaled(shift, step, slope)
-
-    moves = (
-        scale(-weights[0], add(shift[0], add(shift[1], shift[2]))),
-        scale(weights[1], shift[0]),
-        scale(weights[2], shift[1]),
-        scale(weights[3], shift[2]),
-    )
-    applied = _plus_scaled(applied, inverse_h2, shift)
-    return moves, applied[0] + applied[1] + applied[2] + (held - step * inverse_h2,)
-
-
-@inline
-def _with_first(three: Any) -> Any:
-    """Four vectors that sum to zero."""
-    return scale(-ONE, add(three[0], add(three[1], three[2]))), three[0], three[1], three[2]
-
-
-@inline
-def _most_stretch(pulls: Any, edges: Any, shear: Any) -> Any:
-    """A bound on F's largest singular value, from the mean and the spread of their squares."""
-    mean, square = _dots(pulls, edges) / _THREE, ZERO * shear
+def _max_stretch_bound(Ds_K: Vectors, Ds: Vectors, mu: Real) -> Real:
+    """Return a bound on F's largest singular value, from the mean and the variance of their squares."""
+    # The eigenvalues of K Ds^T Ds are mu times those squares.
+    mean = _double_dot(Ds_K, Ds) / _THREE
+    sum_of_squares = ZERO * mu
     for i in range(3):
         for j in range(3):
-            square += dot(pulls[i], edges[j]) * dot(pulls[j], edges[i])
-    return math.sqrt((mean + math.sqrt(TWO * max(square / _THREE - mean * mean, ZERO))) / shear)
+            sum_of_squares += dot(Ds_K[i], Ds[j]) * dot(Ds_K[j], Ds[i])
+    variance = max(sum_of_squares / _THREE - mean * mean, ZERO)
+    return sqrt((mean + sqrt(TWO * variance)) / mu)
 
 
 @inline
-def solid_energy(points: Any, values: Any, is_exact: bool) -> Any:
-    per_volume, shear, bulk, form = values[0], values[1], values[2], values[3:]
-    edges = subtract(points[1], points[0]), subtract(points[2], points[0]), subtract(points[3], points[0])
-    slopes, pulls = _cofactors(per_volume, edges), _form_times(form, edges)
-    ratio = dot(edges[0], slopes[0])
-    (squeezing, resistance, stiffening), swelling = squeeze(ratio, shear), ratio - ONE
-    energy = (_dots(pulls, edges) - _THREE * shear + bulk * swelling * swelling) / TWO - shear * swelling
-    push = pressure(ratio, shear, bulk) + resistance
-    gradients = _with_first(_plus_scaled(pulls, push, slopes))
+def evaluate_solid(points: Vectors, parameters: Reals, is_exact: bool) -> Evaluation:
+    """Return a tetrahedron's energy, gradients and curvature."""
+    det_Dm_inverse, mu, lam_plus_mu = parameters[:3]
+    K = parameters[3:]
+    Ds = subtract(points[1], points[0]), subtract(points[2], points[0]), subtract(points[3], points[0])
+    Ds_K = _times_K(Ds, K)
+    dJ_dDs = _scaled_cofactors(det_Dm_inverse, Ds)
+    J = dot(Ds[0], dJ_dDs[0])
+
+    compression, dcompression_dJ, d2compression_dJ2 = _compression_term(J, mu)
+    dilation = J - ONE
+    Psi = (_double_dot(Ds_K, Ds) - _THREE * mu + lam_plus_mu * dilation * dilation) / TWO - mu * dilation
+    dPsi_dJ = dPsi_dJ_at(J, mu, lam_plus_mu) + dcompression_dJ
+    d2Psi_dJ2 = lam_plus_mu + d2compression_dJ2
+    gradients = _for_all_corners(_add_scaled_matrix(Ds_K, dPsi_dJ, dJ_dDs))
+
     if not is_exact:
-        # The Hessian's twisting and flipping modes have eigenvalues of shear +- push * a singular value.
+        # The Hessian's twisting and flipping modes have eigenvalues of mu +- dPsi_dJ * a singular value.
         # A crushed element's swelling mode has twice that term.
-        most = quotient(shear if ratio > _SQUEEZED else shear / TWO, _most_stretch(pulls, edges, shear))
-        push = min(max(push, -most), most)
-    a, b, c, d, e, f = form
-    rows = _with_first(((a, b, c), (b, d, e), (c, e, f)))
+        limit = quotient(mu if J > _J0 else mu / TWO, _max_stretch_bound(Ds_K, Ds, mu))
+        dPsi_dJ = min(max(dPsi_dJ, -limit), limit)
+    K11, K12, K13, K22, K23, K33 = K
+    K_rows = _for_all_corners(((K11, K12, K13), (K12, K22, K23), (K13, K23, K33)))
+    curvature = K_rows, d2Psi_dJ2, _for_all_corners(dJ_dDs), dPsi_dJ * det_Dm_inverse, points
+    return Psi + compression, gradients, curvature
+
+
+@inline
+def solid_block(curvature: Curvature, a: int, b: int) -> Block:
+    """Return the block of a tetrahedron's Hessian for its corners a and b."""
+    K_rows, d2Psi_dJ2, dJ_dx, dPsi_ddet_Ds, points = curvature
+    row = K_rows[a]
+    K_ab = row[b - 1] if b else -(row[0] + row[1] + row[2])
+    # The second derivative of det(Ds) by two corners is a cross product with the edge between the other two.
+    opposite_edge = subtract(points[_OPPOSITE_EDGE_END[4 * a + b]], points[_OPPOSITE_EDGE_END[4 * b + a]])
+    twist = scale(dPsi_ddet_Ds, opposite_edge)
+    return block_sum(isotropic(K_ab, twist), outer(d2Psi_dJ2, dJ_dx[a], dJ_dx[b]))
+
+
+@inline
+def solid_response(points: Vectors, parameters: Reals) -> Response:
+    """Return the force on corner 0 and its Hessian, which needs no projection, as J is linear in a corner."""
+    # MEASURED_SOLID
+    det_Dm_inverse, mu, lam_plus_mu, K_sum1, K_sum2, K_sum3 = parameters
+    edge1 = subtract(points[1], points[0])
+    edge2 = subtract(points[2], points[0])
+    edge3 = subtract(points[3], points[0])
+    dJ_dx = scale(det_Dm_inverse, cross(subtract(edge3, edge1), subtract(edge2, edge1)))
+    J = -dot(dJ_dx, edge1)
+    _, dcompression_dJ, d2compression_dJ2 = _compression_term(J, mu)
+    dPsi_dJ = dPsi_dJ_at(J, mu, lam_plus_mu) + dcompression_dJ
+    stretch_force = add_scaled(add_scaled(scale(K_sum1, edge1), K_sum2, edge2), K_sum3, edge3)
+    force = add_scaled(stretch_force, -dPsi_dJ, dJ_dx)
+    return corner_response(force, K_sum1 + K_sum2 + K_sum3, lam_plus_mu + d2compression_dJ2, dJ_dx)
+
+
+@inline
+def _edge_changes(inverse_masses: Reals, impulses: Vectors) -> Vectors:
+    """Return how Ds changes under impulses on corners 1 to 3, and their reaction on corner 0."""
+    recoil = scale(inverse_masses[0], add(impulses[0], add(impulses[1], impulses[2])))
     return (
-        energy + squeezing,
-        gradients,
-        (rows, bulk + stiffening, _with_first(slopes), push * per_volume, points),
+        add_scaled(recoil, inverse_masses[1], impulses[0]),
+        add_scaled(recoil, inverse_masses[2], impulses[1]),
+        add_scaled(recoil, inverse_masses[3], impulses[2]),
     )
 
 
 @inline
-def solid_block(curvature: Any, a: int, b: int) -> Block:
-    rows, bulk, slopes, twist, points = curvature
-    row, opposite = rows[a], subtract(points[_HEADS[4 * a + b]], points[_HEADS[4 * b + a]])
-    weight = row[b - 1] if b else -(row[0] + row[1] + row[2])
-    return block_sum(isotropic(weight, scale(twist, opposite)), outer(bulk, slopes[a], slopes[b]))
+def project_neo_hookean(
+    points: Vectors, inverse_masses: Reals, parameters: Reals, multipliers: Reals, inverse_h2: Real
+) -> Projection:
+    """Project a tetrahedron for its shape, and then for its volume.
+
+    The two constraints of Macklin and Mueller 2021 are each under a large stress at rest, so a body holds its
+    shape only once they converge. Here the split is such that both parts vanish at rest. The volume's part,
+    lam / 2 * (J - 1)**2 with the compression term, is a plain XPBD constraint. The remainder is a line search
+    along the element's residual force. Solving the two parts as one block overshoots when the material is
+    nearly incompressible.
+
+    The ten multipliers are the forces applied so far to corners 1 to 3, and the volume's part of dPsi_dJ, so
+    iterations converge to implicit Euler. An impulse here is a mass times a displacement.
+    """
+    det_Dm_inverse, mu, lam_plus_mu = parameters[:3]
+    lam = lam_plus_mu - mu
+    K = parameters[3:]
+    applied_forces = multipliers[:3], multipliers[3:6], multipliers[6:9]
+    volume_multiplier = multipliers[9]
+    w0, w1, w2, w3 = inverse_masses
+    Ds = subtract(points[1], points[0]), subtract(points[2], points[0]), subtract(points[3], points[0])
+
+    # The shape: one Newton step along the residual, for a material with lam = 0.
+    dJ_dDs = _scaled_cofactors(det_Dm_inverse, Ds)
+    dPsi_dJ = dPsi_dJ_at(dot(Ds[0], dJ_dDs[0]), mu, mu) + volume_multiplier
+    gradient = _add_scaled_matrix(_times_K(Ds, K), dPsi_dJ, dJ_dDs)
+    residual = _add_scaled_matrix(gradient, ONE, applied_forces)
+    dDs = _edge_changes(inverse_masses, residual)
+    slope = _double_dot(residual, dDs)
+    dJ = _double_dot(dJ_dDs, dDs)
+    # J's own curvature has either sign. Counting it as stiffness never lets the step grow.
+    twist = abs(TWO * dPsi_dJ * _double_dot(Ds, _scaled_cofactors(det_Dm_inverse, dDs)))
+    stiffness = _double_dot(dDs, _times_K(dDs, K)) + mu * dJ * dJ + twist
+    shape_step = -quotient(slope, inverse_h2 * slope + stiffness)
+    Ds = _add_scaled_matrix(Ds, shape_step, dDs)
+    impulses = scale(shape_step, residual[0]), scale(shape_step, residual[1]), scale(shape_step, residual[2])
+
+    # The volume: XPBD's step, multiplied through by the stiffness, which may be zero.
+    dJ_dDs = _scaled_cofactors(det_Dm_inverse, Ds)
+    J = dot(Ds[0], dJ_dDs[0])
+    effective_inverse_mass = _double_dot(dJ_dDs, _edge_changes(inverse_masses, dJ_dDs))
+    _, dcompression_dJ, d2compression_dJ2 = _compression_term(J, mu)
+    volume_residual = volume_multiplier - lam * (J - ONE) - dcompression_dJ
+    denominator = inverse_h2 + (lam + d2compression_dJ2) * effective_inverse_mass
+    # A crushed element has almost no gradient, and a whole step along it would fling its corners. The floor
+    # on the denominator keeps their moves within half of |Ds|.
+    Ds_squared = _double_dot(Ds, Ds) + TINY
+    floor = TWO * abs(volume_residual) * math.sqrt((w0 + w1 + w2 + w3) * effective_inverse_mass * Ds_squared)
+    volume_step = volume_residual * Ds_squared / max(denominator * Ds_squared, floor)
+    impulses = _add_scaled_matrix(impulses, volume_step, dJ_dDs)
+
+    moves = (
+        scale(-w0, add(impulses[0], add(impulses[1], impulses[2]))),
+        scale(w1, impulses[0]),
+        scale(w2, impulses[1]),
+        scale(w3, impulses[2]),
+    )
+    force1, force2, force3 = _add_scaled_matrix(applied_forces, inverse_h2, impulses)
+    return moves, force1 + force2 + force3 + (volume_multiplier - volume_step * inverse_h2,)
 
 
-SOLID_ENERGY = Potential("solid", solid_energy, solid_block, 4, cost=30)
-NEO_HOOKEAN = ConstraintType("neo_hookean", project_neo_hookean, 4, 9, 10, cost=18)
-SOLID = Term("solid", solid_response, 4, 6, cost=4)
+SOLID_POTENTIAL = Potential(
+    "solid", evaluate_solid, solid_block, particles=4, cost=30, is_translation_invariant=True
+)
+SOLID_TERM = Term("solid", solid_response, particles=4, parameters=6, cost=4, is_translation_invariant=True)
+SOLID_CONSTRAINT = ConstraintType(
+    "neo_hookean",
+    project_neo_hookean,
+    particles=4,
+    parameters=9,
+    multipliers=10,
+    cost=18,
+    is_translation_invariant=True,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Tets(Elements):
+    """Tetrahedra, none of which is flat. `mu` and `lam` are Lame's constants, in Pa."""
+
     mu: np.ndarray
     lam: np.ndarray
 
-    def _solid(self, points: np.ndarray) -> NeoHookean:
-        return NeoHookean(self.indices, signed_volumes(points, self.indices), self.mu, self.lam)
-
-    def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
-        solid, volumes = self._solid(points), signed_volumes(positions, self.indices)
-        depths = np.maximum(_SQUEEZED - volumes / solid.measures, 0)
-        squeezing = _RESISTANCE * np.sum(self.mu * np.abs(solid.measures) * depths**3)
-        return solid.energy(points, positions, volumes) + float(squeezing)
-
-    def deformation(self, points: np.ndarray, positions: np.ndarray) -> Deformation:
-        rest, now = (np.stack(spokes(at, self.indices), axis=1) for at in (points, positions))
-        solid, gradients = self._solid(points), np.linalg.solve(rest, now).transpose(0, 2, 1)
-        depths = np.maximum(_SQUEEZED - signed_volumes(positions, self.indices) / solid.measures, 0)
-        virials = solid.virials(gradients, -3 * _RESISTANCE * self.mu * depths**2)
-        return Deformation(self.owners, gradients, virials, np.abs(solid.measures))
-
-    def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
-        yield Constraints(NEO_HOOKEAN, self.indices, self._solid(points).values(points))
-
-    def corners(self, points: np.ndarray) -> Iterator[Corners]:
-        yield self._solid(points).corners(points, SOLID)
+    def _material(self, points: np.ndarray) -> NeoHookean:
+        """Return the tetrahedra with their shapes at rest."""
+        return NeoHookean(
+            self.indices,
+            rest_points=points,
+            rest_indices=self.indices,
+            measures=signed_volumes(points, self.indices),
+            mu=self.mu,
+            lam=self.lam,
+        )
 
     def potentials(self, points: np.ndarray) -> Iterator[Potentials]:
-        yield Potentials(SOLID_ENERGY, self.indices, self._solid(points).values(points))
+        yield Potentials(SOLID_POTENTIAL, self.indices, self._material(points).values())
 
-    def stiffness(self, points: np.ndarray) -> np.ndarray:
-        first, second, third = spokes(points, self.indices)
-        faces = [np.cross(second, third), np.cross(third, first), np.cross(first, second)]
-        squares = np.column_stack([dots(face, face) for face in (np.sum(faces, axis=0), *faces)])
-        return squares * ((4 * self.mu + self.lam) / (6 * np.abs(dots(first, faces[0]))))[:, None]
+    def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
+        yield Constraints(SOLID_CONSTRAINT, self.indices, self._material(points).values())
+
+    def corners(self, points: np.ndarray) -> Iterator[Corners]:
+        yield self._material(points).corners(SOLID_TERM)
+
+    def deformation(self, points: np.ndarray, positions: np.ndarray) -> Deformation:
+        """Return each tetrahedron's F, which is Ds Dm_inverse."""
+        Dm_transposed = np.stack(spokes(points, self.indices), axis=1)
+        Ds_transposed = np.stack(spokes(positions, self.indices), axis=1)
+        F = np.linalg.solve(Dm_transposed, Ds_transposed).transpose(0, 2, 1)
+        return Deformation(F, np.abs(signed_volumes(points, self.indices)))
 
     def surface(self, points: np.ndarray) -> Surface:
-        return Surface(surface_of(Mesh(points, cells=self.indices))[0].triangles, inside=self.indices.ravel())
+        boundary, _ = surface_of(Mesh(points, cells=self.indices))
+        return Surface(boundary.triangles, inside=self.indices.ravel())

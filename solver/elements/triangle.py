@@ -1,100 +1,166 @@
-"""Triangles of cloth, with hinges between them. VBD takes them as a membrane, and XPBD as springs."""
+"""Triangles of plain cloth, with hinges between them.
+
+VBD and Implicit take them as a Neo-Hookean membrane, in the symbols of `neo_hookean.py`. XPBD takes them as a
+net of springs along their sides. A symmetric 2 x 2 matrix here is the tuple of its entries 11, 12 and 22.
+"""
 
 import dataclasses
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from ...arrays.rows import Rows
 from ...meshes import topology
 from ...runtime.compiling import inline
-from ..vectors import ONE, TWO, ZERO, add, add_scaled, cross, dot, quotient, scale, subtract
-from .corners import Corners, Term, added, corner_response, stiffness_of
-from .geometry import areas, has_shape, lengths, spokes
+from ...runtime.kinds import Real
+from ..vectors import ONE, TWO, ZERO, Vector, add, add_scaled, cross, dot, quotient, scale, subtract
+from .columns import sqrt
+from .corners import Corners, Response, Term, added, corner_response
+from .geometry import distances
 from .hinge import Hinges, dihedral
 from .kind import Deformation, Elements
-from .neo_hookean import NeoHookean, pressure
-from .planar import deformed, shape_gradients, without_compression
-from .potential import Block, Potential, Potentials, block_sum, isotropic, outer
+from .neo_hookean import NeoHookean, dPsi_dJ_at
+from .planar import deformation_gradients, shape_gradients, without_compression
+from .potential import (
+    Block,
+    Curvature,
+    Evaluation,
+    Potential,
+    Potentials,
+    block_sum,
+    isotropic,
+    outer,
+    stiffness_of,
+)
 from .projection import Constraints, fused, scalar_constraint
 from .sheet import Sheet, Sides
-from .spring import DISTANCE, Springs
+from .spring import SPRING_CONSTRAINT, Springs
+from .tuples import Reals, Vectors
 
-# A net of springs of stiffness k on equilateral triangles has both Lame constants equal to this k.
+# A net of springs of stiffness k on equilateral triangles has both Lame constants equal to k times this.
 _LAME_OF_SPRINGS = np.sqrt(3) / 4
 
 
 @inline
-def membrane_response(points: Any, parameters: Any) -> Any:
-    per_area, shear, bulk, first_weight, second_weight = parameters
-    first, second = subtract(points[1], points[0]), subtract(points[2], points[0])
-    opposite, normal = scale(per_area, subtract(second, first)), scale(per_area, cross(first, second))
-    ratio = math.sqrt(dot(normal, normal))
-    inverse = quotient(ONE, ratio)
-    normal = scale(inverse, normal)
-    slope, push = cross(normal, opposite), pressure(ratio, shear, bulk)
-    force = add_scaled(add_scaled(scale(first_weight, first), second_weight, second), -push, slope)
+def evaluate_membrane(points: Vectors, parameters: Reals, is_exact: bool) -> Evaluation:
+    """Return a triangle's energy, gradients and curvature."""
+    det_Dm_inverse, mu, lam_plus_mu, K11, K12, K22 = parameters
+    K = K11, K12, K22
+    edge1 = subtract(points[1], points[0])
+    edge2 = subtract(points[2], points[0])
+    J_normal = scale(det_Dm_inverse, cross(edge1, edge2))
+    J = sqrt(dot(J_normal, J_normal))
+    inverse_J = quotient(ONE, J)
+    normal = scale(inverse_J, J_normal)
+    dJ_dx1 = scale(det_Dm_inverse, cross(edge2, normal))
+    dJ_dx2 = scale(det_Dm_inverse, cross(normal, edge1))
+    Ds_K1 = add_scaled(scale(K11, edge1), K12, edge2)
+    Ds_K2 = add_scaled(scale(K12, edge1), K22, edge2)
 
-    isotropic, bulging = first_weight + second_weight, push * inverse * dot(opposite, opposite)
-    out_of_plane = corner_response(
-        (ZERO, ZERO, ZERO), ZERO, bulging if bulging > -isotropic else -isotropic, normal
-    )
-    return added(corner_response(force, isotropic, bulk, slope), out_of_plane)
+    dilation = J - ONE
+    Psi = (dot(Ds_K1, edge1) + dot(Ds_K2, edge2) + lam_plus_mu * dilation * dilation) / TWO - mu * J
+    dPsi_dJ = dPsi_dJ_at(J, mu, lam_plus_mu)
+    gradient1 = add_scaled(Ds_K1, dPsi_dJ, dJ_dx1)
+    gradient2 = add_scaled(Ds_K2, dPsi_dJ, dJ_dx2)
+    gradients = scale(-ONE, add(gradient1, gradient2)), gradient1, gradient2
 
-
-@inline
-def membrane_energy(points: Any, values: Any, is_exact: bool) -> Any:
-    per_area, shear, bulk, form = values[0], values[1], values[2], values[3:]
-    first, second = subtract(points[1], points[0]), subtract(points[2], points[0])
-    normal = scale(per_area, cross(first, second))
-    ratio = math.sqrt(dot(normal, normal))
-    inverse, swelling, push = quotient(ONE, ratio), ratio - ONE, pressure(ratio, shear, bulk)
-    normal = scale(inverse, normal)
-    one, two = scale(per_area, cross(second, normal)), scale(per_area, cross(normal, first))
-    pulls = (
-        add_scaled(scale(form[0], first), form[1], second),
-        add_scaled(scale(form[1], first), form[2], second),
-    )
-    energy = (dot(pulls[0], first) + dot(pulls[1], second) + bulk * swelling * swelling) / TWO - shear * ratio
-    on_one, on_two = add_scaled(pulls[0], push, one), add_scaled(pulls[1], push, two)
     # Out of its plane, a membrane is as stiff as it is taut.
-    stress = add_scaled(form, push * inverse, (dot(one, one), dot(one, two), dot(two, two)))
-    if not is_exact:
-        stress, push = without_compression(stress, form), min(max(push, -shear), shear)
-    slopes = scale(-ONE, add(one, two)), one, two
-    curvature = form, subtract(stress, form), bulk, slopes, push * per_area, normal
-    return energy, (scale(-ONE, add(on_one, on_two)), on_one, on_two), curvature
-
-
-@inline
-def _entry(form: Any, a: int, b: int) -> Any:
-    """Of a form on the two edges from corner 0, as a form on the three corners."""
-    one, two = (-(form[0] + form[1]), form[0], form[1])[a], (-(form[1] + form[2]), form[1], form[2])[a]
-    return (-(one + two), one, two)[b]
-
-
-@inline
-def membrane_block(curvature: Any, a: int, b: int) -> Block:
-    form, bulging, bulk, slopes, twist, normal = curvature
-    sign = ZERO if a == b else ONE if (a + 1) % 3 == b else -ONE
-    in_plane = block_sum(
-        isotropic(_entry(form, a, b), scale(sign * twist, normal)), outer(bulk, slopes[a], slopes[b])
+    stress = add_scaled(
+        K, dPsi_dJ * inverse_J, (dot(dJ_dx1, dJ_dx1), dot(dJ_dx1, dJ_dx2), dot(dJ_dx2, dJ_dx2))
     )
-    return block_sum(in_plane, outer(_entry(bulging, a, b), normal, normal))
+    if not is_exact:
+        stress = without_compression(stress, K)
+        dPsi_dJ = min(max(dPsi_dJ, -mu), mu)
+    dJ_dx = scale(-ONE, add(dJ_dx1, dJ_dx2)), dJ_dx1, dJ_dx2
+    return Psi, gradients, (K, subtract(stress, K), lam_plus_mu, dJ_dx, dPsi_dJ * det_Dm_inverse, normal)
 
 
-MEMBRANE_ENERGY = Potential("membrane", membrane_energy, membrane_block, 3, cost=25)
-MEMBRANE = Term("membrane", membrane_response, 3, 5, cost=4)
-# Stretching is the stiffer of the two, so it has the last word.
-HINGED_SIDE = fused("hinge", scalar_constraint(dihedral, 4, 2, False), DISTANCE)
+@inline
+def _entry_for_corners(matrix: Vector, a: int, b: int) -> Real:
+    """Return entry (a, b) of a quadratic form on the two edges, written as one on the three corners."""
+    m11, m12, m22 = matrix
+    with_corner1 = (-(m11 + m12), m11, m12)[a]
+    with_corner2 = (-(m12 + m22), m12, m22)[a]
+    return (-(with_corner1 + with_corner2), with_corner1, with_corner2)[b]
+
+
+@inline
+def membrane_block(curvature: Curvature, a: int, b: int) -> Block:
+    """Return the block of a triangle's Hessian for its corners a and b."""
+    K, stress_less_K, d2Psi_dJ2, dJ_dx, dPsi_ddet_Ds, normal = curvature
+    if a == b:
+        orientation = ZERO
+    elif (a + 1) % 3 == b:
+        orientation = ONE
+    else:
+        orientation = -ONE
+    twist = scale(orientation * dPsi_ddet_Ds, normal)
+    in_plane = block_sum(isotropic(_entry_for_corners(K, a, b), twist), outer(d2Psi_dJ2, dJ_dx[a], dJ_dx[b]))
+    return block_sum(in_plane, outer(_entry_for_corners(stress_less_K, a, b), normal, normal))
+
+
+@inline
+def membrane_response(points: Vectors, parameters: Reals) -> Response:
+    """Return the force on corner 0 and its Hessian, with no negative stiffness out of the plane."""
+    # MEASURED_MEMBRANE
+    det_Dm_inverse, mu, lam_plus_mu, K_sum1, K_sum2 = parameters
+    edge1 = subtract(points[1], points[0])
+    edge2 = subtract(points[2], points[0])
+    J_normal = scale(det_Dm_inverse, cross(edge1, edge2))
+    J = math.sqrt(dot(J_normal, J_normal))
+    inverse_J = quotient(ONE, J)
+    normal = scale(inverse_J, J_normal)
+    scaled_opposite_side = scale(det_Dm_inverse, subtract(edge2, edge1))
+    dJ_dx = cross(normal, scaled_opposite_side)
+    dPsi_dJ = dPsi_dJ_at(J, mu, lam_plus_mu)
+    force = add_scaled(add_scaled(scale(K_sum1, edge1), K_sum2, edge2), -dPsi_dJ, dJ_dx)
+
+    # For one corner, J has a second derivative only along the normal.
+    diagonal = K_sum1 + K_sum2
+    along_normal = dPsi_dJ * inverse_J * dot(scaled_opposite_side, scaled_opposite_side)
+    along_normal = along_normal if along_normal > -diagonal else -diagonal
+    out_of_plane = corner_response((ZERO, ZERO, ZERO), ZERO, along_normal, normal)
+    return added(corner_response(force, diagonal, lam_plus_mu, dJ_dx), out_of_plane)
+
+
+MEMBRANE_POTENTIAL = Potential(
+    "membrane", evaluate_membrane, membrane_block, particles=3, cost=25, is_translation_invariant=True
+)
+MEMBRANE_TERM = Term(
+    "membrane", membrane_response, particles=3, parameters=5, cost=4, is_translation_invariant=True
+)
+# A hinge, and then the spring along its edge. Stretching is the stiffer of the two, so it has the last word.
+HINGE_AND_SPRING = fused(
+    "hinge", scalar_constraint(dihedral, particles=4, parameters=2, is_inequality=False), SPRING_CONSTRAINT
+)
+
+
+def _fused_constraints(springs: Springs, hinges: Hinges, spring_of_hinge: np.ndarray) -> Constraints:
+    """Return a `HINGE_AND_SPRING` for each hinge, and one with a free hinge for each spring that has none."""
+    num_hinges = np.bincount(spring_of_hinge, minlength=len(springs.indices))
+    # Where hinges share a side, each takes a part of its stiffness.
+    spring_values = np.column_stack([springs.compliance * np.maximum(num_hinges, 1), springs.rest_length])
+    hinged_values = np.column_stack([hinges.compliance, hinges.rest, spring_values[spring_of_hinge]])
+
+    # A spring with no hinge has no tips, and zeros for the hinge's three parameters.
+    is_bare = num_hinges == 0
+    bare_rows = np.pad(springs.indices[is_bare], ((0, 0), (0, 2)), constant_values=-1)
+    bare_values = np.pad(spring_values[is_bare], ((0, 0), (3, 0)))
+    rows = np.concatenate([hinges.indices, bare_rows])
+    return Constraints(HINGE_AND_SPRING, rows, np.concatenate([hinged_values, bare_values]))
 
 
 @dataclass(frozen=True, eq=False)
 class Triangles(Sheet):
-    """`stretch_compliance` is 1 / stretch. With `is_net`, energy and stress are those of XPBD's springs."""
+    """Triangles of cloth that has no grain. Some may be flat.
+
+    Attributes:
+        stretch_compliance: 1 / the stiffness of a side, in m/N.
+        is_net: Whether the energy and the stress are those of XPBD's springs, and not the membrane's.
+    """
 
     stretch_compliance: np.ndarray
     is_net: bool = False
@@ -103,94 +169,77 @@ class Triangles(Sheet):
         return dataclasses.replace(self, is_net=True)
 
     def _springs(self, points: np.ndarray, sides: Sides) -> Springs:
-        """A side has the mean compliance and length of its triangles."""
-        flat, triangles = self._rest(points)
-        rest = lengths(*spokes(flat, topology.polygon_sides(Rows.uniform(triangles))))
-        return Springs(sides.pairs, sides.means(np.repeat(self.stretch_compliance, 3)), sides.means(rest))
+        """Return a spring for each side, with the mean of the compliances and lengths in its triangles."""
+        rest = self.rest_shapes(points)
+        rest_lengths = distances(rest.points, topology.polygon_sides(Rows.uniform(rest.triangles)))
+        compliance = sides.means(np.repeat(self.stretch_compliance, 3))
+        return Springs(sides.pairs, compliance, sides.means(rest_lengths))
 
-    def _sides_and_hinges(self, points: np.ndarray) -> tuple[Springs, Hinges, np.ndarray]:
-        """And the side of each hinge."""
-        sides = Sides(self.indices, len(points))
-        return self._springs(points, sides), *self._hinges(points, sides)
-
-    def _membrane(self, points: np.ndarray) -> tuple[NeoHookean, np.ndarray]:
-        """On the points of `_rest`; and a mask of its triangles, which are those that have a shape."""
-        shaped = has_shape(*(rest := self._rest(points)), sizes := areas(*rest))
-        lame = _LAME_OF_SPRINGS * stiffness_of(self.stretch_compliance)[shaped]
-        return NeoHookean(rest[1][shaped], sizes[shaped], lame, lame), shaped
-
-    def _others(self, points: np.ndarray, shaped: np.ndarray) -> list[Elements]:
-        """Bending; and springs to hold the flat triangles, which have no membrane, together."""
-        sides = Sides(self.indices, len(points))
-        bending = self._bending(points, self._hinges(points, sides)[0])
-        if shaped.all():
-            return bending
-        loose = ~np.isin(np.arange(len(sides.pairs)), sides.of.reshape(-1, 3)[shaped])
-        return [self._springs(points, sides).taking(loose), *bending]
-
-    def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
-        if self.is_net:
-            parts = self._others(points, np.zeros(len(self.indices), bool))
-            return sum(part.energy(points, positions) for part in parts)
-        membrane, shaped = self._membrane(points)
-        now = positions if self.pattern is None else positions[self.indices.ravel()]
-        stretching = membrane.energy(self._rest(points)[0], now, areas(now, membrane.indices))
-        return stretching + sum(part.energy(points, positions) for part in self._others(points, shaped))
-
-    def _virials_of_net(self, points: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        """A spring's triangles share it equally. A rigid one has no stress that its length would tell."""
-        springs = self._springs(points, sides := Sides(self.indices, len(points)))
-        (spans,), sharing = spokes(positions, springs.indices), np.bincount(sides.of[sides.of >= 0])
-        compliance = np.where(springs.compliance > 0, springs.compliance, np.nan)
-        weights = (1 - springs.rest_length / np.maximum(lengths(spans), 1e-300)) / compliance / sharing
-        weights, spans = (
-            (weights[sides.of] * (sides.of >= 0)).reshape(-1, 3, 1),
-            spans[sides.of].reshape(-1, 3, 3),
+    def _membrane(self, points: np.ndarray) -> NeoHookean:
+        """Return the membrane, which covers the triangles that are not flat."""
+        rest = self.rest_shapes(points)
+        lame = _LAME_OF_SPRINGS * stiffness_of(self.stretch_compliance)[rest.has_shape]
+        return NeoHookean(
+            self.indices[rest.has_shape],
+            rest_points=rest.points,
+            rest_indices=rest.triangles[rest.has_shape],
+            measures=rest.areas[rest.has_shape],
+            mu=lame,
+            lam=lame,
         )
-        return spans.transpose(0, 2, 1) @ (weights * spans)
 
-    def deformation(self, points: np.ndarray, positions: np.ndarray) -> Deformation:
-        shaped = has_shape(*(rest := self._rest(points)), sizes := areas(*rest))
-        gradients = deformed(positions, self.indices[shaped], shape_gradients(rest[0], rest[1][shaped]))
-        if self.is_net:
-            virials = self._virials_of_net(points, positions)[shaped]
-        else:
-            virials = self._membrane(points)[0].virials(gradients)
-        return Deformation(self.owners[shaped], gradients, virials, sizes[shaped])
+    def stretching_potentials(self, points: np.ndarray) -> Potentials:
+        membrane = self._membrane(points)
+        return Potentials(MEMBRANE_POTENTIAL, membrane.indices, membrane.values())
+
+    def stretching_corners(self, points: np.ndarray) -> Corners:
+        return self._membrane(points).corners(MEMBRANE_TERM)
+
+    def other_parts(self, points: np.ndarray, sides: Sides) -> list[Elements]:
+        """Return springs to hold together the flat triangles, which have no membrane, and the bending."""
+        bending = super().other_parts(points, sides)
+        has_shape = self.rest_shapes(points).has_shape
+        if has_shape.all():
+            return bending
+        is_in_membrane = np.isin(np.arange(len(sides.pairs)), sides.of_triangles[has_shape])
+        return [self._springs(points, sides).taking(~is_in_membrane), *bending]
 
     def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
-        """One for each hinge, and for each side that has none. A plate's bending is apart from its sides."""
-        sides, hinges, side_of_hinge = self._sides_and_hinges(points)
+        """Return the net of springs. Each is fused with its hinge, unless the bending is a plate's."""
+        sides = self.sides(points)
+        springs = self._springs(points, sides)
+        hinges, side_of_hinge = self.hinges(points, sides)
         if self.is_plate or len(hinges.indices) == 0:
-            for part in (*self._bending(points, hinges), sides):
+            for part in (*self.bending(points, hinges), springs):
                 yield from part.constraints(points)
-            return
-        sharing = np.bincount(side_of_hinge, minlength=len(sides.indices))
-        bare = np.pad(sides.indices[sharing == 0], ((0, 0), (0, 2)), constant_values=-1)
-        # Where hinges share a side, each takes a part of its stiffness.
-        stretching = np.column_stack([sides.compliance * np.maximum(sharing, 1), sides.rest_length])
-        bending = np.column_stack([hinges.compliance, hinges.rest])
-        values = np.block(
-            [[bending, stretching[side_of_hinge]], [np.zeros((len(bare), 3)), stretching[sharing == 0]]]
-        )
-        yield Constraints(HINGED_SIDE, np.concatenate([hinges.indices, bare]), values)
+        else:
+            yield _fused_constraints(springs, hinges, side_of_hinge)
 
-    def corners(self, points: np.ndarray) -> Iterator[Corners]:
-        membrane, shaped = self._membrane(points)
-        found = membrane.corners(self._rest(points)[0], MEMBRANE)
-        yield (
-            found
-            if self.pattern is None
-            else Corners(MEMBRANE, self.indices.ravel()[found.indices], found.values)
-        )
-        for part in self._others(points, shaped):
-            yield from part.corners(points)
+    def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
+        """Return the energy of the bending, and of either the membrane or the net."""
+        if not self.is_net:
+            return super().energy(points, positions)
+        sides = self.sides(points)
+        hinges, _ = self.hinges(points, sides)
+        parts = [self._springs(points, sides), *self.bending(points, hinges)]
+        return sum(part.energy(points, positions) for part in parts)
 
-    def potentials(self, points: np.ndarray) -> Iterator[Potentials]:
-        membrane, shaped = self._membrane(points)
-        yield Potentials(MEMBRANE_ENERGY, self.indices[shaped], membrane.values(self._rest(points)[0]))
-        for part in self._others(points, shaped):
-            yield from part.potentials(points)
+    def virials(self, points: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Return the membrane's virials, or else the net's, with each spring's shared by its triangles."""
+        if not self.is_net:
+            return super().virials(points, positions)
+        sides = self.sides(points)
+        shares = self._springs(points, sides).virials(points, positions) / sides.num_triangles[:, None, None]
+        shares = np.concatenate([shares, np.zeros((1, 3, 3))])  # For side -1.
+        return shares[sides.of_triangles[self.rest_shapes(points).has_shape]].sum(axis=1)
+
+    def deformation(self, points: np.ndarray, positions: np.ndarray) -> Deformation:
+        """Return the deformation of the triangles that are not flat."""
+        rest = self.rest_shapes(points)
+        dN = shape_gradients(rest.points, rest.triangles[rest.has_shape])
+        F = deformation_gradients(positions, self.indices[rest.has_shape], dN)
+        return Deformation(F, rest.areas[rest.has_shape], rows=rest.has_shape)
 
     def stiffness(self, points: np.ndarray) -> np.ndarray:
-        return 1 / self.stretch_compliance + self._bending_stiffness(points)
+        """Return one estimate for both the net and the membrane, which holds for flat triangles too."""
+        return 1 / self.stretch_compliance + self.bending_stiffness(points)

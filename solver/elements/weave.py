@@ -2,77 +2,119 @@
 
     energy / area = (warp * (|Fu| - 1)**2 + weft * (|Fv| - 1)**2 + shear * (Fu . Fv)**2) / 2
 
-The three terms are those of Baraff and Witkin 1998, "Large Steps in Cloth Simulation".
+The three terms are those of Baraff and Witkin 1998, "Large Steps in Cloth Simulation". The symbols are those
+of `planar.py`, with u along the warp.
 """
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ...runtime.compiling import inline
-from ..vectors import ONE, TWO, ZERO, dot, quotient, scale
+from ...runtime.kinds import Real
+from ..vectors import ONE, TWO, ZERO, Vector, dot, quotient, scale
 from . import planar
-from .corners import Corners, stiffness_of
-from .geometry import areas
-from .kind import Deformation, Elements, stored
-from .planar import columns, mobilities, moves_of, pulled_u, pulled_v, shear_mobility, sheared
-from .potential import Potentials
-from .projection import Constraints, ConstraintType
-from .sheet import Sheet, Sides
+from .columns import sqrt
+from .corners import Corners
+from .kind import Deformation
+from .planar import LawResult, kinematics
+from .planar_xpbd import (
+    apply_shear,
+    apply_to_Fu,
+    apply_to_Fv,
+    inverse_mass_of_F,
+    inverse_mass_of_shear,
+    moves_of,
+)
+from .potential import NEARLY_RIGID, Potentials, stiffness_of
+from .projection import Constraints, ConstraintType, Projection
+from .sheet import Sheet
+from .tuples import Reals, Vectors
 
 
 @inline
-def _thread(column: Any, stiffness: Any, is_exact: bool) -> Any:
-    length = math.sqrt(dot(column, column))
-    inverse = quotient(ONE, length)
-    stress = stiffness * (ONE - inverse)
-    modulus = (stiffness - (stress if is_exact or stress > ZERO else ZERO)) * inverse * inverse
-    return stiffness * (length - ONE) * (length - ONE), stress, modulus
+def _thread_law(column: Vector, stiffness: Real, is_exact: bool) -> tuple[Real, Real, Real]:
+    """Return twice the energy, the stress and the modulus of the threads along one column of F."""
+    stretch = sqrt(dot(column, column))
+    inverse_stretch = quotient(ONE, stretch)
+    stress = stiffness * (ONE - inverse_stretch)
+    # The semi-definite Hessian drops a compressive stress, so the modulus must not make up for one.
+    counted_stress = stress if is_exact or stress > ZERO else ZERO
+    modulus = (stiffness - counted_stress) * inverse_stretch * inverse_stretch
+    return stiffness * (stretch - ONE) * (stretch - ONE), stress, modulus
 
 
 @inline
-def weave_law(gradient: Any, axes: Any, moduli: Any, is_exact: bool) -> Any:
-    warp, weft = _thread(gradient[0], moduli[0], is_exact), _thread(gradient[1], moduli[1], is_exact)
-    skew = dot(gradient[0], gradient[1])
-    energy = (warp[0] + weft[0] + moduli[2] * skew * skew) / TWO
-    return energy, gradient, axes, (warp[1], moduli[2] * skew, weft[1]), (warp[2], weft[2], moduli[2])
+def weave_law(F: Vectors, dN: Vectors, parameters: Reals, is_exact: bool) -> LawResult:
+    """Return the `LawResult` of a woven triangle, whose parameters are its three stiffnesses."""
+    Fu, Fv = F
+    warp, weft, shear = parameters
+    doubled_warp_energy, S_uu, u_modulus = _thread_law(Fu, warp, is_exact)
+    doubled_weft_energy, S_vv, v_modulus = _thread_law(Fv, weft, is_exact)
+    shear_strain = dot(Fu, Fv)
+    S_uv = shear * shear_strain
+    energy = (doubled_warp_energy + doubled_weft_energy + S_uv * shear_strain) / TWO
+    return energy, F, dN, (S_uu, S_uv, S_vv), (u_modulus, v_modulus, shear)
 
 
 @inline
-def _project_thread(column: Any, mobility: Any, compliance: Any, held: Any) -> Any:
-    """The multiplier's step, and its impulse. It takes one division, which is most of the cost."""
-    length = math.sqrt(dot(column, column))
-    per_length = quotient(ONE - length - compliance * held, (mobility + compliance) * length)
-    return per_length * length, scale(per_length, column)
+def _project_thread(
+    column: Vector, inverse_mass: Real, alpha_tilde: Real, multiplier: Real
+) -> tuple[Real, Vector]:
+    """Return the multiplier's step for |column| = 1, and its impulse."""
+    stretch = math.sqrt(dot(column, column))
+    # Both results come from one division, which is most of the cost.
+    step_per_stretch = quotient(
+        ONE - stretch - alpha_tilde * multiplier, (inverse_mass + alpha_tilde) * stretch
+    )
+    return step_per_stretch * stretch, scale(step_per_stretch, column)
 
 
 @inline
-def project_weave(points: Any, weights: Any, values: Any, held: Any, inverse_h2: Any) -> Any:
-    """Three constraints in turn, with the threads, which are the stiffer, last."""
-    (fu, fv), axes = columns(points, values)
-    pull, mobility = (fu, fv, scale(ZERO, fu), scale(ZERO, fu)), mobilities(axes, weights)
-    compliance = scale(inverse_h2, values[4:])
-    shear = quotient(-dot(fu, fv) - compliance[2] * held[2], shear_mobility(pull, mobility) + compliance[2])
-    pull = sheared(pull, mobility, shear)
-    weft, impulse = _project_thread(pull[1], mobility[2], compliance[1], held[1])
-    pull = pulled_v(pull, mobility, impulse)
-    warp, impulse = _project_thread(pull[0], mobility[0], compliance[0], held[0])
-    moves = moves_of(pulled_u(pull, mobility, impulse), axes, weights)
-    return moves, (held[0] + warp, held[1] + weft, held[2] + shear)
+def project_weave(
+    points: Vectors, inverse_masses: Reals, parameters: Reals, multipliers: Reals, inverse_h2: Real
+) -> Projection:
+    """Project the shear, the weft and the warp in turn. The threads are the stiffer, so they come last."""
+    F, dN = kinematics(points, parameters)
+    W = inverse_mass_of_F(dN, inverse_masses)
+    W_uu, _, W_vv = W
+    warp_alpha, weft_alpha, shear_alpha = scale(inverse_h2, parameters[4:])
+    warp_lambda, weft_lambda, shear_lambda = multipliers
+
+    Fu, Fv = F
+    shear_step = quotient(
+        -dot(Fu, Fv) - shear_alpha * shear_lambda, inverse_mass_of_shear(F, W) + shear_alpha
+    )
+    state = apply_shear(F, W, shear_step)
+
+    _, Fv, _, _ = state
+    weft_step, impulse = _project_thread(Fv, W_vv, weft_alpha, weft_lambda)
+    state = apply_to_Fv(state, W, impulse)
+
+    Fu, _, _, _ = state
+    warp_step, impulse = _project_thread(Fu, W_uu, warp_alpha, warp_lambda)
+    state = apply_to_Fu(state, W, impulse)
+
+    moves = moves_of(state, dN, inverse_masses)
+    return moves, (warp_lambda + warp_step, weft_lambda + weft_step, shear_lambda + shear_step)
 
 
-WEAVE, WEAVE_ENERGY = planar.forms_of("weave", weave_law, 3)
-THREADS = ConstraintType("weave", project_weave, 3, 7, 3, cost=7)
+WEAVE_POTENTIAL, WEAVE_TERM = planar.derive_from_law("weave", weave_law, parameters=3)
+WEAVE_CONSTRAINT = ConstraintType(
+    "weave", project_weave, particles=3, parameters=7, multipliers=3, cost=7, is_translation_invariant=True
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Weave(Sheet):
-    """`compliance` is 1 / (warp, weft, shear). `grain` weights the two edges whose sum is along the warp.
+    """Triangles of woven cloth, none of which is flat.
 
-    No triangle is flat.
+    Attributes:
+        compliance: Rows of 1 / warp, 1 / weft and 1 / shear, in m/N.
+        grain: Rows of the weights of a triangle's two edges whose sum is along the warp.
     """
 
     compliance: np.ndarray
@@ -82,50 +124,36 @@ class Weave(Sheet):
     def name(self) -> str:
         return "woven triangles"
 
-    def _material(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The axes, and the compliances of whole triangles."""
-        rest = self._rest(points)
-        return planar.shape_gradients(*rest, self.grain), self.compliance / areas(*rest)[:, None]
+    def _rest_data(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return dN, and the three compliances of each whole triangle."""
+        rest = self.rest_shapes(points)
+        dN = planar.shape_gradients(rest.points, rest.triangles, self.grain)
+        return dN, self.compliance / rest.areas[:, None]
 
-    def _hinged(self, points: np.ndarray) -> list[Elements]:
-        return self._bending(points, self._hinges(points, Sides(self.indices, len(points)))[0])
+    def stretching_potentials(self, points: np.ndarray) -> Potentials:
+        dN, compliance = self._rest_data(points)
+        return Potentials(WEAVE_POTENTIAL, self.indices, planar.values_of(dN, [stiffness_of(compliance)]))
 
-    def _strains(self, positions: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gradients = planar.deformed(positions, self.indices, axes)
-        skews = gradients.prod(axis=2).sum(axis=1)
-        return gradients, np.column_stack([np.linalg.norm(gradients, axis=1) - 1, skews])
-
-    def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
-        axes, compliance = self._material(points)
-        bending = sum(part.energy(points, positions) for part in self._hinged(points))
-        return stored(self._strains(positions, axes)[1], compliance) + bending
-
-    def deformation(self, points: np.ndarray, positions: np.ndarray) -> Deformation:
-        axes, compliance = self._material(points)
-        gradients, strains = self._strains(positions, axes)
-        stresses = strains / np.where(compliance > 0, compliance, np.nan)
-        stresses[:, :2] /= np.maximum(1 + strains[:, :2], 1e-300)
-        virials = gradients @ stresses[:, [[0, 2], [2, 1]]] @ gradients.transpose(0, 2, 1)
-        return Deformation(self.owners, gradients, virials, areas(*self._rest(points)))
+    def stretching_corners(self, points: np.ndarray) -> Corners:
+        dN, compliance = self._rest_data(points)
+        return planar.corners_of(WEAVE_TERM, self.indices, dN, [stiffness_of(compliance)])
 
     def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
-        for part in self._hinged(points):
+        """Return the bending, and then the stretching."""
+        for part in self.other_parts(points, self.sides(points)):
             yield from part.constraints(points)
-        yield Constraints(THREADS, self.indices, planar.values_of(*self._material(points)))
+        dN, compliance = self._rest_data(points)
+        yield Constraints(WEAVE_CONSTRAINT, self.indices, planar.values_of(dN, [compliance]))
 
-    def corners(self, points: np.ndarray) -> Iterator[Corners]:
-        axes, compliance = self._material(points)
-        yield planar.corners_of(WEAVE, self.indices, axes, stiffness_of(compliance))
-        for part in self._hinged(points):
-            yield from part.corners(points)
-
-    def potentials(self, points: np.ndarray) -> Iterator[Potentials]:
-        axes, compliance = self._material(points)
-        yield Potentials(WEAVE_ENERGY, self.indices, planar.values_of(axes, stiffness_of(compliance)))
-        for part in self._hinged(points):
-            yield from part.potentials(points)
+    def deformation(self, points: np.ndarray, positions: np.ndarray) -> Deformation:
+        """Return each triangle's F, with its columns along the warp and the weft."""
+        dN, _ = self._rest_data(points)
+        F = planar.deformation_gradients(positions, self.indices, dN)
+        return Deformation(F, self.rest_shapes(points).areas)
 
     def stiffness(self, points: np.ndarray) -> np.ndarray:
-        axes, compliance = self._material(points)
-        moduli = 1 / compliance[:, :2] + 1 / compliance[:, 2:]
-        return np.nansum(axes**2 * moduli[:, :, None], axis=1) + self._bending_stiffness(points)[:, None]
+        """Return each corner's stiffness against stretching, in its shape at rest, plus that of bending."""
+        rest = self.rest_shapes(points)
+        stretching = self.with_rigid_compliance(NEARLY_RIGID).stretching_potentials(points)
+        at_rest = dataclasses.replace(stretching, indices=rest.triangles)
+        return at_rest.hessian_traces(rest.points) + self.bending_stiffness(points)[:, None]

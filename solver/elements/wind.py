@@ -8,7 +8,7 @@ import dataclasses
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,31 +16,46 @@ from numpy.typing import ArrayLike
 from ...arrays.arguments import checked_vector
 from ...runtime.compiling import inline
 from ..vectors import ONE, TWO, Vector, add_scaled, cross, dot, quotient, scale, subtract
-from .corners import corner_response
+from .corners import Response, corner_response
 from .kind import FaceLoads, Surface
 from .load import Load, Loads
 from .shells import shells_of
+from .tuples import Reals
 
 
 @inline
-def wind_response(first: Vector, second: Vector, velocity: Vector, parameters: Any) -> Any:
-    """After the wind come the two coefficients, times a twelfth of the air's density."""
-    flow, drag, lift = subtract(parameters[:3], velocity), parameters[3], parameters[4]
-    normal = cross(first, second)
-    doubled, speed = math.sqrt(dot(normal, normal)), math.sqrt(dot(flow, flow))
-    normal = scale(quotient(ONE, doubled), normal)
-    through = dot(flow, normal)
-    along = (drag - lift) * through * quotient(through, speed)
-    force = add_scaled(scale(doubled * lift * speed * through, normal), doubled * along, flow)
-    return corner_response(force, doubled * abs(along), TWO * doubled * max(drag, lift) * speed, normal)
+def wind_response(edge1: Vector, edge2: Vector, velocity: Vector, parameters: Reals) -> Response:
+    """Return the wind's force on a corner of a triangle, and an estimate of its damping.
+
+    The parameters are the wind's velocity, then the two coefficients times a twelfth of the air's density.
+    """
+    drag, lift = parameters[3:]
+    flow = subtract(parameters[:3], velocity)
+    speed = math.sqrt(dot(flow, flow))
+    area_vector = cross(edge1, edge2)
+    doubled_area = math.sqrt(dot(area_vector, area_vector))
+    normal = scale(quotient(ONE, doubled_area), area_vector)
+    normal_speed = dot(flow, normal)
+
+    # The force is one along the normal, as if drag equaled lift, plus the rest of the drag along the flow.
+    normal_force = scale(doubled_area * lift * speed * normal_speed, normal)
+    extra_drag = (drag - lift) * normal_speed * quotient(normal_speed, speed)
+    force = add_scaled(normal_force, doubled_area * extra_drag, flow)
+    normal_damping = TWO * doubled_area * max(drag, lift) * speed
+    return corner_response(force, doubled_area * abs(extra_drag), normal_damping, normal)
 
 
-WIND = Load("wind", wind_response, 5)
+WIND = Load("wind", wind_response, parameters=5)
 
 
 @dataclass(frozen=True, eq=False)
 class Wind(FaceLoads):
-    """`drag` and `lift` are the coefficients times the air's density."""
+    """Triangles in moving air.
+
+    Attributes:
+        velocity: The air's, in m/s, repeated for each triangle.
+        drag, lift: Each triangle's coefficients, times the air's density.
+    """
 
     velocity: np.ndarray
     drag: np.ndarray
@@ -52,26 +67,30 @@ class Wind(FaceLoads):
 
     @property
     def setting(self) -> np.ndarray:
+        """The velocity of the air."""
         return self.velocity[0].copy()
 
     def set_to(self, velocity: ArrayLike) -> Self:
+        """Return these triangles in a wind of another velocity."""
         velocities = np.tile(checked_vector(velocity, "wind"), (len(self.indices), 1))
         return dataclasses.replace(self, velocity=velocities)
 
-    def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
-        return 0.0
-
     def loads(self, points: np.ndarray) -> Iterator[Loads]:
+        # The dynamic pressure has a half, the area is half a cross product, and a corner takes a third.
         yield Loads(WIND, self.indices, np.column_stack([self.velocity, self.drag / 12, self.lift / 12]))
 
 
-def exposed(points: np.ndarray, surfaces: Iterable[Surface], drag: float, lift: float) -> Wind:
-    """In still air. A closed surface meets it on one side only, so each of its faces counts half."""
+def in_still_air(points: np.ndarray, surfaces: Iterable[Surface], drag: float, lift: float) -> Wind:
+    """Return the triangles that the air reaches, which are all but those of a solid's cavities.
+
+    A closed surface meets the air on one side only, so each of its faces counts half.
+    """
     surfaces = [Surface(), *surfaces]
-    shells = shells_of(points, np.concatenate([each.triangles for each in surfaces]))
-    is_solid = np.isin(shells.triangles, np.concatenate([each.inside for each in surfaces])).all(axis=1)
-    outer = ~(is_solid & (shells.volumes < 0)[shells.pieces])
-    if not outer.any():
+    shells = shells_of(points, np.concatenate([surface.triangles for surface in surfaces]))
+    is_solid = np.isin(shells.triangles, np.concatenate([surface.inside for surface in surfaces])).all(axis=1)
+    is_exposed = ~(is_solid & (shells.volumes < 0)[shells.pieces])
+    if not is_exposed.any():
         raise ValueError("wind needs faces or cells, and the model has none")
-    shares = np.where(shells.is_closed(), 0.5, 1.0)[shells.pieces[outer]]
-    return Wind(shells.triangles[outer], np.zeros((len(shares), 3)), drag * shares, lift * shares)
+    shares = np.where(shells.is_closed(), 0.5, 1.0)[shells.pieces[is_exposed]]
+    velocity = np.zeros((len(shares), 3))
+    return Wind(shells.triangles[is_exposed], velocity, drag=drag * shares, lift=lift * shares)

@@ -10,10 +10,11 @@ from ..elements.pressure import Pressure
 from ..elements.wind import Wind
 from .model import Model
 
-_LOADS = {"pressure": Pressure, "wind": Wind}
+_LOADS: dict[str, type[Pressure | Wind]] = {"pressure": Pressure, "wind": Wind}
 
 
 def _without_loads(model: Model) -> list[Elements]:
+    """Return the parts on which the model's structure depends."""
     return [part for part in model.parts if not isinstance(part, FaceLoads)]
 
 
@@ -24,6 +25,7 @@ def replaced(model: Model, **fields: Any) -> Model:
     """
     changed = object.__new__(Model)
     vars(changed).update(vars(model), **fields)
+    # A cached property is worked out again once its entry is gone.
     vars(changed).pop("inverse_masses", None)
     if _without_loads(changed) != _without_loads(model):
         vars(changed).pop("structure", None)
@@ -37,10 +39,11 @@ def with_pins(model: Model, pins: Any) -> Model:
     return replaced(model, pins=pins, parts=parts)
 
 
-def load_named(model: Model, name: str) -> Any:
+def load_named(model: Model, name: str) -> Pressure | Wind:
     """Return the model's "pressure" or its "wind"."""
+    kind = _LOADS[name]
     for part in model.parts:
-        if isinstance(part, _LOADS[name]):
+        if isinstance(part, kind):
             return part
     raise ValueError(f"the model has no {name}; make it with with_{name}")
 

@@ -1,7 +1,6 @@
 """Woven materials, and how they lie on a mesh: along a grain, and cut from a pattern."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,15 +9,20 @@ from ...arrays.arguments import one_of, real_numbers
 from ...meshes.mesh import Mesh, polygons
 from ...meshes.triangulation import triangle_places
 from ...runtime.devices import host_view
-from ..elements.geometry import dots, lengths, spokes
+from ..elements.geometry import TINY_DIVISOR, dots, lengths, spokes
 
 # From the data of Wang, Ramamoorthi and O'Brien 2011, at small strain. docs/fabrics.md has the conversion.
 _PRESETS = {
-    "cotton": (4070, 4030, 105, 0.220, 3.0e-5),
-    "denim": (2030, 410, 53.4, 0.324, 2.0e-5),
-    "polyester": (4050, 4000, 19.2, 0.128, 1.0e-5),
-    "interlock": (69.0, 33.2, 36.9, 0.187, 5.2e-6),
+    "cotton": {"warp": 4070, "weft": 4030, "shear": 105, "density": 0.220, "bend": 3.0e-5},
+    "denim": {"warp": 2030, "weft": 410, "shear": 53.4, "density": 0.324, "bend": 2.0e-5},
+    "polyester": {"warp": 4050, "weft": 4000, "shear": 19.2, "density": 0.128, "bend": 1.0e-5},
+    "interlock": {"warp": 69.0, "weft": 33.2, "shear": 36.9, "density": 0.187, "bend": 5.2e-6},
 }
+
+# A grain has no direction in a face if under this share of it lies in the face's plane.
+_MIN_SHARE_IN_PLANE = 1e-6
+# The same floor, on the squared sine of the angle between a face's edges, catches the faces that are flat.
+_MIN_SQUARED_SINE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,70 +43,106 @@ class Fabric:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if value is not None or name in ("warp", "weft", "shear"):
-                count = host_view(value, name).size
-                real_numbers(value, name, count, zero=name == "bend", infinite=name != "density")
+            if value is None and name in ("density", "bend"):
+                continue
+            count = host_view(value, name).size
+            real_numbers(value, name, count, zero=name == "bend", infinite=name != "density")
 
     @classmethod
     def preset(cls, name: str) -> "Fabric":
-        """A measured fabric, such as "cotton" or "denim". The manual has the table and its source."""
-        return cls(*_PRESETS[one_of(name, "the fabric", _PRESETS)])
+        """Return a measured fabric, such as "cotton" or "denim". The manual has the table and its source."""
+        return cls(**_PRESETS[one_of(name, "the fabric", _PRESETS)])
 
 
-def _by_triangle(mesh: Mesh, corners: np.ndarray) -> np.ndarray:
-    """From a row for each corner of each face, padded as `mesh.faces` is."""
-    return corners[mesh.faces >= 0][triangle_places(polygons(mesh), mesh.points)]
+def _by_triangle(mesh: Mesh, by_face: np.ndarray) -> np.ndarray:
+    """Return a row for each corner of each triangle, from one for each entry of the padded `mesh.faces`."""
+    return by_face[mesh.faces >= 0][triangle_places(polygons(mesh), mesh.points)]
 
 
-def _uvs(mesh: Mesh, name: str) -> np.ndarray:
+def _triangle_uvs(mesh: Mesh, needed_by: str) -> np.ndarray:
+    """Return the (m, 3, 2) UVs of the triangles' corners. An error says what they were `needed_by`."""
     if mesh.uvs is None:
-        raise ValueError(f"{name} needs UVs, and the mesh has none")
-    if len(bare := np.flatnonzero(np.isnan(mesh.uvs[:, 0, 0]))):
-        raise ValueError(f"{name} needs UVs, and face {bare[0]} has none")
+        raise ValueError(f"{needed_by} needs UVs, and the mesh has none")
+    unmapped = np.flatnonzero(np.isnan(mesh.uvs[:, 0, 0]))
+    if len(unmapped):
+        raise ValueError(f"{needed_by} needs UVs, and face {unmapped[0]} has none")
     return _by_triangle(mesh, mesh.uvs)
 
 
-def pattern_of(mesh: Mesh, pattern: Any) -> np.ndarray | None:
-    """The (m, 3, 2) corners of the triangles."""
+def pattern_of(mesh: Mesh, pattern: ArrayLike | None) -> np.ndarray | None:
+    """Return the (m, 3, 2) corners of the triangles, from a user's points for each vertex or each corner."""
     if pattern is None:
         return None
-    flat, shapes = host_view(pattern, "pattern").astype(float), [(mesh.num_nodes, 2), (*mesh.faces.shape, 2)]
-    if flat.shape not in shapes:
-        raise ValueError(f"pattern must have shape {shapes[0]} or {shapes[1]}, not {flat.shape}")
-    if not np.isfinite(corners := flat[mesh.triangles] if flat.ndim == 2 else _by_triangle(mesh, flat)).all():
+    flat = host_view(pattern, "pattern").astype(float)
+    by_vertex = mesh.num_nodes, 2
+    by_corner = (*mesh.faces.shape, 2)
+    if flat.shape not in (by_vertex, by_corner):
+        raise ValueError(f"pattern must have shape {by_vertex} or {by_corner}, not {flat.shape}")
+    corners = flat[mesh.triangles] if flat.shape == by_vertex else _by_triangle(mesh, flat)
+    if not np.isfinite(corners).all():
         raise ValueError("pattern must be finite")
     return corners
 
 
-def grain_of(mesh: Mesh, grain: Any, pattern: np.ndarray | None, face_of: np.ndarray) -> np.ndarray:
-    """For each triangle, the weights of its two edges whose sum is along the warp."""
-    if isinstance(grain, str):
-        one_of(grain, "grain, unless it is a direction,", ["uv"])
-        grain, pattern = (1, 0), _uvs(mesh, 'grain="uv"')
-    elif grain is None:
-        grain = (0, 1, 0) if pattern is None else (1, 0)
-    given, faces = host_view(grain, "grain").astype(float), len(mesh.faces)
-    if given.shape not in ((2,), (3,), (faces, 2), (faces, 3)):
+def _checked_grain(grain: ArrayLike, num_faces: int) -> np.ndarray:
+    """Return a user's direction, or directions, as a row of two or three numbers for each face."""
+    given = host_view(grain, "grain").astype(float)
+    if given.shape not in ((2,), (3,), (num_faces, 2), (num_faces, 3)):
         raise ValueError(
-            f"grain must be one direction or {faces}, of 2 or 3 numbers, not of shape {given.shape}"
+            f"grain must be one direction or {num_faces}, of 2 or 3 numbers, not of shape {given.shape}"
         )
     if not (np.isfinite(given).all() and given.any(axis=-1).all()):
         raise ValueError("grain must be finite, and not zero")
-    directions = np.broadcast_to(given, (faces, given.shape[-1]))[face_of]
-    if given.shape[-1] == 3:
-        first, second = spokes(mesh.points, mesh.triangles)
+    return np.broadcast_to(given, (num_faces, given.shape[-1]))
+
+
+def _edge_weights(
+    edge1: np.ndarray, edge2: np.ndarray, directions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weights of two edges whose sum is along a direction's projection onto their plane.
+
+    The second result marks the triangles in which the direction has no such projection.
+    """
+    # These are the normal equations, solved by Cramer's rule with no division by their determinant.
+    g11 = dots(edge1, edge1)
+    g12 = dots(edge1, edge2)
+    g22 = dots(edge2, edge2)
+    on_edge1 = dots(edge1, directions)
+    on_edge2 = dots(edge2, directions)
+    weights = np.column_stack([g22 * on_edge1 - g12 * on_edge2, g11 * on_edge2 - g12 * on_edge1])
+    determinant = np.maximum(g11 * g22 - g12 * g12, _MIN_SQUARED_SINE * g11 * g22)
+    projected_lengths = lengths(weights[:, :1] * edge1 + weights[:, 1:] * edge2)
+    has_no_direction = projected_lengths <= _MIN_SHARE_IN_PLANE * lengths(directions) * determinant
+    return weights / np.maximum(lengths(weights), TINY_DIVISOR)[:, None], has_no_direction
+
+
+def grain_of(
+    mesh: Mesh, grain: ArrayLike | str | None, pattern: np.ndarray | None, face_of: np.ndarray
+) -> np.ndarray:
+    """Return the weights of each triangle's two edges whose sum is along the warp.
+
+    `grain` is as for `cloth`, `pattern` is from `pattern_of`, and `face_of` is the face of each triangle.
+    """
+    if isinstance(grain, str):
+        one_of(grain, "grain, unless it is a direction,", ["uv"])
+        grain = (1, 0)
+        pattern = _triangle_uvs(mesh, 'grain="uv"')
+    elif grain is None:
+        grain = (0, 1, 0) if pattern is None else (1, 0)
+    directions = _checked_grain(grain, len(mesh.faces))[face_of]
+
+    if directions.shape[1] == 3:
+        edge1, edge2 = spokes(mesh.points, mesh.triangles)
     else:
-        flat = _uvs(mesh, "a grain of two numbers, with no pattern,") if pattern is None else pattern
-        first, second = flat[:, 1] - flat[:, 0], flat[:, 2] - flat[:, 0]
-    a, b, c = dots(first, first), dots(first, second), dots(second, second)
-    on_first, on_second = dots(first, directions), dots(second, directions)
-    weights = np.column_stack([c * on_first - b * on_second, a * on_second - b * on_first])
-    along = lengths(weights[:, :1] * first + weights[:, 1:] * second)
+        flat = _triangle_uvs(mesh, "a grain of two numbers, with no pattern,") if pattern is None else pattern
+        edge1 = flat[:, 1] - flat[:, 0]
+        edge2 = flat[:, 2] - flat[:, 0]
+    weights, has_no_direction = _edge_weights(edge1, edge2, directions)
+
     # A few faces may stand across the grain, as at a shoulder. Any direction serves those.
-    is_lost = along <= 1e-6 * lengths(directions) * np.maximum(a * c - b * b, 1e-6 * a * c)
-    if 2 * np.count_nonzero(is_lost) > len(is_lost):
+    if 2 * np.count_nonzero(has_no_direction) > len(has_no_direction):
         raise ValueError(
-            f"the grain has no direction in face {face_of[is_lost][0]}, nor in most others; give one "
-            "that lies along the cloth, such as grain=(1, 0, 0)"
+            f"the grain has no direction in face {face_of[has_no_direction][0]}, nor in most others; "
+            "give one that lies along the cloth, such as grain=(1, 0, 0)"
         )
-    return np.where(is_lost[:, None], [1.0, 0.0], weights / np.maximum(lengths(weights), 1e-300)[:, None])
+    return np.where(has_no_direction[:, None], [1.0, 0.0], weights)

@@ -1,6 +1,6 @@
-"""Models from meshes and material constants."""
+"""Makes models from meshes and material constants."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +12,9 @@ from ...meshes.mesh import Mesh, checked_points, element_rows, has_midpoints
 from ...meshes.repeats import doubled_faces
 from ...meshes.volumes import tetrahedra_of
 from ...runtime.devices import host_view
-from ..elements.geometry import areas, has_shape, lengths, signed_volumes, spokes
+from ..elements.geometry import distances, has_shape, signed_volumes
 from ..elements.kind import Elements
 from ..elements.seam import Seams
-from ..elements.sheet import laid_out
 from ..elements.spring import Springs
 from ..elements.strain_limit import StrainLimits
 from ..elements.tetrahedron import Tets
@@ -24,39 +23,146 @@ from ..elements.weave import Weave
 from .fabric import Fabric, grain_of, pattern_of
 from .model import Model
 
-_MODULI = "warp", "weft", "shear"
+_DEFAULT_DENSITY = 0.2
+_DEFAULT_STRETCH = 1e3
+_DEFAULT_BEND = 1e-4
+
+_NEGLIGIBLE_MASS = 1e-9  # As a share of the median mass.
+
+# A strain limit is so firm that the cloth's whole weight, on one corner, exceeds it by only this share of it.
+_LIMIT_OVERSHOOT = 0.02
+_LIMIT_OVER_MATERIAL = 100  # It is also at least this many times as stiff as the cloth.
+_GRAVITY = 9.81
+
+_TETRAHEDRON_EDGES = [[0, 1], [1, 2], [2, 0], [0, 3], [1, 3], [2, 3]]
 
 
 def _rest_points(mesh: Mesh, maker: str) -> np.ndarray:
+    """Return the mesh's points, checked. An error names the `maker` that needs them."""
     if mesh.points is None:
         raise ValueError(f"{maker} needs positions, and this mesh is a graph with none")
     return checked_points(mesh.points)
 
 
-def _lumped(elements: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:
+def _lumped(elements: np.ndarray, masses: np.ndarray, num_particles: int) -> np.ndarray:
+    """Return the mass of each particle, with each element's mass shared equally among its corners."""
     corners = elements.shape[1]
-    return np.bincount(elements.reshape(-1), np.repeat(masses / corners, corners), count).astype(float)
+    shares = np.repeat(masses / corners, corners)
+    return np.bincount(elements.reshape(-1), shares, num_particles).astype(float)
 
 
-def _none_massless(masses: np.ndarray, parts: list[Elements], needs: str) -> np.ndarray:
-    """A vertex with only flat elements must follow the body, not hold it like a pin."""
-    if not masses.any():
-        if len(masses):
-            raise ValueError(f"{needs}, and the mesh has none")
+def _fill_in_masses(masses: np.ndarray, parts: list[Elements], requirement: str) -> np.ndarray:
+    """Return the masses, with the median for each particle that is in an element and has next to none.
+
+    A vertex with only flat elements must follow the body, not hold it like a pin. If no particle has any
+    mass, the error states the `requirement`.
+    """
+    if len(masses) == 0:
         return masses
-    joined = np.bincount(np.concatenate([part.indices.ravel() for part in parts]), minlength=len(masses)) > 0
-    typical = np.median(masses[masses > 0])
-    return np.where(joined & (masses < 1e-9 * typical), typical, masses)
+    if not masses.any():
+        raise ValueError(f"{requirement}, and the mesh has none")
+    corners = np.concatenate([part.indices.ravel() for part in parts])
+    is_in_element = np.bincount(corners, minlength=len(masses)) > 0
+    median = np.median(masses[masses > 0])
+    return np.where(is_in_element & (masses < _NEGLIGIBLE_MASS * median), median, masses)
 
 
-def _first_given(*values: Any) -> Any:
-    return next(value for value in values if value is not None)
+def _cloth_points(mesh: Mesh) -> np.ndarray:
+    """Return the points of a mesh, having checked that cloth can be made of it."""
+    if has_midpoints(mesh):
+        raise ValueError(
+            "the mesh has elements of second or higher order, and only linear ones can be simulated"
+        )
+    points = _rest_points(mesh, "cloth")
+    if len(mesh.cells):
+        raise ValueError("cloth takes faces and lines; for volume cells, use soft_body")
+    return points
 
 
-def _strain_limits(sheet: Triangles, limits: np.ndarray, sizes: np.ndarray, mass: float) -> StrainLimits:
-    """So firm that the whole weight on one corner exceeds it by 2%, and 100 times as firm as the material."""
-    material = sizes / np.where(sheet.stretch_compliance > 0, sheet.stretch_compliance, np.inf)
-    firmness = np.maximum(9.81 * mass * np.sqrt(sizes) / (0.02 * limits), 100 * material)
+class _ClothMaterial(NamedTuple):
+    """The material of each face, in the units of `cloth`.
+
+    Attributes:
+        stretch: For a fabric, this is the stiffer of its warp and its weft.
+        moduli: Rows of a fabric's warp, weft and shear, or None for plain cloth.
+        given_stretch: `stretch` before it was repeated for each face, of which there may be none.
+    """
+
+    density: np.ndarray
+    stretch: np.ndarray
+    bend: np.ndarray
+    moduli: np.ndarray | None
+    given_stretch: ArrayLike
+
+
+def _cloth_material(
+    num_faces: int,
+    fabric: Fabric | None,
+    *,
+    density: ArrayLike | None,
+    stretch: ArrayLike | None,
+    bend: ArrayLike | None,
+) -> _ClothMaterial:
+    """Return the material, checked. What is None comes from the fabric, or else is the default."""
+    moduli = None
+    if fabric is not None:
+        if not isinstance(fabric, Fabric):
+            raise TypeError(f"fabric must be a Fabric, such as Fabric.preset('cotton'), not {fabric!r}")
+        if stretch is not None:
+            raise ValueError("a fabric has its own stiffness, so stretch doesn't go with it")
+        warp = real_numbers(fabric.warp, "warp", num_faces, infinite=True)
+        weft = real_numbers(fabric.weft, "weft", num_faces, infinite=True)
+        shear = real_numbers(fabric.shear, "shear", num_faces, infinite=True)
+        moduli = np.column_stack([warp, weft, shear])
+        stretch = np.maximum(warp, weft) if num_faces else None
+        density = fabric.density if density is None else density
+        bend = fabric.bend if bend is None else bend
+    density = _DEFAULT_DENSITY if density is None else density
+    stretch = _DEFAULT_STRETCH if stretch is None else stretch
+    bend = _DEFAULT_BEND if bend is None else bend
+    return _ClothMaterial(
+        density=real_numbers(density, "density", num_faces),
+        stretch=real_numbers(stretch, "stretch", num_faces, infinite=True),
+        bend=real_numbers(bend, "bend", num_faces, zero=True, infinite=True),
+        moduli=moduli,
+        given_stretch=stretch,
+    )
+
+
+def _woven(sheet: Triangles, moduli: np.ndarray, grain: np.ndarray) -> Weave:
+    """Return the sheet's triangles as woven cloth, with a row of `moduli` and one of `grain` for each."""
+    return Weave(
+        sheet.indices,
+        bend_compliance=sheet.bend_compliance,
+        compliance=1 / moduli,
+        grain=grain,
+        is_plate=sheet.is_plate,
+        pattern=sheet.pattern,
+        owners=sheet.owners,
+    )
+
+
+def _springs_or_seams(
+    points: np.ndarray, lines: np.ndarray, stiffness: np.ndarray, sew: float | None
+) -> Elements:
+    """Return the lines that have two ends as springs, or else as stitches that close in `sew` seconds."""
+    has_two_ends = lines[:, 0] != lines[:, 1]
+    pairs = lines[has_two_ends]
+    compliance = 1 / stiffness[has_two_ends]
+    if sew is None:
+        return Springs(pairs, compliance, distances(points, pairs))
+    if len(pairs) == 0:
+        raise ValueError("sew needs lines to make stitches of, and the mesh has none; see with_seams")
+    return Seams(pairs, compliance, duration=np.full(len(pairs), real_number(sew, "sew")))
+
+
+def _strain_limits(
+    sheet: Triangles, limits: np.ndarray, areas: np.ndarray, total_mass: float
+) -> StrainLimits:
+    """Return a limit for each of the sheet's triangles, firm enough for both its weight and its material."""
+    for_weight = _GRAVITY * total_mass * np.sqrt(areas) / (_LIMIT_OVERSHOOT * limits)
+    of_material = areas / sheet.with_rigid_compliance(np.inf).stretch_compliance
+    firmness = np.maximum(for_weight, _LIMIT_OVER_MATERIAL * of_material)
     return StrainLimits(sheet.indices, limits, firmness, sheet.pattern, owners=sheet.owners)
 
 
@@ -77,7 +183,7 @@ def cloth(
     strain_limit: ArrayLike | None = None,
     sew: float | None = None,
 ) -> Model:
-    """Cloth that is at rest in the shape of `mesh`. Each material is one number, or one an element.
+    """Return cloth that is at rest in the shape of `mesh`. Each material is one number, or one an element.
 
     Args:
         mesh: Its faces are the fabric, and its lines are springs.
@@ -103,62 +209,62 @@ def cloth(
     """
     if bending not in ("hinges", "plate"):
         raise ValueError(f"bending must be 'hinges' or 'plate', not {bending!r}")
-    if has_midpoints(mesh := as_mesh(mesh, "cloth")):
-        raise ValueError(
-            "the mesh has elements of second or higher order, and only linear ones can be simulated"
-        )
-    points, faces, count = _rest_points(mesh, "cloth"), element_rows(mesh)["faces"], mesh.num_nodes
-    if len(mesh.cells):
-        raise ValueError("cloth takes faces and lines; for volume cells, use soft_body")
-    if doubt := doubled_faces(faces):
-        warn(doubt, UserWarning)
+    mesh = as_mesh(mesh, "cloth")
+    points = _cloth_points(mesh)
+    faces = element_rows(mesh)["faces"]
+    warning = doubled_faces(faces)
+    if warning:
+        warn(warning, UserWarning)
     if fabric is None and grain is not None:
         raise ValueError("grain goes with fabric")
-    if fabric is not None:
-        if not isinstance(fabric, Fabric):
-            raise TypeError(f"fabric must be a Fabric, such as Fabric.preset('cotton'), not {fabric!r}")
-        if stretch is not None:
-            raise ValueError("a fabric has its own stiffness, so stretch doesn't go with it")
-        moduli = [real_numbers(vars(fabric)[name], name, faces.size, infinite=True) for name in _MODULI]
-        stretch = np.maximum(*moduli[:2]) if faces.size else None
-    face_of, triangles = np.repeat(np.arange(faces.size), faces.lengths() - 2), mesh.triangles
-    density = real_numbers(_first_given(density, fabric and fabric.density, 0.2), "density", faces.size)
-    stiffness = real_numbers(stretch := _first_given(stretch, 1e3), "stretch", faces.size, infinite=True)
-    bend = _first_given(bend, fabric and fabric.bend, 1e-4)
-    rigidity = real_numbers(bend, "bend", faces.size, zero=True, infinite=True)
-    line_stretch = np.max(stretch) if line_stretch is None else line_stretch
+    material = _cloth_material(faces.size, fabric, density=density, stretch=stretch, bend=bend)
+    line_stretch = np.max(material.given_stretch) if line_stretch is None else line_stretch
     line_stretch = real_numbers(line_stretch, "line_stretch", len(mesh.lines), infinite=True)
     line_density = real_numbers(line_density, "line_density", len(mesh.lines))
 
-    shared: Any = {"is_plate": bending == "plate", "pattern": pattern_of(mesh, pattern), "owners": face_of}
+    face_of = np.repeat(np.arange(faces.size), faces.lengths() - 2)  # For each triangle.
     with np.errstate(divide="ignore"):
-        sheet = Triangles(triangles, 1 / rigidity[face_of], 1 / stiffness[face_of], **shared)
-    sizes = areas(*(rest := laid_out(points, triangles, sheet.pattern)))
-    shaped, parts = has_shape(*rest, sizes), list[Elements]([sheet])
-    if fabric is not None:
-        compliance, weights = (
-            1 / np.column_stack(moduli)[face_of],
-            grain_of(mesh, grain, sheet.pattern, face_of),
-        )
-        weave = Weave(triangles, sheet.bend_compliance, compliance, weights, **shared)
-        parts = [weave.taking(shaped), sheet.taking(~shaped)]
-    line_lengths, proper = lengths(*spokes(points, mesh.lines)), mesh.lines[:, 0] != mesh.lines[:, 1]
-    lines, compliance = mesh.lines[proper], 1 / line_stretch[proper]
-    if sew is None:
-        parts.append(Springs(lines, compliance, line_lengths[proper]))
-    elif len(lines):
-        parts.append(Seams(lines, compliance, np.full(len(lines), real_number(sew, "sew"))))
-    else:
-        raise ValueError("sew needs lines to make stitches of, and the mesh has none; see with_seams")
+        bend_compliance = 1 / material.bend[face_of]
+        stretch_compliance = 1 / material.stretch[face_of]
+    sheet = Triangles(
+        mesh.triangles,
+        bend_compliance=bend_compliance,
+        stretch_compliance=stretch_compliance,
+        is_plate=bending == "plate",
+        pattern=pattern_of(mesh, pattern),
+        owners=face_of,
+    )
+    rest = sheet.rest_shapes(points)
+    parts: list[Elements] = [sheet]
+    if material.moduli is not None:
+        weave = _woven(sheet, material.moduli[face_of], grain_of(mesh, grain, sheet.pattern, face_of))
+        parts = [weave.taking(rest.has_shape), sheet.taking(~rest.has_shape)]  # A flat triangle has no grain.
+    parts.append(_springs_or_seams(points, mesh.lines, line_stretch, sew))
+
+    count = len(points)
     if masses is None:
-        lumped = _lumped(triangles, density[face_of] * sizes, count)
-        masses = np.where(lumped > 0, lumped, _lumped(mesh.lines, line_density * line_lengths, count))
-        masses = _none_massless(masses, parts, "cloth needs faces with some area or lines with some length")
+        from_faces = _lumped(sheet.indices, material.density[face_of] * rest.areas, count)
+        from_lines = _lumped(mesh.lines, line_density * distances(points, mesh.lines), count)
+        masses = np.where(from_faces > 0, from_faces, from_lines)
+        masses = _fill_in_masses(masses, parts, "cloth needs faces with some area or lines with some length")
     masses = real_numbers(masses, "masses", count, zero=True)
     if strain_limit is not None:
         limits = real_numbers(strain_limit, "strain_limit", faces.size)[face_of]
-        parts.append(_strain_limits(sheet, limits, sizes, masses.sum()).taking(shaped))
-    return Model(points, masses, node_indices(pins, "pins", count), parts, faces.size)
+        parts.append(_strain_limits(sheet, limits, rest.areas, masses.sum()).taking(rest.has_shape))
+    return Model(points, masses, node_indices(pins, "pins", count), parts, num_elements=faces.size)
+
+
+def _ties_of_flat_cells(
+    points: np.ndarray, tets: np.ndarray, is_solid: np.ndarray, compliance: float
+) -> Springs:
+    """Return springs along the edges of flat tetrahedra, for the vertices that are in no solid one.
+
+    A flat cell has no rest shape to return to, so these keep its corners with the body.
+    """
+    edges = tets[~is_solid][:, _TETRAHEDRON_EDGES].reshape(-1, 2)
+    is_loose = np.bincount(tets[is_solid].ravel(), minlength=len(points)) == 0
+    ties = edges[is_loose[edges].any(axis=1) & (edges[:, 0] != edges[:, 1])]
+    return Springs(ties, np.full(len(ties), compliance), distances(points, ties))
 
 
 def soft_body(
@@ -169,7 +275,9 @@ def soft_body(
     poisson: ArrayLike = 0.3,
     pins: Any = None,
 ) -> Model:
-    """A stable Neo-Hookean solid, at rest in the shape of `mesh`. Each material is one number, or one a cell.
+    """Return a stable Neo-Hookean solid that is at rest in the shape of `mesh`.
+
+    Each material is one number, or one a cell.
 
     Args:
         mesh: Linear cells. Those that aren't tetrahedra are cut into some. Faces and lines, which
@@ -184,28 +292,28 @@ def soft_body(
     <Model: 12 particles, 0 pins, 10 tets>
     """
     mesh = as_mesh(mesh, "soft_body")
-    points, cells = _rest_points(mesh, "soft_body"), len(mesh.cells)
+    points = _rest_points(mesh, "soft_body")
+    num_cells = len(mesh.cells)
     tets, cell_of = tetrahedra_of(mesh)
-    if not ((host_view(poisson, "poisson") >= 0) & (host_view(poisson, "poisson") < 0.5)).all():
-        raise ValueError("poisson must be from 0 up to but not including 0.5")
-    poisson, young = real_numbers(poisson, "poisson", cells, zero=True), real_numbers(young, "young", cells)
-    mu, lam = young / (2 + 2 * poisson), young * poisson / ((1 + poisson) * (1 - 2 * poisson))
 
-    volumes = signed_volumes(points, tets)
-    solid = has_shape(points, tets, volumes)
-    # A flat cell has no rest shape to return to, so springs keep its corners with the body.
-    ties = tets[~solid][:, [0, 1, 1, 2, 2, 0, 0, 3, 1, 3, 2, 3]].reshape(-1, 2)
-    loose = np.bincount(tets[solid].ravel(), minlength=len(points)) == 0
-    ties = ties[loose[ties].any(axis=1) & (ties[:, 0] != ties[:, 1])]
-    tie_compliance = np.full(
-        len(ties), 1 / (young.mean() * np.cbrt(np.abs(volumes).mean())) if solid.any() else 0
-    )
+    given_poisson = host_view(poisson, "poisson")
+    if not ((given_poisson >= 0) & (given_poisson < 0.5)).all():
+        raise ValueError("poisson must be from 0 up to but not including 0.5")
+    poisson = real_numbers(poisson, "poisson", num_cells, zero=True)
+    young = real_numbers(young, "young", num_cells)
+    density = real_numbers(density, "density", num_cells)
+    mu = young / (2 + 2 * poisson)
+    lam = young * poisson / ((1 + poisson) * (1 - 2 * poisson))
+
+    volumes = np.abs(signed_volumes(points, tets))
+    is_solid = has_shape(points, tets, volumes)
+    owners = cell_of[is_solid]
+    # A tie is as stiff as a cube of the mean material and the mean volume.
+    tie_compliance = 1 / (young.mean() * np.cbrt(volumes.mean())) if is_solid.any() else 0
     parts = [
-        Tets(tets[solid], mu[cell_of[solid]], lam[cell_of[solid]], owners=cell_of[solid]),
-        Springs(ties, tie_compliance, lengths(*spokes(points, ties))),
+        Tets(tets[is_solid], mu[owners], lam[owners], owners=owners),
+        _ties_of_flat_cells(points, tets, is_solid, tie_compliance),
     ]
-    masses = _lumped(
-        tets, real_numbers(density, "density", cells)[cell_of] * np.abs(volumes) * solid, len(points)
-    )
-    masses = _none_massless(masses, parts, "soft_body needs cells with some volume")
-    return Model(points, masses, node_indices(pins, "pins", len(points)), parts, cells)
+    masses = _lumped(tets, np.where(is_solid, density[cell_of] * volumes, 0), len(points))
+    masses = _fill_in_masses(masses, parts, "soft_body needs cells with some volume")
+    return Model(points, masses, node_indices(pins, "pins", len(points)), parts, num_elements=num_cells)

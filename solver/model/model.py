@@ -16,40 +16,60 @@ from ...runtime.compiling import Function
 from ...runtime.devices import host_view
 from ...runtime.snapshots import python_function
 from ..elements.custom import Custom
-from ..elements.geometry import lengths, spokes
+from ..elements.geometry import distances
 from ..elements.kind import Elements, Surface, merged
 from ..elements.pressure import Pressure, chambers_of
 from ..elements.seam import Seams
 from ..elements.spring import Springs
 from ..elements.tether import Tethers
-from ..elements.wind import Wind, exposed
+from ..elements.wind import Wind, in_still_air
 from .structure import Structure
 
 
-def _full_rows(source: Any, name: str, count: int) -> np.ndarray:
-    table = index_rows(source, name, count).table().copy()
-    if (table < 0).any() or (np.diff(np.sort(table, axis=1), axis=1) == 0).any():
+def _checked_rows(source: Any, name: str, num_particles: int) -> np.ndarray:
+    """Return a user's rows of particles as a table of our own, with no padding and no repeats in a row."""
+    table = index_rows(source, name, num_particles).table().copy()
+    is_padded = (table < 0).any()
+    if is_padded or (np.diff(np.sort(table, axis=1), axis=1) == 0).any():
         raise ValueError(f"the rows of {name} must all have one length, with no particle twice in a row")
     return table
 
 
-def _pairs(source: Any, what: str, count: int) -> np.ndarray:
-    if len(pairs := _full_rows(source, "pairs", count)) and pairs.shape[1] != 2:
+def _checked_pairs(source: Any, what: str, num_particles: int) -> np.ndarray:
+    """Return a user's pairs of particles as an (m, 2) table. `what` is what an error calls one of them."""
+    pairs = _checked_rows(source, "pairs", num_particles)
+    if len(pairs) and pairs.shape[1] != 2:
         raise ValueError(f"{what} joins 2 particles, not {pairs.shape[1]}")
     return pairs.reshape(-1, 2)
 
 
+def _checked_parameters(parameters: ArrayLike | None, count: int) -> np.ndarray:
+    """Return a user's parameters as a table with a row for each of `count` constraints."""
+    if parameters is None:
+        return np.empty((count, 0))
+    table = host_view(parameters, "parameters").astype(float)
+    if table.ndim == 0:
+        table = np.full(count, table)
+    if table.ndim > 2 or len(table) != count or not np.isfinite(table).all():
+        raise ValueError(f"parameters must be finite, with a number or a row for each of {count} constraints")
+    return np.column_stack([table])
+
+
+def _is_value_and_gradients(result: object, num_points: int) -> bool:
+    """Return whether a constraint's result is a number, and a tuple with a 3-tuple for each point."""
+    if not isinstance(result, tuple) or len(result) != 2:
+        return False
+    value, gradients = result
+    if np.ndim(value) != 0 or not isinstance(gradients, tuple) or len(gradients) != num_points:
+        return False
+    return all(isinstance(gradient, tuple) and len(gradient) == 3 for gradient in gradients)
+
+
 def _require_gradients(function: Function, points: np.ndarray, parameters: np.ndarray) -> None:
-    """One call in plain Python gives a clearer error than the compiler would."""
+    """Check a user's constraint by a call in plain Python, whose error is clearer than the compiler's."""
     with np.errstate(all="ignore"):
         result = function(tuple(map(tuple, points)), tuple(parameters))
-    if not (
-        isinstance(result, tuple)
-        and len(result) == 2
-        and np.ndim(result[0]) == 0
-        and isinstance(result[1], tuple)
-        and [isinstance(gradient, tuple) and len(gradient) for gradient in result[1]] == [3] * len(points)
-    ):
+    if not _is_value_and_gradients(result, len(points)):
         raise TypeError(
             f"{function.__name__} must return a value and a tuple of {len(points)} gradients, each a 3-tuple"
         )
@@ -71,21 +91,21 @@ class Model:
     masses: np.ndarray
     pins: np.ndarray
     # The fields below, `structure` and `with_elements` are for the solvers and the makers, and may change.
-    parts: Sequence[Elements]
-    num_elements: int = 0  # The faces and cells that parts' owners number.
+    parts: Sequence[Elements]  # The elements, with those that differ only in their rows merged.
+    num_elements: int = 0  # How many faces and cells the meshes had. Parts' `owners` refer to those.
     copy_numbers: np.ndarray | None = None  # Which copy each particle is in, or -1.
 
     def __post_init__(self) -> None:
-        """Checked here, since `dataclasses.replace` and unpickling come through here too."""
-        count = len(points := checked_points(self.points))
+        """Check the fields and freeze them. `dataclasses.replace` and unpickling come through here too."""
+        points = checked_points(self.points)
+        count = len(points)
         if any(part.indices.max(initial=-1) >= count for part in self.parts):
             raise ValueError(f"the model's elements need more than {count} points")
-        masses, pins = (
-            real_numbers(self.masses, "masses", count, zero=True),
-            node_indices(self.pins, "pins", count, True),
-        )
-        points, parts = frozen(points), merged(self.parts)
-        parts = tuple(part.for_pins(points, pins, parts) for part in parts)
+        masses = real_numbers(self.masses, "masses", count, zero=True)
+        pins = node_indices(self.pins, "pins", count, may_repeat=True)
+        points = frozen(points)
+        merged_parts = merged(self.parts)
+        parts = tuple(part.for_pins(points, pins, merged_parts) for part in merged_parts)
         vars(self).update(points=points, masses=frozen(masses), pins=frozen(pins), parts=parts)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -98,10 +118,10 @@ class Model:
 
     @cached_property
     def inverse_masses(self) -> np.ndarray:
-        """1 / mass, and zero for particles that forces don't move."""
-        weights = np.divide(1, self.masses, out=np.zeros(len(self.masses)), where=self.masses > 0)
-        weights[self.pins] = 0
-        return frozen(weights)
+        """The reciprocal of each mass, or zero for a particle that forces don't move."""
+        inverses = np.divide(1, self.masses, out=np.zeros(len(self.masses)), where=self.masses > 0)
+        inverses[self.pins] = 0
+        return frozen(inverses)
 
     @property
     def rows(self) -> np.ndarray:
@@ -111,7 +131,8 @@ class Model:
         """
         return self.structure.rows
 
-    def with_elements(self, part: Elements, replacing: Any = ()) -> "Model":
+    def with_elements(self, part: Elements, replacing: type[Elements] | tuple[()] = ()) -> "Model":
+        """Return this model plus `part`, and without any elements of the kind `replacing`."""
         kept = [each for each in self.parts if not isinstance(each, replacing)]
         return dataclasses.replace(self, parts=[*kept, part])
 
@@ -119,52 +140,56 @@ class Model:
         return [part.surface(self.points) for part in self.parts]
 
     def with_springs(self, pairs: Any, stiffness: ArrayLike, *, rest: ArrayLike | None = None) -> "Model":
-        """This model plus springs, of `stiffness` in N/m. `rest` defaults to their present lengths."""
-        if len(pairs := _pairs(pairs, "a spring", len(self.points))) == 0:
+        """Return this model plus springs, of `stiffness` in N/m. `rest` defaults to their present lengths."""
+        pairs = _checked_pairs(pairs, "a spring", len(self.points))
+        if len(pairs) == 0:
             return self
-        rest = (
-            lengths(*spokes(self.points, pairs))
-            if rest is None
-            else real_numbers(rest, "rest", len(pairs), zero=True)
-        )
-        return self.with_elements(
-            Springs(pairs, 1 / real_numbers(stiffness, "stiffness", len(pairs), infinite=True), rest)
-        )
+        if rest is None:
+            rest_lengths = distances(self.points, pairs)
+        else:
+            rest_lengths = real_numbers(rest, "rest", len(pairs), zero=True)
+        compliance = 1 / real_numbers(stiffness, "stiffness", len(pairs), infinite=True)
+        return self.with_elements(Springs(pairs, compliance, rest_lengths))
 
     def with_seams(
         self, pairs: Any, duration: ArrayLike = 1.0, *, stiffness: ArrayLike | None = None
     ) -> "Model":
-        """This model plus stitches, which draw pairs of particles together and then hold them.
+        """Return this model plus stitches, which draw pairs of particles together and then hold them.
 
         They close in the simulation's first `duration` seconds. `stiffness` is in N/m; by default it is
         that of the material around the softer end.
         """
-        if len(pairs := _pairs(pairs, "a stitch", len(self.points))) == 0:
+        pairs = _checked_pairs(pairs, "a stitch", len(self.points))
+        if len(pairs) == 0:
             return self
         if stiffness is None:
-            ends = self.structure.stiffness[pairs]
-            if not ends.any(axis=1).all():
+            at_ends = self.structure.stiffness[pairs]
+            if not at_ends.any(axis=1).all():
                 raise ValueError("a stitch between particles that are in no element needs a stiffness")
-            stiffness = np.where(ends > 0, ends, np.inf).min(axis=1)
+            stiffness = np.where(at_ends > 0, at_ends, np.inf).min(axis=1)
         compliance = 1 / real_numbers(stiffness, "stiffness", len(pairs), infinite=True)
         return self.with_elements(Seams(pairs, compliance, real_numbers(duration, "duration", len(pairs))))
 
     def with_tethers(self, stretch: ArrayLike = 0.0) -> "Model":
-        """This model with each particle kept within reach of its nearest pin, however few the substeps.
+        """Return this model with each particle in reach of its nearest pin, however few the substeps.
 
         Its reach is its distance along the surface at rest, times 1 + `stretch`. Tethers follow the pins
         when those are assigned.
         """
         count = len(self.points)
-        rows, stretch = (
-            np.repeat(np.arange(count, dtype=np.int32), 2),
-            real_numbers(stretch, "stretch", count, zero=True),
+        particles = np.arange(count, dtype=np.int32)
+        # These are the tethers of a model with no pins. The new model ties them to its own.
+        tethers = Tethers(
+            np.column_stack([particles, particles]),
+            masses=self.masses,
+            stretch=real_numbers(stretch, "stretch", count, zero=True),
+            distances=np.zeros(count),
+            was_pin=np.zeros(count, bool),
         )
-        tethers = Tethers(rows.reshape(-1, 2), self.masses, stretch, np.zeros(count), np.zeros(count, bool))
         return self.with_elements(tethers, replacing=Tethers)
 
     def with_pressure(self, pascals: ArrayLike, faces: Any = None) -> "Model":
-        """This model with a pressure, above the air's, in its chambers. `sim.pressure` changes it.
+        """Return this model with a pressure, above the air's, in its chambers. `sim.pressure` changes it.
 
         Args:
             pascals: One number, or one for each chamber, in the order of their lowest vertices.
@@ -172,12 +197,11 @@ class Model:
                 and every cavity of a solid, in place of any that the model had.
 
         Raises:
-            ValueError: If a surface is open, or is not wound consistently. Which way is free.
+            ValueError: If a surface is open, or is not wound consistently. It may face in or out.
         """
         if faces is None:
-            return self.with_elements(
-                chambers_of(self.points, self._surfaces()).set_to(pascals), replacing=Pressure
-            )
+            chambers = chambers_of(self.points, self._surfaces())
+            return self.with_elements(chambers.set_to(pascals), replacing=Pressure)
         surface = Surface(Mesh(self.points, faces=faces).triangles)
         return self.with_elements(chambers_of(self.points, [surface]).set_to(pascals))
 
@@ -189,13 +213,14 @@ class Model:
         lift: float = 1.2,
         air_density: float = 1.2,
     ) -> "Model":
-        """This model in air that moves at `velocity`, in m/s. `sim.wind` changes that.
+        """Return this model in air that moves at `velocity`, in m/s. `sim.wind` changes that.
 
         `drag` and `lift` are the coefficients of a face, and `air_density` is in kg/m^3.
         """
         density = real_number(air_density, "air_density")
-        drag, lift = real_number(drag, "drag", zero=True), real_number(lift, "lift", zero=True)
-        wind = exposed(self.points, self._surfaces(), density * drag, density * lift)
+        drag = real_number(drag, "drag", zero=True)
+        lift = real_number(lift, "lift", zero=True)
+        wind = in_still_air(self.points, self._surfaces(), drag=density * drag, lift=density * lift)
         return self.with_elements(wind.set_to(velocity), replacing=Wind)
 
     def with_constraints(
@@ -207,7 +232,7 @@ class Model:
         compliance: ArrayLike = 0.0,
         inequality: bool = False,
     ) -> "Model":
-        """This model plus constraints of your own type, one for each row of particles.
+        """Return this model plus constraints of your own type, one for each row of particles.
 
         Args:
             function: `function(points, parameters)` returns the value, which is zero when the
@@ -217,36 +242,27 @@ class Model:
             inequality: The value need only be zero or more.
         """
         function = python_function(function, "a constraint")
-        if len(rows := _full_rows(rows, "rows", len(self.points))) == 0:
+        rows = _checked_rows(rows, "rows", len(self.points))
+        if len(rows) == 0:
             return self
-        table = (
-            np.empty((len(rows), 0))
-            if parameters is None
-            else host_view(parameters, "parameters").astype(float)
-        )
-        if table.ndim == 0:
-            table = np.full(len(rows), table)
-        if table.ndim > 2 or len(table) != len(rows) or not np.isfinite(table).all():
-            raise ValueError(
-                f"parameters must be finite, with a number or a row for each of {len(rows)} constraints"
-            )
-        _require_gradients(function, self.points[rows[0]], np.atleast_1d(table[0]))
+        table = _checked_parameters(parameters, len(rows))
+        _require_gradients(function, self.points[rows[0]], table[0])
         compliance = real_numbers(compliance, "compliance", len(rows), zero=True)
-        return self.with_elements(
-            Custom(rows, compliance, np.column_stack([table]), function, bool(inequality))
-        )
+        return self.with_elements(Custom(rows, compliance, table, function, is_inequality=bool(inequality)))
 
     def copies(self, offsets: ArrayLike) -> "Model":
-        """One copy of the scene at each of the (k, 3) offsets. Particle i of copy j is `j * n + i`.
+        """Return a copy of the scene at each of the (k, 3) offsets. Particle i of copy j is `j * n + i`.
 
         A simulation freezes a copy that blows up, and goes on with the others. The parameters of your own
         constraints are copied as they are, even if they are positions.
         """
-        if len(moves := checked_points(offsets, "offsets")) == 0:
+        offsets = checked_points(offsets, "offsets")
+        if len(offsets) == 0:
             raise ValueError("offsets must have at least one row")
-        one = np.zeros(len(self.points), np.int32)
+        all_in_copy_0 = np.zeros(len(self.points), np.int32)  # `combine` numbers the copies in turn.
         return combine(
-            dataclasses.replace(self, points=self.points + move, copy_numbers=one) for move in moves
+            dataclasses.replace(self, points=self.points + offset, copy_numbers=all_in_copy_0)
+            for offset in offsets
         )
 
     def __repr__(self) -> str:
@@ -254,8 +270,29 @@ class Model:
         return f"<Model: {len(self.points)} particles, {len(self.pins)} pins{parts}>"
 
 
+def _renumbered(part: Elements, first_particle: int, first_owner: int) -> Elements:
+    """Return a part of a model whose particles, and whose faces and cells, are to start at those numbers."""
+    owners = None if part.owners is None else part.owners + first_owner
+    return dataclasses.replace(part, indices=part.indices + first_particle, owners=owners)
+
+
+def _copy_numbers(models: list[Model], shared: bool) -> np.ndarray | None:
+    """Return the `copy_numbers` of the models' combination. Shared particles take the first model's."""
+    renumbered = []
+    num_copies = 0
+    for model in models:
+        numbers = model.copy_numbers
+        if numbers is None:
+            numbers = np.full(len(model.points), -1, np.int32)
+        renumbered.append(np.where(numbers < 0, numbers, numbers + num_copies))
+        num_copies += int(numbers.max(initial=-1)) + 1
+    if num_copies == 0:
+        return None
+    return np.concatenate(renumbered[:1] if shared else renumbered, dtype=np.int32)
+
+
 def combine(models: Iterable[Model], *, shared: bool = False) -> Model:
-    """One model of several, with their particles numbered one model after another.
+    """Return one model made of several, with their particles numbered one model after another.
 
     With `shared`, they are instead layers on the same particles, such as a skin on a solid, and
     their masses add up. Either way, `pins` lists each model's pins in turn.
@@ -266,25 +303,22 @@ def combine(models: Iterable[Model], *, shared: bool = False) -> Model:
     if shared:
         if not all(np.array_equal(model.points, models[0].points) for model in models):
             raise ValueError("models that share particles must have the same points")
-        points, masses = models[0].points, np.sum([model.masses for model in models], axis=0)
+        points = models[0].points
+        masses = np.sum([model.masses for model in models], axis=0)
     else:
-        points, masses = (
-            np.concatenate([m.points for m in models]),
-            np.concatenate([m.masses for m in models]),
-        )
-    starts = np.cumsum([0] + [0 if shared else len(model.points) for model in models]).tolist()
-    placed = list(zip(models, starts, strict=False))
-    parts, copies, elements, copy = list[Elements](), [], 0, 0
-    for model, start in placed:
-        for part in model.parts:
-            owners = None if part.owners is None else part.owners + elements
-            parts.append(dataclasses.replace(part, indices=part.indices + start, owners=owners))
-        own = np.full(len(model.points), -1, np.int32) if model.copy_numbers is None else model.copy_numbers
-        copies.append(np.where(own < 0, own, own + copy))
-        elements, copy = elements + model.num_elements, copy + int(own.max(initial=-1)) + 1
+        points = np.concatenate([model.points for model in models])
+        masses = np.concatenate([model.masses for model in models])
+
+    parts: list[Elements] = []
+    pins = []
+    first_particle = 0
+    num_elements = 0
+    for model in models:
+        parts += [_renumbered(part, first_particle, num_elements) for part in model.parts]
+        pins.append(model.pins + first_particle)
+        num_elements += model.num_elements
+        if not shared:
+            first_particle += len(model.points)
     if shared:
-        parts, copies = [part.as_layer(layer) for layer, part in enumerate(parts)], copies[:1]
-    pins = np.concatenate([model.pins + start for model, start in placed])
-    return Model(
-        points, masses, pins, parts, elements, np.concatenate(copies, dtype=np.int32) if copy else None
-    )
+        parts = [part.as_layer(layer) for layer, part in enumerate(parts)]
+    return Model(points, masses, np.concatenate(pins), parts, num_elements, _copy_numbers(models, shared))

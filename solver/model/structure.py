@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ...arrays.rows import Rows, index_rows, stacked
-from ..elements.geometry import lengths, spokes
+from ..elements.geometry import distances
 from ..elements.kind import Elements
 from ..elements.projection import Constraints
 
@@ -26,12 +26,13 @@ class Structure:
     @cached_property
     def constraints(self) -> list[Constraints]:
         """The constraints of every part, as XPBD takes them."""
-        return [form for part in self._parts for form in part.constraints(self._points) if len(form.indices)]
+        every = [constraints for part in self._parts for constraints in part.constraints(self._points)]
+        return [constraints for constraints in every if len(constraints.indices)]
 
     @cached_property
     def rows(self) -> np.ndarray:
         """The particles of every constraint, padded with -1."""
-        tables = [Rows.uniform(form.indices) for form in self.constraints]
+        tables = [Rows.uniform(constraints.indices) for constraints in self.constraints]
         return stacked(tables or [index_rows([], "")]).table(2)
 
     @cached_property
@@ -66,7 +67,7 @@ class Structure:
         """Each particle's mean distance from those that it is linked to."""
         count = len(self._points)
         ends = self.links.ravel()
-        link_lengths = lengths(*spokes(self._points, self.links))
+        link_lengths = distances(self._points, self.links)
         totals = np.bincount(ends, np.repeat(link_lengths, 2), count)
         return totals / np.maximum(np.bincount(ends, minlength=count), 1)
 

@@ -14,11 +14,17 @@ from scipy.optimize import minimize
 from scipy.sparse import bsr_array
 from scipy.spatial.transform import Rotation
 
-from colorsweep.meshes import beam, grid
+from colorsweep.meshes import Mesh, beam, grid
+from colorsweep.runtime.compiling import named
 from colorsweep.runtime.programs import launch
 from colorsweep.solver import VBD, XPBD, Fabric, Implicit, Model, cloth, combine, elements, soft_body
+from colorsweep.solver.elements import custom
+from colorsweep.solver.elements.corners import Term
+from colorsweep.solver.elements.custom import ScalarElements
 from colorsweep.solver.elements.hinge import hinges_at_rest
 from colorsweep.solver.elements.kind import Elements
+from colorsweep.solver.elements.potential import Potential
+from colorsweep.solver.elements.projection import ConstraintType
 from colorsweep.solver.elements.sheet import Sheet
 from colorsweep.solver.elements.strain_limit import StrainLimits
 from colorsweep.solver.particles.assembly import EXACT, FORCES, SEMIDEFINITE, Assembly, gradients_at
@@ -28,6 +34,7 @@ from colorsweep.solver.particles.ramps import Ramps
 
 from .. import reference
 from ..conftest import ROOT, code_of
+from . import energies
 
 RECIPE = {"__name__": "recipe"}
 exec(compile(code_of(ROOT / "docs" / "architecture.md"), "architecture.md", "exec"), RECIPE)
@@ -77,9 +84,9 @@ def model(request):
 def test_every_kind_has_a_sample():
     for module in pkgutil.iter_modules(elements.__path__):
         importlib.import_module(f"{elements.__name__}.{module.name}")
-    kinds = {kind.__name__ for kind in Elements.__subclasses__() + Sheet.__subclasses__()}
+    kinds = {kind.__name__ for base in (Elements, ScalarElements, Sheet) for kind in base.__subclasses__()}
     # Loads have tests of their own.
-    assert kinds - {"Sheet", "FaceLoads"} == {name.split()[0] for name in SAMPLES}
+    assert kinds - {"ScalarElements", "Sheet", "FaceLoads"} == {name.split()[0] for name in SAMPLES}
 
 
 @functools.cache
@@ -88,6 +95,11 @@ def compiled(function):
 
 
 def energy(model, positions):
+    """Return the energy by the tests' own definitions."""
+    return sum(energies.total(part, model.points, positions) for part in model.parts)
+
+
+def derived_energy(model, positions):
     return sum(part.energy(model.points, positions) for part in model.parts)
 
 
@@ -95,23 +107,84 @@ def disturbed(model):
     return model.points + np.random.default_rng(1).normal(0, 0.03, model.points.shape) * np.ptp(model.points)
 
 
-def test_the_energy_is_zero_at_rest_and_ignores_rigid_motion(model):
+@pytest.mark.parametrize("energy", [energy, derived_energy])
+def test_the_energy_is_zero_at_rest_and_ignores_rigid_motion(model, energy):
     turn, positions = Rotation.from_rotvec([0, 2, 0]).as_matrix(), disturbed(model)  # `level` knows up.
     assert energy(model, model.points) == pytest.approx(0, abs=1e-10)
     assert energy(model, positions) > 1e-4
     assert energy(model, positions @ turn + [1, -2, 3]) == pytest.approx(energy(model, positions), rel=1e-5)
 
 
-def test_corners_give_the_energys_forces_and_no_negative_stiffness(model):
-    positions, totals = disturbed(model), np.zeros((len(model.points), 9))
-    for corners in model.parts[0].at(model.points, 0).corners(model.points):
+def shapes(model):
+    """Return shapes that are a little, and very, deformed. Their elements take different branches."""
+    noise = disturbed(model) - model.points
+    return [model.points + noise, 0.8 * model.points + 4 * noise, 1.3 * model.points + 10 * noise]
+
+
+def test_the_derived_energy_is_the_defined_one(model):
+    (part,) = model.parts
+    for material in (part, part.as_projected()):
+        for positions in shapes(model):
+            wanted = energies.total(material, model.points, positions)
+            assert material.energy(model.points, positions) == pytest.approx(wanted, rel=1e-9)
+
+
+@pytest.mark.parametrize("name", ["Triangles", "Triangles from a pattern", "Weave", "StrainLimits", "Tets"])
+def test_each_virial_is_its_elements_energy_differentiated_by_strain(name):
+    model = SAMPLES[name]
+    (part,) = model.parts
+    for material in (part, part.as_projected()):
+        for positions in shapes(model):
+
+            def strained(strain, material=material, positions=positions):
+                return energies.of_each_element(material, model.points, positions + positions @ strain)
+
+            wanted = reference.gradient(strained, np.zeros((3, 3))).transpose(2, 0, 1)
+            virials = material.virials(model.points, positions)
+            assert np.allclose(virials, wanted, rtol=0, atol=1e-7 * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize("fabric", [None, Fabric(np.inf, 150, 60)])
+def test_what_is_rigid_has_no_energy_no_known_stress_and_infinite_stiffness(fabric):
+    material = {"fabric": fabric, "grain": (1, 2, 0)} if fabric else {"stretch": np.inf}
+    model = cloth(SHEET, bend=1, **material).with_springs([[0, 8]], np.inf)
+    positions = disturbed(model)
+    for part in model.parts:
+        part = part.as_projected()
+        assert part.energy(model.points, positions) == pytest.approx(
+            energies.total(part, model.points, positions)
+        )
+        assert np.isnan(part.virials(model.points, positions)).all()
+    assert np.isinf(model.structure.stiffness).all()
+    assert np.isinf(Elements.stiffness(model.parts[-1], model.points)).all()
+
+
+def assert_give_the_energys_forces(model, all_corners):
+    """Check the forces of VBD's terms, that no stiffness is negative, and that padding adds nothing."""
+    positions = disturbed(model)
+    totals = np.zeros((len(model.points), 9))
+    for corners in all_corners:
+        respond = compiled(corners.term.function)
         for row, values in zip(corners.indices, corners.values, strict=True):
-            found = compiled(corners.term.function)(tuple(map(tuple, positions[row])), tuple(values))
-            totals[row[0]] += np.multiply(found, row[0] >= 0)
+            if row[0] >= 0:
+                totals[row[0]] += respond(tuple(map(tuple, positions[row])), tuple(values))
+        padding = (tuple(positions[1]), *[(0.0, 0.0, 0.0)] * (corners.term.particles - 1))
+        assert not np.any(respond(padding, (0.0,) * corners.term.parameters))
     slopes = reference.gradient(lambda x: energy(model, x), positions)
     first = int(model is SAMPLES["Tethers"])  # Their anchor is a pin, and so has no corner.
     assert np.allclose(totals[first:, :3], -slopes[first:], atol=1e-4 * np.abs(slopes).max())
     assert np.linalg.eigvalsh(totals[:, [3, 4, 5, 4, 6, 7, 5, 7, 8]].reshape(-1, 3, 3)).min() > -1e-9
+
+
+def test_corners_give_the_energys_forces_and_no_negative_stiffness(model):
+    assert_give_the_energys_forces(model, model.parts[0].at(model.points, 0).corners(model.points))
+
+
+@pytest.mark.slow_cases("Tets", "StrainLimits")
+@pytest.mark.parametrize("name", ["Springs", "Tets", "StrainLimits"])
+def test_the_default_corners_do_too(name):
+    model = SAMPLES[name]
+    assert_give_the_energys_forces(model, Elements.corners(model.parts[0], model.points))
 
 
 def assembled(model, positions, what):
@@ -183,6 +256,13 @@ def test_the_stiffness_is_near_the_hessians_trace(model):
     assert 0.5 < model.structure.stiffness[1:].sum() / trace < 2
 
 
+@pytest.mark.parametrize("fabric", [None, Fabric(400, 150, 60)])
+def test_the_stiffness_of_solids_and_weaves_is_the_trace_at_each_particle(fabric):
+    model = cloth(SHEET, fabric=fabric, bend=0, pins=[0]) if fabric else SAMPLES["Tets"]
+    traces = np.diag(assembled(model, model.points, EXACT)).reshape(-1, 3).sum(axis=1)
+    assert model.structure.stiffness[1:] == pytest.approx(traces)
+
+
 @pytest.mark.slow_cases(
     "Triangles-VBD",
     "Triangles-Implicit",
@@ -220,5 +300,53 @@ def test_copies_merge_and_their_surfaces_are_in_range(model):
     pair = combine([model, dataclasses.replace(model, points=model.points + 3)])
     (part,), positions = pair.parts, disturbed(model)
     assert len(part.indices) == 2 * len(model.parts[0].indices) and part.name in repr(pair)
-    assert energy(pair, np.vstack([positions, positions + 3])) == pytest.approx(2 * energy(model, positions))
+    both = np.vstack([positions, positions + 3])
+    assert derived_energy(pair, both) == pytest.approx(2 * energy(model, positions))
     assert all(np.isin(rows, part.indices).all() for rows in part.surface(pair.points))
+
+
+def test_a_kind_must_say_whether_it_is_translation_invariant():
+    for make in (
+        lambda: ConstraintType("kind", level, particles=2, parameters=1, multipliers=1, cost=1),
+        lambda: Term("kind", level, particles=2, parameters=1, cost=1),
+        lambda: Potential("kind", level, level, particles=2, cost=1),
+    ):
+        with pytest.raises(TypeError, match="is_translation_invariant"):
+            make()
+
+
+def test_the_packages_kinds_are_translation_invariant(model):
+    (part,) = model.parts
+    is_ours = type(part).__name__ not in ("Custom", "Areas")
+    kinds = [constraints.kind for constraints in part.constraints(model.points)]
+    kinds += [corners.term for corners in part.corners(model.points)]
+    kinds += [potentials.potential for potentials in part.potentials(model.points)]
+    assert {kind.is_translation_invariant for kind in kinds} == {is_ours}
+
+
+def altitude(points, parameters):
+    return points[0][1] - parameters[0], ((0, 1, 0),)
+
+
+# This makes it count as the package's own. It is then cached under its name, so rename it after an edit.
+altitude.__module__ = custom.__name__
+named("altitude_in_a_test")(altitude)
+
+
+@pytest.mark.slow_cases("VBD", "Implicit", "float64")
+@pytest.mark.parametrize(("dtype", "height"), [(np.float64, 2), (np.float32, 2), (np.float32, 1000)])
+@pytest.mark.parametrize("solver", [XPBD, VBD, Implicit])
+def test_a_cacheable_constraint_may_depend_on_where_it_is(solver, dtype, height):
+    """Two beads on a spring are each drawn to an altitude, below which their weight leaves them hanging."""
+    beads = cloth(Mesh([[0, height, 0], [1, height, 0]], lines=[[0, 1]]), line_stretch=100, masses=1)
+    model = beads.with_constraints(altitude, [[0], [1]], height + 0.25, compliance=0.01)
+    (constraints,) = model.parts[-1].constraints(model.points)
+    (corners,) = model.parts[-1].corners(model.points)
+    (potentials,) = model.parts[-1].potentials(model.points)
+    for kind in (constraints.kind, corners.term, potentials.potential):
+        assert kind.is_cacheable and not kind.is_translation_invariant
+
+    sim = solver(model, damping=10, dtype=dtype)
+    for _ in range(120):
+        sim.step()
+    assert sim.positions[:, 1] - height == pytest.approx(0.25 - 9.81 * 0.01, abs=2e-3)

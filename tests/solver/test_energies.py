@@ -1,4 +1,6 @@
-"""VBD's forces and Hessians, as plain Python, against finite differences of the energies."""
+"""The elements' code as plain Python: VBD's terms against finite differences, and functions of columns."""
+
+import math
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ import pytest
 from colorsweep.meshes import Mesh
 from colorsweep.solver import cloth, soft_body
 from colorsweep.solver.elements import neo_hookean, spring, triangle
+from colorsweep.solver.elements.columns import map_elements, sqrt
 from colorsweep.solver.particles.newton import newton_step
 
 from .. import reference
@@ -60,3 +63,29 @@ def test_a_vertex_takes_a_newton_step():
     assert np.allclose(
         moved, x + np.linalg.solve(hessian + inertia * np.eye(3), force - inertia * (x - guess))
     )
+
+
+@pytest.mark.parametrize("count", [0, 1, 20_000])
+def test_columns_take_each_elements_own_branches(count):
+    def branching(points, parameters):
+        x = points[1][0] - points[0][2]
+        total = x
+        total += parameters[0]  # This must leave x as it is.
+        if x > 0:
+            return sqrt(x), max(total, 0.5), 1
+        return x, total if total < -1 or parameters[1] > 0 else 0, 2
+
+    rng = np.random.default_rng(0)
+    positions = rng.normal(size=(50, 3))
+    indices = rng.integers(50, size=(count, 2))
+    parameters = rng.normal(size=(count, 2))
+    wanted = [list(branching(*row)) for row in zip(positions[indices], parameters, strict=True)]
+    assert map_elements(branching, positions, indices, parameters, 3).tolist() == wanted
+
+
+def test_math_on_columns_names_the_remedy():
+    def root(points, parameters):
+        return [math.sqrt(parameters[0])]
+
+    with pytest.raises(TypeError, match="`sqrt` of elements/columns"):
+        map_elements(root, np.zeros((1, 3)), np.zeros((2, 1), int), np.ones((2, 1)), 1)
