@@ -80,6 +80,7 @@ def angle(sine: Real, cosine: Real) -> Real:
 
 @overload(angle, target="generic", jit_options={"forceinline": True, "error_model": "numpy"})
 def _compiled_angle(sine, cosine):  # type: ignore[no-untyped-def]  # Numba compares it to the inner signature.
+    """Return the compiled form of `angle`, with a series that is as long as its precision needs."""
     first_octant = _atan_float32 if sine == cosine == types.float32 else _atan_float64
 
     def polynomial(sine, cosine):  # type: ignore[no-untyped-def]

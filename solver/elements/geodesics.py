@@ -14,9 +14,8 @@ from ...arrays.rows import stable_order
 from ...runtime.compiling import compiled, inline
 
 _SOURCES_KEPT = 4
-_MIN_GAIN = (
-    1e-7  # A distance must shrink by this share to be passed on, so that rounding can't go on forever.
-)
+# A distance must shrink by this share to be passed on, so that rounding can't go on forever.
+_MIN_GAIN = 1e-7
 _ROUNDING = 1e-9  # Three distances still make a triangle if they miss by this share.
 
 # The corners (a, b, c) of a triangle in all six orders, and the same for a line, whose b repeats its a.

@@ -46,6 +46,8 @@ class Deformation(NamedTuple):
 class Elements(ABC):
     """Elements of one kind. Each array field has a row for each element.
 
+    Checkpoints store the names of the subclasses and of their fields, so those must not change.
+
     A kind defines its material in `potentials`, and gives XPBD its `constraints`. Its corners, energy, stress
     and stiffness are derived from the potentials. In every method, `points` are the model's (n, 3) positions
     at rest, and `positions` are those of a deformed shape.

@@ -57,9 +57,9 @@ def _principal_direction(F: Vectors) -> tuple[Real, Real]:
 def _rotate_pair(pair: Vectors, cosine: Real, sine: Real) -> Vectors:
     """Return F or dN on axes that are turned by an angle."""
     along_u, along_v = pair
-    return add_scaled(scale(cosine, along_u), sine, along_v), add_scaled(
-        scale(cosine, along_v), -sine, along_u
-    )
+    along_new_u = add_scaled(scale(cosine, along_u), sine, along_v)
+    along_new_v = add_scaled(scale(cosine, along_v), -sine, along_u)
+    return along_new_u, along_new_v
 
 
 @inline
@@ -102,9 +102,8 @@ def _project_stretch(
 ) -> tuple[Real, Vector]:
     """Return the multiplier's step for |column| <= max_stretch, and its impulse. It only ever pulls."""
     sigma = math.sqrt(dot(column, column))
-    step = min(
-        quotient(max_stretch - sigma - alpha_tilde * multiplier, inverse_mass + alpha_tilde), -multiplier
-    )
+    unclamped = quotient(max_stretch - sigma - alpha_tilde * multiplier, inverse_mass + alpha_tilde)
+    step = min(unclamped, -multiplier)
     return step, scale(quotient(step, sigma), column)
 
 

@@ -19,7 +19,7 @@ from ...runtime.kinds import Real
 from ..vectors import ONE, TINY, TWO, ZERO, add, add_scaled, cross, dot, quotient, scale, subtract
 from .columns import sqrt
 from .corners import Corners, Response, Term, corner_response
-from .geometry import signed_volumes, spokes
+from .geometry import dots, signed_volumes, spokes
 from .kind import Deformation, Elements, Surface
 from .neo_hookean import NeoHookean, dPsi_dJ_at
 from .potential import Block, Curvature, Evaluation, Potential, Potentials, block_sum, isotropic, outer
@@ -278,6 +278,18 @@ class Tets(Elements):
         Ds_transposed = np.stack(spokes(positions, self.indices), axis=1)
         F = np.linalg.solve(Dm_transposed, Ds_transposed).transpose(0, 2, 1)
         return Deformation(F, np.abs(signed_volumes(points, self.indices)))
+
+    def stiffness(self, points: np.ndarray) -> np.ndarray:
+        """Return the default's traces, V (4 mu + lam) |dN|**2, in a closed form that is four times as quick.
+
+        dN is the gradient of a corner's shape function: its cofactor of Dm, over the determinant.
+        """
+        edge1, edge2, edge3 = spokes(points, self.indices)
+        cofactors = [np.cross(edge2, edge3), np.cross(edge3, edge1), np.cross(edge1, edge2)]
+        det_Dm = dots(edge1, cofactors[0])
+        of_all_corners = [np.sum(cofactors, axis=0), *cofactors]
+        squares = np.column_stack([dots(cofactor, cofactor) for cofactor in of_all_corners])
+        return squares * ((4 * self.mu + self.lam) / (6 * np.abs(det_Dm)))[:, None]
 
     def surface(self, points: np.ndarray) -> Surface:
         boundary, _ = surface_of(Mesh(points, cells=self.indices))

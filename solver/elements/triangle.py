@@ -68,9 +68,8 @@ def evaluate_membrane(points: Vectors, parameters: Reals, is_exact: bool) -> Eva
     gradients = scale(-ONE, add(gradient1, gradient2)), gradient1, gradient2
 
     # Out of its plane, a membrane is as stiff as it is taut.
-    stress = add_scaled(
-        K, dPsi_dJ * inverse_J, (dot(dJ_dx1, dJ_dx1), dot(dJ_dx1, dJ_dx2), dot(dJ_dx2, dJ_dx2))
-    )
+    dJ_gram = dot(dJ_dx1, dJ_dx1), dot(dJ_dx1, dJ_dx2), dot(dJ_dx2, dJ_dx2)
+    stress = add_scaled(K, dPsi_dJ * inverse_J, dJ_gram)
     if not is_exact:
         stress = without_compression(stress, K)
         dPsi_dJ = min(max(dPsi_dJ, -mu), mu)

@@ -6,7 +6,6 @@ The three terms are those of Baraff and Witkin 1998, "Large Steps in Cloth Simul
 of `planar.py`, with u along the warp.
 """
 
-import dataclasses
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,7 +28,7 @@ from .planar_xpbd import (
     inverse_mass_of_shear,
     moves_of,
 )
-from .potential import NEARLY_RIGID, Potentials, stiffness_of
+from .potential import Potentials, stiffness_of
 from .projection import Constraints, ConstraintType, Projection
 from .sheet import Sheet
 from .tuples import Reals, Vectors
@@ -152,8 +151,13 @@ class Weave(Sheet):
         return Deformation(F, self.rest_shapes(points).areas)
 
     def stiffness(self, points: np.ndarray) -> np.ndarray:
-        """Return each corner's stiffness against stretching, in its shape at rest, plus that of bending."""
-        rest = self.rest_shapes(points)
-        stretching = self.with_rigid_compliance(NEARLY_RIGID).stretching_potentials(points)
-        at_rest = dataclasses.replace(stretching, indices=rest.triangles)
-        return at_rest.hessian_traces(rest.points) + self.bending_stiffness(points)[:, None]
+        """Return the traces of the stretching's Hessian at rest, plus an estimate for the bending.
+
+        This closed form takes half as long as `hessian_traces`.
+        """
+        dN, compliance = self._rest_data(points)
+        thread_stiffness = 1 / compliance[:, :2]
+        shear_stiffness = 1 / compliance[:, 2:]
+        # A rigid thread gives NaN at a corner that can't stretch it, where it should give nothing.
+        stretching = np.nansum(dN**2 * (thread_stiffness + shear_stiffness)[:, :, None], axis=1)
+        return stretching + self.bending_stiffness(points)[:, None]

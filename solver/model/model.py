@@ -90,7 +90,8 @@ class Model:
     points: np.ndarray
     masses: np.ndarray
     pins: np.ndarray
-    # The fields below, `structure` and `with_elements` are for the solvers and the makers, and may change.
+    # The fields below, `structure` and `with_elements` are for the solvers and the makers, and not for users.
+    # Checkpoints store the names of all the fields.
     parts: Sequence[Elements]  # The elements, with those that differ only in their rows merged.
     num_elements: int = 0  # How many faces and cells the meshes had. Parts' `owners` refer to those.
     copy_numbers: np.ndarray | None = None  # Which copy each particle is in, or -1.

@@ -22,11 +22,12 @@ from colorsweep.solver.elements import custom
 from colorsweep.solver.elements.corners import Term
 from colorsweep.solver.elements.custom import ScalarElements
 from colorsweep.solver.elements.hinge import hinges_at_rest
-from colorsweep.solver.elements.kind import Elements
+from colorsweep.solver.elements.kind import Elements, FaceLoads
 from colorsweep.solver.elements.potential import Potential
 from colorsweep.solver.elements.projection import ConstraintType
 from colorsweep.solver.elements.sheet import Sheet
 from colorsweep.solver.elements.strain_limit import StrainLimits
+from colorsweep.solver.model.results import strains_of
 from colorsweep.solver.particles.assembly import EXACT, FORCES, SEMIDEFINITE, Assembly, gradients_at
 from colorsweep.solver.particles.counter import new_counter
 from colorsweep.solver.particles.particles import Particles
@@ -87,6 +88,28 @@ def test_every_kind_has_a_sample():
     kinds = {kind.__name__ for base in (Elements, ScalarElements, Sheet) for kind in base.__subclasses__()}
     # Loads have tests of their own.
     assert kinds - {"ScalarElements", "Sheet", "FaceLoads"} == {name.split()[0] for name in SAMPLES}
+
+
+def test_the_names_that_checkpoints_store_stay():
+    sheet = "bend_compliance layer is_plate pattern"
+    own_fields = {
+        "Springs": "compliance rest_length",
+        "Hinges": "compliance rest",
+        "Triangles": f"{sheet} stretch_compliance is_net",
+        "Weave": f"{sheet} compliance grain",
+        "Tets": "mu lam",
+        "Custom": "compliance parameters function is_inequality",
+        "StrainLimits": "limit firmness pattern",
+        "Seams": "compliance duration gap",
+        "Tethers": "masses stretch distances was_pin",
+        "Pressure": "pascals is_first",
+        "Wind": "velocity drag lift",
+    }
+    wanted = {name: f"indices owners {fields}" for name, fields in own_fields.items()}
+    wanted["Model"] = "points masses pins parts num_elements copy_numbers"
+    classes = [Model, *FaceLoads.__subclasses__(), *(type(model.parts[0]) for model in SAMPLES.values())]
+    found = {each.__name__: " ".join(field.name for field in dataclasses.fields(each)) for each in classes}
+    assert {name: found.get(name) for name in wanted} == wanted
 
 
 @functools.cache
@@ -157,6 +180,11 @@ def test_what_is_rigid_has_no_energy_no_known_stress_and_infinite_stiffness(fabr
         assert np.isnan(part.virials(model.points, positions)).all()
     assert np.isinf(model.structure.stiffness).all()
     assert np.isinf(Elements.stiffness(model.parts[-1], model.points)).all()
+
+
+def test_rigid_cloth_has_a_strain():
+    strains = strains_of(cloth(FLAT, stretch=np.inf), 1.1 * FLAT.points)
+    assert np.trace(strains, axis1=1, axis2=2) == pytest.approx(0.2)
 
 
 def assert_give_the_energys_forces(model, all_corners):
@@ -261,6 +289,15 @@ def test_the_stiffness_of_solids_and_weaves_is_the_trace_at_each_particle(fabric
     model = cloth(SHEET, fabric=fabric, bend=0, pins=[0]) if fabric else SAMPLES["Tets"]
     traces = np.diag(assembled(model, model.points, EXACT)).reshape(-1, 3).sum(axis=1)
     assert model.structure.stiffness[1:] == pytest.approx(traces)
+
+
+@pytest.mark.parametrize("fabric", [None, Fabric(400, 150, 60)])
+def test_the_default_stiffness_is_their_closed_form(fabric):
+    model = cloth(SHEET, fabric=fabric, bend=0) if fabric else SAMPLES["Tets"]
+    (part,) = model.parts
+    potentials, *_ = part.potentials(model.points)
+    derived = potentials.hessian_traces(model.points) if fabric else Elements.stiffness(part, model.points)
+    assert derived == pytest.approx(part.stiffness(model.points), rel=1e-12)
 
 
 @pytest.mark.slow_cases(
