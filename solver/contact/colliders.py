@@ -59,7 +59,7 @@ def _kernel(shape: Function) -> Kernel:
         if (len(only) and not only[i]) or not state.positions[4 * i + 3]:
             return
         numbers, pose, corrections, totals = tables
-        offset = offset_in(pose, i, state.positions, state.moves)
+        offset = offset_in(pose, i, state.positions, state.remainders)
         distance, outward = shape(in_own_axes(pose, offset), load_row(numbers, 0))
         before, gap = load_row(corrections, 4 * i)[:3], distance - numbers[THICKNESS]
         was_touching = dot(before, before) > ZERO

@@ -26,7 +26,7 @@ _MORE_PASSES = 6, 12
 def _scatter(i: int, state: ParticleRows, paths: Paths, held: Array) -> None:
     if held[i] == JUST_HELD:
         held[i], row = WAS_HELD, load_row(state.positions, 4 * i)
-        place = subtract(load_row(paths.end, 4 * i)[:3], load_row(state.moves, 4 * i)[:3])
+        place = subtract(load_row(paths.end, 4 * i)[:3], load_row(state.remainders, 4 * i)[:3])
         if row[3]:
             displace(4 * i, ONE, subtract(place, row[:3]), state)
         else:

@@ -1,7 +1,7 @@
-"""Pressure and wind. Each particle gathers from its own triangles, so no color or atomic is needed."""
+"""Sums pressure and wind at the particles. Each gathers from its own triangles, so no atomic is needed."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,151 +10,146 @@ from ...arrays.rows import stable_order
 from ...runtime.compiling import inline, named, source_hash
 from ...runtime.devices import assign
 from ...runtime.intrinsics import like, load_row, store_row, unrolled
-from ...runtime.kernels import Kernel, Launch, kernel
-from ...runtime.kinds import Array, i64
-from ..elements.corners import added
+from ...runtime.kernels import Kernel, Launch
+from ...runtime.kinds import DeviceArray, Real, i64
+from ..elements.corners import Response, added
 from ..elements.load import Load, Loads
 from ..model.model import Model
-from ..vectors import ONE, ZERO, add_scaled, subtract
+from ..vectors import Vector, subtract
 from .particles import Particles, narrowed
-from .rows import RATE, STEP, ParticleRows, corrected, nudge
+from .rows import vector_of
 
 SUMS = 12
-"""A particle's force, and its damping's upper triangle, take three rows of four."""
+"""A particle's force, and its damping's upper triangle, are nine numbers and take three rows of four."""
+
+# A triangle's three corners, each followed by the other two in their order around it.
+_ROTATIONS = [[0, 1, 2], [1, 2, 0], [2, 0, 1]]
 
 
 class Fans(NamedTuple):
-    """A particle's rows of `corners` each have the offsets of a triangle's next two, and of its `values`."""
+    """The fan of loaded triangles around each particle.
 
-    starts: Array
-    corners: Array
-    values: Array
+    Attributes:
+        starts: Each particle's first corner, and then the number of corners.
+        corners: A row of four for each corner: the offsets of its triangle's next two particles, where the
+            triangle's parameters start in `values`, and padding.
+        values: The load's parameters for one triangle after another.
+    """
+
+    starts: DeviceArray
+    corners: DeviceArray
+    values: DeviceArray
 
 
 @inline
-def value_of(k: int, values: Array, first: int) -> Any:
+def value_of(k: int, values: DeviceArray, first: int) -> Real:
+    """Return parameter k of the triangle whose parameters start at `first`."""
     return values[first + k]
 
 
 @inline
-def corner_of(row: int, own: Any, fans: Fans, points: Array) -> Any:
-    """The two edges from the point `own`, and where the triangle's values start."""
-    b, c, first, _ = load_row(fans.corners, 4 * row)
-    return subtract(load_row(points, b)[:3], own), subtract(load_row(points, c)[:3], own), i64(first)
+def corner_of(corner: int, own: Vector, fans: Fans, points: DeviceArray) -> tuple[Vector, Vector, int]:
+    """Return a triangle's two edges from its corner at `own`, and where its parameters start."""
+    second, third, first_value, _ = load_row(fans.corners, 4 * corner)
+    edge1 = subtract(load_row(points, second)[:3], own)
+    edge2 = subtract(load_row(points, third)[:3], own)
+    return edge1, edge2, i64(first_value)
 
 
 @inline
-def sums_of(i: int, sums: Array) -> Any:
-    return load_row(sums, SUMS * i) + load_row(sums, SUMS * i + 4) + load_row(sums, SUMS * i + 8)[:1]
+def sums_of(i: int, sums: DeviceArray) -> Response:
+    """Return the force on particle i, and then the upper triangle of its damping."""
+    first = SUMS * i
+    return load_row(sums, first) + load_row(sums, first + 4) + load_row(sums, first + 8)[:1]
+
+
+@inline
+def _zero(k: int, example: Real) -> Real:
+    return like(example, 0)
 
 
 @functools.cache
 def _gathering(load: Load) -> Kernel:
-    respond, parameters = load.respond, load.parameters
+    """Return the kernel that sums one kind of load over a particle's fan."""
+    respond = load.respond
+    num_parameters = load.parameters
 
     @inline
     @named(f"gather_{load.name}_{source_hash(respond)}")
-    def gather(i: int, fans: Fans, points: Array, speeds: Array, sums: Array, is_first: bool) -> None:
-        own, speed, total = load_row(points, 4 * i)[:3], load_row(speeds, 4 * i)[:3], sums_of(i, sums)
-        if is_first:
-            total = unrolled(9, _zero, (own[0],))
-        for row in range(i64(fans.starts[i]), i64(fans.starts[i + 1])):
-            first, second, at = corner_of(row, own, fans, points)
-            total = added(
-                total, respond(first, second, speed, unrolled(parameters, value_of, (fans.values, at)))
-            )
+    def gather(
+        i: int, fans: Fans, points: DeviceArray, velocities: DeviceArray, sums: DeviceArray, is_first: bool
+    ) -> None:
+        """Add this load to a particle's sums, which start from zero if it is the first load."""
+        own = vector_of(points, i)
+        velocity = vector_of(velocities, i)
+        total = unrolled(9, _zero, (own[0],)) if is_first else sums_of(i, sums)
+        for corner in range(i64(fans.starts[i]), i64(fans.starts[i + 1])):
+            edge1, edge2, first_value = corner_of(corner, own, fans, points)
+            parameters = unrolled(num_parameters, value_of, (fans.values, first_value))
+            total = added(total, respond(edge1, edge2, velocity, parameters))
         store_row(sums, SUMS * i, total[:4])
         store_row(sums, SUMS * i + 4, total[4:8])
         sums[SUMS * i + 8] = total[8]
 
-    return Kernel(gather, 12.0 * parameters + 15)
-
-
-@inline
-def _zero(k: int, example: Any) -> Any:
-    return like(example, 0)
+    return Kernel(gather, cost=12.0 * num_parameters + 15)
 
 
 def loads_of(model: Model) -> list[Loads]:
-    return [found for part in model.parts for found in part.loads(model.points) if len(found.indices)]
+    """Return the model's pressures and winds, without any that act on no triangle."""
+    return [loads for part in model.parts for loads in part.loads(model.points) if len(loads.indices)]
 
 
 class Gatherer:
-    """A model's loads on the solver's device."""
+    """A model's loads on the solver's device.
+
+    Attributes:
+        fans: Each kind of load, paired with the triangles that it acts on.
+    """
 
     def __init__(self, model: Model, particles: Particles) -> None:
         self._particles = particles
-        self.fans = [(found.load, self._fans_of(found)) for found in loads_of(model)]
+        self.fans = [(loads.load, self._fans_of(loads)) for loads in loads_of(model)]
 
-    def _values_of(self, found: Loads) -> np.ndarray:
-        return narrowed(found.values, self._particles.dtype, f"the {found.load.name}").ravel()
+    def _values_of(self, loads: Loads) -> np.ndarray:
+        return narrowed(loads.values, self._particles.dtype, f"the {loads.load.name}").ravel()
 
-    def _fans_of(self, found: Loads) -> Fans:
+    def _fans_of(self, loads: Loads) -> Fans:
+        """Return the corners of the loaded triangles, sorted by particle."""
         particles = self._particles
-        rows = particles.rank[found.indices[:, [0, 1, 2, 1, 2, 0, 2, 0, 1]].reshape(-1, 3)]
-        order = stable_order(rows[:, 0].copy(), particles.count)
-        corners = np.column_stack([4 * rows[order, 1:], order // 3 * found.load.parameters, 0 * order])
-        starts = np.append(0, np.cumsum(np.bincount(rows[:, 0], minlength=particles.count)))
-        tables = starts, corners.astype(np.uint32).ravel(), self._values_of(found)
-        return Fans(*(to_device(table, particles.device) for table in tables))
+        corners = particles.rank[loads.indices[:, _ROTATIONS].reshape(-1, 3)]
+        owners = corners[:, 0].copy()
+        order = stable_order(owners, particles.count)
+        table = np.zeros((len(order), 4), np.uint32)
+        table[:, :2] = 4 * corners[order, 1:]
+        table[:, 2] = order // 3 * loads.load.parameters
+        starts = np.append(0, np.cumsum(np.bincount(owners, minlength=particles.count)))
+        return Fans(
+            starts=to_device(starts, particles.device),
+            corners=to_device(table.ravel(), particles.device),
+            values=to_device(self._values_of(loads), particles.device),
+        )
 
     def update(self, model: Model) -> None:
         """Take the values of a model that has the same loads on the same triangles."""
-        for (_, fans), values in zip(self.fans, list(map(self._values_of, loads_of(model))), strict=True):
+        # All are checked before any is assigned, so that an error changes nothing.
+        new_values = [self._values_of(loads) for loads in loads_of(model)]
+        for (_, fans), values in zip(self.fans, new_values, strict=True):
             assign(fans.values, values)
 
-    def rows(self, width: int = 4) -> Array:
+    def rows(self, width: int = 4) -> DeviceArray:
+        """Return an array of zeros with `width` numbers for each particle."""
         particles = self._particles
         return to_device(np.zeros(width * (particles.count + 1), particles.dtype), particles.device)
 
     def launches(
-        self, points: Array, speeds: Array, sums: Array, has_energy: bool | None = None
+        self, points: DeviceArray, velocities: DeviceArray, sums: DeviceArray, has_energy: bool | None = None
     ) -> list[Launch]:
-        """They write `sums`, for all the loads, or just those with or without an energy."""
-        chosen = [each for each in self.fans if has_energy in (None, each[0].couple is not None)]
-        return [
-            _gathering(load).over(0, self._particles.count, fans, points, speeds, sums, number == 0)
-            for number, (load, fans) in enumerate(chosen)
-        ]
-
-
-@kernel(cost=3)
-def _look_ahead(i: int, state: ParticleRows, points: Array, speeds: Array, num_solved: int) -> None:
-    """Where the substep will start its sweeps. Loads on the last shape would resist all turning."""
-    gained = subtract(load_row(corrected(state), 4 * i)[:3], load_row(state.predicted, 4 * i)[:3])
-    rate = state.settings[RATE] if i < num_solved else ZERO
-    speed = add_scaled(load_row(state.velocities, 4 * i)[:3], rate, gained)
-    store_row(speeds, 4 * i, (*speed, ZERO))
-    store_row(
-        points, 4 * i, (*add_scaled(load_row(state.positions, 4 * i)[:3], state.settings[STEP], speed), ZERO)
-    )
-
-
-@kernel(cost=3)
-def _apply(i: int, state: ParticleRows, sums: Array, forces: Array, accelerations: Array) -> None:
-    """Drag that could more than stop a particle in a substep is approached over several, so it can't ring."""
-    total, weight, last = sums_of(i, sums), state.positions[4 * i + 3], load_row(forces, 4 * i)[:3]
-    lag = ONE - ONE / max(state.settings[STEP] * weight * (total[3] + total[6] + total[8]), ONE)
-    force = add_scaled(total[:3], lag, subtract(last, total[:3]))
-    store_row(forces, 4 * i, (*force, ZERO))
-    nudge(accelerations, 4 * i, weight, force)
-
-
-class Loading:
-    """For XPBD and VBD, where loads are part of each substep's accelerations."""
-
-    def __init__(self, model: Model, particles: Particles) -> None:
-        self._particles, self._gatherer = particles, Gatherer(model, particles)
-        self.forces, self._points, self._speeds, self._sums = map(self._gatherer.rows, (4, 4, 4, SUMS))
-        self.update = self._gatherer.update
-
-    def launches(self, is_first: bool) -> list[Launch]:
-        particles, state = self._particles, self._particles.rows
-        return [
-            _look_ahead.over(
-                0, particles.count, state, self._points, self._speeds, particles.num_free * (not is_first)
-            ),
-            *self._gatherer.launches(self._points, self._speeds, self._sums),
-            particles.accelerating(),
-            _apply.over(0, particles.count, state, self._sums, self.forces, particles.acceleration_rows),
-        ]
+        """Return the launches that write `sums`: of all the loads, or of those with or without an energy."""
+        launches: list[Launch] = []
+        for load, fans in self.fans:
+            if has_energy is None or has_energy == (load.couple is not None):
+                is_first = not launches
+                launches.append(
+                    _gathering(load).over(0, self._particles.count, fans, points, velocities, sums, is_first)
+                )
+        return launches

@@ -20,15 +20,14 @@ from ...runtime.recording import refuse_while_recording
 from ..model.model import Model
 from ..state import Role, State, Values
 from ..vectors import ZERO
-from .rows import BLOWN, FARTHEST, GRAVITY, ParticleRows, accelerate, advance, drive, finish
+from .integration import accelerate, finish, move_late_pin, predict
+from .rows import FARTHEST, HAS_BLOWN_UP, INVERSE_MASS, NUM_SETTINGS, ParticleRows
 
 _FLOAT32_ROUNDING = 2.0**-24
 # Rounding a coordinate matters unless it is this small a share of a substep's fall under gravity.
 _NEGLIGIBLE_SHARE = 0.005
 # A model that is this many times its own size from the origin gets an origin of its own.
 _FAR_SIZES = 16
-# The column of `position_rows` that follows x, y and z.
-_INVERSE_MASS = 3
 
 
 def narrowed(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
@@ -120,7 +119,7 @@ class Particles:
         self._largest_coordinate = 0.0
 
         positions = np.zeros((self.count + 1, 4), dtype)
-        positions[self.rank, _INVERSE_MASS] = narrowed(model.inverse_masses, dtype, "a mass")
+        positions[self.rank, INVERSE_MASS] = narrowed(model.inverse_masses, dtype, "a mass")
         self.position_rows: DeviceArray = to_device(positions.flatten(), device)
         self.remainder_rows = self.new_rows()
         self.velocity_rows = self.new_rows()
@@ -133,7 +132,7 @@ class Particles:
 
         self._pins = to_device(self.rank[model.pins], device)
         self._set_late_pins(np.zeros(0, np.int64))
-        self.settings = to_device(np.zeros(GRAVITY + 3, dtype), device)
+        self.settings = to_device(np.zeros(NUM_SETTINGS, dtype), device)
         self._configuration: _Configuration | None = None
         self.status = to_device(np.zeros(2, np.int32), device)
         self.set_positions(model.points)
@@ -214,7 +213,7 @@ class Particles:
 
     def is_fixed(self) -> np.ndarray:
         """Return whether each particle of the mesh has no inverse mass here, as late pins don't either."""
-        return self.host_rows(self.position_rows)[:, _INVERSE_MASS] == 0
+        return self.host_rows(self.position_rows)[:, INVERSE_MASS] == 0
 
     def _set_late_pins(self, numbers: np.ndarray) -> None:
         self._late_pins = to_device(numbers, self.device)
@@ -226,8 +225,8 @@ class Particles:
         targets = to_host(self.pin_target_rows).reshape(-1, 4).copy()
         remainders = to_host(self.remainder_rows).reshape(-1, 4).copy()
         inverse_masses = self.in_order(inverse_masses)
-        new_pins = np.flatnonzero((inverse_masses == 0) & (positions[:-1, _INVERSE_MASS] != 0))
-        positions[:-1, _INVERSE_MASS] = inverse_masses
+        new_pins = np.flatnonzero((inverse_masses == 0) & (positions[:-1, INVERSE_MASS] != 0))
+        positions[:-1, INVERSE_MASS] = inverse_masses
         targets[new_pins, :3] = positions[new_pins, :3]
         remainders[new_pins] = 0
         assign(self.position_rows, positions.reshape(-1))
@@ -242,7 +241,7 @@ class Particles:
         """Compile the kernel that moves late pins, so that pinning in mid-flight never waits for that."""
         integers = to_device(np.zeros(2, np.int64), self.device)
         reals = self.remainder_rows
-        prepare(self.device, drive.over(0, 1, self.rows, integers, reals, reals, integers, False))
+        prepare(self.device, move_late_pin.over(0, 1, self.rows, integers, reals, reals, integers, False))
 
     # Stepping.
 
@@ -255,7 +254,7 @@ class Particles:
         """The arrays as kernels take them."""
         return ParticleRows(
             positions=self.position_rows,
-            moves=self.remainder_rows,
+            remainders=self.remainder_rows,
             predicted=self._predicted_rows,
             velocities=self.velocity_rows,
             inertial_targets=self._inertial_target_rows,
@@ -289,37 +288,37 @@ class Particles:
     def _update_accelerations(self) -> None:
         launch(self.device, self.accelerating())
 
-    def advance(self, counter: DeviceArray, is_first: bool) -> list[Launch]:
+    def predicting(self, counter: DeviceArray, is_first: bool) -> list[Launch]:
         """Return the launches that end one substep, and move the particles to the next one's prediction."""
         rows = self.rows
         fixed_targets = self.pin_target_rows[4 * self.num_free :]
         launches = [
-            advance.over(0, 4 * self.count, rows, self.acceleration_rows, fixed_targets, counter, is_first)
+            predict.over(0, 4 * self.count, rows, self.acceleration_rows, fixed_targets, counter, is_first)
         ]
         if self._late_pins.size:
             launches = [
-                self._driving(counter, is_after=False),
+                self._moving_late_pins(counter, is_after=False),
                 *launches,
-                self._driving(counter, is_after=True),
+                self._moving_late_pins(counter, is_after=True),
             ]
         if rows.has_own_targets:
             launches.append(convert.over(0, rows.predicted.size, rows.predicted, rows.inertial_targets))
         return launches
 
-    def _driving(self, counter: DeviceArray, is_after: bool) -> Launch:
-        """Return the launch that moves the late pins, before or after the free particles are advanced."""
+    def _moving_late_pins(self, counter: DeviceArray, is_after: bool) -> Launch:
+        """Return the launch that moves the late pins, before or after the free particles are predicted."""
         pins = self._late_pins
-        return drive.over(
+        return move_late_pin.over(
             0, pins.size, self.rows, pins, self.pin_target_rows, self._late_pin_velocities, counter, is_after
         )
 
-    def finish(self) -> Launch:
+    def finishing(self) -> Launch:
         """Return the launch that ends a step's last substep."""
         return finish.over(0, 4 * self.count, self.rows, self.correction_rows, self.num_free, self.status)
 
     def has_blown_up(self) -> bool:
         """Return whether any step has left a position out of range. This waits for the device."""
-        return bool(to_host(self.status)[BLOWN])
+        return bool(to_host(self.status)[HAS_BLOWN_UP])
 
     def is_lost(self) -> np.ndarray:
         """Return whether each particle of the mesh is out of range, or is not a number."""

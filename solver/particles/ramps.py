@@ -1,7 +1,7 @@
-"""Eases elements' parameters on the device, wherever a solver has put them, as time goes by."""
+"""Changes elements' parameters with time, on the device and wherever a solver has stored them."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,53 +9,81 @@ from ...arrays import to_device, to_host
 from ...runtime.devices import assign
 from ...runtime.intrinsics import like
 from ...runtime.kernels import Launch, kernel
-from ...runtime.kinds import Array
+from ...runtime.kinds import Device, DeviceArray
+from ..elements.corners import Corners
+from ..elements.potential import Potentials
+from ..elements.projection import Constraints
 from ..elements.ramp import eased
 from ..vectors import ONE
 from .counter import LEFT, TOTAL
 from .particles import Particles
 
+# The entries of the clock on the device: when the step starts, and how long it is.
+_START, _DT = range(2)
+# A ramp of no duration gets this rate, which float32 can hold.
+_FASTEST_RATE = 1e30
+
 
 class Ramped(NamedTuple):
-    """Each is laid out as `values` is. `rates` are 1 / duration."""
+    """A solver's array of parameters, and three arrays of the same layout that say how it changes.
 
-    values: Array
-    first: Array
-    last: Array
-    rates: Array
+    Attributes:
+        values: What the solver's kernels read.
+        first, last: The values at time 0, and in the end.
+        rates: One over the seconds that the change takes.
+    """
+
+    values: DeviceArray
+    first: DeviceArray
+    last: DeviceArray
+    rates: DeviceArray
 
 
 def ramped(
-    form: Any, values: Array, arranged: Callable[[np.ndarray], np.ndarray], device: str
+    elements: Constraints | Corners | Potentials,
+    values: DeviceArray,
+    lay_out: Callable[[np.ndarray], np.ndarray],
+    device: Device,
 ) -> list[Ramped]:
-    """`arranged` makes a table like `form.values` into an array like `values`."""
-    if form.ramp is None:
+    """Return the ramp of some elements in a list, which is empty if their parameters never change.
+
+    `values` is where the solver has stored `lay_out(elements.values)`.
+    """
+    if elements.ramp is None:
         return []
-    rates = np.broadcast_to(np.minimum(1 / form.ramp.durations[:, None], 1e30), form.values.shape)
-    tables = (arranged(table).astype(values.dtype) for table in (form.ramp.first, form.values, rates))
-    return [Ramped(values, *(to_device(table, device) for table in tables))]
+    row_rates = np.minimum(1 / elements.ramp.durations[:, None], _FASTEST_RATE)
+    tables = elements.ramp.first, elements.values, np.broadcast_to(row_rates, elements.values.shape)
+    first, last, rates = (to_device(lay_out(table).astype(values.dtype), device) for table in tables)
+    return [Ramped(values, first, last, rates)]
 
 
 @kernel(cost=1)
-def _ease(i: int, ramp: Ramped, clock: Array, counter: Array) -> None:
-    done = like(clock[0], counter[TOTAL] - counter[LEFT] + 1) / like(clock[0], counter[TOTAL])
-    share = min((clock[0] + done * clock[1]) * ramp.rates[i], ONE)
-    ramp.values[i] = eased(ramp.first[i], ramp.last[i], share)
+def _ease(i: int, ramp: Ramped, clock: DeviceArray, counter: DeviceArray) -> None:
+    """Set one parameter to its value at the end of the present substep."""
+    dt = clock[_DT]
+    substeps_done = counter[TOTAL] - counter[LEFT] + 1
+    time = clock[_START] + like(dt, substeps_done) / like(dt, counter[TOTAL]) * dt
+    progress = min(time * ramp.rates[i], ONE)
+    ramp.values[i] = eased(ramp.first[i], ramp.last[i], progress)
 
 
 class Ramps:
+    """All of a plan's parameters that change with time, and the clock that they follow."""
+
     def __init__(self, ramps: Iterable[Ramped], particles: Particles) -> None:
-        self._ramps, self._dtype = list(ramps), particles.dtype
+        self._ramps = list(ramps)
         self._clock = to_device(np.zeros(2, particles.dtype), particles.device)
 
     def duration(self) -> float:
+        """Return the seconds after which nothing changes any more."""
         rates = np.concatenate([[np.inf], *(to_host(ramp.rates) for ramp in self._ramps)])
-        return float(1 / rates[rates > 0].min())
+        return float(1 / rates[rates > 0].min())  # Padding has a rate of zero.
 
     def set_clock(self, time: float, dt: float) -> None:
+        """Tell the device when the next step starts, and how long it is."""
         if self._ramps:
-            assign(self._clock, np.array([time, dt], self._dtype))
+            assign(self._clock, np.array([time, dt], self._clock.dtype))
 
-    def launches(self, counter: Array) -> list[Launch]:
+    def launches(self, counter: DeviceArray) -> list[Launch]:
         """Return the launches that set the parameters for the end of the counter's substep."""
         return [_ease.over(0, ramp.values.size, ramp, self._clock, counter) for ramp in self._ramps]

@@ -1,91 +1,105 @@
-"""What happens between a solver's sweeps: Chebyshev acceleration, and recording residuals."""
+"""What happens between a solver's sweeps: Chebyshev acceleration, and recording residuals.
+
+The kernels here take one number of a row as an item. A row's fourth number never changes, so it adds nothing.
+"""
 
 import numpy as np
 
 from ...arrays import to_device, to_host
 from ...runtime.devices import assign
 from ...runtime.kernels import Launch, kernel
-from ...runtime.kinds import Array, u64
+from ...runtime.kinds import DeviceArray, Real, u64
 from ..particles.counter import LEFT, TOTAL
 from ..particles.particles import Particles
 from ..particles.rows import ParticleRows, corrected
 from ..state import Role, State
 from ..vectors import ONE, ZERO
 
+# One thread sums the squares of this many numbers.
 _CHUNK = 256
 
 
 @kernel(cost=0.4)
-def _keep(item: int, state: ParticleRows, kept: Array) -> None:
-    kept[u64(item)] = corrected(state)[u64(item)]
+def _copy_iterate(item: int, particles: ParticleRows, copy: DeviceArray) -> None:
+    copy[u64(item)] = corrected(particles)[u64(item)]
 
 
 @kernel(cost=0.4)
-def _extrapolate(item: int, state: ParticleRows, two_back: Array, weight: float) -> None:
-    i, x = u64(item), corrected(state)
-    x[i] = two_back[i] = x[i] + (weight - ONE) * (x[i] - two_back[i])
+def _extrapolate(item: int, particles: ParticleRows, two_back: DeviceArray, omega: Real) -> None:
+    """Push the iterate on along its change over two sweeps, and keep it for the sweep after the next."""
+    i = u64(item)
+    x = corrected(particles)
+    x[i] = two_back[i] = x[i] + (omega - ONE) * (x[i] - two_back[i])
 
 
 @kernel(cost=_CHUNK)
-def _measure(
-    chunk: int, state: ParticleRows, kept: Array, squares: Array, counter: Array, iteration: int
+def _sum_squared_changes(
+    chunk: int,
+    particles: ParticleRows,
+    previous: DeviceArray,
+    squares: DeviceArray,
+    counter: DeviceArray,
+    iteration: int,
 ) -> None:
-    x = corrected(state)
-    total = x[0] * ZERO
-    for i in range(u64(chunk * _CHUNK), u64(min((chunk + 1) * _CHUNK, len(kept)))):
-        change, kept[i] = x[i] - kept[i], x[i]
+    """Sum how far a chunk of the iterate is from the previous one, which it then replaces."""
+    x = corrected(particles)
+    total = x[0] * ZERO  # This has the particles' type.
+    for i in range(u64(chunk * _CHUNK), u64(min((chunk + 1) * _CHUNK, len(previous)))):
+        change = x[i] - previous[i]
+        previous[i] = x[i]
         total += change * change
+    substep = counter[TOTAL] - counter[LEFT]
     iterations = len(squares) // counter[TOTAL]
-    squares[(counter[TOTAL] - counter[LEFT]) * iterations + iteration, chunk] = total
+    squares[substep * iterations + iteration, chunk] = total
 
 
-class Chebyshev:
-    """The semi-iterative method: each iterate is pushed on along its change over two sweeps.
+def _chebyshev_weights(spectral_radius: float, iterations: int) -> list[float]:
+    """Return the weight omega of each iteration."""
+    weights = [1.0, 2 / (2 - spectral_radius**2)]
+    while len(weights) < iterations:
+        weights.append(4 / (4 - spectral_radius**2 * weights[-1]))
+    return weights[:iterations]
 
-    Wang 2015, as Eq. 18 and 19 of "Vertex Block Descent".
+
+def with_chebyshev(
+    sweep: list[Launch], particles: Particles, spectral_radius: float, iterations: int
+) -> list[list[Launch]]:
+    """Return the launches of each iteration of Chebyshev's semi-iterative method around a sweep.
+
+    It is that of Wang 2015, as Eq. 18 and 19 of "Vertex Block Descent" give it.
     """
-
-    def __init__(self, particles: Particles, spectral_radius: float, iterations: int) -> None:
-        kept = [
-            to_device(np.zeros(particles.position_rows.size, particles.dtype), particles.device)
-            for _ in range(2)
-        ]
-        self._starts = [_keep.over(0, particles.position_rows.size, particles.rows, rows) for rows in kept]
-        self._pushes: list[Launch] = []
-        weight = 1.0
-        for n in range(iterations):
-            weight = (
-                1
-                if n == 0
-                else 2 / (2 - spectral_radius**2)
-                if n == 1
-                else 4 / (4 - spectral_radius**2 * weight)
-            )
-            args = particles.rows, kept[n % 2], particles.dtype.type(weight)
-            self._pushes.append(_extrapolate.over(0, 4 * particles.num_free, *args))
-
-    def around(self, sweep: list[Launch]) -> list[list[Launch]]:
-        """The launches of each iteration."""
-        return [[*self._starts * (n == 0), *sweep, push] for n, push in enumerate(self._pushes)]
+    rows = particles.rows
+    # Even and odd iterations each find the iterate of two sweeps ago in an array of their own.
+    earlier = [particles.new_rows(), particles.new_rows()]
+    launches = []
+    for number, weight in enumerate(_chebyshev_weights(spectral_radius, iterations)):
+        omega = particles.dtype.type(weight)
+        push = _extrapolate.over(0, 4 * particles.num_free, rows, earlier[number % 2], omega)
+        launches.append([*sweep, push])
+    launches[0] = [_copy_iterate.over(0, copy.size, rows, copy) for copy in earlier] + launches[0]
+    return launches
 
 
 class Residuals:
-    """How far each sweep moved the particles."""
+    """The record of how far each sweep of the last step moved the particles."""
 
     def __init__(self, particles: Particles, substeps: int, iterations: int) -> None:
-        self._particles, self._shape = particles, (substeps, iterations)
-        self._chunks = -(-particles.position_rows.size // _CHUNK)
-        self._kept = to_device(np.zeros(particles.position_rows.size, particles.dtype), particles.device)
-        self._squares = to_device(
-            np.zeros((substeps * iterations, self._chunks), particles.dtype), particles.device
-        )
+        self._particles = particles
+        self._shape = substeps, iterations
+        self._previous = particles.new_rows()
+        self._num_chunks = -(-self._previous.size // _CHUNK)
+        squares = np.zeros((substeps * iterations, self._num_chunks), particles.dtype)
+        self._squares = to_device(squares, particles.device)
 
     def start(self) -> list[Launch]:
-        return [_keep.over(0, self._kept.size, self._particles.rows, self._kept)]
+        """Return the launches that note where a substep's sweeps start."""
+        return [_copy_iterate.over(0, self._previous.size, self._particles.rows, self._previous)]
 
-    def record(self, counter: Array, iteration: int) -> Launch:
-        arrays = self._particles.rows, self._kept, self._squares
-        return _measure.over(0, self._chunks, *arrays, counter, iteration)
+    def record(self, counter: DeviceArray, iteration: int) -> Launch:
+        """Return the launch that measures one iteration of the counter's substep."""
+        return _sum_squared_changes.over(
+            0, self._num_chunks, self._particles.rows, self._previous, self._squares, counter, iteration
+        )
 
     def declare(self, state: State) -> None:
         """Declare the last step's residuals."""
@@ -96,5 +110,6 @@ class Residuals:
             assign(self._squares, squares.astype(self._squares.dtype))
 
     def read(self) -> np.ndarray:
+        """Return the free particles' root mean square move, for each substep and iteration."""
         squares = to_host(self._squares).sum(axis=1, dtype=float)
         return np.sqrt(squares / max(self._particles.num_free, 1)).reshape(self._shape)

@@ -13,16 +13,17 @@ from ...arrays import to_host
 from ...runtime.programs import prepare
 from ..errors import SimulationError
 from ..model.model import Model
-from ..particles.loads import Loading, loads_of
+from ..particles.loads import loads_of
 from ..particles.particles import Particles
-from ..particles.rows import BLOWN, SOFTNESS
+from ..particles.rows import HAS_BLOWN_UP, SOFTNESS_PERCENT
 from ..running.journal import Journal
 from ..running.layout import Layout, model_to_solve
 from ..running.plan import Interruption, Plan
 from ..settings import SubstepSettings
 from ..state import Role
 from .iterates import Residuals
-from .softness import Gauge
+from .loads import ExplicitLoads
+from .softness import ResidualEstimator
 from .stages import Stages, Sweeps
 
 SettingsType = TypeVar("SettingsType", bound=SubstepSettings)
@@ -42,7 +43,7 @@ class SubstepPlan(Plan[SettingsType]):
     """A plan whose step is one prepared program, which `Stages` lays out. A subclass adds the sweeps."""
 
     name: ClassVar[str]
-    loads: Loading | None
+    loads: ExplicitLoads | None
 
     def __init__(self, model: Model, settings: SettingsType, layout: Layout) -> None:
         super().__init__(model, settings, layout)
@@ -62,7 +63,7 @@ class SubstepPlan(Plan[SettingsType]):
 
         self.loads = None
         if loads_of(solved_model):
-            self.loads = Loading(solved_model, self.particles)
+            self.loads = ExplicitLoads(solved_model, self.particles)
             self.particles.declare_rows(self.state, "loads.forces", Role.PHYSICAL, self.loads.forces)
 
         self.residuals = None
@@ -75,7 +76,7 @@ class SubstepPlan(Plan[SettingsType]):
         if layout.colors is not None:  # The caller may yet edit the colors that were given.
             self.layout = dataclasses.replace(layout, colors=self.sweeps.coloring._colors)
 
-        self._error_estimator = Gauge(solved_model, self.particles, self.sweeps.probes)
+        self._residual_estimator = ResidualEstimator(solved_model, self.particles, self.sweeps.probes)
         self._steps = 0  # Since the positions were last assigned.
         self._next_check = 1
         self.state.declare_attribute("softness.steps", Role.REPORT, self, "_steps")
@@ -175,20 +176,20 @@ class SubstepPlan(Plan[SettingsType]):
     # Results.
 
     def error(self) -> float:
-        return self._error_estimator.error() if self._steps else 0.0
+        return self._residual_estimator.error() if self._steps else 0.0
 
     def require_sound(self) -> None:
         if self._steps >= self._next_check and not self.has_warned:
             self._next_check = self._steps + min(self._steps, _STEPS_BETWEEN_CHECKS)
-            self._error_estimator.measure()
+            self._residual_estimator.measure()
         status = to_host(self.particles.status)
-        if status[BLOWN]:
+        if status[HAS_BLOWN_UP]:
             raise SimulationError(
                 f"the simulation blew up within {self.clock.time:.3g} s; use more substeps (now "
                 f"{self.substeps}), a softer material, more damping or less acceleration, and check that "
                 "the units are SI"
             )
-        measured_softness = status[SOFTNESS] / 100  # The status has it as a percentage.
+        measured_softness = status[SOFTNESS_PERCENT] / 100
         if measured_softness >= _TOO_SOFT and not self.has_warned:
             self._warn_if_too_soft(measured_softness)
 

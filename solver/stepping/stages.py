@@ -18,11 +18,11 @@ from ..contact.contacts import Contacts
 from ..contact.counts import ALL
 from ..contact.projection import Projection
 from ..particles.counter import counting, new_counter
-from ..particles.loads import Loading
 from ..particles.particles import Particles
 from ..particles.ramps import Ramps
 from ..running.journal import Journal
 from .iterates import Residuals
+from .loads import ExplicitLoads
 from .softness import Probe
 
 
@@ -57,7 +57,7 @@ class Stages:
     sweeps: Sweeps
     colliders: Colliders
     contacts: Contacts | None
-    loads: Loading | None
+    loads: ExplicitLoads | None
     residuals: Residuals | None
     journal: Journal | None
 
@@ -122,7 +122,7 @@ class Stages:
 
     def _predict(self, is_first: bool) -> list[Launch]:
         """Turn the last substep's corrections into velocity, and move on by inertia and external forces."""
-        return self.particles.advance(self._counter, is_first)
+        return self.particles.predicting(self._counter, is_first)
 
     def _guess(self) -> list[Launch]:
         """Move to where the sweeps should start, and note that place if residuals are recorded."""
@@ -154,4 +154,4 @@ class Stages:
 
     def _update_velocities(self) -> list[Launch]:
         """Turn the last substep's corrections into velocity, and look for particles that have blown up."""
-        return [self.particles.finish()]
+        return [self.particles.finishing()]

@@ -9,15 +9,15 @@ from ...runtime.kernels import Launch
 from ..model.model import Model
 from ..particles.ramps import Ramps
 from ..settings import VbdSettings
-from ..stepping.iterates import Chebyshev
+from ..stepping.frequency import highest_frequency
+from ..stepping.iterates import with_chebyshev
 from ..stepping.plan import SubstepPlan
-from ..stepping.recoloring import carried_vertex_colors, clashes, hubs
-from ..stepping.softness import highest_frequency
+from ..stepping.recoloring import carried_vertex_colors, clashes, hubs, without
 from ..stepping.stages import Sweeps
 from ..sweeps import checked_coloring
 from .blocks import Blocks
-from .probe import Probe
-from .start import Start
+from .guess import InitialGuess
+from .probe import VbdProbe
 
 
 class VbdPlan(SubstepPlan[VbdSettings]):
@@ -40,17 +40,17 @@ class VbdPlan(SubstepPlan[VbdSettings]):
         free_colors = particles.in_order(coloring.colors)[: particles.num_free]
         corners = [each for part in model.parts for each in part.corners(model.points) if len(each.indices)]
         blocks = Blocks(corners, compact_numbers(free_colors), particles)
-        self._start = Start(particles)
-        self._start.declare(self.state)
+        self._guess = InitialGuess(particles)
+        self._guess.declare(self.state)
         iterations = self._iterations_of(blocks.sweep(particles.rows))
         return Sweeps(
             coloring=coloring,
             iterations=iterations,
             final=iterations[-1],
-            before=[self._start.hold_back],
-            after=[self._start.note],
+            before=[self._guess.apply],
+            after=[self._guess.measure],
             ramps=Ramps(blocks.ramps, particles),
-            probes=[Probe(model, blocks, particles)],
+            probes=[VbdProbe(model, blocks, particles)],
         )
 
     def _vertex_coloring(self) -> Coloring:
@@ -61,8 +61,8 @@ class VbdPlan(SubstepPlan[VbdSettings]):
         # A fixed particle is only read, so it conflicts with none.
         is_fixed = model.inverse_masses == 0
         if self.layout.colors is not None:
-            return checked_coloring(_without(model.rows, is_fixed), self.layout.colors, num_nodes=count)
-        rows = _without(model.rows, hubs(model.rows, is_fixed))
+            return checked_coloring(without(model.rows, is_fixed), self.layout.colors, num_nodes=count)
+        rows = without(model.rows, hubs(model.rows, is_fixed))
         in_solver_order = color(np.append(rank, -1)[rows], num_nodes=count, balance=None)
         return Coloring(in_solver_order.colors[rank])
 
@@ -70,7 +70,7 @@ class VbdPlan(SubstepPlan[VbdSettings]):
         """Return the launches of each iteration, given those of one sweep through the colors."""
         count = self.settings.iterations
         if self.settings.chebyshev:
-            return Chebyshev(self.particles, self.settings.chebyshev, count).around(sweep)
+            return with_chebyshev(sweep, self.particles, self.settings.chebyshev, count)
         # Sweeps that all run one way act as an unsymmetric stiffness, which feeds vibrations.
         return [sweep if 2 * n < count else sweep[::-1] for n in range(count)]
 
@@ -91,9 +91,4 @@ class VbdPlan(SubstepPlan[VbdSettings]):
 
     def set_positions(self, positions: ArrayLike) -> None:
         super().set_positions(positions)
-        self._start.forget()
-
-
-def _without(rows: np.ndarray, is_left_out: np.ndarray) -> np.ndarray:
-    """Return rows of particles, padded with -1, in which some particles have become padding too."""
-    return np.where(np.append(is_left_out, True)[rows], -1, rows)
+        self._guess.forget()

@@ -1,6 +1,7 @@
 """Compares the force that VBD's last substep applied to each vertex with the one that the strains imply.
 
 A copy of the vertices is swept again, in a substep so short that they move in proportion to their forces.
+Forces are taken as accelerations, whose squares neither vanish nor overflow.
 """
 
 from typing import NamedTuple
@@ -9,65 +10,98 @@ import numpy as np
 
 from ...arrays import to_device
 from ...arrays.convert import convert
-from ...runtime.intrinsics import load_row, store_row
+from ...runtime.intrinsics import store_row
 from ...runtime.kernels import Launch, kernel
-from ...runtime.kinds import Array
+from ...runtime.kinds import DeviceArray, Real
 from ..model.model import Model
 from ..particles.particles import Particles
-from ..particles.rows import INVERSE_H2, SPLIT, STEP, ParticleRows
-from ..stepping.softness import compared
-from ..vectors import ZERO, dot, scale, subtract
+from ..particles.rows import INVERSE_H2, IS_SPLIT, NUM_SETTINGS, STEP, ParticleRows, vector_of
+from ..stepping.softness import ROUNDING_MARGIN, terms_above_noise
+from ..vectors import dot, scale, subtract
 from .blocks import Blocks
 
-_COARSE = np.float32(16)
+# In the probe's substep, inertia is this many times as stiff as the stiffest vertex.
+_INERTIA_OVER_STIFFNESS = 300
+# A cap on a vertex's squared frequency, which keeps that substep within float32.
+_HIGHEST_SQUARED_FREQUENCY = 1e22
 
 
-class _Rows(NamedTuple):
-    """The moves after that sweep; the particles' `applied`; what rounding a meter does to an acceleration."""
+class _Evidence(NamedTuple):
+    """What the comparison reads beside the particles.
 
-    after: Array
-    applied: Array
-    noise: Array
-    spacing: Array
+    Attributes:
+        swept: The remainders after the probe's sweep.
+        corrections: How far the material moved each vertex in the last real substep.
+        noise_per_meter: The acceleration that comes of rounding a coordinate of one meter.
+        spacing: The size of each vertex's elements.
+        inverse_h2: One over the probe's substep, squared.
+    """
+
+    swept: DeviceArray
+    corrections: DeviceArray
+    noise_per_meter: DeviceArray
+    spacing: DeviceArray
+    inverse_h2: Real
 
 
 @kernel(cost=4)
-def _compare(i: int, state: ParticleRows, rows: _Rows, inverse_h2: float, terms: Array, first: int) -> None:
-    implied = scale(inverse_h2, subtract(load_row(rows.after, 4 * i)[:3], load_row(state.moves, 4 * i)[:3]))
-    applied = scale(state.settings[INVERSE_H2], load_row(rows.applied, 4 * i)[:3])
-    owed, point = subtract(implied, applied), load_row(state.positions, 4 * i)[:3]
-    rounded = rows.spacing[i] * rows.spacing[i] + (
-        ZERO if state.settings[SPLIT] else dot(point, point) / _COARSE
-    )
-    noise = rows.noise[i] * rows.noise[i] * rounded
-    store_row(
-        terms, 4 * (first + i), compared(dot(owed, owed), dot(owed, applied), dot(applied, applied), noise)
-    )
+def _compare(
+    i: int, particles: ParticleRows, evidence: _Evidence, terms: DeviceArray, first_row: int
+) -> None:
+    """Write a vertex's terms."""
+    move = subtract(vector_of(evidence.swept, i), vector_of(particles.remainders, i))
+    implied = scale(evidence.inverse_h2, move)
+    applied = scale(particles.settings[INVERSE_H2], vector_of(evidence.corrections, i))
+    unbalanced = subtract(implied, applied)
+
+    rounded_square = evidence.spacing[i] * evidence.spacing[i]
+    if not particles.settings[IS_SPLIT]:
+        point = vector_of(particles.positions, i)
+        rounded_square += dot(point, point) / ROUNDING_MARGIN
+    noise = evidence.noise_per_meter[i] * evidence.noise_per_meter[i] * rounded_square
+
+    u_u = dot(unbalanced, unbalanced)
+    u_a = dot(unbalanced, applied)
+    a_a = dot(applied, applied)
+    store_row(terms, 4 * (first_row + i), terms_above_noise(u_u, u_a, a_a, noise))
 
 
-class Probe:
+class VbdProbe:
+    """A second set of remainders for the vertices to be swept in. Every free vertex is a sample."""
+
     def __init__(self, model: Model, blocks: Blocks, particles: Particles) -> None:
-        self.rows, self._blocks, self._particles = particles.num_free, blocks, particles
-        squares = np.minimum(particles.in_order(model.structure.stiffness * model.inverse_masses), 1e22)
-        inverse_h2, settings = 300 * max(squares.max(initial=0), 1), np.zeros(particles.settings.size)
-        settings[[STEP, SPLIT]] = inverse_h2**-0.5, 1
-        sizes = np.finfo(particles.dtype).eps * squares, particles.in_order(model.structure.spacing)
-        moves, settings, noise, spacing = (
-            to_device(array.astype(particles.dtype), particles.device)
-            for array in (np.zeros(particles.position_rows.size), settings, *sizes)
+        self.num_samples = particles.num_free
+        self._blocks = blocks
+        self._particles = particles
+
+        def on_device(array: np.ndarray) -> DeviceArray:
+            return to_device(array.astype(particles.dtype), particles.device)
+
+        squared_frequencies = np.minimum(
+            particles.in_order(model.structure.stiffness * model.inverse_masses), _HIGHEST_SQUARED_FREQUENCY
         )
-        self._state = particles.rows._replace(
-            moves=moves, inertial_targets=particles.remainder_rows, settings=settings
+        inverse_h2 = _INERTIA_OVER_STIFFNESS * max(squared_frequencies.max(initial=0), 1)
+        settings = np.zeros(NUM_SETTINGS)
+        settings[STEP] = inverse_h2**-0.5
+        settings[IS_SPLIT] = 1  # The moves then go to the remainders, and the positions stay as they are.
+
+        swept = particles.new_rows()
+        self._copy = particles.rows._replace(
+            remainders=swept, inertial_targets=particles.remainder_rows, settings=on_device(settings)
         )
-        self._args = (
-            particles.rows,
-            _Rows(moves, particles.correction_rows, noise, spacing),
-            particles.dtype.type(inverse_h2),
+        self._evidence = _Evidence(
+            swept=swept,
+            corrections=particles.correction_rows,
+            noise_per_meter=on_device(np.finfo(particles.dtype).eps * squared_frequencies),
+            spacing=on_device(particles.in_order(model.structure.spacing)),
+            inverse_h2=particles.dtype.type(inverse_h2),
         )
 
-    def launches(self, terms: Array, first: int) -> list[Launch]:
+    def launches(self, terms: DeviceArray, first_row: int) -> list[Launch]:
+        """Return the launches that write a row of `terms` for each free vertex, from `first_row` on."""
+        swept = self._copy.remainders
         return [
-            convert.over(0, self._state.moves.size, self._particles.remainder_rows, self._state.moves),
-            *self._blocks.sweep(self._state),
-            _compare.over(0, self.rows, *self._args, terms, first),
+            convert.over(0, swept.size, self._particles.remainder_rows, swept),
+            *self._blocks.sweep(self._copy),
+            _compare.over(0, self.num_samples, self._particles.rows, self._evidence, terms, first_row),
         ]

@@ -14,13 +14,13 @@ from ..elements.projection import Constraints
 from ..model.model import Model
 from ..particles.ramps import Ramps
 from ..settings import SubstepSettings
+from ..stepping.frequency import highest_frequency
 from ..stepping.plan import SubstepPlan
 from ..stepping.recoloring import carried_constraint_colors, hubs, shared_in_colors
-from ..stepping.softness import highest_frequency
 from ..stepping.stages import Sweeps
 from ..sweeps import checked_coloring
 from .batches import Batch
-from .probe import Probe
+from .probe import XpbdProbe
 from .reactions import pulls_on_pins
 
 
@@ -33,19 +33,24 @@ class XpbdPlan(SubstepPlan[SubstepSettings]):
         self._batches, colors = self._colored_batches()
         count = self.settings.iterations
         # Multipliers start from zero in each substep, so they are stored only between its sweeps.
-        iterations = [self._sweep(read=n > 0, keep=n < count - 1) for n in range(count)]
+        iterations = [
+            self._sweep(reads_multipliers=n > 0, stores_multipliers=n < count - 1) for n in range(count)
+        ]
         return Sweeps(
             coloring=Coloring(colors),
             iterations=iterations,
-            final=self._sweep(read=count > 1, keep=True),  # The probes read the last substep's multipliers.
+            # The probes read the last substep's multipliers.
+            final=self._sweep(reads_multipliers=count > 1, stores_multipliers=True),
             before=[],
             after=[],
             ramps=Ramps((ramp for batch in self._batches for ramp in batch.ramps), self.particles),
-            probes=[Probe(batch, self.particles) for batch in self._batches],
+            probes=[XpbdProbe(batch, self.particles) for batch in self._batches],
         )
 
-    def _sweep(self, read: bool, keep: bool) -> list[Launch]:
-        return [launch for batch in self._batches for launch in batch.sweep(read, keep)]
+    def _sweep(self, reads_multipliers: bool, stores_multipliers: bool) -> list[Launch]:
+        return [
+            launch for batch in self._batches for launch in batch.sweep(reads_multipliers, stores_multipliers)
+        ]
 
     def _colored_batches(self) -> tuple[list[Batch], np.ndarray]:
         """Return a batch for each type of constraint, and the color of each of the model's rows."""

@@ -1,7 +1,10 @@
 """Compares the forces that XPBD's constraints applied with those that their strains imply.
 
-A sample of the constraints is projected again, each on far heavier copies of its particles. Those then move
-in proportion to the force that is still owed: all of it with no multipliers, and the rest with them.
+A sample of the constraints is projected again, each on three copies of its particles:
+
+- On far heavier particles and with no multipliers, the moves are in proportion to the implied force.
+- On such particles and with the multipliers, they are in proportion to the force that is still unbalanced.
+- On particles of the real masses, they show whether what is left to correct is more than rounding.
 """
 
 from typing import NamedTuple
@@ -11,110 +14,173 @@ import numpy as np
 from ...arrays import to_device
 from ...runtime.intrinsics import like, load_row, store_row
 from ...runtime.kernels import Launch, kernel
-from ...runtime.kinds import Array, i64
+from ...runtime.kinds import DeviceArray, Real, i64
 from ...runtime.lanes import LANES
 from ..particles.particles import Particles
-from ..particles.rows import INVERSE_H2, SPLIT, point_from
-from ..stepping.lanes import field
-from ..stepping.softness import compared
+from ..particles.rows import INVERSE_H2, INVERSE_MASS, IS_SPLIT, NUM_SETTINGS, point_from, vector_of
+from ..stepping.lanes import field, first_field, in_blocks, whole_blocks
+from ..stepping.softness import ROUNDING_MARGIN, terms_above_noise
 from ..vectors import ONE, ZERO, dot, scale, subtract
-from .batches import Arrays, Batch, place_of, projecting
+from .batches import Batch
+from .kernels import BatchArrays, projecting
 
-_LIGHTNESS = np.float32(1e-6)
-_RIGID_ENOUGH = np.float32(2e-3)  # The strain that an infinitely stiff constraint may be left with.
-_COARSE = np.float32(16)
-_IMPLIED, _OWED, _REAL = range(3)
+_IMPLIED, _UNBALANCED, _REAL = range(3)
+_NUM_COPIES = 3
+# The factor on the heavy copies' inverse masses.
+_HEAVY = np.float32(1e-6)
+# The strain that an infinitely stiff constraint may be left with.
+_RIGID_ENOUGH = np.float32(2e-3)
+# One constraint in this many is sampled, within these bounds on the count.
+_SAMPLE_EVERY = 16
+_FEWEST_SAMPLES = 256
+_MOST_SAMPLES = 4096
 
 
 class _Sample(NamedTuple):
-    """Where each is in its batch; how many each of the three copies takes up; the constraints' sizes."""
+    """The sampled constraints.
 
-    slots: Array
-    reaches: Array
-    padded: int
-    particles: int
-    parameters: int
-    multipliers: int
+    Attributes:
+        slots: Where each is in its batch.
+        rounded_squares: For each, the squared size of the coordinates that were rounded, beyond those within
+            the element.
+        copy_size: The constraints that each of the three copies takes up, which are whole blocks.
+        arity, num_values, num_multipliers: A constraint's numbers of particles, parameters and multipliers.
+        is_anchored: Whether a constraint may see its points from its first one.
+    """
+
+    slots: DeviceArray
+    rounded_squares: DeviceArray
+    copy_size: int
+    arity: int
+    num_values: int
+    num_multipliers: int
     is_anchored: bool
 
 
 @kernel(cost=30)
-def _copy_out(j: int, sample: _Sample, real: Arrays, copies: Arrays) -> None:
-    (_, _, padded, arity, parameters, multipliers, is_anchored), copy = sample, j // sample.padded
-    slot = sample.slots[min(j - copy * padded, len(sample.slots) - 1)]
-    first = load_row(real.positions, field(0, real.indices, place_of(slot, arity)))[:3]
+def _make_copy(j: int, sample: _Sample, real: BatchArrays, copies: BatchArrays) -> None:
+    """Fill in constraint j of the copies, and particles of its own for it. Padding repeats the last."""
+    copy = j // sample.copy_size
+    slot = sample.slots[min(j - copy * sample.copy_size, len(sample.slots) - 1)]
+    first_offset = first_field(slot, sample.arity)
+    first_point = load_row(real.positions, field(0, real.offsets, first_offset))[:3]
+    origin = scale(ZERO, first_point)
+    anchor = first_point if sample.is_anchored else origin
     if j == 0:
         copies.settings[INVERSE_H2] = real.settings[INVERSE_H2]
-    if j < padded:  # The square of the coordinates that were rounded, beyond those within the element.
-        sample.reaches[j] = ZERO if real.settings[SPLIT] else dot(first, first) / _COARSE
-    for k in range(arity):
-        offset, at = field(k, real.indices, place_of(slot, arity)), 4 * (j * arity + k)
-        point = point_from(first if is_anchored else scale(ZERO, first), offset, real.positions, real.moves)
-        point = (
-            point if i64(offset) + 4 < len(real.positions) else scale(ZERO, first)
-        )  # Padding has no place.
-        weight = real.positions[i64(offset) + 3] * (ONE if copy == _REAL else _LIGHTNESS)
-        store_row(copies.positions, at, (*point, weight))
-        store_row(copies.moves, at, (ZERO, ZERO, ZERO, ZERO))
-    for k in range(parameters):
-        copies.values[place_of(j, parameters) + k * LANES] = field(k, real.values, place_of(slot, parameters))
-    for k in range(multipliers):
-        held = field(k, real.multipliers, place_of(slot, multipliers))
-        copies.multipliers[place_of(j, multipliers) + k * LANES] = ZERO if copy == _IMPLIED else held
+    if copy == 0:
+        is_split = real.settings[IS_SPLIT]
+        sample.rounded_squares[j] = ZERO if is_split else dot(first_point, first_point) / ROUNDING_MARGIN
+
+    for k in range(sample.arity):
+        offset = field(k, real.offsets, first_offset)
+        is_spare = i64(offset) + 4 >= len(real.positions)  # It stands for no particle, and has no place.
+        point = origin if is_spare else point_from(anchor, offset, real.positions, real.remainders)
+        inverse_mass = real.positions[i64(offset) + INVERSE_MASS] * (ONE if copy == _REAL else _HEAVY)
+        own_offset = 4 * (j * sample.arity + k)
+        store_row(copies.positions, own_offset, (*point, inverse_mass))
+        store_row(copies.remainders, own_offset, (ZERO, ZERO, ZERO, ZERO))
+
+    for k in range(sample.num_values):
+        value = field(k, real.values, first_field(slot, sample.num_values))
+        copies.values[first_field(j, sample.num_values) + k * LANES] = value
+    for k in range(sample.num_multipliers):
+        multiplier = field(k, real.multipliers, first_field(slot, sample.num_multipliers))
+        at = first_field(j, sample.num_multipliers) + k * LANES
+        copies.multipliers[at] = ZERO if copy == _IMPLIED else multiplier
 
 
 @kernel(cost=20)
 def _compare(
-    j: int, sample: _Sample, copies: Arrays, epsilon: float, weight: float, terms: Array, first: int
+    j: int,
+    sample: _Sample,
+    copies: BatchArrays,
+    epsilon: Real,
+    weight: Real,
+    terms: DeviceArray,
+    first_row: int,
 ) -> None:
-    unbalanced = overlap = applied = correction = size = ZERO * epsilon
-    apart = 4 * sample.padded * sample.particles
-    # As accelerations, whose squares neither vanish nor overflow.
-    unit = copies.settings[INVERSE_H2] / _LIGHTNESS
-    for at in range(4 * j * sample.particles, 4 * (j + 1) * sample.particles, 4):
-        row, real = load_row(copies.positions, at), load_row(copies.moves, at + _REAL * apart)[:3]
-        owed = scale(unit, load_row(copies.moves, at + _OWED * apart)[:3])
-        given = subtract(scale(unit, load_row(copies.moves, at)[:3]), owed)
-        unbalanced, overlap, applied = (
-            unbalanced + dot(owed, owed),
-            overlap + dot(owed, given),
-            applied + dot(given, given),
-        )
-        correction, size = correction + dot(real, real), max(size, dot(row[:3], row[:3]))
-    is_rigid = like(unit, 4) * unbalanced > correction * unit * unit
-    doubt = _RIGID_ENOUGH if is_rigid else like(unit, 4) * epsilon
-    if correction <= doubt * doubt * (size if is_rigid else size + sample.reaches[j]):
-        unbalanced = overlap = ZERO * unit
-    a, b, c, d = compared(unbalanced, overlap, applied, ZERO)
-    store_row(terms, 4 * (first + j), (weight * a, weight * b, weight * c, d))
+    """Write sample j's terms, times `weight`, from the moves of its copies, which are in their remainders."""
+    particles_in_copy = sample.copy_size * sample.arity
+    # Forces are taken as accelerations, whose squares neither vanish nor overflow.
+    to_acceleration = copies.settings[INVERSE_H2] / _HEAVY
+    zero = ZERO * epsilon
+    u_u = u_a = a_a = squared_move = squared_size = zero
+    for i in range(j * sample.arity, (j + 1) * sample.arity):
+        implied = scale(to_acceleration, vector_of(copies.remainders, i + _IMPLIED * particles_in_copy))
+        unbalanced = scale(to_acceleration, vector_of(copies.remainders, i + _UNBALANCED * particles_in_copy))
+        applied = subtract(implied, unbalanced)
+        u_u += dot(unbalanced, unbalanced)
+        u_a += dot(unbalanced, applied)
+        a_a += dot(applied, applied)
+        real_move = vector_of(copies.remainders, i + _REAL * particles_in_copy)
+        squared_move += dot(real_move, real_move)
+        point = vector_of(copies.positions, i)
+        squared_size = max(squared_size, dot(point, point))
+
+    # A rigid constraint moves heavy particles as far as real ones.
+    four = like(epsilon, 4)
+    is_rigid = four * u_u > squared_move * to_acceleration * to_acceleration
+    if is_rigid:
+        negligible = _RIGID_ENOUGH * _RIGID_ENOUGH * squared_size
+    else:
+        negligible = (four * epsilon) * (four * epsilon) * (squared_size + sample.rounded_squares[j])
+    if squared_move <= negligible:
+        u_u = u_a = zero
+    u_u, u_a, a_a, evidence = terms_above_noise(u_u, u_a, a_a, ZERO)
+    store_row(terms, 4 * (first_row + j), (weight * u_u, weight * u_a, weight * a_a, evidence))
 
 
-class Probe:
+class XpbdProbe:
+    """A fixed random sample of one batch's constraints, with the room for their copies."""
+
     def __init__(self, batch: Batch, particles: Particles) -> None:
-        kind, total, dtype = batch.kind, len(batch.slots), particles.dtype
-        self.rows = min(total, min(max(total // 16, 256), 4096))
-        chosen = np.sort(np.random.default_rng(0).choice(batch.slots, self.rows, replace=False))
-        padded, self._batch = -(-self.rows // LANES) * LANES, batch
-        sizes = kind.particles, kind.parameters, kind.multipliers
-        tables = (
-            to_device(table, particles.device) for table in (chosen.astype(np.int64), np.zeros(padded, dtype))
-        )
-        self._sample = _Sample._make([*tables, padded, *sizes, kind.is_translation_invariant])
-        offsets = 4 * np.arange(3 * padded * kind.particles, dtype=np.uint32).reshape(
-            -1, LANES, kind.particles
-        )
-        rows, moves, values, multipliers = (
-            np.zeros(3 * padded * n, dtype) for n in (4 * sizes[0], 4 * sizes[0], *sizes[1:])
-        )
-        settings = (np.arange(particles.settings.size) == SPLIT).astype(dtype)
-        arrays = rows, moves, offsets.transpose(0, 2, 1).ravel(), values, multipliers, settings
-        self._copies = Arrays._make(to_device(array, particles.device) for array in arrays)
-        self._numbers = np.finfo(dtype).eps, dtype.type(total / self.rows)
+        kind = batch.kind
+        dtype = particles.dtype
+        device = particles.device
+        total = len(batch.slots)
+        self.num_samples = min(total, min(max(total // _SAMPLE_EVERY, _FEWEST_SAMPLES), _MOST_SAMPLES))
+        self._batch = batch
+        self._epsilon = np.finfo(dtype).eps
+        self._weight = dtype.type(total / self.num_samples)
 
-    def launches(self, terms: Array, first: int) -> list[Launch]:
-        count = 3 * self._sample.padded
+        def zeros(size: int) -> DeviceArray:
+            return to_device(np.zeros(size, dtype), device)
+
+        slots = np.sort(np.random.default_rng(0).choice(batch.slots, self.num_samples, replace=False))
+        copy_size = whole_blocks(self.num_samples)
+        self._sample = _Sample(
+            slots=to_device(slots.astype(np.int64), device),
+            rounded_squares=zeros(copy_size),
+            copy_size=copy_size,
+            arity=kind.particles,
+            num_values=kind.parameters,
+            num_multipliers=kind.multipliers,
+            is_anchored=kind.is_translation_invariant,
+        )
+
+        count = _NUM_COPIES * copy_size
+        offsets = 4 * np.arange(count * kind.particles, dtype=np.uint32).reshape(count, kind.particles)
+        settings = np.zeros(NUM_SETTINGS, dtype)
+        settings[IS_SPLIT] = 1  # The moves then go to the remainders, where none of their digits is lost.
+        self._copies = BatchArrays(
+            positions=zeros(4 * offsets.size),
+            remainders=zeros(4 * offsets.size),
+            offsets=to_device(in_blocks(offsets), device),
+            values=zeros(count * kind.parameters),
+            multipliers=zeros(count * kind.multipliers),
+            settings=to_device(settings, device),
+        )
+
+    def launches(self, terms: DeviceArray, first_row: int) -> list[Launch]:
+        """Return the launches that write a row of `terms` for each sample, from `first_row` on."""
+        sample = self._sample
+        copies = self._copies
+        count = _NUM_COPIES * sample.copy_size
+        reads_multipliers = True
+        stores_multipliers = False
         return [
-            _copy_out.over(0, count, self._sample, self._batch.arrays, self._copies),
-            projecting(self._batch.kind).over(0, count, self._copies, True, False),
-            _compare.over(0, self.rows, self._sample, self._copies, *self._numbers, terms, first),
+            _make_copy.over(0, count, sample, self._batch.arrays, copies),
+            projecting(self._batch.kind).over(0, count, copies, reads_multipliers, stores_multipliers),
+            _compare.over(0, self.num_samples, sample, copies, self._epsilon, self._weight, terms, first_row),
         ]

@@ -10,49 +10,66 @@ import functools
 import numpy as np
 
 from ...arrays import to_host
-from ...runtime.kernels import Kernel
+from ...runtime.kernels import Kernel, Launch
+from ...runtime.kinds import DeviceArray
 from ...runtime.programs import launch
 from ..elements.projection import ConstraintType
 from ..particles.particles import Particles
-from ..particles.rows import GRAVITY, INVERSE_H2, SPLIT
-from .batches import Arrays, Batch, projecting
+from ..particles.rows import INVERSE_H2, INVERSE_MASS, IS_SPLIT, NUM_SETTINGS
+from .batches import Batch
+from .kernels import BatchArrays, projecting
 
-# Too small for a constraint on pins alone to act.
-_WEIGHT = 1e-100
+# This is too small for a constraint on pins alone to act.
+_PIN_INVERSE_MASS = 1e-100
 
 
 @functools.cache
-def _in_turn(kind: ConstraintType) -> Kernel:
-    """On one thread, since constraints of one color may share a pin."""
+def _projecting_in_turn(kind: ConstraintType) -> Kernel:
+    """Return a kernel that runs on one thread, since constraints of one color may share a pin."""
     return dataclasses.replace(projecting(kind), span=None, grain=2**31)
 
 
+def _in_float64(rows: DeviceArray) -> np.ndarray:
+    return to_host(rows).reshape(-1, 4).astype(float)
+
+
+def _predicted_rows(particles: Particles, h: float, velocity_loss: float) -> np.ndarray:
+    """Return the position rows as the next substep would predict them, with pins that can just move."""
+    rows = _in_float64(particles.position_rows)
+    velocities = _in_float64(particles.velocity_rows)
+    gains = h * _in_float64(particles.acceleration_rows) - velocity_loss * velocities
+    is_free = rows[:, [INVERSE_MASS]] > 0
+    moves = _in_float64(particles.remainder_rows) + h * (velocities + np.where(is_free, gains, 0))
+    rows[:, :3] += moves[:, :3]
+    inverse_masses = rows[: particles.count, INVERSE_MASS]
+    np.maximum(inverse_masses, _PIN_INVERSE_MASS, out=inverse_masses)
+    return rows
+
+
 def pulls_on_pins(
-    batches: list[Batch], particles: Particles, iterations: int, step: float, loss: float
+    batches: list[Batch], particles: Particles, iterations: int, h: float, velocity_loss: float
 ) -> np.ndarray:
-    rows, moves, velocities, accelerations = (
-        to_host(array).reshape(-1, 4).astype(float)
-        for array in (
-            particles.position_rows,
-            particles.remainder_rows,
-            particles.velocity_rows,
-            particles.acceleration_rows,
-        )
-    )
-    is_free = rows[:, 3:] > 0
-    rows[:, :3] += (moves + step * (velocities + is_free * (step * accelerations - loss * velocities)))[:, :3]
-    rows[:-1, 3] = np.maximum(rows[:-1, 3], _WEIGHT)
-    impulses, settings = np.zeros(rows.size), np.zeros(GRAVITY + 3)
-    settings[[INVERSE_H2, SPLIT]], copies = (step**-2, 1), []
+    """Return the force on each pin in a substep of `h` seconds, as (n, 3) in the mesh's numbering.
+
+    The rows of free particles mean nothing.
+    """
+    positions = _predicted_rows(particles, h, velocity_loss).ravel()
+    moves = np.zeros(positions.size)
+    settings = np.zeros(NUM_SETTINGS)
+    settings[INVERSE_H2] = h**-2
+    settings[IS_SPLIT] = 1  # The moves then go to the remainders, where none of their digits is lost.
+
+    sweep: list[Launch] = []
     for batch in batches:
-        indices, values = to_host(batch.arrays.indices), to_host(batch.arrays.values).astype(float)
-        copies.append(
-            Arrays(rows.ravel(), impulses, indices, values, np.zeros(batch.arrays.multipliers.size), settings)
+        arrays = BatchArrays(
+            positions=positions,
+            remainders=moves,
+            offsets=to_host(batch.arrays.offsets),
+            values=to_host(batch.arrays.values).astype(float),
+            multipliers=np.zeros(batch.arrays.multipliers.size),
+            settings=settings,
         )
-    sweep = [
-        _in_turn(batch.kind).over(*span, arrays, True, True)
-        for batch, arrays in zip(batches, copies, strict=True)
-        for span in batch.spans
-    ]
+        kernel = _projecting_in_turn(batch.kind)
+        sweep += [kernel.over(start, stop, arrays, True, True) for start, stop in batch.color_ranges]
     launch("cpu", *sweep * iterations)
-    return impulses.reshape(-1, 4)[particles.rank, :3] / (_WEIGHT * step**2)
+    return moves.reshape(-1, 4)[particles.rank, :3] / (_PIN_INVERSE_MASS * h**2)

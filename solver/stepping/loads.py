@@ -1,0 +1,75 @@
+"""Pressure and wind in XPBD and VBD, where they are part of each substep's accelerations."""
+
+from ...runtime.intrinsics import store_row
+from ...runtime.kernels import Launch, kernel
+from ...runtime.kinds import DeviceArray
+from ..model.model import Model
+from ..particles.loads import SUMS, Gatherer, sums_of
+from ..particles.particles import Particles
+from ..particles.rows import INVERSE_H, INVERSE_MASS, STEP, ParticleRows, corrected, nudge, vector_of
+from ..vectors import ONE, ZERO, add_scaled, subtract
+
+
+@kernel(cost=3)
+def _look_ahead(
+    i: int, particles: ParticleRows, points: DeviceArray, velocities: DeviceArray, num_corrected: int
+) -> None:
+    """Find where inertia will take a particle. Loads on the last shape would resist all turning.
+
+    The first `num_corrected` particles have corrections from the last substep that are not yet velocity.
+    """
+    correction = subtract(vector_of(corrected(particles), i), vector_of(particles.predicted, i))
+    inverse_h = particles.settings[INVERSE_H] if i < num_corrected else ZERO
+    velocity = add_scaled(vector_of(particles.velocities, i), inverse_h, correction)
+    point = add_scaled(vector_of(particles.positions, i), particles.settings[STEP], velocity)
+    store_row(velocities, 4 * i, (*velocity, ZERO))
+    store_row(points, 4 * i, (*point, ZERO))
+
+
+@kernel(cost=3)
+def _apply(
+    i: int, particles: ParticleRows, sums: DeviceArray, forces: DeviceArray, accelerations: DeviceArray
+) -> None:
+    """Add a particle's load to its acceleration.
+
+    Drag that could more than stop the particle in one substep is approached over several, so it can't ring.
+    """
+    fx, fy, fz, damping_xx, _, _, damping_yy, _, damping_zz = sums_of(i, sums)
+    inverse_mass = particles.positions[4 * i + INVERSE_MASS]
+    times_stopped = particles.settings[STEP] * inverse_mass * (damping_xx + damping_yy + damping_zz)
+    lag = ONE - ONE / max(times_stopped, ONE)
+    force = add_scaled((fx, fy, fz), lag, subtract(vector_of(forces, i), (fx, fy, fz)))
+    store_row(forces, 4 * i, (*force, ZERO))
+    nudge(accelerations, 4 * i, inverse_mass, force)
+
+
+class ExplicitLoads:
+    """A model's loads, which are worked out once in each substep and held through its sweeps.
+
+    Attributes:
+        forces: A row for each particle, with the load that it got in the last substep.
+    """
+
+    def __init__(self, model: Model, particles: Particles) -> None:
+        self._particles = particles
+        self._gatherer = Gatherer(model, particles)
+        self.forces = particles.new_rows()
+        self._points = particles.new_rows()
+        self._velocities = particles.new_rows()
+        self._sums = self._gatherer.rows(SUMS)
+
+    def update(self, model: Model) -> None:
+        """Take the strengths of a model that has the same loads on the same triangles."""
+        self._gatherer.update(model)
+
+    def launches(self, is_first: bool) -> list[Launch]:
+        """Return the launches that set a substep's accelerations, given whether it is the step's first."""
+        particles = self._particles
+        rows = particles.rows
+        num_corrected = 0 if is_first else particles.num_free
+        return [
+            _look_ahead.over(0, particles.count, rows, self._points, self._velocities, num_corrected),
+            *self._gatherer.launches(self._points, self._velocities, self._sums),
+            particles.accelerating(),
+            _apply.over(0, particles.count, rows, self._sums, self.forces, particles.acceleration_rows),
+        ]
