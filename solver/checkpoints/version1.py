@@ -157,6 +157,7 @@ def _substepping(old: dict[str, Any], solved_model: Model) -> Values:
         "softness.steps": whole_number(old.pop("_steps"), "steps", 0),
         "softness.next_check": whole_number(old.pop("_next_check"), "next_check", 0),
     }
+    old.pop("_softening", None)  # It follows from the model.
     residuals = old.pop("_residuals")
     if residuals is not None:
         values["residuals.squares"] = residuals

@@ -17,7 +17,8 @@ from ..particles.particles import Particles, narrowed
 from ..particles.ramps import Ramped, ramped
 from ..particles.rows import ParticleRows
 from ..stepping.lanes import padded_groups
-from .kernels import FIRST_NEIGHBOR, FIRST_VALUE, NUM_SLOTS, BlockArrays, relaxing
+from .kernels import relaxing
+from .records import FIRST_NEIGHBOR, FIRST_VALUE, NUM_SLOTS, BlockArrays
 
 # Vertices are sorted by valence within windows this long: less padding, and still near in memory.
 _WINDOW = 512

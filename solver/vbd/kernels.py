@@ -8,7 +8,7 @@ adds the corners of its own term.
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...runtime.compiling import Function, inline, named, source_hash
 from ...runtime.intrinsics import like, load_row, pointer_to, stack_array, unrolled
@@ -31,34 +31,10 @@ from ..particles.newton import SUMS, newton_step
 from ..particles.rows import INVERSE_MASS, IS_SPLIT, STEP, ParticleRows, corrected, point_from
 from ..stepping.lanes import LANE_BITS, field, point_of_lane, set_point_of_lane
 from ..vectors import ZERO, Vector, subtract
-
-NUM_SLOTS, FIRST_NEIGHBOR, FIRST_VALUE = range(3)
+from .records import FIRST_NEIGHBOR, FIRST_VALUE, NUM_SLOTS, BlockArrays, Vertex
 
 # What the lanes hold for the Newton step, once the corners have been summed.
 _VERTEX, _INERTIAL_TARGET, _ITERATE = range(3)
-
-
-class BlockArrays(NamedTuple):
-    """The blocks, as the kernel takes them.
-
-    Attributes:
-        vertices: The offset of the vertex in each lane of each block.
-        table: At [block, term], the NUM_SLOTS, and where their FIRST_NEIGHBOR and FIRST_VALUE are.
-        neighbors: The offsets of each corner's other particles.
-        values: Each corner's parameters.
-    """
-
-    vertices: DeviceArray
-    table: DeviceArray
-    neighbors: DeviceArray
-    values: DeviceArray
-
-
-class Vertex(NamedTuple):
-    """Where a vertex's corners are seen from if positions are split, and the vertex as seen from there."""
-
-    anchor: Vector
-    point: Vector
 
 
 # The sum over a whole block, for a CPU.

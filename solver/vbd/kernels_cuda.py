@@ -13,7 +13,7 @@ from ..particles.newton import SUMS, newton_step
 from ..particles.rows import INVERSE_MASS, IS_SPLIT, STEP, ParticleRows, corrected
 from ..stepping.lanes import LANE_BITS
 from ..vectors import ZERO, add, scale, subtract
-from .kernels import BlockArrays, Vertex
+from .records import BlockArrays, Vertex
 
 # On an H200, 8 is within 20% of the best from 4,000 to 150,000 vertices, and 1 is up to 4 times slower.
 SHARES = 8

@@ -26,8 +26,10 @@ def fields_of(name):
 
 
 def test_a_constructor_takes_the_fields_of_its_record(name):
-    keywords = inspect.signature(getattr(solver, name)).parameters.keys() - {"model", "coloring"}
-    assert keywords == fields_of(name)
+    keywords = set(inspect.signature(getattr(solver, name)).parameters)
+    if "options" in keywords:  # VBD passes on XPBD's.
+        keywords |= inspect.signature(solver.XPBD).parameters.keys()
+    assert keywords - {"model", "coloring", "options"} == fields_of(name)
 
 
 def test_a_constructor_has_the_defaults_of_its_record(name):
