@@ -1,322 +1,213 @@
-"""A cursor over a file's bytes, and numbers that know which line they came from."""
+"""A cursor that reads words, lines and arrays of numbers from a file, in text or in binary."""
 
-import builtins
-import functools
 import re
 import sys
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...arrays.rows import spans, starts_of
-from ...runtime.compiling import compiled
-from ...runtime.kinds import u64
+from ...arrays.rows import starts_of
+from .base_cursor import TOKEN, BaseCursor
+from .parsed_numbers import Numbers, Table
 from .source import Source
 from .text import decoded, excerpt
-from .tokens import PADDING, scan_tokens
+from .tokens import scan_tokens
 
-_TOKEN = re.compile(rb"[^\x00- #\\]+|\\")
+# White space, comments, and backslashes that continue a line.
 _BLANKS = re.compile(rb"(?:[\x00- ]++|#[^\r\n]*+|\\(?=[ \t]*+(?:[\r\n]|\Z)))*+")
 _REST_OF_LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\r|\n)?")
-_LONGEST_NUMBER = 32
-# The scanners split only at ASCII's spaces. Pasted text has these too, and files joined with `cat` the last.
+# The scanners split only at ASCII's spaces. Pasted text has these others, and files that were joined
+# with `cat` have the last, a byte-order mark.
 _UNICODE_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u3000\ufeff]")
+# Fewer NUL bytes at the end of a text are taken for a terminator or padding.
+_MIN_NULS_OF_A_CRASH = 4
+_NO_LIMIT = sys.maxsize
 
 
-@compiled
-def _copied_in_range(values: np.ndarray, base: int, count: int, out: np.ndarray) -> bool:
-    """One pass, for rows that lie amid other fields."""
-    most = u64(0)
-    for row in range(values.shape[0]):
-        if values.shape[1] == 3:
-            a, b, c = values[row, 0] - base, values[row, 1] - base, values[row, 2] - base
-            out[row, 0], out[row, 1], out[row, 2], most = a, b, c, max(most, max(u64(a), u64(b), u64(c)))
-            continue
-        for k in range(values.shape[1]):
-            out[row, k] = index = values[row, k] - base
-            most = max(most, u64(index))
-    return most < u64(count)
+def padded_words(words: list[str], count: int) -> list[str]:
+    """Return the first `count` words, with "" for each that is missing."""
+    return (words + [""] * count)[:count]
 
 
-class Cursor:
-    """Reads on from `at`. `mark` is where the last thing read began, and is what errors point to."""
+class _Scan(NamedTuple):
+    """The result of one pass of `scan_tokens`. `stop` is the offset at which it ended."""
 
-    def __init__(
-        self, source: Source, data: bytes = b"", first_line: int = 1, is_binary: bool = False
-    ) -> None:
-        self.source, self.data, self.size, self.first_line = source, data, len(data), first_line
-        self.at = self.mark = 0
-        self.is_binary = is_binary
+    stop: int
+    num_tokens: int
+    num_rows: int
+    numbers: Numbers
+    row_lengths: np.ndarray
+
+
+class Cursor(BaseCursor):
+    """A reader of words, lines and numbers, which advances `offset` past what it reads.
+
+    An argument called `what` names the things being read, in the plural, for error messages.
+    """
 
     @classmethod
     def binary(cls, source: Source) -> "Cursor":
+        """Return a cursor over the file's bytes that reads numbers as binary."""
         return cls(source, source.data, is_binary=True)
 
     @classmethod
     def text(cls, source: Source) -> "Cursor":
-        """A cursor over the file's text, as the UTF-8 that the compiled scanners take."""
+        """Return a cursor over the file's text, as the UTF-8 that the compiled scanners take."""
         data = source.data
-        if not data.isascii():  # A large file of plain numbers is scanned where it lies.
+        if not data.isascii():  # A large file of plain numbers is scanned without being decoded.
             data = _UNICODE_SPACE.sub(" ", decoded(data)).encode()
         cursor = cls(source, data)
-        if (zero := data.find(b"\0")) >= 0 and data[zero:].strip(b"\0"):
+        first_nul = data.find(b"\0")
+        if first_nul < 0:
+            return cursor
+        if data[first_nul:].strip(b"\0"):
             cause = "this is binary data, not text in UTF-8 or in UTF-16 with a byte-order mark"
-            cursor.fail(f"{cause}; the file starts {source.start[:20]!r}", zero)
-        if 0 <= zero <= len(data) - 4:
-            source.warn(f"it ends in {len(data) - zero:,} NUL bytes, as after a crash, so some may be lost")
+            cursor.fail(f"{cause}; the file starts {source.start[:20]!r}", first_nul)
+        num_nuls = len(data) - first_nul
+        if num_nuls >= _MIN_NULS_OF_A_CRASH:
+            source.warn(f"it ends in {num_nuls:,} NUL bytes, as after a crash, so some may be lost")
         return cursor
 
-    @functools.cached_property
-    def bytes(self) -> np.ndarray:
-        """As the compiled scanners take them."""
-        return np.frombuffer(self.data + PADDING, np.uint8)
+    @property
+    def bytes_left(self) -> int:
+        """The number of bytes not yet read. It is -1 after a last line that has no line break."""
+        return self.size - self.offset
 
-    def replacing(self, old: builtins.bytes, new: builtins.bytes) -> "Cursor":
-        """Another at this place, with one byte for another."""
+    def replacing(self, old: bytes, new: bytes) -> "Cursor":
+        """Return a text cursor at the same position, over a copy in which one byte replaces another."""
         other = Cursor(self.source, self.data.replace(old, new), self.first_line)
-        other.at, other.mark = self.at, self.mark
+        other.offset = self.offset
+        other.mark = self.mark
         return other
 
-    def line_at(self, offset: int | None = None) -> int | None:
-        if self.is_binary:
-            return None
-        data, offset = self.data, min(self.mark if offset is None else offset, self.size)
-        breaks = data.count(b"\n", 0, offset) + data.count(b"\r", 0, offset) - data.count(b"\r\n", 0, offset)
-        return self.first_line + breaks
-
-    def fail(self, cause: str, offset: int | None = None) -> NoReturn:
-        self.source.fail(cause, self.line_at(offset))
-
-    def token_at(self, offset: int) -> str:
-        token = _TOKEN.match(self.data, offset)
-        return excerpt(token[0][:400]) if token else ""
+    def skip(self, pattern: re.Pattern[bytes]) -> None:
+        """Advance past what the pattern matches here, if anything."""
+        match = pattern.match(self.data, self.offset)
+        if match:
+            self.offset = match.end()
 
     def peek(self) -> str:
-        """The next token, or "" at the end."""
-        self.at = _BLANKS.match(self.data, self.at).end()  # type: ignore[union-attr]
-        return self.token_at(self.at)
+        """Skip white space and comments, and return the next token without reading it, or "" at the end."""
+        self.skip(_BLANKS)
+        return self.token_at(self.offset)
+
+    def is_at_number(self) -> bool:
+        """Return whether the next token starts as a number does."""
+        return re.match(r"[-+.]?[0-9]", self.peek()) is not None
 
     def word(self) -> str:
+        """Read the next token, or "" at the end."""
         word = self.peek()
-        if token := _TOKEN.match(self.data, self.at):
-            self.mark, self.at = token.span()
+        token = TOKEN.match(self.data, self.offset)
+        if token:
+            self.mark = token.start()
+            self.offset = token.end()
         return word
 
     def rest_of_line(self) -> str:
-        found: Any = _REST_OF_LINE.match(self.data, self.at)
-        self.at = found.end()
-        return excerpt(found[1])
+        """Read through the next line break, and return the text before it."""
+        match = _REST_OF_LINE.match(self.data, self.offset)
+        assert match is not None  # The pattern matches empty text too.
+        self.offset = match.end()
+        return excerpt(match[1])
 
     def line(self) -> list[str]:
-        """The tokens of the next line that has any, or none at the end."""
+        """Read the next line that has tokens, and return them. Only the end of the data gives none."""
         if not self.peek():
             return []
-        self.mark = self.at
-        return self.rest_of_line().partition("#")[0].split() or ["?"]
+        self.mark = self.offset
+        words = self.rest_of_line().partition("#")[0].split()
+        return words or ["?"]  # Python takes more characters for white space than `peek` does.
 
     def count(self, what: str, word: str | None = None) -> int:
-        """The next token, or the given one, as a count of `what`."""
-        word = self.word() if word is None else word
+        """Parse `word`, or else the next token, as the number of `what`."""
+        if word is None:
+            word = self.word()
         if not re.fullmatch(r"\+?[0-9]{1,18}", word):
-            found = f"found {word[:40]!r}" if word else "the file is truncated"
-            self.fail(f"expected the number of {what}, but {found}")
+            problem = f"found {word[:40]!r}" if word else "the file is truncated"
+            self.fail(f"expected the number of {what}, but {problem}")
         return int(word)
 
     def node_count(self, count: int) -> int:
-        return count if count <= self.source.most_nodes else self.source.node_count(count, self.line_at())
+        """Check a count as `Source.node_count` does, with the mark's line in the error."""
+        if count <= self.source.most_nodes:  # Finding the line takes a pass over the text.
+            return count
+        return self.source.node_count(count, self.line_at())
 
     def declared_count(self, count: int) -> int:
-        if count <= self.source.most_declared_nodes():  # Finding the line takes a pass over the text.
+        """Check a count as `Source.declared_count` does, with the mark's line in the error."""
+        if count <= self.source.most_declared_nodes():
             return count
         return self.source.declared_count(count, self.line_at())
 
-    def _scan(
-        self, most_tokens: int, most_rows: int, tokens: int, rows: int
-    ) -> tuple[int, int, int, Any, Any]:
-        values, offsets, lengths = np.empty(tokens), np.empty(tokens, np.int64), np.empty(rows, np.int64)
-        at, tokens, rows = scan_tokens(self.bytes, self.at, most_tokens, most_rows, values, offsets, lengths)
-        return at, tokens, rows, Numbers(values, offsets, self), lengths
-
-    def truncated(self, count: int, what: str, found: int | None = None) -> NoReturn:
-        held = "" if found is None else f", {found:,} found"
-        self.fail(f"the file is truncated: {count:,} {what} declared{held}")
-
-    def numbers(self, count: int, what: str, width: int = 1, dtype: DTypeLike | None = None) -> "Numbers":
-        """`count` times `width` numbers: of `dtype` in binary data, and on any lines in text."""
-        total, left = count * width, max(self.size - self.at, 0)
-        if self.is_binary:
-            size = np.dtype(dtype).itemsize
-            if total * size > left:
-                self.truncated(count, what, left // size // width)
-            values = np.frombuffer(self.data, dtype, total, min(self.at, self.size))
-            self.at += total * size
-            return Numbers(values, None, self)
-        room = min(total, left)
-        self.at, found, _, numbers, _ = self._scan(room, sys.maxsize, room, 0)
-        if found < total:
-            self.truncated(count, what, found // width)
-        return numbers
-
-    def records(self, count: int, width: int) -> "Numbers | None":
-        """Rows of `width` on any lines, if just so many numbers come before the next word."""
-        if (total := count * width) > self.size - self.at:
-            return None
-        before = self.at
-        self.at, found, _, numbers, _ = self._scan(total, sys.maxsize, total, 0)
-        if found == total and not self.is_at_number() and not numbers.are_words().any():
-            return numbers.reshaped(width)
-        self.at = before
-        return None
-
-    def is_at_number(self) -> bool:
-        return re.match(r"[-+.]?[0-9]", self.peek()) is not None
-
-    def table(self, count: int | None, what: str) -> "Table":
-        """The next `count` lines that have tokens, or all that are left."""
-        most = sys.maxsize if count is None else count
-        _, tokens, rows, _, _ = self._scan(sys.maxsize, most, 0, 0)
-        if count is not None and rows < count:
-            self.truncated(count, what, rows)
-        self.at, _, _, numbers, lengths = self._scan(sys.maxsize, most, tokens, rows)
-        return Table(numbers, starts_of(lengths), lengths)
+    def fail_as_truncated(self, declared: int, what: str, present: int | None = None) -> NoReturn:
+        """Report that the file ends before all the things that it declares."""
+        detail = "" if present is None else f", {present:,} found"
+        self.fail(f"the file is truncated: {declared:,} {what} declared{detail}")
 
     def require_no_more(self, count: int, what: str) -> None:
-        """Numbers after the last declared row would be elements lost in silence."""
+        """Fail if text has more numbers after the declared rows, since those would be lost in silence."""
         if not self.is_binary and self.is_at_number():
-            self.fail(f"there are more {what} than the {count:,} declared", self.at)
+            self.fail(f"there are more {what} than the {count:,} declared", self.offset)
 
-
-@dataclass(frozen=True)
-class Numbers:
-    """Values, and for text the offset of each one's token. A token is NaN until `reals` looks closer."""
-
-    values: np.ndarray
-    offsets: np.ndarray | None
-    cursor: Cursor
-
-    def __getitem__(self, index: Any) -> "Numbers":
-        return Numbers(self.values[index], None if self.offsets is None else self.offsets[index], self.cursor)
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def reshaped(self, width: int) -> "Numbers":
-        offsets = None if self.offsets is None else self.offsets.reshape(-1, width)
-        return Numbers(self.values.reshape(-1, width), offsets, self.cursor)
-
-    def are_words(self) -> np.ndarray:
-        return self.cursor.bytes[self.offsets] > ord("9")
-
-    def are(self, word: str, whole: bool = True) -> np.ndarray:
-        """Which tokens are this word in either case, or else start with it."""
-        offsets: Any = self.offsets
-        text, chosen = self.cursor.bytes, np.arange(len(self))
-        for place, letter in enumerate(word.encode()):
-            chosen = chosen[text.take(offsets[chosen] + place, mode="clip") | 0x20 == letter]
-        matches = np.zeros(len(self), bool)
-        matches[chosen] = (text.take(offsets[chosen] + len(word), mode="clip") <= ord(" ")) | (not whole)
-        return matches
-
-    def refuse(self, bad: np.ndarray, cause: str) -> None:
-        """Fail at the first value marked `bad`, if any is. `{}` in `cause` stands for it."""
-        if bad.any():
-            first = int(bad.argmax())
-            if self.offsets is None:
-                self.cursor.fail(cause.format(self.values.flat[first]))
-            offset = int(self.offsets.flat[first])
-            self.cursor.fail(cause.format(self.cursor.token_at(offset)[:40]), offset)
-
-    def reals(self, what: str) -> np.ndarray:
-        with np.errstate(invalid="ignore"):  # A signaling NaN.
-            values = self.values.astype(float)
-        if self.offsets is not None and (hard := np.isnan(values)).any():
-            values[hard] = self[hard]._parsed(what)
-        self.refuse(~np.isfinite(values), f"{what} {{}} is not finite")
-        return values
-
-    def _parsed(self, what: str) -> Any:
-        offsets: Any = self.offsets
-        padded = (
-            np.append(self.cursor.bytes, np.zeros(_LONGEST_NUMBER, np.uint8)) if len(offsets) > 999 else None
+    def _scan(
+        self,
+        *,
+        max_tokens: int = _NO_LIMIT,
+        max_rows: int = _NO_LIMIT,
+        token_capacity: int = 0,
+        row_capacity: int = 0,
+    ) -> _Scan:
+        """Scan tokens without advancing. Those beyond the capacities are counted but not stored."""
+        values = np.empty(token_capacity)
+        offsets = np.empty(token_capacity, np.int64)
+        row_lengths = np.empty(row_capacity, np.int64)
+        stop, num_tokens, num_rows = scan_tokens(
+            self.padded_bytes, self.offset, max_tokens, max_rows, values, offsets, row_lengths
         )
-        if padded is not None:
-            letters = np.lib.stride_tricks.sliding_window_view(padded, _LONGEST_NUMBER)[offsets]
-            ended = np.logical_or.accumulate(letters <= ord(" "), axis=1)
-            letters[ended] = 0
-            try:
-                if ended[:, -1].all() and not (letters == ord("_")).any():
-                    return letters.view(f"S{_LONGEST_NUMBER}")[:, 0].astype(float)
-            except ValueError:  # The loop below finds out which.
-                pass
-        return [self._one(offset, what) for offset in offsets.tolist()]
+        return _Scan(stop, num_tokens, num_rows, Numbers(values, offsets, self), row_lengths)
 
-    def _one(self, offset: int, what: str) -> float:
-        token = self.cursor.token_at(offset)
-        try:  # Python alone takes 1_000 for a number, and Fortran writes 1D3.
-            return float(token.encode().replace(b"_", b"?").lower().replace(b"d", b"e"))
-        except ValueError:
-            is_comma = re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", token)
-        cause = "has a decimal comma; this format's numbers use a point" if is_comma else "is not a number"
-        self.cursor.fail(f"{what} {token[:40]!r} {cause}", offset)
+    def numbers(self, count: int, what: str, width: int = 1, dtype: DTypeLike | None = None) -> Numbers:
+        """Read `count * width` numbers as a flat array: of `dtype` in binary, and on any lines in text."""
+        total = count * width
+        bytes_left = max(self.bytes_left, 0)
+        if self.is_binary:
+            item_size = np.dtype(dtype).itemsize
+            if total * item_size > bytes_left:
+                self.fail_as_truncated(count, what, bytes_left // item_size // width)
+            values = np.frombuffer(self.data, dtype, total, min(self.offset, self.size))
+            self.offset += total * item_size
+            return Numbers(values, None, self)
+        capacity = min(total, bytes_left)  # A token takes a byte at least, whatever count is declared.
+        scan = self._scan(max_tokens=capacity, token_capacity=capacity)
+        self.offset = scan.stop
+        if scan.num_tokens < total:
+            self.fail_as_truncated(count, what, scan.num_tokens // width)
+        return scan.numbers
 
-    def integers(self, what: str) -> np.ndarray:
-        if self.values.dtype.kind in "iu":
-            if self.values.dtype.str[1:] == "u8":
-                self.refuse(self.values >= 2**63, f"{what} {{}} is too large")
-            return self.values.astype(np.int64)
-        values = self.reals(what)
-        self.refuse(np.abs(values) >= 2**53, f"{what} {{}} is too large")
-        whole = values.astype(np.int64)
-        self.refuse(whole != values, f"{what} {{}} is not a whole number")
-        return whole
+    def records(self, count: int, width: int) -> Numbers | None:
+        """Read a (count, width) array from any lines of text, if just so many numbers precede the next word.
 
-    def indices(self, count: int, base: int = 0) -> np.ndarray:
-        """Vertex numbers that start at `base`, as int32 indices."""
-        if (values := self.values).dtype in (np.int32, np.uint32) and values.ndim == 2:
-            indices = np.empty(values.shape, np.int32)
-            if _copied_in_range(values, base, count, indices):
-                return indices
-        indices = self.integers("vertex index") - base
-        cause = f"vertex index {{}} is out of range ({count:,} vertices, numbered from {base})"
-        self.refuse((indices < 0) | (indices >= count), cause)
-        return indices.astype(np.int32)
+        If not, return None and leave the cursor where it is.
+        """
+        total = count * width
+        if total > self.bytes_left:
+            return None
+        start = self.offset
+        scan = self._scan(max_tokens=total, token_capacity=total)
+        self.offset = scan.stop
+        if scan.num_tokens == total and not self.is_at_number() and not scan.numbers.are_words().any():
+            return scan.numbers.reshaped(width)
+        self.offset = start
+        return None
 
-
-@dataclass(frozen=True)
-class Table:
-    """Rows of numbers. Each has at least one."""
-
-    numbers: Numbers
-    starts: np.ndarray
-    lengths: np.ndarray
-
-    def __getitem__(self, rows: Any) -> "Table":
-        return Table(self.numbers, self.starts[rows], self.lengths[rows])
-
-    def refuse(self, bad: np.ndarray, cause: str) -> None:
-        if bad.any():
-            self.numbers[self.starts].refuse(bad, cause)
-
-    def require(self, least: Any, what: str) -> None:
-        if (short := self.lengths < least).any():
-            needed = np.broadcast_to(least, short.shape)[short][0]
-            found = f"{self.lengths[short][0]} of its {needed} fields"
-            self.refuse(
-                short, f"a line of {what}, starting with {{!r}}, has {found} (is the file truncated?)"
-            )
-
-    def columns(self, first: int, stop: int, what: str) -> Numbers:
-        self.require(stop, what)
-        return self.numbers[self.starts[:, None] + np.arange(first, stop)]
-
-    def lists(self, first: Any, lengths: np.ndarray, what: str) -> Numbers:
-        """From each row, so many numbers, starting at its `first`."""
-        self.refuse((lengths < 0) | (first < 0), f"a line of {what} has a negative count")
-        self.require(first + lengths, what)
-        return self.numbers[spans(self.starts + first, lengths)]
-
-    def starting_with(self, word: str) -> np.ndarray:
-        """Which rows have this first token, in either case."""
-        return self.numbers[self.starts].are(word)
+    def table(self, count: int | None, what: str) -> Table:
+        """Read the next `count` lines that have tokens, or all that are left if `count` is None."""
+        max_rows = _NO_LIMIT if count is None else count
+        sizes = self._scan(max_rows=max_rows)
+        if count is not None and sizes.num_rows < count:
+            self.fail_as_truncated(count, what, sizes.num_rows)
+        scan = self._scan(max_rows=max_rows, token_capacity=sizes.num_tokens, row_capacity=sizes.num_rows)
+        self.offset = scan.stop
+        return Table(scan.numbers, starts_of(scan.row_lengths), scan.row_lengths)

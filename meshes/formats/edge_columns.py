@@ -1,4 +1,8 @@
-"""Where a table's edges start, and which two columns hold their ends."""
+"""Finding where a table's edges start, its delimiter, and which two columns hold the edges' ends.
+
+Only the top of the table is searched. An argument called `top` lists the indices of its first lines that are
+neither blank nor comments, and `rank` is a position in that list.
+"""
 
 import itertools
 import re
@@ -8,125 +12,221 @@ from .delimited import COMMENT, DELIMITERS, SPREADSHEET_ERROR, column_name, spli
 from .source import Source
 
 NUMBER = re.compile(r"[-+]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")
+"""Anything that is meant as a number, even with decimal commas or separators of thousands."""
 NEEDS_HEADER = "no edges were found; if nodes have names, start with the header 'source,target'"
 
-_MOST_TITLES = 100
-_PLAIN_ENDS = "source target,from to,src dst,source destination,origin destination"
-# These may as well name other columns, so the leftmost pair counts.
-_OTHER_ENDS = "start end,u v,i j,row col,row column,tail head,a b,0 1,1 2"
-_NODE = "node|vertex|particle|point|index|idx|id"
-_ROW_NUMBERS = re.compile(r"(edge|link|spring|e)?(id|index|idx|no|nr)?|unnamed0")
+# The edges must start within this many lines that are neither blank nor comments.
+_MAX_TOP_LINES = 100
+# The row below a header is sought within this many lines of any kind.
+_MAX_LINES_TO_FIRST_ROW = 100
+
+_CLEAR_END_NAMES = (
+    ("source", "target"),
+    ("from", "to"),
+    ("src", "dst"),
+    ("source", "destination"),
+    ("origin", "destination"),
+)
+# These may as well name other columns, so they count only if no clear pair is there.
+_VAGUE_END_NAMES = (
+    ("start", "end"),
+    ("u", "v"),
+    ("i", "j"),
+    ("row", "col"),
+    ("row", "column"),
+    ("tail", "head"),
+    ("a", "b"),
+    ("0", "1"),
+    ("1", "2"),
+)
+_NODE_WORDS = "node|vertex|particle|point|index|idx|id"
+_NODE_SUFFIX = re.compile(f"(?<=.)({_NODE_WORDS})+$")
+_NODE_PREFIX = re.compile(f"^({_NODE_WORDS})+(?=.)|^[vnp](?=[012ab]$)")
+_ROW_NUMBER_NAME = re.compile(r"(edge|link|spring|e)?(id|index|idx|no|nr)?|unnamed0")
+# A tab is not among these, since splitting at white space covers it.
+_DELIMITERS_OF_NUMBERS = (";", ",", "|", None)
 
 
 class Layout(NamedTuple):
-    """`is_named` says whether the header picked the columns."""
+    """Where the edges are in a table.
+
+    Attributes:
+        first_line: The index, from 0, of the line at which the edges start.
+        delimiter: The character between cells, or None for white space.
+        columns: The two columns that hold the ends.
+        header: The cells of the header, if there is one.
+        is_named: Whether the columns were picked by their names in the header.
+    """
 
     first_line: int
     delimiter: str | None
-    columns: tuple[int, int]
-    header: list[str] | None
-    is_named: bool
+    columns: tuple[int, int] = (0, 1)
+    header: list[str] | None = None
+    is_named: bool = False
 
 
 def _is_number(cell: str) -> bool:
+    """Return whether the cell holds a number, which a comment may follow."""
     return NUMBER.fullmatch(cell.partition("#")[0].strip()) is not None
 
 
+def _split_line(source: Source, line: str, delimiter: str | None) -> list[str]:
+    """Return the cells of one line. A blank line or a comment has none."""
+    for _, cells in split_rows(source, [line], delimiter):
+        return cells
+    return []
+
+
+def _bare_name(cell: str) -> str:
+    """Return a column's name without words for a node: "FromNodeId" gives "from", and "v1" gives "1"."""
+    name = _NODE_SUFFIX.sub("", column_name(cell))
+    return _NODE_PREFIX.sub("", name)
+
+
 def named_columns(header: list[str], delimiter: str | None) -> tuple[int, int] | None:
-    # "FromNodeId" is "from", and "vertex_1" and "v1" are "1".
-    names = [re.sub(f"(?<=.)({_NODE})+$", "", column_name(cell)) for cell in header if not _is_number(cell)]
-    names = [re.sub(f"^({_NODE})+(?=.)|^[vnp](?=[012ab]$)", "", name) for name in names]
-    if len(names) < len(header):
+    """Return the leftmost pair of columns whose names say that they are an edge's ends, or None."""
+    if any(map(_is_number, header)):
         return None
-    for choices in (_PLAIN_ENDS, _OTHER_ENDS):
-        pairs = [pair.split() for pair in choices.split(",")]
-        found = [(names.index(a), names.index(b)) for a, b in pairs if a in names and b in names]
-        # Between spaces, words that stand apart are a sentence.
-        if found := [(a, b) for a, b in found if delimiter is not None or abs(a - b) == 1]:
-            return min(found)
+    names = [_bare_name(cell) for cell in header]
+    for end_names in (_CLEAR_END_NAMES, _VAGUE_END_NAMES):
+        pairs = [(names.index(a), names.index(b)) for a, b in end_names if a in names and b in names]
+        if delimiter is None:  # Between spaces, words that stand apart are part of a sentence.
+            pairs = [(a, b) for a, b in pairs if abs(a - b) == 1]
+        if pairs:
+            return min(pairs)
     return None
 
 
-def _cells(source: Source, line: str, delimiter: str | None) -> list[str]:
-    return next(split_rows(source, [line], delimiter), (0, []))[1]
+def _starts_with_numbers(source: Source, line: str, delimiter: str | None) -> bool:
+    """Return whether the line's first two cells are numbers, if it is split at this delimiter."""
+    cells = _split_line(source, line, delimiter)
+    return len(cells) > 1 and all(map(_is_number, cells[:2]))
 
 
-def _by_header(source: Source, lines: list[str], top: list[int]) -> Layout | None:
-    """The first line that names the ends, and fits the row below it."""
-    numeric = 0
-    for place, k in enumerate(top):
+def _layout_from_comment(
+    source: Source, lines: list[str], index: int, cells: list[str], delimiter: str | None
+) -> Layout | None:
+    """Return the layout if `cells`, of line `index`, are numbers below a comment that names their columns.
+
+    NumPy writes its header in this way.
+    """
+    if index == 0 or not COMMENT.match(lines[index - 1]) or not all(map(_is_number, cells[:2])):
+        return None
+    text = lines[index - 1].lstrip("#%/ ").rpartition(":")[2]
+    header = _split_line(source, text, delimiter)
+    columns = named_columns(header, delimiter) if len(header) == len(cells) else None
+    if columns is None:
+        return None
+    return Layout(index, delimiter, columns, header, is_named=True)
+
+
+def _layout_from_header(
+    source: Source, lines: list[str], top: list[int], rank: int, header: list[str], delimiter: str | None
+) -> Layout | None:
+    """Return the layout if `header`, the cells of line `top[rank]`, names the ends and fits the next row."""
+    columns = named_columns(header, delimiter)
+    if columns is None:
+        return None
+    index = top[rank]
+    layout = Layout(index + 1, delimiter, columns, header, is_named=True)
+    rows_below = split_rows(source, lines[: index + _MAX_LINES_TO_FIRST_ROW], delimiter, first=index + 1)
+    _, below = next(rows_below, (0, None))
+    if below is None:
+        return layout
+
+    # R starts each row with its quoted number, and gives that column no cell in the header.
+    has_row_names = len(below) == len(header) + 1 and below[0] == "1" and '"1"' in lines[top[rank + 1]]
+    if has_row_names:
+        return layout._replace(columns=(columns[0] + 1, columns[1] + 1), header=["", *header])
+    is_sentence = delimiter is None and len(header) > len(below)
+    if len(below) > max(columns) and not is_sentence:
+        return layout
+    return None
+
+
+def _find_by_header(source: Source, lines: list[str], top: list[int]) -> Layout | None:
+    """Return the layout given by the first of the lines `top` that names the ends, or None."""
+    num_numeric = 0
+    for rank, index in enumerate(top):
         for delimiter in DELIMITERS:
-            row = _cells(source, lines[k], delimiter)
-            if k and COMMENT.match(lines[k - 1]) and all(map(_is_number, row[:2])):  # As NumPy writes it.
-                names = _cells(source, lines[k - 1].lstrip("#%/ ").rpartition(":")[2], delimiter)
-                if len(names) == len(row) and (columns := named_columns(names, delimiter)):
-                    return Layout(k, delimiter, columns, names, True)
-            if (columns := named_columns(row, delimiter)) is None:
-                continue
-            below = next(split_rows(source, lines[: k + 100], delimiter, k + 1), (0, None))[1]
-            if (
-                below is not None
-                and len(below) == len(row) + 1
-                and below[0] == "1"
-                and '"1"' in lines[top[place + 1]]
-            ):
-                return Layout(
-                    k + 1, delimiter, (columns[0] + 1, columns[1] + 1), ["", *row], True
-                )  # R's row names.
-            if below is None or (len(below) > max(columns) and (delimiter or len(row) <= len(below))):
-                return Layout(k + 1, delimiter, columns, row, True)
-        numeric += _starts_with_numbers(source, lines[k]) is not False
-        if 2 * numeric > place + 1:  # Numbers above a header are a summary only under titles of their own.
+            cells = _split_line(source, lines[index], delimiter)
+            layout = _layout_from_comment(source, lines, index, cells, delimiter)
+            if layout is None:
+                layout = _layout_from_header(source, lines, top, rank, cells, delimiter)
+            if layout is not None:
+                return layout
+        if any(_starts_with_numbers(source, lines[index], delimiter) for delimiter in _DELIMITERS_OF_NUMBERS):
+            num_numeric += 1
+        # Numbers above a header are a summary only under titles of their own. More of them are the edges.
+        if 2 * num_numeric > rank + 1:
             return None
     return None
 
 
-def _starts_with_numbers(source: Source, line: str) -> str | bool | None:
-    """The delimiter that makes the line start with two numbers, or False. White space covers tabs."""
-    for delimiter in (";", ",", "|", None):
-        if len(row := _cells(source, line, delimiter)) > 1 and all(map(_is_number, row[:2])):
-            return delimiter
-    return False
+def _is_tabbed_pandas_header(lines: list[str], top: list[int], rank: int) -> bool:
+    """Return whether line `top[rank]` is a header with tabs whose first name is empty, as pandas writes it.
 
-
-def _is_tabbed_header(lines: list[str], top: list[int], place: int) -> bool:
-    """pandas leaves the first name empty, which splitting at white space would hide."""
-    if not 0 <= place < len(top) - 1:
+    Splitting at white space would hide the empty name.
+    """
+    if not 0 <= rank < len(top) - 1:
         return False
-    names, below = (lines[k].split("\t") for k in top[place : place + 2])
+    names = lines[top[rank]].split("\t")
+    below = lines[top[rank + 1]].split("\t")
     return len(names) == len(below) > 2 and not names[0] and all(names[1:]) and all(below)
 
 
-def _by_numbers(source: Source, lines: list[str], top: list[int]) -> Layout | None:
-    """The first line that starts with two numbers."""
-    for place, k in enumerate(top):
-        if isinstance(delimiter := _starts_with_numbers(source, lines[k]), bool):
-            continue
-        if _is_tabbed_header(lines, top, place):
-            continue
-        delimiter = "\t" if _is_tabbed_header(lines, top, place - 1) else delimiter
-        rows = [_cells(source, lines[later], delimiter) for later in top[place:]]
-        above = _cells(source, lines[top[place - 1]], delimiter) if place else []
-        is_pandas = len(above) > 2 and not above[0]
-        damaged = any(_is_number(cell) or SPREADSHEET_ERROR.match(cell) for cell in above[:2])
-        if len(above) == len(rows[0]) and damaged and not is_pandas:  # It is an edge, and will be reported.
-            return Layout(top[place - 1], delimiter, (0, 1), None, False)
-        if len(above) != len(rows[0]):
-            return Layout(k, delimiter, (0, 1), None, False)
-        firsts = [whole(row[0]) for row in rows if row]
-        counts_up = None not in firsts and all(b == a + 1 for a, b in itertools.pairwise(firsts))  # type: ignore[operator]
-        skip = is_pandas or (
-            len(above) > 2 and counts_up and bool(_ROW_NUMBERS.fullmatch(column_name(above[0])))
-        )
-        return Layout(k, delimiter, (int(skip), 1 + skip), above, False)
+def _counts_up(rows: list[list[str]]) -> bool:
+    """Return whether the rows start with consecutive whole numbers."""
+    numbers = [whole(row[0]) for row in rows if row]
+    if None in numbers:
+        return False
+    return all(a is not None and b == a + 1 for a, b in itertools.pairwise(numbers))
+
+
+def _layout_from_numbers(
+    source: Source, lines: list[str], top: list[int], rank: int, delimiter: str | None
+) -> Layout:
+    """Return the layout of a table whose first row of numbers is line `top[rank]`.
+
+    The line above it is a title, a header that doesn't name the ends, or a damaged edge.
+    """
+    rows = [_split_line(source, lines[index], delimiter) for index in top[rank:]]
+    above = _split_line(source, lines[top[rank - 1]], delimiter) if rank else []
+    if len(above) != len(rows[0]):
+        return Layout(top[rank], delimiter)
+
+    has_pandas_index = len(above) > 2 and not above[0]
+    is_damaged_edge = any(_is_number(cell) or SPREADSHEET_ERROR.match(cell) for cell in above[:2])
+    if is_damaged_edge and not has_pandas_index:  # It is read with the others, so that it is reported.
+        return Layout(top[rank - 1], delimiter)
+
+    has_row_numbers = (
+        len(above) > 2 and _counts_up(rows) and _ROW_NUMBER_NAME.fullmatch(column_name(above[0]))
+    )
+    columns = (1, 2) if has_pandas_index or has_row_numbers else (0, 1)
+    return Layout(top[rank], delimiter, columns, header=above)
+
+
+def _find_by_numbers(source: Source, lines: list[str], top: list[int]) -> Layout | None:
+    """Return the layout given by the first of the lines `top` that starts with two numbers, or None."""
+    for rank, index in enumerate(top):
+        for delimiter in _DELIMITERS_OF_NUMBERS:
+            if not _starts_with_numbers(source, lines[index], delimiter):
+                continue
+            if _is_tabbed_pandas_header(lines, top, rank):
+                break
+            is_below_tabs = _is_tabbed_pandas_header(lines, top, rank - 1)
+            return _layout_from_numbers(source, lines, top, rank, "\t" if is_below_tabs else delimiter)
     return None
 
 
 def find_layout(source: Source, lines: list[str]) -> Layout | None:
-    """None if the file holds only comments."""
-    filled = (k for k, line in enumerate(lines) if line.strip(" \t,;") and not COMMENT.match(line))
-    top = list(itertools.islice(filled, _MOST_TITLES))
-    layout = _by_header(source, lines, top) or _by_numbers(source, lines, top)
-    if top and layout is None:
+    """Return where the table's edges are, or None if it holds only comments. Fail if it has no edges."""
+    filled = (index for index, line in enumerate(lines) if line.strip(" \t,;") and not COMMENT.match(line))
+    top = list(itertools.islice(filled, _MAX_TOP_LINES))
+    if not top:
+        return None
+    layout = _find_by_header(source, lines, top) or _find_by_numbers(source, lines, top)
+    if layout is None:
         source.fail(NEEDS_HEADER, top[0] + 1)
     return layout

@@ -1,7 +1,9 @@
-"""Edge lists whose nodes have names. They are numbered by first appearance."""
+"""Edge lists whose nodes have names. The nodes are numbered in order of first appearance."""
 
+import enum
 import itertools
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -9,55 +11,108 @@ from ..mesh import Mesh
 from .edge_columns import NUMBER, named_columns
 from .source import Source
 
-COMMENT_AMONG_NAMES = re.compile(r"\s*(#|%|//)(\s|$)")  # A name may be a hashtag.
-_ADDRESS = re.compile(r"\d+(?:\.\d+){3}")
+COMMENT_AMONG_NAMES = re.compile(r"\s*(#|%|//)(\s|$)")
+"""The start of a comment where nodes have names. A space must follow, since a name may be a hashtag."""
+
+MIN_HEADER_NAME_LENGTH = 3
+"""A first row whose two names are shorter, such as "a,b", is likelier an edge than a header."""
+
+_IP_ADDRESS = re.compile(r"\d+(?:\.\d+){3}")
+# In an array of strings, every label takes the room of the longest.
+_MAX_FIXED_LABEL_LENGTH = 99
+
+
+class _Extras(enum.Enum):
+    """What follows the two ends on a line."""
+
+    NOTHING = enum.auto()
+    NUMBERS = enum.auto()
+    ATTRIBUTES = enum.auto()  # NetworkX writes them as a dictionary.
 
 
 def is_name(cell: str) -> bool:
-    return NUMBER.fullmatch(cell) is None or _ADDRESS.fullmatch(cell) is not None
+    """Return whether a cell is anything but a number. An IP address is a name."""
+    return NUMBER.fullmatch(cell) is None or _IP_ADDRESS.fullmatch(cell) is not None
 
 
 def graph_of_names(source: Source, ends: list[str]) -> Mesh:
-    index = {name: k for k, name in enumerate(dict.fromkeys(ends))}
-    source.node_count(len(index))
-    labels = np.array(list(index), object if max(map(len, index)) > 99 else str)
-    return Mesh(lines=np.array([index[name] for name in ends]).reshape(-1, 2), labels=labels)
+    """Return the graph whose edges join `ends[0]` to `ends[1]`, and so on, with the names as its labels."""
+    node_of_name = {name: node for node, name in enumerate(dict.fromkeys(ends))}
+    source.node_count(len(node_of_name))
+    has_long_name = max(map(len, node_of_name)) > _MAX_FIXED_LABEL_LENGTH
+    labels = np.array(list(node_of_name), object if has_long_name else str)
+    edges = np.array([node_of_name[name] for name in ends]).reshape(-1, 2)
+    return Mesh(lines=edges, labels=labels)
 
 
-def _edge(line: str, delimiter: str | None) -> tuple[list[str], str] | None:
-    """Its ends, and what follows: nothing, "numbers", or NetworkX's "attributes"."""
-    text, brace, rest = line.partition("{")
+def _parse_edge(line: str, delimiter: str | None) -> tuple[list[str], _Extras] | None:
+    """Return a line's two ends and what follows them, or None if it is not a plain edge."""
+    text, brace, attributes = line.partition("{")
     cells = [cell.strip() for cell in text.rstrip(f" {delimiter or ''}").split(delimiter)]
     if len(cells) < 2 or not all(cells) or '"' in text or any(map(is_name, cells[2:])):
         return None
-    if brace:
-        return (cells, "attributes") if len(cells) == 2 and rest.rstrip().endswith("}") else None
-    return cells[:2], "numbers" * (len(cells) > 2)
+    if not brace:
+        return cells[:2], _Extras.NUMBERS if len(cells) > 2 else _Extras.NOTHING
+    if len(cells) == 2 and attributes.rstrip().endswith("}"):
+        return cells, _Extras.ATTRIBUTES
+    return None
 
 
-def without_header(source: Source, lines: list[str], is_last_resort: bool) -> Mesh | None:
-    """If all rows are edges of one form, and the first can be told from a header or a title."""
-    body = (line for line in lines if line.strip() and not COMMENT_AMONG_NAMES.match(line))
-    first = next(body, "")
-    delimiter = next((each for each in ";\t,|" if each in first.partition("{")[0].strip()), None)
-    if (edge := _edge(first, delimiter)) is None:
-        return None
-    pair, form = edge
-    names, has_attributes = set(filter(is_name, pair)), form == "attributes"
-    is_header = named_columns(pair, delimiter) and max(map(len, pair)) > 2
-    if not has_attributes and (not names or (is_header and not form)):
-        return None
-    ends: list[str] = []
-    for line in itertools.chain([first], body):
-        if (edge := _edge(line, delimiter)) is None or edge[1] != form:
+def _parse_ends(lines: Iterable[str], delimiter: str | None, extras: _Extras) -> list[str] | None:
+    """Return the ends of all the lines in turn, or None unless each is an edge with these extras."""
+    all_ends = []
+    for line in lines:
+        edge = _parse_edge(line, delimiter)
+        if edge is None:
             return None
-        ends += edge[0]
-    # Files joined with `cat` repeat their header.
-    recurs = any(ends[k : k + 2] != pair and names & {*ends[k : k + 2]} for k in range(2, len(ends), 2))
-    if has_attributes or recurs:
-        return graph_of_names(source, ends) if any(map(is_name, ends)) else None
-    if not is_last_resort or not (form or source.suffix in (".edgelist", ".edges")):
+        ends, line_extras = edge
+        if line_extras is not extras:
+            return None
+        all_ends += ends
+    return all_ends
+
+
+def _first_name_recurs(ends: list[str]) -> bool:
+    """Return whether a name in the first row is in a later row too, which shows that it is not a header.
+
+    A copy of the whole first row doesn't count, since files joined with `cat` repeat their header.
+    """
+    first_row = ends[:2]
+    names = set(filter(is_name, first_row))
+    later_rows = (ends[start : start + 2] for start in range(2, len(ends), 2))
+    return any(row != first_row and not names.isdisjoint(row) for row in later_rows)
+
+
+def read_names_without_header(source: Source, lines: list[str], *, is_last_resort: bool) -> Mesh | None:
+    """Return the graph of a list of named edges that has no header, or None if it may be anything else.
+
+    All rows must be edges of one form, and something must tell the first from a header or a title. If
+    `is_last_resort`, extra columns of numbers are enough for that, as is an extension for edge lists.
+    """
+    rows = (line for line in lines if line.strip() and not COMMENT_AMONG_NAMES.match(line))
+    first_row = next(rows, "")
+    before_attributes = first_row.partition("{")[0].strip()
+    delimiter = next((mark for mark in ";\t,|" if mark in before_attributes), None)
+    first_edge = _parse_edge(first_row, delimiter)
+    if first_edge is None:
         return None
-    if not form:
+    first_ends, extras = first_edge
+
+    if extras is not _Extras.ATTRIBUTES and not any(map(is_name, first_ends)):
+        return None
+    is_header = named_columns(first_ends, delimiter) and max(map(len, first_ends)) >= MIN_HEADER_NAME_LENGTH
+    if is_header and extras is _Extras.NOTHING:
+        return None
+
+    ends = _parse_ends(itertools.chain([first_row], rows), delimiter, extras)
+    if ends is None:
+        return None
+    if extras is _Extras.ATTRIBUTES or _first_name_recurs(ends):
+        return graph_of_names(source, ends) if any(map(is_name, ends)) else None
+    if not is_last_resort:
+        return None
+    if extras is _Extras.NOTHING:
+        if source.suffix not in (".edgelist", ".edges"):
+            return None
         source.warn("its first row is read as an edge; if it is a header, make it 'source target'")
     return graph_of_names(source, ends)

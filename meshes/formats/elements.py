@@ -1,20 +1,23 @@
-"""Elements as files list them, gathered into a Mesh."""
+"""Gathering elements into a Mesh as a file lists them, in batches of one type each."""
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...arrays.arguments import MAX_ITEMS
-from ...arrays.rows import Rows, frozen, spans, stacked, starts_of
-from ...runtime.compiling import compiled
-from ...runtime.kinds import u64
+from ...arrays.rows import Rows, spans, stacked, starts_of
 from ..mesh import Mesh, assembled
-from .cursor import Numbers
 
 
 class Shape(NamedTuple):
-    """Where in a Mesh an element goes, if anywhere, its node count, and how many of those are corners."""
+    """The shape of a type of element.
+
+    Attributes:
+        kind: Where it goes in a Mesh: "lines", "faces" or "cells". It is None for a point, which is dropped.
+        nodes: The number of its nodes.
+        corners: How many of those, which come first, are corners. Higher orders add the others.
+    """
 
     kind: str | None
     nodes: int
@@ -22,94 +25,96 @@ class Shape(NamedTuple):
 
 
 def windows(rows: Rows, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each run of `width` entries within a row, and its row: segments of lines, or triangles of strips."""
+    """Return every run of `width` consecutive entries within a row, and the row that each run is from.
+
+    A width of 2 gives the segments of polylines, and a width of 3 the triangles of strips.
+    """
     lengths = rows.lengths()
-    counts, firsts = np.maximum(lengths - width + 1, 0), starts_of(lengths)
-    starts = spans(firsts, counts)
-    table = rows.entries[starts[:, None] + np.arange(width)]
+    runs_per_row = np.maximum(lengths - width + 1, 0)
+    row_starts = starts_of(lengths)
+    run_starts = spans(row_starts, runs_per_row)
+    runs = rows.entries[run_starts[:, None] + np.arange(width)]
     if width == 3:  # Every second triangle of a strip would face the other way.
-        odd = (starts - np.repeat(firsts, counts)) % 2 == 1
-        table[odd] = table[odd][:, [1, 0, 2]]
-    return table, np.repeat(np.arange(rows.size), counts)
+        is_odd = (run_starts - np.repeat(row_starts, runs_per_row)) % 2 == 1
+        runs[is_odd] = runs[is_odd][:, [1, 0, 2]]
+    return runs, np.repeat(np.arange(rows.size), runs_per_row)
 
 
 def reversed_places(lengths: np.ndarray) -> np.ndarray:
-    """The order of entries that turns each polygon over, and keeps its first corner."""
-    repeated = np.repeat(lengths, lengths)
-    return np.repeat(starts_of(lengths), lengths) + (repeated - spans(0, lengths)) % repeated
+    """Return the permutation of corners that reverses each polygon's winding and keeps its first corner."""
+    polygon_lengths = np.repeat(lengths, lengths)
+    polygon_starts = np.repeat(starts_of(lengths), lengths)
+    # Corner k of a polygon of n corners takes the place of corner (n - k) mod n.
+    return polygon_starts + (polygon_lengths - spans(0, lengths)) % polygon_lengths
 
 
-@compiled
-def _look_up(
-    words: np.ndarray, starts: np.ndarray, width: int, lowest: int, table: np.ndarray, out: np.ndarray
-) -> bool:
-    for row in range(len(starts)):
-        for k in range(width):
-            at = u64(words[u64(starts[row] + k)] - lowest)
-            if at >= u64(len(table)) or table[at] < 0:
-                return False
-            out[u64(row * width + k)] = table[at]
-    return True
+class _Batch(NamedTuple):
+    """The elements of one call of `Elements.add`, with its arguments."""
+
+    rows: Rows
+    corners: int | None
+    positions: np.ndarray | None
 
 
-class Tags:
-    """The numbers that a file gives its nodes, in the file's order."""
+def _corner_counts(batches: list[_Batch]) -> np.ndarray | None:
+    """Return each element's number of corners, or None if no batch says that some nodes may not be."""
+    if all(batch.corners in (None, batch.rows.width) for batch in batches):
+        return None
+    return np.concatenate([np.minimum(batch.rows.lengths(), batch.corners or MAX_ITEMS) for batch in batches])
 
-    def __init__(self, places: Numbers) -> None:
-        self.values = tags = places.integers("node tag")
-        self._table, self._lowest = np.empty(0, np.int32), int(tags.min(initial=2**62))
-        if 0 < (span := int(tags.max(initial=-(2**62))) - self._lowest + 1) <= 4 * len(tags):
-            self._table = np.full(span, -1, np.int32)
-            self._table[tags - self._lowest] = np.arange(len(tags), dtype=np.int32)
-        if np.count_nonzero(self._table >= 0) < len(tags):
-            is_repeat = np.ones(len(tags), bool)
-            is_repeat[self._sorted[1]] = False
-            places.refuse(is_repeat, "node tag {} is defined twice")
 
-    @functools.cached_property
-    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.unique(self.values, return_index=True)
-
-    def rows(self, used: Numbers) -> np.ndarray:
-        """The node that each tag names."""
-        wanted, (ascending, order) = used.integers("node tag"), self._sorted
-        found = np.searchsorted(ascending, wanted)
-        used.refuse(
-            (found == len(order)) | (np.append(ascending, 0)[found] != wanted), "node tag {} is not defined"
-        )
-        return order.astype(np.int32)[found]
-
-    def rows_at(self, words: Numbers, starts: np.ndarray, width: int) -> np.ndarray:
-        """Those of `width` tags from each start, among signed whole numbers."""
-        out = np.empty(len(starts) * width, np.int32)
-        if _look_up(frozen(words.values), starts, width, self._lowest, self._table, out):
-            return out.reshape(-1, width)
-        return self.rows(words[starts[:, None] + np.arange(width)])
+def _file_order(batches: list[_Batch]) -> np.ndarray | None:
+    """Return the permutation that sorts the batches' elements by position, or None if none is needed."""
+    positions = [batch.positions for batch in batches if batch.positions is not None]
+    if len(positions) < 2:
+        return None
+    return np.argsort(np.concatenate(positions), kind="stable")
 
 
 class Elements:
-    """Each kind keeps the order of `add`, or of the positions in the file where those are given."""
+    """A collector of faces, cells and lines, from which a Mesh is made."""
 
     def __init__(self) -> None:
-        self._parts: dict[str, list[tuple[Rows, Any, Any]]] = {"faces": [], "cells": [], "lines": []}
+        self._batches: dict[str, list[_Batch]] = {"faces": [], "cells": [], "lines": []}
 
-    def add(self, kind: str | None, rows: Any, *, corners: int | None = None, positions: Any = None) -> None:
-        """Without `corners`, faces are polygons, and cells go by their node counts. The rows are kept."""
-        if kind is not None and (rows := rows if isinstance(rows, Rows) else Rows.uniform(rows)).size:
-            self._parts[kind].append((rows, corners, positions))
+    def add(
+        self,
+        kind: str | None,
+        rows: Rows | np.ndarray,
+        *,
+        corners: int | None = None,
+        positions: np.ndarray | None = None,
+    ) -> None:
+        """Add a batch of elements. The mesh may keep `rows` without copying them.
 
-    def mesh(self, points: Any, **options: Any) -> Mesh:
-        found, corners = {}, dict[str, Any]()
-        for kind, parts in self._parts.items():
-            if not parts:
+        Args:
+            kind: "faces", "cells" or "lines", or None to drop the batch.
+            rows: The node indices of each element.
+            corners: How many of each element's nodes are corners. Without it, faces are polygons, and
+                cells are told by their node counts.
+            positions: Each element's position in the file, by which its kind is then sorted. Give them for
+                all of a kind's batches, or for none, to keep the order in which they were added.
+        """
+        if kind is None:
+            return
+        if not isinstance(rows, Rows):
+            rows = Rows.uniform(rows)
+        if rows.size:
+            self._batches[kind].append(_Batch(rows, corners, positions))
+
+    def mesh(self, points: ArrayLike | None, **options: Any) -> Mesh:
+        """Return the mesh of these points and of all the elements added. `options` go to `Mesh`."""
+        rows_by_kind = {}
+        corners_by_kind = {}
+        for kind, batches in self._batches.items():
+            if not batches:
                 continue
-            found[kind] = stacked([rows for rows, _, _ in parts])
-            if any(count not in (None, rows.width) for rows, count, _ in parts):
-                corners[kind] = np.concatenate(
-                    [np.minimum(r.lengths(), count or MAX_ITEMS) for r, count, _ in parts]
-                )
-            if len(parts) > 1 and parts[0][2] is not None:
-                order = np.argsort(np.concatenate([positions for _, _, positions in parts]), kind="stable")
-                found[kind] = found[kind].picked(order)
-                corners[kind] = corners[kind][order] if kind in corners else None
-        return assembled(points, found, corners, **options)
+            rows = stacked([batch.rows for batch in batches])
+            corners = _corner_counts(batches)
+            order = _file_order(batches)
+            if order is not None:
+                rows = rows.picked(order)
+                corners = None if corners is None else corners[order]
+            rows_by_kind[kind] = rows
+            corners_by_kind[kind] = corners
+        return assembled(points, rows_by_kind, corners_by_kind, **options)

@@ -1,270 +1,256 @@
-"""Gmsh's MSH 1, 2, 4.0 and 4.1, ASCII and binary. Nodes are in file order, and their tags are labels.
+"""Reading Gmsh's MSH 1, 2, 4.0 and 4.1, in ASCII or in binary.
 
-meshio discards the tags, turns an undefined node into -1, and repeats an element for each physical group.
+Nodes keep the file's order, and their tags become labels. The format has its own reader because meshio
+discards the tags, turns an undefined node into -1, and repeats an element for each physical group.
 """
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays.rows import Rows
-from ...runtime.compiling import compiled
 from ..mesh import Mesh
-from ..repeats import repeated_rows
-from .cursor import Cursor, Numbers
-from .elements import Elements, Tags
-from .gmsh_types import NODES, SHAPES
+from .cursor import Cursor, padded_words
+from .elements import Elements
+from .gmsh_elements import (
+    ElementBlock,
+    add_block,
+    as_signed_integers,
+    read_binary_elements,
+    read_text_elements,
+    split_by_type,
+)
+from .gmsh_types import SHAPES, UNKNOWN_TYPE
+from .node_tags import NodeTags
+from .parsed_numbers import Numbers
 from .source import Source
 
-_UNKNOWN = "element type {} is not supported"
-_BINARY = re.compile(rb"\$MeshFormat\s+\S+[ \t]+1\s")
-_VERSIONS = dict.fromkeys(["2", "2.0", "2.1", "2.2"], 2) | {"4": 4.0, "4.0": 4.0, "4.1": 4.1}
-_SECTIONS = {
-    "Nodes": "nodes",
-    "ParametricNodes": "nodes",
-    "NOD": "nodes",
-    "Elements": "elements",
-    "ELM": "elements",
-}
+_BINARY_FORMAT = re.compile(rb"\$MeshFormat\s+\S+[ \t]+1\s")
+_FORMAT_SEARCH_BYTES = 1 << 16
+_VERSIONS = {"2": 2, "2.0": 2, "2.1": 2, "2.2": 2, "4": 4.0, "4.0": 4.0, "4.1": 4.1}
+# The names in upper case are those of MSH 1.
+_NODE_SECTIONS = ("Nodes", "ParametricNodes", "NOD")
+_ELEMENT_SECTIONS = ("Elements", "ELM")
 
 
-class _Block(NamedTuple):
-    """Elements of one type, whose nodes start at `starts` in `words`.
+class _BlockHeader(NamedTuple):
+    """The header of the nodes or elements of one entity in MSH 4.
 
-    `groups` is where each one's physical group is, or -1, with its entity next; it is None in MSH 4.
+    `block_type` is the type of a block's elements. For nodes, it is nonzero if they have a parametric
+    coordinate for each of the entity's dimensions.
     """
 
-    code: int
-    words: Numbers
-    starts: np.ndarray
-    groups: Any
-    positions: Any
-
-
-def _without_regrouped(block: _Block, rows: np.ndarray) -> Any:
-    """Which rows to keep. Before MSH 4 a row has room for one physical group, so it is written for each."""
-    if block.groups is None or block.groups.max() < 0:
-        return slice(None)
-    physical = block.words.values[block.groups]
-    if physical.min() == physical.max():
-        return slice(None)
-    later, earlier = repeated_rows(Rows.uniform(rows), block.words.values[block.groups + 1])
-    is_regrouped = (physical[later] != physical[earlier]) & (block.groups[later] >= 0)
-    return np.delete(np.arange(len(rows)), later[is_regrouped])
-
-
-@compiled
-def _walk_blocks(
-    words: np.ndarray, nodes: np.ndarray, types: np.ndarray, starts: np.ndarray, groups: np.ndarray
-) -> tuple[int, int]:
-    """Find the elements of binary MSH 2, where each may have a header of its own. It stops at a bad one."""
-    at = found = 0
-    while found < len(types) and at + 3 <= len(words):
-        code, count, tags = words[at], words[at + 1], words[at + 2]
-        if not 0 < code < len(nodes) or nodes[code] == 0 or tags < 0 or not 0 <= count <= len(types) - found:
-            break
-        width = 1 + tags + nodes[code]
-        if count * width > len(words) - at - 3:
-            break
-        for k in range(count):
-            first = at + 4 + k * width
-            types[found + k], starts[found + k], groups[found + k] = (
-                code,
-                first + tags,
-                first if tags > 1 else -1,
-            )
-        at, found = at + 3 + count * width, found + count
-    return at, found
-
-
-def _whole(numbers: Numbers) -> Numbers:
-    """As native signed integers, with no copy if they are those, or as good."""
-    dtype = numbers.values.dtype
-    if dtype.isnative and dtype.str[1:] in ("i4", "i8", "u8"):
-        return Numbers(numbers.values.view(f"i{dtype.itemsize}"), None, numbers.cursor)
-    return Numbers(numbers.integers("the number"), numbers.offsets, numbers.cursor)
+    dimension: int
+    block_type: int
+    size: int
 
 
 class _Reader:
-    def __init__(self, cursor: Cursor, version: float, order: str = "=", size_bytes: int = 8) -> None:
-        self.cursor, self.version = cursor, version
-        self.int, self.size, self.real = f"{order}i4", f"{order}u{size_bytes}", f"{order}f8"
-        self.tags: list[Numbers] = []
-        self.points: list[np.ndarray] = []
-        self.blocks: list[_Block] = []
-        self.count = 0
+    """A reader of the sections of nodes and of elements, which collects them until the mesh is made.
 
-    def _count_line(self, what: str) -> int:
+    A binary file has a `byte_order`, "<" or ">", and `size_bytes` is the width of its writer's size_t.
+    """
+
+    def __init__(self, cursor: Cursor, version: float, byte_order: str = "=", size_bytes: int = 8) -> None:
+        self.cursor = cursor
+        self._version = version
+        self._int_type = f"{byte_order}i4"
+        self._size_type = f"{byte_order}u{size_bytes}"
+        self._real_type = f"{byte_order}f8"
+        self._tag_blocks: list[Numbers] = []
+        self._point_blocks: list[np.ndarray] = []
+        self._element_blocks: list[ElementBlock] = []
+        self._num_mixed_elements = 0
+
+    def _read_count_line(self, what: str) -> int:
+        """Read the line that starts a section before MSH 4. It is text even in a binary file."""
         count = self.cursor.count(what)
         self.cursor.rest_of_line()
         return count
 
-    def _sizes(self, count: int, what: str, dtype: str) -> list[int]:
+    def _read_header_numbers(self, count: int, what: str, dtype: str) -> list[int]:
+        """Read `count` integers of a header of MSH 4, none negative, and put the mark on the first."""
         numbers = self.cursor.numbers(count, f"numbers of a header of {what}", dtype=dtype)
         if numbers.offsets is not None:
             self.cursor.mark = int(numbers.offsets[0])
-        sizes = numbers.integers(f"in a header of {what},")
-        numbers.refuse(sizes < 0, f"a header of {what} holds the negative number {{}}")
-        return sizes.tolist()
+        values = numbers.integers(f"in a header of {what},")
+        numbers.refuse(values < 0, f"a header of {what} holds the negative number {{}}")
+        return values.tolist()
 
-    def _headers(self, what: str) -> Iterator[tuple[int, int, int]]:
-        """Of MSH 4: each block's dimension, its third number and its size."""
-        is_old = self.version == 4.0
-        blocks, total, *_ = self._sizes(2 if is_old else 4, what, self.size)
-        declared, found = self.cursor.mark, 0
+    def _block_headers(self, what: str) -> Iterator[_BlockHeader]:
+        """Yield the header of each block in a section of MSH 4. The caller reads each block's data."""
+        # MSH 4.1 adds the smallest and the largest tag to the section's header.
+        header_length = 2 if self._version == 4.0 else 4
+        num_blocks, declared_size = self._read_header_numbers(header_length, what, self._size_type)[:2]
+        section_start = self.cursor.mark
         if what == "nodes":
-            self.cursor.node_count(total)
-        for _ in range(blocks):
-            (*entity, detail), (count,) = self._sizes(3, what, self.int), self._sizes(1, what, self.size)
-            found += count
-            yield entity[is_old], detail, count
-        if found < total:
-            self.cursor.fail(f"{total:,} {what} declared, {found:,} found", declared)
-
-    def _tagged_points(self, count: int, width: int) -> tuple[Numbers, Numbers]:
-        cursor = self.cursor
-        if cursor.is_binary:
-            records = cursor.numbers(count, "nodes", dtype=[("tag", self.int), ("point", self.real, width)])
-            return records["tag"], records["point"][:, :3]
-        if self.version == 4.0:
-            table = cursor.numbers(count, "nodes", 1 + width).reshaped(1 + width)
-        else:
-            table = cursor.records(count, 4) or cursor.table(count, "nodes").columns(0, 4, "nodes")
-        return table[:, 0], table[:, 1:4]
-
-    def nodes(self) -> None:
-        cursor = self.cursor
-        headers: Any = (
-            self._headers("nodes")
-            if self.version >= 4
-            else [(0, 0, cursor.node_count(self._count_line("nodes")))]
-        )
-        for dimension, is_parametric, count in headers:
-            width = 3 + min(dimension, 3) * bool(is_parametric)
-            if self.version == 4.1:
-                tags = cursor.numbers(count, "nodes", dtype=self.size)
-                points = cursor.numbers(count, "nodes", width, self.real).reshaped(width)[:, :3]
+            self.cursor.node_count(declared_size)
+        total_size = 0
+        for _ in range(num_blocks):
+            numbers = self._read_header_numbers(3, what, self._int_type)
+            if self._version == 4.0:
+                _entity, dimension, block_type = numbers
             else:
-                tags, points = self._tagged_points(count, width)
-            self.tags.append(tags)
-            self.points.append(points.reals("coordinate"))
+                dimension, _entity, block_type = numbers
+            (size,) = self._read_header_numbers(1, what, self._size_type)
+            total_size += size
+            yield _BlockHeader(dimension, block_type, size)
+        if total_size < declared_size:
+            self.cursor.fail(f"{declared_size:,} {what} declared, {total_size:,} found", section_start)
 
-    def _text_rows(self, count: int) -> tuple[Numbers, np.ndarray, np.ndarray, np.ndarray]:
-        """The words, and each element's type, first node and physical group."""
-        table = self.cursor.table(count, "elements")
-        head = table.columns(1, 3, "elements")
-        counts = NODES.take(types := head[:, 0].integers("element type"), mode="clip")
-        head[:, 0].refuse(counts == 0, _UNKNOWN)
-        firsts = np.full(count, 5) if self.version == 1 else 3 + head[:, 1].integers("tag count")
-        is_long = (firsts < 3) | (table.lengths > firsts + counts)
-        table.refuse(is_long, "element {} has too many fields for its type")
-        table.require(firsts + counts, "elements")
-        groups = np.where(firsts > 4, table.starts + 1 + int(self.version), -1)
-        return _whole(table.numbers), types, table.starts + firsts, groups
-
-    def _binary_rows(self, count: int) -> tuple[Numbers, np.ndarray, np.ndarray, np.ndarray]:
+    def _read_tags_and_points(self, count: int, width: int) -> tuple[Numbers, Numbers]:
+        """Read `count` nodes of `width` coordinates each, and return their tags and (count, 3) points."""
         cursor = self.cursor
-        if count > (cursor.size - cursor.at) // 8:
-            cursor.truncated(count, "elements")
-        words = np.frombuffer(cursor.data, self.int, (cursor.size - cursor.at) // 4, cursor.at)
-        words = words.astype(np.int32, copy=False)
-        types, starts, groups = (
-            np.empty(count, np.uint8),
-            np.empty(count, np.int64),
-            np.empty(count, np.int64),
-        )
-        used, found = _walk_blocks(words, NODES, types, starts, groups)
-        if found < count:
-            if used + 3 <= len(words) and words[used] not in SHAPES:
-                cursor.fail(_UNKNOWN.format(words[used]))
-            cursor.truncated(count, "elements", found)
-        cursor.at += 4 * used
-        return Numbers(words, None, cursor), types, starts, groups
+        if self._version == 4.1:  # All of the tags come first.
+            tags = cursor.numbers(count, "nodes", dtype=self._size_type)
+            coordinates = cursor.numbers(count, "nodes", width, self._real_type).reshaped(width)
+            return tags, coordinates[:, :3]
+        if cursor.is_binary:
+            record_type = [("tag", self._int_type), ("point", self._real_type, width)]
+            records = cursor.numbers(count, "nodes", dtype=record_type)
+            return records["tag"], records["point"][:, :3]
+        if self._version == 4.0:
+            rows = cursor.numbers(count, "nodes", 1 + width).reshaped(1 + width)
+        else:  # Lines matter only if they have more columns, as those of parametric nodes do.
+            rows = cursor.records(count, 4) or cursor.table(count, "nodes").columns(0, 4, "nodes")
+        return rows[:, 0], rows[:, 1:4]
 
-    def elements(self) -> None:
-        if self.version >= 4:
-            for _, code, count in self._headers("elements"):
-                if code not in SHAPES:
-                    self.cursor.fail(_UNKNOWN.format(code))
-                width = 1 + SHAPES[code].nodes
-                words = self.cursor.numbers(
-                    count, "elements", width, self.int if self.version == 4.0 else self.size
-                )
-                self.blocks.append(_Block(code, _whole(words), np.arange(1, len(words), width), None, None))
-        elif count := self._count_line("elements"):
-            words, types, starts, groups = (self._binary_rows if self.cursor.is_binary else self._text_rows)(
-                count
-            )
-            is_mixed = types.min() < types.max()
-            for code in np.unique(types if is_mixed else types[:1]).tolist():
-                own: Any = np.flatnonzero(types == code) if is_mixed else slice(None)
-                positions = np.arange(self.count, self.count + count, dtype=np.int32)[own]
-                self.blocks.append(_Block(code, words, starts[own], groups[own], positions))
-            self.count += count
+    def _read_node_block(self, count: int, width: int) -> None:
+        """Read and keep `count` nodes of `width` coordinates each."""
+        tags, points = self._read_tags_and_points(count, width)
+        self._tag_blocks.append(tags)
+        self._point_blocks.append(points.reals("coordinate"))
+
+    def read_nodes(self) -> None:
+        """Read the body of a section of nodes."""
+        if self._version < 4:
+            count = self.cursor.node_count(self._read_count_line("nodes"))
+            self._read_node_block(count, width=3)
+            return
+        for header in self._block_headers("nodes"):
+            num_parameters = min(header.dimension, 3) if header.block_type else 0
+            self._read_node_block(header.size, width=3 + num_parameters)
+
+    def read_elements(self) -> None:
+        """Read the body of a section of elements."""
+        if self._version < 4:
+            self._read_mixed_elements()
+            return
+        dtype = self._int_type if self._version == 4.0 else self._size_type
+        for header in self._block_headers("elements"):
+            if header.block_type not in SHAPES:
+                self.cursor.fail(UNKNOWN_TYPE.format(header.block_type))
+            width = 1 + SHAPES[header.block_type].nodes  # An element is its own tag, and then its nodes.
+            numbers = as_signed_integers(self.cursor.numbers(header.size, "elements", width, dtype))
+            node_starts = np.arange(1, len(numbers), width)
+            self._element_blocks.append(ElementBlock(header.block_type, numbers, node_starts))
+
+    def _read_mixed_elements(self) -> None:
+        """Read the body of a section of elements before MSH 4."""
+        count = self._read_count_line("elements")
+        if count == 0:
+            return
+        if self.cursor.is_binary:
+            mixed = read_binary_elements(self.cursor, count, self._int_type)
+        else:
+            mixed = read_text_elements(self.cursor, count, self._version)
+        self._element_blocks.extend(split_by_type(mixed, first_position=self._num_mixed_elements))
+        self._num_mixed_elements += count
+
+    def _node_tags(self) -> NodeTags:
+        """Return the tags of all the nodes that were read."""
+        empty = np.empty(0, np.int64)
+        values = np.concatenate([empty, *(block.integers("node tag") for block in self._tag_blocks)])
+        self.cursor.source.node_count(len(values))
+        text_offsets = [block.offsets for block in self._tag_blocks if block.offsets is not None]
+        offsets = None if self.cursor.is_binary else np.concatenate([empty, *text_offsets])
+        return NodeTags(Numbers(values, offsets, self.cursor))
 
     def mesh(self) -> Mesh:
-        values = np.concatenate([np.empty(0, np.int64), *(part.integers("node tag") for part in self.tags)])
-        places: Any = [np.empty(0, np.int64), *(part.offsets for part in self.tags)]
-        self.cursor.source.node_count(len(values))
-        tags = Tags(Numbers(values, None if self.cursor.is_binary else np.concatenate(places), self.cursor))
+        """Return the mesh of all the sections that were read."""
+        tags = self._node_tags()
         elements = Elements()
-        for block in self.blocks:
-            kind, nodes, corners = SHAPES[block.code]
-            kept = _without_regrouped(block, rows := tags.rows_at(block.words, block.starts, nodes))
-            positions = None if block.positions is None else block.positions[kept]
-            elements.add(kind, rows[kept], corners=corners, positions=positions)
-        points = self.points[0] if len(self.points) == 1 else np.concatenate([np.empty((0, 3)), *self.points])
+        for block in self._element_blocks:
+            add_block(elements, block, tags)
+        if len(self._point_blocks) == 1:
+            points = self._point_blocks[0]
+        else:
+            points = np.concatenate([np.empty((0, 3)), *self._point_blocks])
         return elements.mesh(points, labels=tags.values)
 
 
-def _reader(source: Source) -> _Reader:
-    cursor = Cursor.binary(source) if _BINARY.search(source.data, 0, 1 << 16) else Cursor.text(source)
-    while (word := cursor.peek()) != "$MeshFormat":
-        if word == "$NOD":
-            return _Reader(cursor, 1)
+def _open_reader(source: Source) -> _Reader:
+    """Read the file up to the end of its format's description, and return a reader for that format."""
+    is_binary = _BINARY_FORMAT.search(source.data, 0, _FORMAT_SEARCH_BYTES) is not None
+    cursor = Cursor.binary(source) if is_binary else Cursor.text(source)
+    while cursor.peek() != "$MeshFormat":
+        if cursor.peek() == "$NOD":  # MSH 1 doesn't describe its format.
+            return _Reader(cursor, version=1)
         if not cursor.line():
             source.fail_as_other()
     cursor.line()
-    version, binary, size = [*cursor.line(), "", "", ""][:3]
-    if version not in _VERSIONS or binary != "01"[cursor.is_binary] or size not in ("4", "8"):
-        cursor.fail(f"the format is {version[:9]} {binary[:9]} {size[:9]}; save it as MSH 4.1 or 2.2")
-    if not cursor.is_binary:
+
+    version, file_type, size_bytes = padded_words(cursor.line(), 3)
+    expected_file_type = "1" if is_binary else "0"
+    if version not in _VERSIONS or file_type != expected_file_type or size_bytes not in ("4", "8"):
+        description = f"{version[:9]} {file_type[:9]} {size_bytes[:9]}"
+        cursor.fail(f"the format is {description}; save it as MSH 4.1 or 2.2")
+    if not is_binary:
         return _Reader(cursor, _VERSIONS[version])
-    is_little = cursor.numbers(1, "byte-order marks", dtype="<i4").values[0] == 1
-    return _Reader(cursor, _VERSIONS[version], "<" if is_little else ">", int(size))
+    is_little_endian = cursor.numbers(1, "byte-order marks", dtype="<i4").values[0] == 1
+    byte_order = "<" if is_little_endian else ">"
+    return _Reader(cursor, _VERSIONS[version], byte_order, int(size_bytes))
+
+
+def _skip_section(cursor: Cursor, name: str) -> None:
+    """Advance to the line that closes a section."""
+    closing = re.compile(rb"\$E(?:nd|ND)" + re.escape(name.encode())).search(cursor.data, cursor.offset)
+    if closing is None:
+        cursor.fail(f"the file is truncated: ${name[:40]} is not closed")
+    cursor.offset = closing.start()
+
+
+def _close_section(cursor: Cursor, name: str, has_whole_mesh: bool) -> None:
+    """Read the word that closes a section. A file may end before or within it, if no data is lost by that."""
+    closing = f"$END{name}" if name.isupper() else f"$End{name}"
+    word = cursor.word()
+    if word == closing:
+        return
+    ends_here = not cursor.peek() and closing.startswith(word)
+    is_last_number_whole = word or cursor.is_binary or cursor.data[-1:].isspace()
+    if not (ends_here and is_last_number_whole):
+        problem = f"found {word[:40]!r}; is a count wrong?" if word else "the file is truncated"
+        cursor.fail(f"expected {closing}, but {problem}")
+    if has_whole_mesh:
+        cursor.source.warn(f"it ends with no {closing}, but all that it declares is there")
 
 
 def read_gmsh(source: Source) -> Mesh:
-    reader, seen = _reader(source), set()
+    """Read the nodes and the elements of a Gmsh file, and skip its other sections."""
+    reader = _open_reader(source)
     cursor = reader.cursor
+    has_nodes = False
+    has_elements = False
     while words := cursor.line():
-        if (name := words[0][1:]).lower().startswith("end") or not words[0].startswith("$"):
+        keyword = words[0]
+        if not keyword.startswith("$") or keyword.lower().startswith("$end"):
             continue
-        if name not in _SECTIONS:
-            ending = re.compile(rb"\$E(?:nd|ND)" + re.escape(name.encode()))
-            if (end := ending.search(cursor.data, cursor.at)) is None:
-                cursor.fail(f"the file is truncated: ${name[:40]} is not closed")
-            cursor.at = end.start()
-            continue
-        closing = f"$END{name}" if name.isupper() else f"$End{name}"
+        name = keyword.removeprefix("$")
         if name == "ParametricNodes" and cursor.is_binary:
             cursor.fail("binary MSH 2.2 with parametric nodes is not supported; save it as 4.1")
-        getattr(reader, _SECTIONS[name])()
-        seen.add(_SECTIONS[name])
-        if (word := cursor.word()) == closing:
+        if name in _NODE_SECTIONS:
+            reader.read_nodes()
+            has_nodes = True
+        elif name in _ELEMENT_SECTIONS:
+            reader.read_elements()
+            has_elements = True
+        else:
+            _skip_section(cursor, name)
             continue
-        # With the last line ended, its last number is whole.
-        if (
-            cursor.peek()
-            or not closing.startswith(word)
-            or not (word or cursor.is_binary or cursor.data[-1:].isspace())
-        ):
-            found = f"found {word[:40]!r}; is a count wrong?" if word else "the file is truncated"
-            cursor.fail(f"expected {closing}, but {found}")
-        if len(seen) == 2:
-            source.warn(f"it ends with no {closing}, but all that it declares is there")
-    if missing := {"nodes", "elements"} - seen:
-        source.fail(f"there is no ${max(missing).title()} section (is the file truncated?)")
+        _close_section(cursor, name, has_whole_mesh=has_nodes and has_elements)
+    if not has_nodes:
+        source.fail("there is no $Nodes section (is the file truncated?)")
+    if not has_elements:
+        source.fail("there is no $Elements section (is the file truncated?)")
     return reader.mesh()

@@ -1,4 +1,4 @@
-"""From bytes to text."""
+"""Decoding the bytes of a file as text."""
 
 import webencodings
 
