@@ -25,4 +25,4 @@ class Animation(NamedTuple):
 def standing_still(mesh: Mesh) -> Animation:
     """Return an animation in which `mesh`, which must have points, never moves."""
     points = np.asarray(mesh.points)
-    return Animation(mesh, 0.0, lambda time: points)
+    return Animation(mesh, seconds=0.0, points_at=lambda time: points)

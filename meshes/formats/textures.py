@@ -11,7 +11,7 @@ from .source import Source
 
 @contextlib.contextmanager
 def optional_uvs(source: Source) -> Iterator[None]:
-    """An error ends the block, and becomes a warning."""
+    """Guard a block that reads texture coordinates: an error ends the block, and becomes a warning."""
     try:
         yield
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
@@ -20,17 +20,23 @@ def optional_uvs(source: Source) -> Iterator[None]:
 
 
 def uv_values(numbers: Numbers) -> np.ndarray:
-    """Like `reals`, but NaN may stand for none."""
-    with np.errstate(invalid="ignore"):  # A signaling NaN.
+    """Return texture coordinates as float64. Infinities are refused, but NaN may stand for none."""
+    with np.errstate(invalid="ignore"):  # Casting a signaling NaN would warn.
         values = numbers.values.astype(float)
-    if numbers.offsets is not None and (hard := np.isnan(values)).any():
-        values[hard] = numbers[hard]._parsed("texture coordinate")
+    if numbers.offsets is not None:
+        # In a text file, the scanner leaves NaN for each token that it could not parse itself.
+        is_unparsed = np.isnan(values)
+        if is_unparsed.any():
+            values[is_unparsed] = numbers[is_unparsed]._parsed("texture coordinate")
     numbers.refuse(np.isinf(values), "texture coordinate {} is not finite")
     return values
 
 
 def joined(parts: list[tuple[int, np.ndarray | None]]) -> np.ndarray | None:
-    """The UVs of parts of a mesh, each given with its count of rows. Parts with none get NaN."""
+    """Concatenate the UVs of the parts of a mesh, or return None if no part has any.
+
+    Each part is its count of rows, and its (count, 2) UVs or None. A part with none gets rows of NaN.
+    """
     if all(uvs is None for _, uvs in parts):
         return None
     return np.concatenate([np.full((count, 2), np.nan) if uvs is None else uvs for count, uvs in parts])
