@@ -9,41 +9,57 @@ from .formats import gltf, numpy_files, usd
 from .formats.animation import Animation, standing_still
 from .formats.numpy_arrays import Archive, opened_arrays
 from .formats.source import Source
-from .mesh import checked_frames
+from .mesh import Mesh, checked_frames
 
 
-def _from_npz(source: Source, fps: float) -> Animation | None:
+def _name_of_frames(source: Source, archive: Archive) -> str | None:
+    """Return the name of the archive's (frames, n, 3) array, or None if no array has three axes."""
+    stored_names = archive.names_by_lower_case()
+    candidates = [name for name, stored in stored_names.items() if len(archive.headers[stored].shape) == 3]
+    if not candidates:
+        return None
+    if "positions" in candidates:
+        return stored_names["positions"]
+    if len(candidates) > 1:
+        source.fail(f"any of {candidates} may be its frames; call those positions")
+    return stored_names[candidates[0]]
+
+
+def _interpolated(mesh: Mesh, frames: np.ndarray, fps: float) -> Animation:
+    """Return the animation that moves linearly from each of the (frames, n, 3) positions to the next."""
+    last_frame = len(frames) - 1
+
+    def points_at(time: float) -> np.ndarray:
+        frame, fraction = divmod(min(time * fps, last_frame), 1)
+        before = frames[int(frame)].astype(float)
+        after = frames[min(int(frame) + 1, last_frame)].astype(float)
+        return before + fraction * (after - before)
+
+    return Animation(mesh, seconds=last_frame / fps, points_at=points_at)
+
+
+def _read_npz_animation(source: Source, default_fps: float) -> Animation | None:
+    """Return the animation in an .npz, or None if the file has no array of frames."""
     with opened_arrays(source) as archive:
         if not isinstance(archive, Archive):
             return None
-        stored_names = {name.lower(): name for name in archive.headers}
-        names = [name for name, stored in stored_names.items() if len(archive.headers[stored].shape) == 3]
-        if not names:
+        frames_name = _name_of_frames(source, archive)
+        if frames_name is None:
             return None
-        if len(names) > 1 and "positions" not in names:
-            source.fail(f"any of {names} may be its frames; call those positions")
-        chosen = stored_names["positions" if "positions" in names else names[0]]
-        if 0 in archive.headers[chosen].shape:
+        if 0 in archive.headers[frames_name].shape:
             source.fail("it has no frames, or they have no points")
-        mesh = numpy_files.mesh_of(source, numpy_files.mesh_arrays(source, archive, chosen))
-        frames = archive.read(chosen)
-        stored_rate = archive.read(stored_names["fps"]) if "fps" in stored_names else fps
+        mesh = numpy_files.mesh_of(source, numpy_files.mesh_arrays(source, archive, frames_name))
+        frames = archive.read(frames_name)
+        fps_name = archive.names_by_lower_case().get("fps")
+        stored_fps = default_fps if fps_name is None else archive.read(fps_name)
     try:
         frames = checked_frames(mesh, frames)
-        rate = float(np.asarray(stored_rate, float).item())
+        fps = float(np.asarray(stored_fps, float).item())
     except (TypeError, ValueError) as error:
         source.fail(str(error))
-    if not 0 < rate < np.inf:
-        source.fail(f"fps must be positive, not {rate}")
-    last = len(frames) - 1
-
-    def points_at(time: float) -> np.ndarray:
-        before, share = divmod(min(time * rate, last), 1)
-        one = frames[int(before)].astype(float)
-        other = frames[min(int(before) + 1, last)].astype(float)
-        return one + share * (other - one)
-
-    return Animation(mesh, last / rate, points_at)
+    if not 0 < fps < np.inf:
+        source.fail(f"fps must be positive, not {fps}")
+    return _interpolated(mesh, frames, fps)
 
 
 def load_animation(path: Path, fps: float, max_nodes: int | None) -> Animation:
@@ -54,8 +70,11 @@ def load_animation(path: Path, fps: float, max_nodes: int | None) -> Animation:
         return usd.read_animation(source)
     if source.suffix in (".gltf", ".glb"):
         return gltf.read_animation(source)
-    if source.suffix == ".npz" and (animation := _from_npz(source, fps)):
-        return animation
-    if (mesh := load(path, max_nodes=max_nodes)).points is None:
+    if source.suffix == ".npz":
+        animation = _read_npz_animation(source, default_fps=fps)
+        if animation is not None:
+            return animation
+    mesh = load(path, max_nodes=max_nodes)
+    if mesh.points is None:
         source.fail("a graph has no positions to collide with")
     return standing_still(mesh)

@@ -2,12 +2,13 @@
 
 import unicodedata
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..runtime.devices import host_view
+from ..runtime.kinds import Array
 from .mesh import Mesh, element_rows
 
 NamedArrays = Mapping[str, ArrayLike] | None
@@ -15,66 +16,91 @@ _VALUE_SHAPES = ((), (2,), (3,), (3, 3))
 
 
 class Field(NamedTuple):
-    """`values` has a first axis of frames if it `moves`."""
+    """A value for each vertex, or for each element, of a mesh."""
 
-    values: np.ndarray
+    values: np.ndarray  # (frames, items, ...) if the field moves, and otherwise (items, ...).
     moves: bool
 
     def at(self, frame: int) -> np.ndarray:
+        """Return the (items, ...) values in a frame."""
         return self.values[frame] if self.moves else self.values
 
 
 class Fields(NamedTuple):
+    """A mesh's fields by name: those on its vertices, and those on the elements of `data_elements`."""
+
     points: dict[str, Field]
     cells: dict[str, Field]
 
 
 def data_elements(mesh: Mesh) -> tuple[str, int]:
-    """The kind of element that cell data has a row for, and their count."""
+    """Return the kind of element that cell data has a row for, "cells" or else "faces", and their count."""
     rows = element_rows(mesh)
     kind = "cells" if rows["cells"].size else "faces"
     return kind, rows[kind].size
 
 
-def real_array(values: Any, name: str) -> np.ndarray:
-    if (array := host_view(values, name)).dtype.kind not in "biuf":
+def real_array(values: Array, name: str) -> np.ndarray:
+    """Return `values` on the host, or raise a TypeError unless they are booleans, integers or floats."""
+    array = host_view(values, name)
+    if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     return array
 
 
-def _field(values: Any, name: str, kind: str, count: int, frames: int | None) -> Field:
+def _checked_field(values: Array, name: str, kind: str, count: int, frame_count: int | None) -> Field:
+    """Return a field on `count` items of a `kind`. A shape that fits both ways is read as by frame."""
     array = real_array(values, name)
-    leads = [(count,)] if frames is None else [(frames, count), (count,)]
-    for lead in leads:
-        if array.shape[: len(lead)] == lead and array.shape[len(lead) :] in _VALUE_SHAPES:
-            return Field(array, len(lead) == 2)
-    wanted = " or ".join(f"({', '.join(map(str, lead))}, ...)" for lead in leads)
+    if (
+        frame_count is not None
+        and array.shape[:2] == (frame_count, count)
+        and array.shape[2:] in _VALUE_SHAPES
+    ):
+        return Field(array, moves=True)
+    if array.shape[:1] == (count,) and array.shape[1:] in _VALUE_SHAPES:
+        return Field(array, moves=False)
+
+    allowed_shapes = f"({count}, ...)"
+    if frame_count is not None:
+        allowed_shapes = f"({frame_count}, {count}, ...) or {allowed_shapes}"
     raise ValueError(
-        f"{name} must have shape {wanted}, with a scalar, (2,), (3,) or (3, 3) "
+        f"{name} must have shape {allowed_shapes}, with a scalar, (2,), (3,) or (3, 3) "
         f"for each of the {count:,} {kind}, not {array.shape}"
     )
 
 
-def _named(data: NamedArrays, what: str, kind: str, count: int, frames: int | None) -> dict[str, Field]:
+def _is_printable(character: str) -> bool:
+    """Return False for control characters, surrogates, U+FFFE and U+FFFF, most of which XML can't hold."""
+    return unicodedata.category(character) not in ("Cc", "Cs") and character not in "\ufffe\uffff"
+
+
+def _checked_named_fields(
+    data: NamedArrays, argument: str, kind: str, count: int, frame_count: int | None
+) -> dict[str, Field]:
+    """Return the fields in `data`, which the user passed as `argument`, on `count` items of a `kind`."""
     if data is None:
         return {}
     if not isinstance(data, Mapping):
-        raise TypeError(f"{what} must be a dict of arrays by name, not a {type(data).__name__}")
+        raise TypeError(f"{argument} must be a dict of arrays by name, not a {type(data).__name__}")
     for name in data:
         if not isinstance(name, str):
-            raise TypeError(f"the names in {what} must be text, not {name!r}")
-        # XML has no way to write most of these.
-        if not name.strip() or any(
-            unicodedata.category(c) in ("Cc", "Cs") or c in "\ufffe\uffff" for c in name
-        ):
-            raise ValueError(f"the names in {what} must be printable and not blank, unlike {name!r}")
-    return {name: _field(values, f"{what}[{name!r}]", kind, count, frames) for name, values in data.items()}
+            raise TypeError(f"the names in {argument} must be text, not {name!r}")
+        if not name.strip() or not all(map(_is_printable, name)):
+            raise ValueError(f"the names in {argument} must be printable and not blank, unlike {name!r}")
+    return {
+        name: _checked_field(values, f"{argument}[{name!r}]", kind, count, frame_count)
+        for name, values in data.items()
+    }
 
 
-def checked_fields(mesh: Mesh, point_data: NamedArrays, cell_data: NamedArrays, frames: int | None) -> Fields:
-    """With no `frames`, all must be constant."""
-    points = _named(point_data, "point_data", "vertices", mesh.num_nodes, frames)
-    cells = _named(cell_data, "cell_data", *data_elements(mesh), frames)
-    if both := points.keys() & cells.keys():
-        raise ValueError(f"the name {min(both)!r} is in both point_data and cell_data; rename one")
-    return Fields(points, cells)
+def checked_fields(
+    mesh: Mesh, point_data: NamedArrays, cell_data: NamedArrays, frame_count: int | None
+) -> Fields:
+    """Check a user's `point_data` and `cell_data` for a mesh. With no `frame_count`, all must be constant."""
+    on_points = _checked_named_fields(point_data, "point_data", "vertices", mesh.num_nodes, frame_count)
+    kind, count = data_elements(mesh)
+    on_cells = _checked_named_fields(cell_data, "cell_data", kind, count, frame_count)
+    shared_names = on_points.keys() & on_cells.keys()
+    if shared_names:
+        raise ValueError(f"the name {min(shared_names)!r} is in both point_data and cell_data; rename one")
+    return Fields(points=on_points, cells=on_cells)

@@ -1,8 +1,9 @@
-"""Reading and writing by file extension."""
+"""Loading and saving a mesh, in the format that its file's extension names."""
 
 import importlib
 import io
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
@@ -21,67 +22,98 @@ from .repeats import doubled_faces
 from .welding import seam_vertices, welded
 from .writing import whole_file
 
-# Each module is imported only when its format is met.
+# Readers and writers are named as "module.function" in `formats`, so that a module is imported only when its
+# format is met.
 _READERS = {
-    suffix: reader
-    for reader, suffixes in {
-        "obj.read_obj": ".obj",
-        "ply.read_ply": ".ply",
-        "off.read_off": ".off",
-        "stl.read_stl": ".stl",
-        "gltf.read_gltf": ".gltf .glb",
-        "usd.read_usd": ".usd .usda .usdc .usdz",
-        "gmsh.read_gmsh": ".msh",
-        "vtk.read_vtk": ".vtk .vtu .vtp .vti .vtr .vts",
-        "medit.read_medit": ".mesh .meshb",
-        "abaqus.read_abaqus": ".inp",
-        "tetgen.read_tetgen": ".node .ele",
-        "matrix_market.read_matrix_market": ".mtx .mm",
-        "dimacs.read_dimacs": ".col .clq .dimacs .gr",
-        "edge_lists.read_edge_list": ".csv .tsv .txt .edges .edgelist",
-        "numpy_files.read_numpy": ".npy .npz",
-    }.items()
-    for suffix in suffixes.split()
+    ".obj": "obj.read_obj",
+    ".ply": "ply.read_ply",
+    ".off": "off.read_off",
+    ".stl": "stl.read_stl",
+    ".gltf": "gltf.read_gltf",
+    ".glb": "gltf.read_gltf",
+    ".usd": "usd.read_usd",
+    ".usda": "usd.read_usd",
+    ".usdc": "usd.read_usd",
+    ".usdz": "usd.read_usd",
+    ".msh": "gmsh.read_gmsh",
+    ".vtk": "vtk.read_vtk",
+    ".vtu": "vtk.read_vtk",
+    ".vtp": "vtk.read_vtk",
+    ".vti": "vtk.read_vtk",
+    ".vtr": "vtk.read_vtk",
+    ".vts": "vtk.read_vtk",
+    ".mesh": "medit.read_medit",
+    ".meshb": "medit.read_medit",
+    ".inp": "abaqus.read_abaqus",
+    ".node": "tetgen.read_tetgen",
+    ".ele": "tetgen.read_tetgen",
+    ".mtx": "matrix_market.read_matrix_market",
+    ".mm": "matrix_market.read_matrix_market",
+    ".col": "dimacs.read_dimacs",
+    ".clq": "dimacs.read_dimacs",
+    ".dimacs": "dimacs.read_dimacs",
+    ".gr": "dimacs.read_dimacs",
+    ".csv": "edge_lists.read_edge_list",
+    ".tsv": "edge_lists.read_edge_list",
+    ".txt": "edge_lists.read_edge_list",
+    ".edges": "edge_lists.read_edge_list",
+    ".edgelist": "edge_lists.read_edge_list",
+    ".npy": "numpy_files.read_numpy",
+    ".npz": "numpy_files.read_numpy",
 }
 _OTHER_READER = "libraries.read_by_library"
 _WRITERS = {".obj": "obj.write_obj", ".ply": "ply_writing.write_ply", ".vtu": "vtu.write_vtu"}
 MESH_TYPES = tuple(_WRITERS)
 
 
-def _module_of(name: str) -> ModuleType:
-    return importlib.import_module(f".formats.{name.partition('.')[0]}", __package__)
+def _import_module(qualified_name: str) -> ModuleType:
+    """Return the module of `formats` that holds a "module.function"."""
+    module_name, _ = qualified_name.split(".")
+    return importlib.import_module(f".formats.{module_name}", __package__)
 
 
-def _function(name: str) -> Any:
-    return getattr(_module_of(name), name.partition(".")[2])
+def _import_function(qualified_name: str) -> Callable[..., Any]:
+    """Return a "module.function" of `formats`."""
+    _, function_name = qualified_name.split(".")
+    return getattr(_import_module(qualified_name), function_name)
 
 
 def reading_module(suffix: str) -> ModuleType:
     """Return the module of `formats` that reads files with this extension."""
-    return _module_of(_READERS.get(suffix, _OTHER_READER))
+    return _import_module(_READERS.get(suffix, _OTHER_READER))
 
 
 def _write(mesh: Mesh, suffix: str, fields: Fields, file: IO[bytes]) -> None:
-    _function(_WRITERS[suffix])(mesh, file, *([fields] if suffix == ".vtu" else []))
+    """Write the mesh in the format of `suffix`. Only a .vtu gets the fields."""
+    write = _import_function(_WRITERS[suffix])
+    if suffix == ".vtu":
+        write(mesh, file, fields)
+    else:
+        write(mesh, file)
 
 
 def _was_saved_empty(source: Source) -> bool:
-    """Whether it is just what `save` writes for an empty mesh. Any other file with no nodes has lost them."""
+    """Return whether the file is exactly what `save` writes for an empty mesh.
+
+    Any other file with no nodes has lost them.
+    """
     if source.suffix not in _WRITERS:
         return False
-    empty = Mesh(np.empty((0, 3)))
     saved = io.BytesIO()
-    _write(empty, source.suffix, checked_fields(empty, None, None, None), saved)
+    _write(Mesh(np.empty((0, 3))), source.suffix, Fields(points={}, cells={}), saved)
     return source.data == saved.getvalue()
 
 
 def _read(source: Source) -> Mesh:
+    """Return the mesh that the reader for the file's extension finds, or raise a MeshFileError."""
     source.refuse_stand_in()  # A missing file, a likelier mistake than a wrong type, raises here.
     if not source.size and source.suffix in _READERS:
         source.fail("the file is empty")
+    read = _import_function(_READERS.get(source.suffix, _OTHER_READER))
     try:
-        mesh = _function(_READERS.get(source.suffix, _OTHER_READER))(source)
+        mesh = read(source)
     except MeshFileError:
+        # If the file is really in another format, that is more use to know than what the reader met.
         if other_kind(source.start, source.suffix):
             source.fail_as_other()
         raise
@@ -93,6 +125,31 @@ def _read(source: Source) -> Mesh:
     if not mesh.num_nodes and not _was_saved_empty(source):
         source.fail("the file is empty but for a header or comments: it has no vertices (is it truncated?)")
     return mesh
+
+
+def _warn_of_seams(source: Source, mesh: Mesh) -> None:
+    """Warn if some vertices of the mesh's faces or cells lie exactly on others."""
+    seam = seam_vertices(mesh)
+    if seam.size:
+        source.warn(
+            f"coincident vertices suggest a split seam ({seam.size:,}, the first at index {seam[0]}); "
+            "they are kept apart, and --weld or weld=True merges them"
+        )
+
+
+def _warn_of_repeats(source: Source, mesh: Mesh, *, is_welded: bool) -> None:
+    """Warn of coincident vertices, unless the mesh is welded, and of doubled faces, unless it has cells."""
+    faces = element_rows(mesh)["faces"]
+    face_search = None
+    # The two searches take as long as reading a binary file does, so they run side by side.
+    with ThreadPoolExecutor(1) as pool:
+        if faces.size and not len(mesh.cells):
+            face_search = pool.submit(doubled_faces, faces)
+        if not is_welded:
+            _warn_of_seams(source, mesh)
+    warning = None if face_search is None else face_search.result()
+    if warning:
+        source.warn(warning)
 
 
 def load(path: str | os.PathLike[str], *, weld: bool = False, max_nodes: int | None = None) -> Mesh:
@@ -115,19 +172,14 @@ def load(path: str | os.PathLike[str], *, weld: bool = False, max_nodes: int | N
     source = Source(Path(path), None if max_nodes is None else whole_number(max_nodes, "max_nodes"))
     mesh = _read(source)
     if mesh.points is None:
-        return source.fail("it has no positions to weld by") if weld else mesh
-    if weld and source.suffix != ".stl":
+        if weld:
+            source.fail("it has no positions to weld by")
+        return mesh
+    is_welded = source.suffix == ".stl"  # Its reader welds it.
+    if weld and not is_welded:
         mesh = welded(mesh)
-    faces = element_rows(mesh)["faces"]
-    with ThreadPoolExecutor(1) as pool:  # The two searches take as long as reading a binary file does.
-        doubled = pool.submit(doubled_faces, faces) if faces.size and not len(mesh.cells) else None
-        if not weld and source.suffix != ".stl" and (seam := seam_vertices(mesh)).size:
-            source.warn(
-                f"coincident vertices suggest a split seam ({seam.size:,}, the first at index {seam[0]}); "
-                "they are kept apart, and --weld or weld=True merges them"
-            )
-    if doubled and (doubt := doubled.result()):
-        source.warn(doubt)
+        is_welded = True
+    _warn_of_repeats(source, mesh, is_welded=is_welded)
     return mesh
 
 
@@ -142,11 +194,12 @@ def save(
 
     Only .vtu holds `point_data` and `cell_data`, which are as the constant ones of `save_frames`.
     """
-    mesh, suffix = as_mesh(mesh, "save"), Path(path).suffix.lower()
+    mesh = as_mesh(mesh, "save")
+    suffix = Path(path).suffix.lower()
     if suffix not in _WRITERS:
         raise ValueError(f"{path}: unknown file type; writable ones are {', '.join(_WRITERS)}")
-    fields = checked_fields(mesh, point_data, cell_data, None)
-    if any(fields) and suffix != ".vtu":
+    fields = checked_fields(mesh, point_data, cell_data, frame_count=None)
+    if (fields.points or fields.cells) and suffix != ".vtu":
         raise ValueError(f"{path}: only .vtu holds point_data and cell_data")
     with whole_file(path) as file:
         _write(mesh, suffix, fields, file)

@@ -1,4 +1,4 @@
-"""A moving mesh, for Blender and Omniverse as USD, and for ParaView as a series."""
+"""Saving a moving mesh: as USD for Blender and Omniverse, and as a series for ParaView."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ from ..arrays.arguments import one_of, real_number
 from .fields import NamedArrays, checked_fields
 from .foreign import MeshLike, as_mesh
 from .formats import usd
-from .mesh import checked_frames
+from .mesh import checked_frames, units_of
 from .series import Series
 from .writing import drafts_beside
 
@@ -41,15 +41,19 @@ def save_frames(
         cell_data: Likewise, with a row for each cell, or for each face if there are no cells.
     """
     mesh = as_mesh(mesh, "save_frames")
-    frames, fps = checked_frames(mesh, positions), real_number(fps, "fps")
+    frames = checked_frames(mesh, positions)
+    fps = real_number(fps, "fps")
     if mesh.points is None:
         raise ValueError("the mesh needs points")
-    up = one_of((mesh._up or "y") if up is None else up, "up", ("y", "z"))
-    is_series = one_of(Path(path).suffix.lower(), f"the extension of {path}", FRAME_TYPES) == ".pvd"
+    if up is None:
+        up = units_of(mesh).up or "y"
+    up = one_of(up, "up", ("y", "z"))
+    suffix = one_of(Path(path).suffix.lower(), f"the extension of {path}", FRAME_TYPES)
     fields = checked_fields(mesh, point_data, cell_data, len(frames))
-    if is_series:
+
+    if suffix == ".pvd":
         frames = frames.astype(np.result_type(frames, np.float32), copy=False)
         Series(Path(path), len(frames)).write(mesh, frames, fields, fps, SIMULATION_VERSION)
-        return
-    with drafts_beside(path) as draft:
-        usd.write_frames(mesh, frames, fields, fps, up, SIMULATION_VERSION, draft)
+    else:
+        with drafts_beside(path) as draft:
+            usd.write_frames(mesh, frames, fields, fps, up, SIMULATION_VERSION, draft)

@@ -11,19 +11,30 @@ import numpy as np
 from ..runtime.compiling import compiled, inline
 from .corner_tree import NOISE, CornerTree, Point, corner_tree, holds_a_corner, remove_corner
 
-# The limit on a polygon's work, in nodes of its tree. Stars, spirals and combs take under 300 for a corner.
+# The limit on a polygon's work, in steps: corners taken from the queue, and nodes of its tree that are
+# visited. Stars, spirals and combs take under 300 for a corner.
 _STEPS_ALWAYS_TAKEN = 50_000_000
 _STEPS_PER_CORNER = 1_000
 
-# What may be clipped. Only a polygon that is flat or crosses itself has no ear, and is then given worse.
-_EARS, _FLAT_CORNERS, _ANY_CORNERS = range(3)
-_BEFORE, _AFTER = range(2)
-_TESTED, _QUEUED, _DEFERRED = range(3)
+# The standards for what may be clipped, from the strictest. Only a polygon that is flat or crosses itself has
+# no ear. The standard is then lowered, so that the clipping always ends.
+EARS = 0
+FLAT_CORNERS = 1
+ANY_CORNERS = 2
+
+# The columns of `links`, which has each corner's two neighbors on what remains of the outline.
+PREVIOUS = 0
+NEXT = 1
+
+# The states of a corner.
+_TESTED = 0  # It is not in the queue.
+_QUEUED = 1
+_DEFERRED = 2  # It is in the queue, and will go to the back when its turn comes.
 
 
 @inline
 def _height(a: Point, b: Point, c: Point) -> float:
-    """A triangle's least height, which is negative if it is clockwise."""
+    """Return a triangle's least height, which is negative if the triangle is clockwise."""
     doubled_area = (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])
     longest = max(
         math.hypot(b[0] - a[0], b[1] - a[1]),
@@ -41,49 +52,57 @@ def _clip_queued_ears(
     queue: np.ndarray,
     states: np.ndarray,
     most_steps: int,
-    out: np.ndarray,
+    triangles: np.ndarray,
 ) -> bool:
-    """Fill `out` with triangles, or return False if that takes too many steps.
+    """Fill `triangles` and return True, or return False if that takes more than `most_steps`.
 
-    `queue` is a ring of the corners to test. One whose neighbor was clipped while it waited is deferred to
-    the back, so that ears are spread over the outline rather than fanned around one corner.
-    `links[corner]` are its two neighbors.
+    `queue` is a ring buffer of the corners to test. One whose neighbor was clipped while it waited is
+    deferred to the back, so that ears are spread over the outline rather than fanned around one corner.
     """
-    count = len(flat)
-    head = tail = made = steps = 0
-    survivor = 0
-    made_before_lap = -1
-    wanted = _EARS
-    while made < count - 2:
+    corner_count = len(flat)
+    head = 0
+    tail = 0
+    steps = 0
+    triangle_count = 0
+    triangles_before_lap = -1
+    survivor = 0  # A corner that has not been clipped.
+    standard = EARS
+    while triangle_count < corner_count - 2:
         if steps > most_steps:
             return False
-        if head == tail:  # Start a lap of all the corners that are left.
-            wanted = _EARS if made > made_before_lap else wanted + 1
-            made_before_lap = made
+
+        if head == tail:
+            # Start a lap of all the corners that are left, at a lower standard if the last lap clipped none.
+            standard = EARS if triangle_count > triangles_before_lap else standard + 1
+            triangles_before_lap = triangle_count
             corner = survivor
-            for _ in range(count - made):
-                queue[tail % count] = corner
+            for _ in range(corner_count - triangle_count):
+                queue[tail % corner_count] = corner
                 states[corner] = _QUEUED
                 tail += 1
-                corner = links[corner, _AFTER]
-        b = queue[head % count]
+                corner = links[corner, NEXT]
+
+        # Take the next corner, b.
+        b = queue[head % corner_count]
         head += 1
         steps += 1
         if states[b] == _DEFERRED:
             states[b] = _QUEUED
-            queue[tail % count] = b
+            queue[tail % corner_count] = b
             tail += 1
             continue
         states[b] = _TESTED
-        a = links[b, _BEFORE]
-        c = links[b, _AFTER]
+
+        # Test the triangle that it makes with its neighbors.
+        a = links[b, PREVIOUS]
+        c = links[b, NEXT]
         before = flat[a, 0], flat[a, 1]
         tip = flat[b, 0], flat[b, 1]
         after = flat[c, 0], flat[c, 1]
         height = _height(before, tip, after)
-        if wanted == _FLAT_CORNERS and abs(height) > NOISE:
+        if standard == FLAT_CORNERS and abs(height) > NOISE:
             continue
-        if wanted == _EARS:
+        if standard == EARS:
             if not height > NOISE:
                 continue
             is_blocked, visits = holds_a_corner(tree, flat, before, tip, after)
@@ -91,15 +110,18 @@ def _clip_queued_ears(
             if is_blocked:
                 continue
 
-        out[made, 0], out[made, 1], out[made, 2] = a, b, c
-        made += 1
-        links[a, _AFTER] = c
-        links[c, _BEFORE] = a
+        # Clip it, and have its neighbors tested again.
+        triangles[triangle_count, 0] = a
+        triangles[triangle_count, 1] = b
+        triangles[triangle_count, 2] = c
+        triangle_count += 1
+        links[a, NEXT] = c
+        links[c, PREVIOUS] = a
         remove_corner(tree, b)
         survivor = c
         for neighbor in (a, c):
             if states[neighbor] == _TESTED:
-                queue[tail % count] = neighbor
+                queue[tail % corner_count] = neighbor
                 states[neighbor] = _QUEUED
                 tail += 1
             else:
@@ -111,7 +133,9 @@ def large_polygon_ears(flat: np.ndarray) -> np.ndarray:
     """Cut one polygon, whose (n, 2) corners are counterclockwise and of unit size, into n - 2 triangles."""
     count = len(flat)
     corners = np.arange(count)
-    links = np.column_stack([np.roll(corners, 1), np.roll(corners, -1)])
+    links = np.empty((count, 2), np.int64)
+    links[:, PREVIOUS] = np.roll(corners, 1)
+    links[:, NEXT] = np.roll(corners, -1)
     queue = np.empty(count, np.int64)
     states = np.empty(count, np.int8)
     most_steps = _STEPS_ALWAYS_TAKEN + _STEPS_PER_CORNER * count

@@ -1,4 +1,4 @@
-"""What readers raise, and warn of."""
+"""The error and the warning that readers of mesh files give."""
 
 from pathlib import Path
 
@@ -8,10 +8,14 @@ class MeshFileError(ValueError):
 
     def __init__(self, path: Path, cause: str, line: int | None = None) -> None:
         super().__init__(path, cause, line)
-        self.path, self.cause, self.line = path, cause, line
+        self.path = path
+        self.cause = cause
+        self.line = line
 
     def __str__(self) -> str:
-        return f"{self.path}{'' if self.line is None else f', line {self.line}'}: {self.cause}"
+        if self.line is None:
+            return f"{self.path}: {self.cause}"
+        return f"{self.path}, line {self.line}: {self.cause}"
 
 
 class MeshFileWarning(UserWarning):

@@ -1,67 +1,121 @@
 """Tetrahedra and outer surfaces of volume meshes."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from ..arrays.rows import starts_of
 from .mesh import Mesh, corner_uvs, has_midpoints, polygons, polyhedra, with_uvs
-from .uvs import padded
+from .topology import HEXAHEDRON, PYRAMID, TETRAHEDRON, WEDGE
+from .uvs import padded_uvs
 
-_TETRAHEDRA = {4: "0123", 5: "0124 0234", 6: "0123 1234 2345", 8: "0126 0236 0376 0746 0456 0516"}
-_FACES = {4: "021 013 123 032", 5: "0321 014 124 234 304", 6: "012 354 0341 1452 2530"}
-_FACES[8] = "0321 4567 0154 1265 2376 3047"
+# The corners of the parts of each kind of cell, in VTK's numbering. Triangles are padded with -1.
+_TETRAHEDRA = {
+    TETRAHEDRON: [(0, 1, 2, 3)],
+    PYRAMID: [(0, 1, 2, 4), (0, 2, 3, 4)],
+    WEDGE: [(0, 1, 2, 3), (1, 2, 3, 4), (2, 3, 4, 5)],
+    HEXAHEDRON: [(0, 1, 2, 6), (0, 2, 3, 6), (0, 3, 7, 6), (0, 7, 4, 6), (0, 4, 5, 6), (0, 5, 1, 6)],
+}
+_FACES = {
+    TETRAHEDRON: [(0, 2, 1, -1), (0, 1, 3, -1), (1, 2, 3, -1), (0, 3, 2, -1)],
+    PYRAMID: [(0, 3, 2, 1), (0, 1, 4, -1), (1, 2, 4, -1), (2, 3, 4, -1), (3, 0, 4, -1)],
+    WEDGE: [(0, 1, 2, -1), (3, 5, 4, -1), (0, 3, 4, 1), (1, 4, 5, 2), (2, 5, 3, 0)],
+    HEXAHEDRON: [(0, 3, 2, 1), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7)],
+}
+# This order reverses a quad or a triangle, and leaves a triangle's padding at the end.
+_TURNED_OVER = [2, 1, 0, 3]
 
 
-def _parts(mesh: Mesh, table: dict[int, str]) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's parts of up to four corners, padded with -1, and the cell that each is from."""
-    cells, found, owners = polyhedra(mesh), [np.empty((0, 4), np.int32)], [np.empty(0, int)]
-    sizes = cells.lengths()
-    starts = starts_of(sizes)
-    for nodes in np.flatnonzero(np.bincount(sizes)).tolist():
-        corners = np.array([[*map(int, part), -1][:4] for part in table[nodes].split()])
-        picked = cells.entries[starts[sizes == nodes, None, None] + corners]
-        found.append(np.where(corners < 0, np.int32(-1), picked).reshape(-1, 4))
-        owners.append(np.repeat(np.flatnonzero(sizes == nodes), len(corners)))
-    return np.concatenate(found), np.concatenate(owners)
+def _parts_of_cells(
+    mesh: Mesh, table: Mapping[int, Sequence[Sequence[int]]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (m, 4) nodes of the parts that `table` lists for every cell, and each part's cell."""
+    cells = polyhedra(mesh)
+    kinds = cells.lengths()
+    starts = starts_of(kinds)
+    parts = [np.empty((0, 4), np.int32)]
+    cell_of_part = [np.empty(0, int)]
+    for kind in np.flatnonzero(np.bincount(kinds)).tolist():
+        local_corners = np.array(table[kind])
+        nodes = cells.entries[starts[kinds == kind, None, None] + local_corners]
+        parts.append(np.where(local_corners < 0, np.int32(-1), nodes).reshape(-1, 4))
+        cell_of_part.append(np.repeat(np.flatnonzero(kinds == kind), len(local_corners)))
+    return np.concatenate(parts), np.concatenate(cell_of_part)
 
 
 def tetrahedra_of(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
-    """Tetrahedra that fill the cells, and the cell that each is from."""
+    """Return (m, 4) tetrahedra that fill the mesh's cells, and the cell that each is from."""
     if has_midpoints(mesh, ["cells"]):
         raise ValueError(
             "the mesh has cells of second or higher order, and only linear ones can be simulated"
         )
-    return _parts(mesh, _TETRAHEDRA)
+    return _parts_of_cells(mesh, _TETRAHEDRA)
 
 
-def _surface_uvs(mesh: Mesh, outer: np.ndarray) -> np.ndarray | None:
-    """For (m, 4) outer faces, the UVs of those of the mesh's own faces that have the same corners."""
-    if (corners := corner_uvs(mesh)) is None or not (fits := polygons(mesh).lengths() <= 4).any():
+def _unshared_faces(faces: np.ndarray) -> np.ndarray:
+    """Return the indices of the (m, 4) faces whose set of corners no other face has."""
+    corner_sets = np.sort(faces, axis=1)
+    order = np.lexsort(corner_sets.T)
+    # Entry k tells whether the k-th face in sorted order differs from the one before it.
+    differs = np.concatenate([[True], np.diff(corner_sets[order], axis=0).any(axis=1), [True]])
+    differs_from_both_neighbors = differs[:-1] & differs[1:]
+    return order[differs_from_both_neighbors[: len(order)]]
+
+
+def _point_inward(points: np.ndarray, faces: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Return whether each face's normal points at the center of its cell, the same row of `cells`."""
+    is_node = cells >= 0
+    centers = (points[cells] * is_node[:, :, None]).sum(axis=1) / is_node.sum(axis=1)[:, None]
+    a, b, c = points[faces[:, :3].T]
+    return (np.cross(b - a, c - a) * (centers - a)).sum(axis=1) > 0
+
+
+def _surface_uvs(mesh: Mesh, outer_faces: np.ndarray) -> np.ndarray | None:
+    """Return a (u, v) for each corner of the (m, 4) outer faces, or None if the mesh offers none.
+
+    An outer face takes the UVs of its twin: the first of `mesh.faces` that has the same corners. One with
+    no twin gets NaN.
+    """
+    all_uvs = corner_uvs(mesh)
+    if all_uvs is None:
         return None
-    own = polygons(mesh).picked(fits)
-    uvs, table = padded(own, corners[np.repeat(fits, polygons(mesh).lengths())]), own.table()
-    table = np.pad(table, [(0, 0), (0, 4 - table.shape[1])], constant_values=-1)
-    keys = np.sort(np.vstack([table, outer]), axis=1)
-    _, firsts, numbers = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    twins = firsts[numbers.reshape(-1)[len(table) :]]
-    is_found = twins < len(table)
-    twins, result = twins[is_found], np.full((len(outer), 4, 2), np.nan)
-    places = (outer[is_found, :, None] == table[twins, None]).argmax(axis=2)
-    result[is_found] = uvs[twins[:, None], places.clip(max=uvs.shape[1] - 1)]
-    return result[outer >= 0]
+    mesh_faces = polygons(mesh)
+    lengths = mesh_faces.lengths()
+    is_candidate = lengths <= 4
+    if not is_candidate.any():
+        return None
+    candidate_rows = mesh_faces.picked(is_candidate)
+    candidate_uvs = padded_uvs(candidate_rows, all_uvs[np.repeat(is_candidate, lengths)])
+    candidates = candidate_rows.table()
+    candidates = np.pad(candidates, [(0, 0), (0, 4 - candidates.shape[1])], constant_values=-1)
+
+    # The candidates come first, so a set of corners first appears among them if it does so at all.
+    corner_sets = np.sort(np.vstack([candidates, outer_faces]), axis=1)
+    _, first_row_of_set, set_of_row = np.unique(corner_sets, axis=0, return_index=True, return_inverse=True)
+    twins = first_row_of_set[set_of_row.reshape(-1)[len(candidates) :]]
+    has_twin = twins < len(candidates)
+    twins = twins[has_twin]
+
+    # A twin may list the corners in another order. Padding is clipped into range here, and dropped below.
+    corner_in_twin = (outer_faces[has_twin, :, None] == candidates[twins, None]).argmax(axis=2)
+    corner_in_twin = corner_in_twin.clip(max=candidate_uvs.shape[1] - 1)
+    uvs = np.full((len(outer_faces), 4, 2), np.nan)
+    uvs[has_twin] = candidate_uvs[twins[:, None], corner_in_twin]
+    return uvs[outer_faces >= 0]
 
 
 def surface_of(mesh: Mesh) -> tuple[Mesh, np.ndarray]:
-    """The faces that belong to one cell only, on the same points and facing out, and their cells."""
-    faces, owners = _parts(mesh, _FACES)
-    ascending = np.sort(faces, axis=1)
-    order = np.lexsort(ascending.T)
-    differs = np.concatenate([[True], np.diff(ascending[order], axis=0).any(axis=1), [True]])
-    outer = order[(differs[:-1] & differs[1:])[: len(order)]]
-    faces, owners = faces[outer], owners[outer]
+    """Return the faces that belong to one cell only, as a mesh on the same points, and each one's cell.
 
-    # Files disagree on which way round a cell's corners go.
-    cells, (a, b, c) = mesh.cells[owners], mesh.points[faces[:, :3].T]
-    centers = (mesh.points[cells] * (cells >= 0)[:, :, None]).sum(axis=1) / (cells >= 0).sum(axis=1)[:, None]
-    inward = (np.cross(b - a, c - a) * (centers - a)).sum(axis=1) > 0
-    faces[inward] = faces[inward][:, [2, 1, 0, 3]]
-    return with_uvs(Mesh(mesh.points, faces=faces), _surface_uvs(mesh, faces)), owners
+    The faces point outward.
+    """
+    faces, cell_of_face = _parts_of_cells(mesh, _FACES)
+    outer = _unshared_faces(faces)
+    faces = faces[outer]
+    cell_of_face = cell_of_face[outer]
+
+    # Files disagree on which way round a cell's corners go, so the geometry decides.
+    is_inward = _point_inward(mesh.points, faces, mesh.cells[cell_of_face])
+    faces[is_inward] = faces[is_inward][:, _TURNED_OVER]
+    surface = Mesh(mesh.points, faces=faces)
+    return with_uvs(surface, _surface_uvs(mesh, faces)), cell_of_face

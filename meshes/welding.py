@@ -1,57 +1,85 @@
-"""Vertices that share a position."""
+"""Finding and merging vertices that share a position."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays.rows import frozen
 from ..runtime.compiling import compiled
 from ..runtime.kinds import u64
-from .mesh import Mesh, element_rows, rebuilt
-from .repeats import MIXER, maybe_coincident
+from .mesh import Mesh, element_rows, rebuilt, set_vertex_map
+from .repeats import HASH_MULTIPLIER, maybe_coincident
+
+_EMPTY_SLOT = -1
+
+
+class DistinctPoints(NamedTuple):
+    """The distinct positions among some points, numbered in the order in which they first appear."""
+
+    first_rows: np.ndarray  # (distinct,): the row at which each position first appears.
+    new_indices: np.ndarray  # (points,): the number of each row's position.
 
 
 @compiled
-def _number_rows(bits: np.ndarray, slots: np.ndarray, firsts: np.ndarray, numbers: np.ndarray) -> int:
-    """Number equal rows alike, through a hash table of a power of two `slots`."""
-    found, mask = 0, u64(len(slots) - 1)
+def _number_positions(
+    bits: np.ndarray, table: np.ndarray, first_rows: np.ndarray, new_indices: np.ndarray
+) -> int:
+    """Fill the two arrays of `DistinctPoints`, and return the number of distinct positions.
+
+    `bits` is the (n, 3) coordinates as uint64. `table` is an empty hash table of rows, with linear probing,
+    whose size is a power of two.
+    """
+    distinct_count = 0
+    slot_mask = u64(len(table) - 1)
     for row in range(len(bits)):
-        x, y, z, slot = bits[row, 0], bits[row, 1], bits[row, 2], u64(0)
-        for word in (x, y, z, u64(0)):
-            slot = (slot ^ slot >> u64(29) ^ word ^ word >> u64(32)) * MIXER
-        slot = slot >> u64(24) & mask
-        other = slots[slot]
+        x, y, z = bits[row, 0], bits[row, 1], bits[row, 2]
+        digest = u64(0)
+        for word in (x, y, z, u64(0)):  # The last round only mixes z in further.
+            digest = (digest ^ (digest >> u64(29)) ^ word ^ (word >> u64(32))) * HASH_MULTIPLIER
+        slot = (digest >> u64(24)) & slot_mask
+
+        other = table[slot]
         while other >= 0 and (bits[other, 0] != x or bits[other, 1] != y or bits[other, 2] != z):
-            slot = slot + u64(1) & mask
-            other = slots[slot]
+            slot = (slot + u64(1)) & slot_mask
+            other = table[slot]
+
         if other < 0:
-            slots[slot], firsts[found], numbers[row] = row, row, found
-            found += 1
+            table[slot] = row
+            first_rows[distinct_count] = row
+            new_indices[row] = distinct_count
+            distinct_count += 1
         else:
-            numbers[row] = numbers[other]
-    return found
+            new_indices[row] = new_indices[other]
+    return distinct_count
 
 
-def first_appearances(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows where a position first appears, and each row's number among those. -0.0 equals 0.0."""
+def first_appearances(points: np.ndarray) -> DistinctPoints:
+    """Return the distinct positions among (n, 3) points. They are compared exactly, but -0.0 equals 0.0."""
+    # Adding zero turns -0.0 into 0.0.
     bits = np.ascontiguousarray(points + 0.0, np.float64).view(np.uint64)
-    slots = np.full(1 << (3 * len(points) // 2).bit_length(), -1, np.int32)
-    firsts, numbers = np.empty(len(points), np.int32), np.empty(len(points), np.int32)
-    return firsts[: _number_rows(bits, slots, firsts, numbers)], numbers
+    table_size = 1 << (3 * len(points) // 2).bit_length()  # It gets at most two thirds full.
+    table = np.full(table_size, _EMPTY_SLOT, np.int32)
+    first_rows = np.empty(len(points), np.int32)
+    new_indices = np.empty(len(points), np.int32)
+    distinct_count = _number_positions(bits, table, first_rows, new_indices)
+    return DistinctPoints(first_rows[:distinct_count], new_indices)
 
 
 def welded(mesh: Mesh) -> Mesh:
-    firsts, numbers = first_appearances(mesh.points)
-    result = rebuilt(mesh, mesh.points[firsts], numbers, None if mesh.labels is None else mesh.labels[firsts])
-    result._vertex_map = frozen(numbers)
+    """Return a mesh with one vertex for each position. Its `vertex_map` leads from the old vertices."""
+    first_rows, new_indices = first_appearances(mesh.points)
+    labels = None if mesh.labels is None else mesh.labels[first_rows]
+    result = rebuilt(mesh, mesh.points[first_rows], new_indices, labels)
+    set_vertex_map(result, new_indices)
     return result
 
 
 def seam_vertices(mesh: Mesh) -> np.ndarray:
-    """The vertices of faces and cells that lie exactly on an earlier such vertex."""
-    suspects = maybe_coincident(mesh.points)
-    if len(first_appearances(mesh.points[suspects])[0]) == len(suspects):
-        return suspects[:0]
-    used = np.zeros(mesh.num_nodes, bool)
+    """Return the vertices of faces and cells that lie exactly on an earlier such vertex."""
+    candidates = maybe_coincident(mesh.points)
+    if len(first_appearances(mesh.points[candidates]).first_rows) == len(candidates):
+        return candidates[:0]
+    is_used = np.zeros(mesh.num_nodes, bool)
     for kind in ("faces", "cells"):
-        used[element_rows(mesh)[kind].entries] = True
-    suspects = suspects[used[suspects]]
-    return np.delete(suspects, first_appearances(mesh.points[suspects])[0])
+        is_used[element_rows(mesh)[kind].entries] = True
+    candidates = candidates[is_used[candidates]]
+    return np.delete(candidates, first_appearances(mesh.points[candidates]).first_rows)

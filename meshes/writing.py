@@ -11,8 +11,11 @@ from pathlib import Path
 from typing import IO
 
 
-def _draft_of(path: Path) -> Path:
-    """A new, empty file beside `path`. Errors name `path`, since the user has not heard of the draft."""
+def _create_draft(path: Path) -> Path:
+    """Create an empty, hidden file beside `path`, and return its path.
+
+    Errors name `path` itself, since the user has not heard of the draft.
+    """
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
     if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
@@ -32,14 +35,17 @@ def link_target(path: str | os.PathLike[str]) -> Path:
 
 def require_writable(path: str | os.PathLike[str]) -> None:
     """Fail now, before the work is done, if `path` could not be written."""
-    _draft_of(link_target(path)).unlink()
+    _create_draft(link_target(path)).unlink()
 
 
 @contextlib.contextmanager
 def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A binary file, with a name, that takes the place of `path` only if the block ends without an error."""
+    """Open a binary file that takes the place of `path` only if the block ends without an error.
+
+    Until then it is a draft beside `path`, which has a name of its own on disk.
+    """
     target = link_target(path)
-    draft = _draft_of(target)
+    draft = _create_draft(target)
     try:
         with draft.open("wb") as file:
             if target.exists():  # Before anything is written, since the file may be a private one.
@@ -53,20 +59,29 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
+def _move_into_place(draft: Path, destination: Path) -> None:
+    """Move a finished file to `destination`, with the permissions of any file that it replaces."""
+    destination.parent.mkdir(exist_ok=True)
+    if destination.exists():
+        shutil.copymode(destination, draft)
+    shutil.move(draft, destination)  # A folder of frames may be a link to another disk.
+
+
 @contextlib.contextmanager
 def drafts_beside(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A stand-in for `path`, in a folder of its own. What is written there moves in once all is done."""
-    require_writable(target := link_target(path))
+    """Give a path to write in place of `path`, in a temporary folder beside it.
+
+    If the block ends without an error, all files in that folder move to the folder of `path`, with the one
+    that stands for `path` last.
+    """
+    target = link_target(path)
+    require_writable(target)
     try:
-        with tempfile.TemporaryDirectory(".part", ".", target.parent) as folder:
+        with tempfile.TemporaryDirectory(suffix=".part", prefix=".", dir=target.parent) as folder:
             draft = Path(folder, target.name)
             yield draft
-            others = [file for file in Path(folder).rglob("*") if file.is_file() and file != draft]
-            for file in [*others, draft]:
-                place = target.parent / file.relative_to(folder)
-                place.parent.mkdir(exist_ok=True)
-                if place.exists():
-                    shutil.copymode(place, file)
-                shutil.move(file, place)  # A folder of frames may be a link to another disk.
-    except OSError as error:  # The user has not heard of the drafts.
+            side_files = [file for file in Path(folder).rglob("*") if file.is_file() and file != draft]
+            for file in [*side_files, draft]:
+                _move_into_place(file, target.parent / file.relative_to(folder))
+    except OSError as error:  # The error must name `path`, since the user has not heard of the drafts.
         raise type(error)(error.errno, error.strerror or "it could not be written", str(path)) from error

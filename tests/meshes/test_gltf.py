@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from colorsweep.meshes import MeshFileError
 from colorsweep.meshes.formats.gltf import referenced_files
 from colorsweep.meshes.formats.source import Source
+from colorsweep.meshes.mesh import units_of
 
 from .gltf_files import TRIANGLE, File, X, Y, Z, assert_at, turn
 
@@ -26,7 +27,7 @@ def file(tmp_path):
 
 def test_the_unit_is_the_meter_and_y_is_up(file):
     for mesh in (file.load(), file.load(weld=True), file.play().mesh):
-        assert (mesh._meters, mesh._up) == (1, "y")
+        assert units_of(mesh) == ("y", 1)
 
 
 def test_only_the_default_scene_is_read(file):
