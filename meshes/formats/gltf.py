@@ -33,8 +33,8 @@ def read_animation(source: Source) -> Animation:
         asset.require_support()
         nodes = Nodes(asset)
         channels = playing_channels(asset, nodes)
-        scene = Scene(asset, nodes, [channel.target for channel in channels])
-        mesh = scene.mesh(pose_at(nodes.default_pose, channels, 0.0))
+        scene = Scene(asset, nodes, animated=[channel.target for channel in channels])
+        mesh = scene.mesh(pose_at(nodes.default_pose, channels, time=0.0))
         seconds = duration(channels)
     if seconds == 0:
         return standing_still(mesh)
@@ -54,12 +54,12 @@ def referenced_files(source: Source) -> list[Path]:
     paths = []
     with reading(source):
         asset = Asset(source)
-        values = [asset.tree.get(name) for name in ("buffers", "images", "extensions")]
-        for value in values:  # The list grows as it is walked.
+        pending = [asset.tree.get(name) for name in ("buffers", "images", "extensions")]
+        for value in pending:  # The list grows as it is walked.
             if isinstance(value, list):
-                values.extend(value)
+                pending.extend(value)
             elif isinstance(value, dict):
-                values.extend(value.values())
+                pending.extend(value.values())
                 if isinstance(value.get("uri"), str):
                     paths.append(asset.path_of(value["uri"]))
     return [path for path in dict.fromkeys(paths) if path is not None]

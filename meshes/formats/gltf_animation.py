@@ -3,14 +3,16 @@
 import math
 import re
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .gltf_asset import Asset, extension, natural
+from .gltf_asset import Asset, Json, extension, natural_number
 from .gltf_nodes import Nodes, Pose, rotation_matrices
 
+# The accessor type of the key values of each property.
 _OUTPUT_TYPES = {"translation": "VEC3", "rotation": "VEC4", "scale": "VEC3", "weights": "SCALAR"}
+# A JSON pointer of KHR_animation_pointer to a node's property, or to just one of its morph weights.
 _POINTER = re.compile(r"/nodes/([0-9]+)/(translation|rotation|scale|weights)(?:(?<=weights)/([0-9]+))?")
 # Exporters bake a held pose into keys that differ by rounding.
 _ROUNDING = 1e-6
@@ -20,26 +22,35 @@ class Target(NamedTuple):
     """A node's property that a channel drives. `weight` is set where that is a single morph weight."""
 
     node: int
-    path: str
+    path: str  # "translation", "rotation", "scale" or "weights".
     weight: int | None = None
+
+
+class Tangents(NamedTuple):
+    """A cubic spline's (keys, width) rates of change per second, into each key and out of it."""
+
+    incoming: np.ndarray
+    outgoing: np.ndarray
 
 
 class Channel(NamedTuple):
     """The keyframes of one target.
 
     Attributes:
+        interpolation: "STEP", "LINEAR" or "CUBICSPLINE".
         times: (keys,) in seconds.
         values: (keys, width).
-        tangents: For a cubic spline, (keys, 2, width): the rates into each key and out of it.
+        tangents: The tangents of a cubic spline, or None for the other interpolations.
     """
 
     target: Target
     interpolation: str
     times: np.ndarray
     values: np.ndarray
-    tangents: np.ndarray | None
+    tangents: Tangents | None
 
     def changes(self) -> bool:
+        """Return whether the value ever changes by more than rounding."""
         if self.tangents is not None and np.abs(self.tangents).max() > _ROUNDING:
             return True
         return bool(np.ptp(self.values, axis=0).max() > _ROUNDING)
@@ -53,24 +64,25 @@ class Channel(NamedTuple):
         before = after - 1
         if after == len(self.times) or self.interpolation == "STEP":
             return self.values[before]
-        duration = self.times[after] - self.times[before]
-        t = max((time - self.times[before]) / duration, 0)
+        interval = self.times[after] - self.times[before]
+        t = max((time - self.times[before]) / interval, 0)
         start = self.values[before]
         end = self.values[after]
         if self.tangents is not None:
-            leaving = duration * self.tangents[before, 1]
-            arriving = duration * self.tangents[after, 0]
-            return _hermite(start, leaving, end, arriving, t)
+            start_tangent = interval * self.tangents.outgoing[before]
+            end_tangent = interval * self.tangents.incoming[after]
+            return _hermite(start, start_tangent, end, end_tangent, t)
         if self.target.path == "rotation":
             return _slerp(start, end, t)
         return start + t * (end - start)
 
 
 def _hermite(
-    start: np.ndarray, leaving: np.ndarray, end: np.ndarray, arriving: np.ndarray, t: float
+    start: np.ndarray, start_tangent: np.ndarray, end: np.ndarray, end_tangent: np.ndarray, t: float
 ) -> np.ndarray:
+    """Return the cubic Hermite curve at `t`, from 0 to 1. The tangents are derivatives by `t`."""
     blend = 3 * t**2 - 2 * t**3
-    return start + blend * (end - start) + t * (1 - t) ** 2 * leaving - t**2 * (1 - t) * arriving
+    return start + blend * (end - start) + t * (1 - t) ** 2 * start_tangent - t**2 * (1 - t) * end_tangent
 
 
 def _slerp(start: np.ndarray, end: np.ndarray, t: float) -> np.ndarray:
@@ -84,20 +96,22 @@ def _slerp(start: np.ndarray, end: np.ndarray, t: float) -> np.ndarray:
     return (math.sin((1 - t) * angle) * start + math.sin(t * angle) * end) / math.sin(angle)
 
 
-def _target(asset: Asset, nodes: Nodes, described: Any) -> Target | None:
+def _read_target(asset: Asset, nodes: Nodes, entry: Json) -> Target | None:
     """Return what a channel drives, or None if that is something other than a pose, such as a color."""
-    if "node" in described and described["path"] in _OUTPUT_TYPES:
-        return Target(nodes.index(described["node"]), described["path"])
-    pointer = extension(described, "KHR_animation_pointer").get("pointer", "")
+    if "node" in entry and entry["path"] in _OUTPUT_TYPES:
+        return Target(nodes.index(entry["node"]), entry["path"])
+    pointer = extension(entry, "KHR_animation_pointer").get("pointer", "")
     if pointer.endswith("/KHR_node_visibility/visible"):
         asset.source.warn("its animation hides or shows nodes, but they keep their default visibility")
-    if found := _POINTER.fullmatch(pointer):
-        node, path, weight = found.groups()
-        return Target(nodes.index(int(node)), path, None if weight is None else int(weight))
-    return None
+    match = _POINTER.fullmatch(pointer)
+    if match is None:
+        return None
+    node, path, weight = match.groups()
+    return Target(nodes.index(int(node)), path, None if weight is None else int(weight))
 
 
-def _read_channel(asset: Asset, nodes: Nodes, target: Target, sampler: Any) -> Channel:
+def _read_channel(asset: Asset, nodes: Nodes, target: Target, sampler: Json) -> Channel:
+    """Return the keyframes that an animation's `sampler` gives for a target."""
     interpolation = sampler.get("interpolation", "LINEAR")
     if interpolation not in ("STEP", "LINEAR", "CUBICSPLINE"):
         asset.source.fail(f"an animation has the unknown interpolation {interpolation!r:.40}")
@@ -108,24 +122,25 @@ def _read_channel(asset: Asset, nodes: Nodes, target: Target, sampler: Any) -> C
     values_per_key = 3 if interpolation == "CUBICSPLINE" else 1
     items_per_value = 1
     if target.path == "weights":
-        morph_targets = len(nodes.default_pose.morph_weights[target.node])
+        morph_target_count = len(nodes.default_pose.morph_weights[target.node])
         if target.weight is None:
-            items_per_value = morph_targets
-        elif target.weight >= morph_targets:
+            items_per_value = morph_target_count
+        elif target.weight >= morph_target_count:
             asset.source.fail(f"nodes[{target.node}] has no morph target {target.weight} to animate")
     asset.require_count(sampler["output"], len(times) * values_per_key * items_per_value, "key values")
     output = asset.reals(sampler["output"], _OUTPUT_TYPES[target.path], "key value")
     keys = output.reshape(len(times), values_per_key, -1)
 
     if interpolation == "CUBICSPLINE":
-        return Channel(target, interpolation, times, keys[:, 1], keys[:, ::2])
+        incoming, values, outgoing = keys.transpose(1, 0, 2)
+        return Channel(target, interpolation, times, values, Tangents(incoming, outgoing))
     values = keys[:, 0]
     if target.path == "rotation":
         lengths = np.linalg.norm(values, axis=1, keepdims=True)
         if not lengths.all():
             asset.source.fail(f"accessors[{sampler['output']}] has a rotation of all zeros")
         values = values / lengths  # Quantized quaternions are only nearly of unit length.
-    return Channel(target, interpolation, times, values, None)
+    return Channel(target, interpolation, times, values, tangents=None)
 
 
 class _Clip(NamedTuple):
@@ -133,37 +148,39 @@ class _Clip(NamedTuple):
 
     name: str
     channels: list[Channel]
-    objects: set[tuple[str, int]]
+    objects: set[tuple[str, int]]  # Each is "node", "skin" or "morph weights", with a node's or skin's index.
     moves: bool
 
 
 def _read_clips(asset: Asset, nodes: Nodes) -> list[_Clip]:
     """Read the animations, less the channels that bear on no shown mesh, such as a camera's."""
     skins_of_joint = defaultdict(list)
-    for skin in {nodes.entries[node]["skin"] for node in nodes.shown if "skin" in nodes.entries[node]}:
+    shown_skins = {nodes.entries[node]["skin"] for node in nodes.shown if "skin" in nodes.entries[node]}
+    for skin in shown_skins:
         for joint in nodes.joints(skin):
             skins_of_joint[joint].append(skin)
-    placing = nodes.with_ancestors([*nodes.shown, *skins_of_joint])
+    relevant_nodes = nodes.with_ancestors([*nodes.shown, *skins_of_joint])
 
     clips = []
     for number, animation in enumerate(asset.tree.get("animations", ())):
         channels = []
         objects = set()
-        for described in animation.get("channels", ()):
-            target = _target(asset, nodes, described["target"])
+        for entry in animation.get("channels", ()):
+            target = _read_target(asset, nodes, entry["target"])
             if target is None:
                 continue
             if target.path == "weights" and target.node in nodes.default_pose.morph_weights:
                 objects.add(("morph weights", target.node))
-            elif target.path != "weights" and target.node in placing:
+            elif target.path != "weights" and target.node in relevant_nodes:
                 objects.add(("node", target.node))
                 objects.update(("skin", skin) for skin in skins_of_joint[target.node])
             else:
                 continue
-            sampler = animation["samplers"][natural(described["sampler"])]
+            sampler = animation["samplers"][natural_number(entry["sampler"])]
             channels.append(_read_channel(asset, nodes, target, sampler))
         name = repr(animation["name"])[:60] if animation.get("name") else f"animations[{number}]"
-        clips.append(_Clip(name, channels, objects, any(channel.changes() for channel in channels)))
+        moves = any(channel.changes() for channel in channels)
+        clips.append(_Clip(name, channels, objects, moves))
     return clips
 
 
@@ -196,7 +213,8 @@ def playing_channels(asset: Asset, nodes: Nodes) -> list[Channel]:
 
 def duration(channels: list[Channel]) -> float:
     """Return the time in seconds after which nothing moves."""
-    return max([0.0, *(float(channel.times[-1]) for channel in channels if channel.changes())])
+    last_key_times = [float(channel.times[-1]) for channel in channels if channel.changes()]
+    return max([0.0, *last_key_times])
 
 
 def pose_at(default: Pose, channels: list[Channel], time: float) -> Pose:

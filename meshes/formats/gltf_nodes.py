@@ -1,12 +1,12 @@
 """A glTF file's tree of nodes: which ones its scene shows, and where a pose puts them."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from .gltf_asset import Asset, extension, natural
+from .gltf_asset import Asset, Json, extension, natural_number
 
 
 class Pose(NamedTuple):
@@ -32,7 +32,7 @@ def rotation_matrices(quaternions: np.ndarray) -> np.ndarray:
     return Rotation.from_quat(quaternions).as_matrix()
 
 
-def composed(translations: np.ndarray, rotations: np.ndarray, scales: np.ndarray) -> np.ndarray:
+def trs_matrices(translations: np.ndarray, rotations: np.ndarray, scales: np.ndarray) -> np.ndarray:
     """Return the (n, 4, 4) matrices that scale, then rotate, then translate column vectors."""
     matrices = np.zeros((len(translations), 4, 4))
     matrices[:, :3, :3] = rotations * scales[:, None, :]
@@ -41,12 +41,12 @@ def composed(translations: np.ndarray, rotations: np.ndarray, scales: np.ndarray
     return matrices
 
 
-def _decomposed(column_major: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _trs_of_matrix(column_major: Json) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Split a node's `matrix` into a translation, a rotation and a scale, whose product it is."""
     matrix = np.array(column_major, float).reshape(4, 4).T
     linear = matrix[:3, :3]
     scale = np.linalg.norm(linear, axis=0)
-    if np.linalg.det(linear) < 0:
+    if np.linalg.det(linear) < 0:  # A rotation can't mirror, so the scale does.
         scale[0] = -scale[0]
     return matrix[:3, 3], linear / np.where(scale == 0, 1, scale), scale
 
@@ -75,12 +75,13 @@ class Nodes:
         self.shown = self._find_shown()
         self.default_pose = self._read_pose()
 
-    def index(self, value: Any) -> int:
+    def index(self, value: Json) -> int:
         """Return a reference to a node as an index, if the node exists."""
         self._asset.entry("nodes", value)
-        return natural(value)
+        return natural_number(value)
 
     def _find_parents(self) -> list[int | None]:
+        """Return each node's parent, or None for a root. Fail if a node has two."""
         parents: list[int | None] = [None] * len(self.entries)
         for node, entry in enumerate(self.entries):
             for child in map(self.index, entry.get("children", ())):
@@ -90,15 +91,17 @@ class Nodes:
         return parents
 
     def _parents_first(self) -> list[int]:
+        """Return all nodes in breadth-first order from the roots. Fail if a cycle keeps some out of reach."""
         order = [node for node, parent in enumerate(self.parents) if parent is None]
         for node in order:  # The list grows as it is walked.
-            order.extend(map(natural, self.entries[node].get("children", ())))
+            order.extend(map(natural_number, self.entries[node].get("children", ())))
         if len(order) < len(self.entries):
             unreached = min(set(range(len(self.entries))).difference(order))
             self._asset.source.fail(f"its nodes form a cycle, at or above nodes[{unreached}]")
         return order
 
     def _find_shown(self) -> list[int]:
+        """Return the visible nodes of the default scene that have meshes. With no scenes, all roots count."""
         tree = self._asset.tree
         if tree.get("scenes"):
             scene = self._asset.entry("scenes", tree.get("scene", 0))
@@ -111,37 +114,42 @@ class Nodes:
             if is_reached and extension(self.entries[node], "KHR_node_visibility").get("visible", True):
                 visible.add(node)
         shown = [node for node in visible if "mesh" in self.entries[node]]
-        return sorted(shown, key=lambda node: (natural(self.entries[node]["mesh"]), node))
+        return sorted(shown, key=lambda node: (natural_number(self.entries[node]["mesh"]), node))
+
+    def _read_vectors(self, name: str, default: tuple[int, ...]) -> np.ndarray:
+        """Return a row for each node: its property `name`, or `default` if it has none."""
+        values = [entry.get(name, default) for entry in self.entries]
+        if any(len(value) != len(default) for value in values):
+            self._asset.source.fail(f"a node's {name} must have {len(default)} numbers")
+        return np.array(values, float).reshape(len(values), len(default))
 
     def _read_pose(self) -> Pose:
-        def vectors(name: str, default: tuple[int, ...]) -> np.ndarray:
-            values = [entry.get(name, default) for entry in self.entries]
-            if any(len(value) != len(default) for value in values):
-                self._asset.source.fail(f"a node's {name} must have {len(default)} numbers")
-            return np.array(values, float).reshape(len(values), len(default))
-
-        translations = vectors("translation", (0, 0, 0))
-        rotations = rotation_matrices(vectors("rotation", (0, 0, 0, 1)))
-        scales = vectors("scale", (1, 1, 1))
+        """Return the pose that the nodes' own properties give. A `matrix` overrides the other three."""
+        translations = self._read_vectors("translation", default=(0, 0, 0))
+        rotations = rotation_matrices(self._read_vectors("rotation", default=(0, 0, 0, 1)))
+        scales = self._read_vectors("scale", default=(1, 1, 1))
         for node, entry in enumerate(self.entries):
             if "matrix" in entry:
-                translations[node], rotations[node], scales[node] = _decomposed(entry["matrix"])
+                translations[node], rotations[node], scales[node] = _trs_of_matrix(entry["matrix"])
         return Pose(translations, rotations, scales, self._read_morph_weights())
 
     def _read_morph_weights(self) -> dict[int, np.ndarray]:
-        of_nodes = {}
-        of_meshes: dict[int, np.ndarray] = {}
+        """Return the weights of each shown node with morph targets: its own, its mesh's, or else zeros."""
+        weights_by_node = {}
+        weights_by_mesh: dict[int, np.ndarray] = {}
         for node in self.shown:
             entry = self.entries[node]
-            if entry["mesh"] not in of_meshes:
-                mesh = self._asset.entry("meshes", entry["mesh"])
-                count = max((len(each.get("targets", ())) for each in mesh["primitives"]), default=0)
-                of_meshes[entry["mesh"]] = self._weights_in(mesh, np.zeros(count))
-            if len(of_meshes[entry["mesh"]]):
-                of_nodes[node] = self._weights_in(entry, of_meshes[entry["mesh"]])
-        return of_nodes
+            mesh_index = entry["mesh"]
+            if mesh_index not in weights_by_mesh:
+                mesh = self._asset.entry("meshes", mesh_index)
+                target_counts = [len(primitive.get("targets", ())) for primitive in mesh["primitives"]]
+                zeros = np.zeros(max(target_counts, default=0))
+                weights_by_mesh[mesh_index] = self._weights_in(mesh, default=zeros)
+            if len(weights_by_mesh[mesh_index]):
+                weights_by_node[node] = self._weights_in(entry, default=weights_by_mesh[mesh_index])
+        return weights_by_node
 
-    def _weights_in(self, holder: Any, default: np.ndarray) -> np.ndarray:
+    def _weights_in(self, holder: Json, default: np.ndarray) -> np.ndarray:
         """Return the morph weights of a mesh or a node, or `default` if it gives none."""
         if not holder.get("weights") or not len(default):
             return default
@@ -150,20 +158,22 @@ class Nodes:
             self._asset.source.fail(f"there are {weights.size:,} weights for {len(default):,} morph targets")
         return weights
 
-    def joints(self, skin: Any) -> list[int]:
+    def joints(self, skin: Json) -> list[int]:
+        """Return the node of each joint of one of the file's `skins`."""
         return [self.index(joint) for joint in self._asset.entry("skins", skin)["joints"]]
 
     def with_ancestors(self, nodes: Iterable[int]) -> set[int]:
-        found = set(nodes)
+        """Return these nodes together with all the nodes above them."""
+        result = set(nodes)
         for node in reversed(self.order):
             parent = self.parents[node]
-            if node in found and parent is not None:
-                found.add(parent)
-        return found
+            if node in result and parent is not None:
+                result.add(parent)
+        return result
 
     def world_matrices(self, pose: Pose) -> np.ndarray:
         """Return the (n, 4, 4) matrices that take each node's space to the scene's."""
-        matrices = composed(pose.translations, pose.rotations, pose.scales)
+        matrices = trs_matrices(pose.translations, pose.rotations, pose.scales)
         for node in self.order:
             parent = self.parents[node]
             if parent is not None:

@@ -3,20 +3,28 @@
 import functools
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays.rows import Rows
-from ..mesh import Mesh, with_uvs
+from ..mesh import Mesh, Units, set_units, with_uvs
 from ..topology import fan_triangles
 from .elements import Elements, windows
 from .gltf_animation import Target
-from .gltf_asset import Asset
+from .gltf_asset import Asset, Json
 from .gltf_nodes import Nodes, Pose
-from .gltf_vertices import Influences, VertexReader, influences_of, instance_attributes, instance_count
+from .gltf_vertices import (
+    Influences,
+    MorphAccessor,
+    VertexReader,
+    influences_of,
+    instance_attributes,
+    instance_count,
+)
 from .textures import joined, optional_uvs, uv_values
 
+# The values of a primitive's `mode`.
 _POINTS, _LINES, _LINE_LOOP, _LINE_STRIP, _TRIANGLES, _TRIANGLE_STRIP, _TRIANGLE_FAN = range(7)
 _TURNED_OVER = [0, 2, 1]
 
@@ -25,30 +33,37 @@ _MOST_PARTS = 1_000_000
 _INDICES_PER_VERTEX = 6  # A closed surface has twice as many triangles as vertices.
 
 
-class _Recipe(NamedTuple):
-    """What decides where a primitive's vertices are. Primitives with equal recipes share their vertices.
+class _VertexKey(NamedTuple):
+    """All that decides where a primitive's vertices are. Primitives with equal keys share their vertices.
 
     Attributes:
         position: The accessor of the points.
-        targets: The number and the accessor of each morph target that can have a weight.
+        targets: The morph targets that can have a weight other than zero.
         influences: The accessors for skinning, if the primitive is skinned.
-        place: Equal for nodes that put the same vertices at the same points in every pose.
-        repeat: How many nodes before this one show the same mesh in that place.
+        placement: It is equal for nodes that put the same vertices at the same points in every pose.
+        repeat: How many nodes before this one show the same mesh with that placement.
     """
 
     position: int
-    targets: tuple[tuple[int, int], ...]
+    targets: tuple[MorphAccessor, ...]
     influences: Influences
-    place: Hashable
+    placement: Hashable
     repeat: int
 
 
 class _Part(NamedTuple):
-    """A primitive as one node shows it, with the index of its vertex set and of its first vertex."""
+    """A primitive as one node shows it."""
 
-    primitive: Any
-    vertex_set: int
-    first: int
+    primitive: Json
+    vertex_set: int  # The index of its vertices among the scene's vertex sets.
+    first_vertex: int  # The number that the first of them has in the whole mesh.
+
+
+class _Elements(NamedTuple):
+    """The elements of a primitive, in its own vertex numbers."""
+
+    kind: str  # "faces" or "lines".
+    rows: np.ndarray  # (m, 3) or (m, 2).
 
 
 class Scene:
@@ -61,84 +76,99 @@ class Scene:
     def __init__(self, asset: Asset, nodes: Nodes, animated: list[Target]) -> None:
         self._asset = asset
         self._nodes = nodes
-        self._moved = {target.node for target in animated if target.path != "weights"}
-        self._morphed = {target.node for target in animated if target.path == "weights"}
+        self._moved_nodes = {target.node for target in animated if target.path != "weights"}
+        self._morphed_nodes = {target.node for target in animated if target.path == "weights"}
         self._primitives = functools.cache(self._primitives_of)
         self._elements = functools.cache(self._read_elements)
-        self._uvs = functools.cache(lambda index: asset.numbers(index, "VEC2"))
+        self._texcoords = functools.cache(lambda index: asset.numbers(index, "VEC2"))
 
-        if sum(len(self._primitives(nodes.entries[node]["mesh"])) for node in nodes.shown) > _MOST_PARTS:
+        part_count = sum(len(self._primitives(nodes.entries[node]["mesh"])) for node in nodes.shown)
+        if part_count > _MOST_PARTS:
             asset.source.fail(f"its nodes show more than the limit of {_MOST_PARTS:,} primitives")
         self._parts: list[_Part] = []
         self._vertex_count = 0
-        recipes = self._number_vertices()
+        nodes_and_keys = self._number_vertices()
         if not self._vertex_count:
             has_meshes = asset.tree.get("meshes")
             asset.source.fail("its scene shows no mesh" if has_meshes else "there is no mesh in it")
         reader = VertexReader(asset, nodes)
-        self._sets = [
-            reader.read(node, recipe.position, recipe.targets, recipe.influences) for node, recipe in recipes
+        self._vertex_sets = [
+            reader.read(node, key.position, key.targets, key.influences) for node, key in nodes_and_keys
         ]
         asset.source.declared_count(self._vertex_count, size=asset.size)  # No copy has been made yet.
-        self._limit_indices()
+        self._check_index_count()
 
-    def _primitives_of(self, mesh: int) -> list[Any]:
+    def _primitives_of(self, mesh: int) -> list[Json]:
+        """Return the primitives of one of the file's `meshes`, but for those that have no positions."""
         primitives = self._asset.entry("meshes", mesh)["primitives"]
         return [primitive for primitive in primitives if "POSITION" in primitive["attributes"]]
 
-    def _places(self) -> Iterator[tuple[int, Hashable]]:
+    def _placement_keys(self) -> Iterator[tuple[int, Hashable]]:
         """Yield each shown node, with a value that is equal for nodes that always place a mesh alike."""
         nodes = self._nodes
         world = nodes.world_matrices(nodes.default_pose)
-        moving = set(self._moved)
+        moving = set(self._moved_nodes)
         for node in nodes.order:
             if nodes.parents[node] in moving:
                 moving.add(node)
         for node in nodes.shown:
             entry = nodes.entries[node]
-            if node in moving or node in self._morphed or instance_attributes(entry):
-                yield node, node
+            if node in moving or node in self._morphed_nodes or instance_attributes(entry):
+                yield node, node  # It shares with no other node.
                 continue
             weights = nodes.default_pose.morph_weights.get(node, np.empty(0))
             matrix = tuple(world[node].flat)
             yield node, (matrix, entry.get("skin"), weights.tobytes() if weights.any() else None)
 
-    def _recipe(self, node: int, primitive: Any, place: Hashable, repeat: int) -> _Recipe:
-        targets = tuple(
-            (number, target["POSITION"])
-            for number, target in enumerate(primitive.get("targets", ()))
-            if "POSITION" in target
-            and (node in self._morphed or self._nodes.default_pose.morph_weights[node][number] != 0)
-        )
+    def _vertex_key(self, node: int, primitive: Json, placement: Hashable, repeat: int) -> _VertexKey:
+        """Return the key of a primitive's vertices as `node` shows them."""
+        targets = []
+        for number, target in enumerate(primitive.get("targets", ())):
+            if "POSITION" not in target:
+                continue
+            if node in self._morphed_nodes or self._nodes.default_pose.morph_weights[node][number] != 0:
+                targets.append(MorphAccessor(number, offsets=target["POSITION"]))
         influences = influences_of(primitive) if "skin" in self._nodes.entries[node] else ()
-        return _Recipe(primitive["attributes"]["POSITION"], targets, influences, place, repeat)
+        return _VertexKey(
+            position=primitive["attributes"]["POSITION"],
+            targets=tuple(targets),
+            influences=influences,
+            placement=placement,
+            repeat=repeat,
+        )
 
-    def _number_vertices(self) -> list[tuple[int, _Recipe]]:
-        """List the parts, and return the node and the recipe of each vertex set. This reads no buffer."""
-        recipes: list[tuple[int, _Recipe]] = []
-        numbered: dict[_Recipe, tuple[int, int]] = {}
+    def _number_vertices(self) -> list[tuple[int, _VertexKey]]:
+        """List the parts and count their vertices, without reading any buffer.
+
+        Return the key of each vertex set, with the first node that shows it.
+        """
+        nodes_and_keys: list[tuple[int, _VertexKey]] = []
+        first_parts: dict[_VertexKey, _Part] = {}
         repeats: Counter[Hashable] = Counter()
-        for node, place in self._places():
+        for node, placement in self._placement_keys():
             entry = self._nodes.entries[node]
-            copies = instance_count(self._asset, entry)
+            copy_count = instance_count(self._asset, entry)
             for primitive in self._primitives(entry["mesh"]):
-                recipe = self._recipe(node, primitive, place, repeats[entry["mesh"], place])
-                if recipe not in numbered:
-                    numbered[recipe] = len(recipes), self._vertex_count
-                    recipes.append((node, recipe))
-                    self._vertex_count += copies * self._asset.count(recipe.position)
-                self._parts.append(_Part(primitive, *numbered[recipe]))
-            repeats[entry["mesh"], place] += 1
+                key = self._vertex_key(node, primitive, placement, repeats[entry["mesh"], placement])
+                if key not in first_parts:
+                    first_parts[key] = _Part(
+                        primitive, vertex_set=len(nodes_and_keys), first_vertex=self._vertex_count
+                    )
+                    nodes_and_keys.append((node, key))
+                    self._vertex_count += copy_count * self._asset.count(key.position)
+                self._parts.append(first_parts[key]._replace(primitive=primitive))
+            repeats[entry["mesh"], placement] += 1
         self._asset.source.node_count(self._vertex_count)
-        return recipes
+        return nodes_and_keys
 
-    def _limit_indices(self) -> None:
+    def _check_index_count(self) -> None:
+        """Fail if all copies of the parts together have more indices than the file's size allows."""
         asset = self._asset
         total = 0
         for part in self._parts:
-            copies = instance_count(asset, self._nodes.entries[self._sets[part.vertex_set].node])
+            copy_count = instance_count(asset, self._nodes.entries[self._vertex_sets[part.vertex_set].node])
             accessor = part.primitive.get("indices", part.primitive["attributes"]["POSITION"])
-            total += copies * asset.count(accessor)
+            total += copy_count * asset.count(accessor)
             self._elements_of(part)  # This reads their buffer, which counts toward the file's size.
         limit = _INDICES_PER_VERTEX * asset.source.most_declared_nodes(asset.size) + asset.size
         if total > limit:
@@ -147,45 +177,60 @@ class Scene:
                 "(--max-nodes, or max_nodes, raises it)"
             )
 
-    def _elements_of(self, part: _Part) -> tuple[str, np.ndarray]:
-        count = len(self._sets[part.vertex_set].points)
-        return self._elements(part.primitive.get("mode", _TRIANGLES), part.primitive.get("indices"), count)
+    def _vertices_per_copy(self, part: _Part) -> int:
+        """Return the number of vertices in one copy of a part."""
+        return len(self._vertex_sets[part.vertex_set].points)
 
-    def _read_elements(self, mode: int, accessor: int | None, vertex_count: int) -> tuple[str, np.ndarray]:
-        """Return whether a primitive has "faces" or "lines", and their rows of its own vertex numbers."""
+    def _elements_of(self, part: _Part) -> _Elements:
+        """Return the elements of one copy of a part. Parts that have the same ones share the array."""
+        mode = part.primitive.get("mode", _TRIANGLES)
+        return self._elements(mode, part.primitive.get("indices"), self._vertices_per_copy(part))
+
+    def _read_elements(self, mode: int, accessor: int | None, vertex_count: int) -> _Elements:
+        """Return a primitive's elements. With no accessor of indices, its vertices are taken in order."""
         source = self._asset.source
         if accessor is None:
             indices = np.arange(vertex_count)
         else:
             self._asset.require_data(accessor)
             indices = self._asset.numbers(accessor, "SCALAR")[:, 0].indices(vertex_count)
+
         if mode in (_LINES, _TRIANGLES):
-            kind, width = ("lines", 2) if mode == _LINES else ("faces", 3)
+            width = 2 if mode == _LINES else 3
             if len(indices) % width:
                 source.fail(f"a primitive has {len(indices):,} indices, which is not a multiple of {width}")
-            return kind, indices.reshape(-1, width)
+            return _Elements("lines" if mode == _LINES else "faces", indices.reshape(-1, width))
         if mode in (_LINE_LOOP, _LINE_STRIP):
             path = np.append(indices, indices[:1]) if mode == _LINE_LOOP else indices
-            return "lines", windows(Rows.uniform(path[None]), 2)[0]
+            segments, _ = windows(Rows.uniform(path[None]), 2)
+            return _Elements("lines", segments)
         if mode not in (_POINTS, _TRIANGLE_STRIP, _TRIANGLE_FAN):
             source.fail(f"a primitive has the unknown mode {mode!r:.40}")
         if mode == _POINTS or len(indices) < 3:
-            return "faces", np.empty((0, 3), np.int32)
+            return _Elements("faces", np.empty((0, 3), np.int32))
         row = Rows.uniform(indices[None])
-        return "faces", windows(row, 3)[0] if mode == _TRIANGLE_STRIP else fan_triangles(row)
+        if mode == _TRIANGLE_FAN:
+            return _Elements("faces", fan_triangles(row))
+        triangles, _ = windows(row, 3)
+        return _Elements("faces", triangles)
 
     def _corner_uvs(self, part: _Part, faces: np.ndarray) -> np.ndarray | None:
+        """Return a (u, v) for each entry of `faces`, or None if the part has none.
+
+        `faces` is in the part's own vertex numbers.
+        """
         accessor = part.primitive["attributes"].get("TEXCOORD_0")
         if accessor is None:
             return None
-        self._asset.require_count(accessor, len(self._sets[part.vertex_set].points), "vertices")
-        uvs = uv_values(self._uvs(accessor)[faces.reshape(-1)])
+        self._asset.require_count(accessor, self._vertices_per_copy(part), "vertices")
+        uvs = uv_values(self._texcoords(accessor)[faces.reshape(-1)])
         uvs[:, 1] = 1 - uvs[:, 1]  # glTF's v runs down the image.
         return uvs
 
     def points(self, pose: Pose) -> np.ndarray:
+        """Return the (n, 3) points of the whole mesh in a pose."""
         world = self._nodes.world_matrices(pose)
-        points = np.concatenate([vertices.posed(pose, world) for vertices in self._sets])
+        points = np.concatenate([vertices.posed(pose, world) for vertices in self._vertex_sets])
         if not np.isfinite(points).all():
             self._asset.source.fail("a transform or a morph weight gives coordinates that are not finite")
         return points
@@ -194,7 +239,7 @@ class Scene:
         """Return the mesh in a pose. Faces that the pose mirrors are turned over, to keep their outsides."""
         points = self.points(pose)
         world = self._nodes.world_matrices(pose)
-        mirrored_copies = [vertices.placement.are_mirrored(world) for vertices in self._sets]
+        mirrored_copies = [vertices.placement.are_mirrored(world) for vertices in self._vertex_sets]
         elements = Elements()
         faces_of_parts = []
         for part in self._parts:
@@ -204,13 +249,12 @@ class Scene:
             if kind == "faces":
                 copies[is_mirrored] = rows[:, _TURNED_OVER]
                 faces_of_parts.append((part, copies))
-            firsts = part.first + len(self._sets[part.vertex_set].points) * np.arange(len(copies))
-            elements.add(kind, (firsts[:, None, None] + copies).reshape(-1, rows.shape[1]))
+            first_vertices = part.first_vertex + self._vertices_per_copy(part) * np.arange(len(copies))
+            elements.add(kind, (first_vertices[:, None, None] + copies).reshape(-1, rows.shape[1]))
+
         mesh = elements.mesh(points)
         with optional_uvs(self._asset.source):
-            with_uvs(
-                mesh, joined([(faces.size, self._corner_uvs(part, faces)) for part, faces in faces_of_parts])
-            )
-        mesh._up = "y"
-        mesh._meters = 1.0
+            uv_parts = [(faces.size, self._corner_uvs(part, faces)) for part, faces in faces_of_parts]
+            with_uvs(mesh, joined(uv_parts))
+        set_units(mesh, Units(up="y", meters=1.0))  # The specification fixes both.
         return mesh
