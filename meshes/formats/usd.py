@@ -69,6 +69,8 @@ def write_frames(
 ) -> None:
     """Write a solid's surface, or else the faces and the lines, with moving points, to a new file.
 
+    `frames` is the (frames, n, 3) positions, `up` the upward axis, and `version` the least format_version.
+
     Raises:
         OSError: If the file could not be written whole. None of it is then left.
     """

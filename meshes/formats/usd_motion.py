@@ -1,9 +1,7 @@
 """When a USD stage moves, and where its transforms put a prim."""
 
-from typing import Any
-
 import numpy as np
-from pxr import Usd, UsdGeom
+from pxr import Sdf, Usd, UsdGeom
 
 
 def authored_start(stage: Usd.Stage) -> float | None:
@@ -29,27 +27,28 @@ def changes_after(attribute: Usd.Attribute, time: Usd.TimeCode) -> float | None:
 
 
 class Timeline:
-    """Collects the attributes that decide a pose, to find between which time codes any of them changes."""
+    """The attributes that decide a pose, from which it finds the time codes between which any changes."""
 
     def __init__(self, stage: Usd.Stage) -> None:
         self._stage = stage
-        self._attributes: dict[Any, Usd.Attribute] = {}
-        self._codes: list[float] = []
+        self._attributes: dict[Sdf.Path, Usd.Attribute] = {}
+        self._endless_codes: list[float] = []
 
     def watch(self, *attributes: Usd.Attribute) -> None:
+        """Add those of the attributes that exist and may vary with time."""
         for attribute in attributes:
             if attribute and attribute.ValueMightBeTimeVarying():
                 self._attributes[attribute.GetPath()] = attribute
 
     def add_endless(self, codes: list[float]) -> None:
         """Add a motion that may go on after its last time code, and so plays until the stage's end."""
-        self._codes += codes
+        self._endless_codes += codes
         if self._stage.HasAuthoredTimeCodeRange():
-            self._codes.append(self._stage.GetEndTimeCode())
+            self._endless_codes.append(self._stage.GetEndTimeCode())
 
     def span(self) -> tuple[float, float]:
         """Return the first and the last time code of the motion. They are equal if nothing moves."""
-        codes = list(self._codes)
+        codes = list(self._endless_codes)
         for attribute in self._attributes.values():
             samples = attribute.GetTimeSamples()
             if not samples:
@@ -62,7 +61,10 @@ class Timeline:
         return start, max([start, *codes])
 
     def _spline_codes(self, attribute: Usd.Attribute) -> list[float]:
-        """Newer versions of USD may animate a scalar, such as an angle, by a spline in place of samples."""
+        """Return the time codes of an attribute's spline, if it has one, and then the stage's end.
+
+        Newer versions of USD may animate a scalar, such as an angle, by a spline in place of samples.
+        """
         if not hasattr(attribute, "GetSpline"):
             return []
         codes = list(attribute.GetSpline().GetKnots().keys())
@@ -83,29 +85,32 @@ class Space:
         self._cache = UsdGeom.XformCache()
         self._watched = {top.GetPath()}
 
-    def _holds(self, prim: Usd.Prim) -> bool:
+    def _contains(self, prim: Usd.Prim) -> bool:
+        """Return whether the prim is `top`, or lies under it."""
         return prim.GetPath().HasPrefix(self._top.GetPath())
 
     def watch(self, prim: Usd.Prim) -> None:
         """Tell the timeline of every transform that `matrix` uses for this prim."""
-        if not self._holds(prim):
+        if not self._contains(prim):
             world = Space(prim.GetStage().GetPseudoRoot(), self._timeline)
             world.watch(prim)
             world.watch(self._top)
             return
         while prim.GetPath() not in self._watched:
             self._watched.add(prim.GetPath())
-            if movable := UsdGeom.Xformable(prim):
-                self._timeline.watch(*[op.GetAttr() for op in movable.GetOrderedXformOps()])
-                if movable.GetResetXformStack():
+            xformable = UsdGeom.Xformable(prim)
+            if xformable:
+                self._timeline.watch(*[op.GetAttr() for op in xformable.GetOrderedXformOps()])
+                if xformable.GetResetXformStack():  # The transforms above it don't count.
                     return
             prim = prim.GetParent()
 
     def matrix(self, prim: Usd.Prim, time: Usd.TimeCode) -> np.ndarray:
         """Return the matrix from the prim's own coordinates to this space."""
         self._cache.SetTime(time)
-        if self._holds(prim):
-            return np.array(self._cache.ComputeRelativeTransform(prim, self._top)[0])
+        if self._contains(prim):
+            matrix, _resets_stack = self._cache.ComputeRelativeTransform(prim, self._top)
+            return np.array(matrix)
         # A prototype's skeleton may lie outside it.
         to_world = self._cache.GetLocalToWorldTransform
         return np.array(to_world(prim) * to_world(self._top).GetInverse())
@@ -117,6 +122,6 @@ def transformed(points: np.ndarray, matrices: np.ndarray) -> np.ndarray:
     return np.einsum("ni,...ij->...nj", points, matrices[..., :3, :3]) + matrices[..., 3:, :3]
 
 
-def mirrors(matrices: np.ndarray) -> Any:
+def mirrors(matrices: np.ndarray) -> np.ndarray:
     """Return whether a matrix, or each of many, turns a surface inside out."""
     return np.linalg.det(matrices[..., :3, :3]) < 0

@@ -2,13 +2,13 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from pxr import Usd, UsdGeom
+from pxr import Sdf, Usd, UsdGeom
 
 from ...arrays.rows import Rows
-from ..mesh import Mesh, with_uvs
+from ..mesh import Mesh, Units, set_units, with_uvs
 from .elements import Elements, reversed_places
 from .off import polygons_and_lines
 from .source import Source
@@ -22,21 +22,37 @@ MAX_NESTED_INSTANCERS = 32
 
 
 class View(NamedTuple):
-    """Says which shapes to read. Reading them comes with the `warning`, if there is one."""
+    """A rule for which shapes to read."""
 
-    purposes: tuple[str, ...]
+    purposes: tuple[str, ...]  # The values of USD's `purpose` that count.
     shows_invisible: bool
-    warning: str | None = None
+    warning: str | None = None  # The user is told this if the view is the one that is read.
 
 
 # The first of these that finds a mesh is read. A file with nothing but a collision mesh often hides it.
 _VIEWS = (
-    View(("default", "render"), False),
-    View(("proxy",), False),
-    View(("default", "render"), True, "no mesh is visible at its start, so the invisible ones are read"),
-    View(("proxy",), True, "no mesh is visible at its start, so the invisible proxies are read"),
-    View(("guide",), False, "all its meshes are guides, which are read for want of others"),
-    View(("guide",), True, "all its meshes are invisible guides, which are read for want of others"),
+    View(("default", "render"), shows_invisible=False),
+    View(("proxy",), shows_invisible=False),
+    View(
+        ("default", "render"),
+        shows_invisible=True,
+        warning="no mesh is visible at its start, so the invisible ones are read",
+    ),
+    View(
+        ("proxy",),
+        shows_invisible=True,
+        warning="no mesh is visible at its start, so the invisible proxies are read",
+    ),
+    View(
+        ("guide",),
+        shows_invisible=False,
+        warning="all its meshes are guides, which are read for want of others",
+    ),
+    View(
+        ("guide",),
+        shows_invisible=True,
+        warning="all its meshes are invisible guides, which are read for want of others",
+    ),
 )
 
 
@@ -46,8 +62,8 @@ class Selection:
     Attributes:
         root: All of them, in world space.
         parts: Each shape and instancer, whether or not it is in a prototype.
-        switches: The attributes that could hide any of them, or show another mesh.
-        others: The kind of each shape that is not a mesh, by its path.
+        visibility_attributes: The attributes that could hide any of them, or show another mesh.
+        other_shapes: The kind of each shape that is not a mesh, by its path.
     """
 
     def __init__(self, source: Source, stage: Usd.Stage, view: View, time: Usd.TimeCode) -> None:
@@ -57,12 +73,12 @@ class Selection:
         self._time = time
         self.timeline = Timeline(stage)
         self._rigs = Rigs(source, self.timeline)
-        self._prototypes: dict[tuple[Any, str], Group] = {}
-        self._open_instancers: list[Any] = []
+        self._prototypes: dict[tuple[Sdf.Path, str], Group] = {}  # By path and inherited purpose.
+        self._open_instancers: list[Sdf.Path] = []  # Those whose prototypes are being read.
         self.parts: list[Shape | Instancer] = []
-        self.switches: list[Usd.Attribute] = []
-        self.others: dict[Any, str] = {}
-        self.root = self._group(stage.GetPseudoRoot(), "default")
+        self.visibility_attributes: list[Usd.Attribute] = []
+        self.other_shapes: dict[Sdf.Path, str] = {}
+        self.root = self._group(stage.GetPseudoRoot(), inherited_purpose="default")
 
     def _group(self, top: Usd.Prim, inherited_purpose: str) -> Group:
         """Return the parts at or under `top`. A stack stands in for recursion, as prims may nest deeply."""
@@ -79,7 +95,8 @@ class Selection:
         pending = [(top, inherited_purpose)]
         while pending:
             prim, purpose = pending.pop()
-            if imageable := UsdGeom.Imageable(prim):
+            imageable = UsdGeom.Imageable(prim)
+            if imageable:
                 if imageable.GetPurposeAttr().HasAuthoredValue():
                     purpose = imageable.GetPurposeAttr().Get()
                 if self._is_hidden(imageable, purpose):
@@ -91,26 +108,33 @@ class Selection:
                 if prim.GetTypeName() in ("Mesh", "TetMesh"):
                     parts.append(self._shape(prim, space))
                 else:
-                    self.others[prim.GetPath()] = "curves" if prim.IsA(UsdGeom.Curves) else prim.GetTypeName()
+                    self.other_shapes[prim.GetPath()] = (
+                        "curves" if prim.IsA(UsdGeom.Curves) else prim.GetTypeName()
+                    )
             pending += [(child, purpose) for child in reversed(prim.GetFilteredChildren(predicate))]
         return Group(parts)
 
     def _is_hidden(self, imageable: UsdGeom.Imageable, purpose: str) -> bool:
-        """An invisible prim hides everything under it, whatever those prims say."""
+        """Return whether the view leaves a prim out as invisible, and note its visibility if that matters.
+
+        An invisible prim hides everything under it, whatever those prims say.
+        """
         visibility = imageable.GetVisibilityAttr()
         prim = imageable.GetPrim()
         may_hold_meshes = prim.IsA(UsdGeom.Gprim) or prim.IsInstance() or bool(prim.GetAllChildrenNames())
         if may_hold_meshes and purpose in ("default", *self._view.purposes):
-            self.switches.append(visibility)
+            self.visibility_attributes.append(visibility)
         return not self._view.shows_invisible and visibility.Get(self._time) == "invisible"
 
     def _shape(self, prim: Usd.Prim, space: Space) -> Shape:
+        """Read a Mesh or a TetMesh prim, and add it to `parts`."""
         self.timeline.watch(prim.GetAttribute("points"))
-        shape = Shape(self._source, prim, self._time, space, *self._rigs.deformers(prim))
+        shape = Shape(self._source, prim, self._time, space, self._rigs.deformers(prim))
         self.parts.append(shape)
         return shape
 
     def _instancer(self, prim: Usd.Prim, purpose: str, space: Space) -> Instancer:
+        """Read a PointInstancer prim and its prototypes, and add it to `parts` if it has points."""
         path = prim.GetPath()
         if path in self._open_instancers:
             self._source.fail(f"{path} is an instance of itself")
@@ -119,45 +143,63 @@ class Selection:
 
         instancer = UsdGeom.PointInstancer(prim)
         targets = [self._stage.GetPrimAtPath(target) for target in instancer.GetPrototypesRel().GetTargets()]
-        choices = np.array(instancer.GetProtoIndicesAttr().Get(self._time) or [], np.int64)
+        prototype_indices = np.array(instancer.GetProtoIndicesAttr().Get(self._time) or [], np.int64)
         mask = instancer.ComputeMaskAtTime(self._time)  # It is empty if all are shown.
-        is_shown = np.array(mask, bool) if mask else np.ones(len(choices), bool)
-        if (
-            len(is_shown) != len(choices)
-            or not all(targets)
-            or ((choices < 0) | (choices >= len(targets))).any()
-        ):
+        is_shown = np.array(mask, bool) if mask else np.ones(len(prototype_indices), bool)
+        is_out_of_range = (prototype_indices < 0) | (prototype_indices >= len(targets))
+        if len(is_shown) != len(prototype_indices) or not all(targets) or is_out_of_range.any():
             self._source.fail(f"the instances of {path} don't fit its prototypes or ids")
 
         self._open_instancers.append(path)
-        used = np.unique(choices[is_shown]).tolist()
+        used = np.unique(prototype_indices[is_shown]).tolist()
         prototypes = {index: self._prototype(targets[index], purpose) for index in used}
         self._open_instancers.pop()
 
-        _, skin = self._rigs.deformers(prim)
+        skin = self._rigs.deformers(prim).skin
         if skin and not skin.is_rigid:  # USD skins points only, and an instancer has none.
             skin = None
-        part = Instancer(self._source, prim, space, prototypes, choices, is_shown, skin)
-        self.switches.append(instancer.GetInvisibleIdsAttr())
+        part = Instancer(self._source, prim, space, prototypes, prototype_indices, is_shown, skin)
+        self.visibility_attributes.append(instancer.GetInvisibleIdsAttr())
         if part.count:
             self.parts.append(part)
             self._watch_instancer(instancer)
-        elif not len(choices):
-            self.switches.append(instancer.GetProtoIndicesAttr())  # Instances may be born later.
+        elif not len(prototype_indices):
+            self.visibility_attributes.append(instancer.GetProtoIndicesAttr())  # Instances may be born later.
         return part
 
     def _prototype(self, prim: Usd.Prim, purpose: str) -> Group:
+        """Return the parts of a prototype, which are read once for each purpose that they inherit."""
         key = (prim.GetPath(), purpose)
         if key not in self._prototypes:
             self._prototypes[key] = self._group(prim, purpose) if prim.IsActive() else Group([])
         return self._prototypes[key]
 
     def _watch_instancer(self, instancer: UsdGeom.PointInstancer) -> None:
-        attribute = instancer.GetPrim().GetAttribute
-        self.timeline.watch(*map(attribute, ("positions", "orientations", "orientationsf", "scales")))
+        """Tell the timeline of the attributes that move an instancer's instances."""
+        prim = instancer.GetPrim()
+        for name in ("positions", "orientations", "orientationsf", "scales"):
+            self.timeline.watch(prim.GetAttribute(name))
         for name in ("velocities", "angularVelocities"):
-            if samples := attribute(name).GetTimeSamples():  # They carry the instances on from a sample.
+            samples = prim.GetAttribute(name).GetTimeSamples()
+            if samples:  # Velocities carry the instances on past a sample.
                 self.timeline.add_endless([samples[0], samples[-1]])
+
+
+def _add_faces(
+    elements: Elements, shape: Shape, first_vertex: int, is_mirrored: bool
+) -> tuple[int, np.ndarray | None]:
+    """Add the faces of one copy of a shape, so that they run counterclockwise as seen from outside.
+
+    Return the number of their corners, and the UVs of those if there are any. A face of two vertices becomes
+    a line, which has no UVs.
+    """
+    lengths = shape.rows.lengths()
+    is_reversed = shape.is_left_handed != is_mirrored
+    order = reversed_places(lengths) if is_reversed else slice(None)
+    polygons_and_lines(elements, Rows.from_lengths(first_vertex + shape.rows.entries[order], lengths))
+    is_face_corner = np.repeat(lengths > 2, lengths)
+    uvs = None if shape.uvs is None else shape.uvs[order][is_face_corner]
+    return int(is_face_corner.sum()), uvs
 
 
 class Scene:
@@ -171,29 +213,35 @@ class Scene:
         self._chosen_at = Usd.TimeCode.EarliestTime() if start is None else Usd.TimeCode(start)
         self._selection = self._select()
         source.declared_count(self._selection.root.count, size=max(source.size, bytes_on_disk(stage)))
-        self._start = self._span[0] if start is None else start
+        if start is None:
+            start, _ = self._span
+        self._start = start
 
     @functools.cached_property
     def _span(self) -> tuple[float, float]:
-        """This opens every value clip, so it is worked out only where it is needed."""
+        """The first and the last time code of the motion.
+
+        Finding them opens every value clip, so it is done only where they are needed.
+        """
         start, end = self._selection.timeline.span()
         if start < end and self._chosen_at.IsEarliestTime():
             # The meshes were chosen by the first samples of visibility, so the stage starts no later.
-            for switch in self._selection.switches:
-                if changes_after(switch, self._chosen_at) is not None:
-                    start = min(start, switch.GetTimeSamples()[0])
+            for attribute in self._selection.visibility_attributes:
+                if changes_after(attribute, self._chosen_at) is not None:
+                    start = min(start, attribute.GetTimeSamples()[0])
         return start, end
 
     def _select(self) -> Selection:
-        others: dict[Any, str] = {}
+        """Return what the first view that finds a mesh shows, and warn of shapes that are not meshes."""
+        other_shapes: dict[Sdf.Path, str] = {}
         for view in _VIEWS:
             selection = Selection(self._source, self._stage, view, self._chosen_at)
-            others = others or selection.others
+            other_shapes = other_shapes or selection.other_shapes
             if selection.root.count:
                 break
-        if others:
-            path, kind = next(iter(others.items()))
-            more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
+        if other_shapes:
+            path, kind = next(iter(other_shapes.items()))
+            more = f" and {len(other_shapes) - 1:,} more" if len(other_shapes) > 1 else ""
             self._source.warn(f"shapes that are not meshes are left out: the {kind} {path}{more}")
         if not selection.root.count:
             self._source.fail("there is no Mesh or TetMesh with points on its stage")
@@ -202,6 +250,7 @@ class Scene:
         return selection
 
     def _points(self, code: float) -> np.ndarray:
+        """Return the (n, 3) points in world space at a time code, and fail unless they are finite."""
         with np.errstate(invalid="ignore", over="ignore"):
             points = self._selection.root.points(Usd.TimeCode(code))
         if not np.isfinite(points).all():
@@ -213,32 +262,27 @@ class Scene:
         points = self._points(self._start)
         elements = Elements()
         uv_parts = []
-        first = 0
+        first_vertex = 0
         for shape, is_mirrored in self._selection.root.copies(Usd.TimeCode(self._start)):
             if shape.is_solid:
-                elements.add("cells", first + shape.rows.table(4))
+                elements.add("cells", first_vertex + shape.rows.table(least_width=4))
             else:
-                lengths = shape.rows.lengths()
-                order: Any = reversed_places(lengths) if shape.is_left_handed != is_mirrored else slice(None)
-                polygons_and_lines(elements, Rows.from_lengths(first + shape.rows.entries[order], lengths))
-                in_face = np.repeat(lengths > 2, lengths)
-                uv_parts.append(
-                    (int(in_face.sum()), None if shape.uvs is None else shape.uvs[order][in_face])
-                )
-            first += shape.count
+                uv_parts.append(_add_faces(elements, shape, first_vertex, is_mirrored))
+            first_vertex += shape.count
         mesh = with_uvs(elements.mesh(points), joined(uv_parts))
-        mesh._up = "z" if UsdGeom.GetStageUpAxis(self._stage).upper() == "Z" else "y"
-        mesh._meters = UsdGeom.GetStageMetersPerUnit(self._stage)
+        up = "z" if UsdGeom.GetStageUpAxis(self._stage).upper() == "Z" else "y"
+        set_units(mesh, Units(up=up, meters=UsdGeom.GetStageMetersPerUnit(self._stage)))
         return mesh
 
     def check_later_samples(self) -> None:
         """Fail if the topology changes after the start, and warn if visibility does."""
         for part in self._selection.parts:
             part.check_samples_after(self._chosen_at)
-        for switch in self._selection.switches:
-            if (code := changes_after(switch, self._chosen_at)) is not None:
+        for attribute in self._selection.visibility_attributes:
+            code = changes_after(attribute, self._chosen_at)
+            if code is not None:
                 self._source.warn(
-                    f"{switch.GetPath()} changes at time code {code:g}, which is ignored: "
+                    f"{attribute.GetPath()} changes at time code {code:g}, which is ignored: "
                     "the meshes that are read at the start stay, and no others join them"
                 )
                 break

@@ -27,7 +27,7 @@ def reading(source: Source, warns: bool = True) -> Iterator[None]:
     listener = UsdUtils.CoalescingDiagnosticDelegate()  # While it lives, USD prints nothing.
     try:
         yield
-        doubts = [
+        usd_warnings = [
             _one_line(diagnostic.commentary)
             for diagnostic in listener.TakeUncoalescedDiagnostics()
             if diagnostic.diagnosticCode == Tf.TF_DIAGNOSTIC_WARNING_TYPE
@@ -37,29 +37,33 @@ def reading(source: Source, warns: bool = True) -> Iterator[None]:
             cause = _one_line(error.args[0].commentary)
         except UnicodeDecodeError:  # The message quotes the file.
             source.fail("not readable as USD: it has bytes that aren't UTF-8; save it as plain UTF-8")
-        line = re.search(r"(?:on line |\.usd[a]?:)(\d+)", cause, re.IGNORECASE)
-        source.fail(f"not readable as USD: {cause[:200]}", int(line[1]) if line else None)
+        match = re.search(r"(?:on line |\.usd[a]?:)(\d+)", cause, re.IGNORECASE)
+        source.fail(f"not readable as USD: {cause[:200]}", line=int(match[1]) if match else None)
     except MeshFileError:
         raise
     except (ValueError, TypeError) as error:  # Bytes that aren't UTF-8, or an attribute of the wrong type.
         source.fail(f"not readable as USD: {error}")
     finally:
         del listener
-    if warns and doubts:
-        source.warn(f"USD warns: {doubts[0][:300]}")
+    if warns and usd_warnings:
+        source.warn(f"USD warns: {usd_warnings[0][:300]}")
 
 
 def _check_signature(source: Source, path: Path) -> None:
+    """Fail unless the file at `path`, which is `source` unpacked, starts as a USD file does."""
     with path.open("rb") as file:
         if file.read(8).startswith((b"#usda", b"#sdf", b"PXR-USDC", b"PK")):
             return
     if not source.start.startswith("#usda"):
         source.fail_as_other()
-    source.fail("USD allows nothing before #usda, not even a byte-order mark; save it as plain UTF-8", 1)
+    source.fail("USD allows nothing before #usda, not even a byte-order mark; save it as plain UTF-8", line=1)
 
 
 def _reload_layers(source: Source, stage: Usd.Stage) -> None:
-    """The program may already hold the layers: as older copies, or with edits that must not be lost."""
+    """Read the stage's layers from disk again, but warn of those with unsaved edits and leave them.
+
+    The program may already hold the layers: as older copies, or with edits that must not be lost.
+    """
     for layer in [layer for layer in stage.GetUsedLayers() if not layer.anonymous]:
         if layer.dirty:
             source.warn(
@@ -70,18 +74,22 @@ def _reload_layers(source: Source, stage: Usd.Stage) -> None:
 
 
 def _check_instanced_size(source: Source, stage: Usd.Stage) -> None:
-    """Instances of instances let a few lines stand for more prims than could ever be visited."""
+    """Fail if the stage would have more than `MAX_PRIMS` prims with its instances expanded.
+
+    Instances of instances let a few lines stand for more prims than could ever be visited.
+    """
     if not stage.GetPrototypes():
         return
-    counts = {}
-    instanced = {}
+    prim_counts = {}
+    prototypes_under = {}
     for top in [stage.GetPseudoRoot(), *stage.GetPrototypes()]:
         prims = list(Usd.PrimRange(top, Usd.PrimIsActive))
-        counts[top] = len(prims)
-        instanced[top] = [prim.GetPrototype() for prim in prims if prim.IsInstance()]
-    for top in graphlib.TopologicalSorter(instanced).static_order():
-        counts[top] += sum(counts[prototype] for prototype in instanced[top])
-    if counts[stage.GetPseudoRoot()] > MAX_PRIMS:
+        prim_counts[top] = len(prims)
+        prototypes_under[top] = [prim.GetPrototype() for prim in prims if prim.IsInstance()]
+    # In this order, a prototype's count is complete before it is added to another.
+    for top in graphlib.TopologicalSorter(prototypes_under).static_order():
+        prim_counts[top] += sum(prim_counts[prototype] for prototype in prototypes_under[top])
+    if prim_counts[stage.GetPseudoRoot()] > MAX_PRIMS:
         source.fail(f"its instances expand to more than the limit of {MAX_PRIMS:,} prims")
 
 
@@ -91,7 +99,8 @@ def open_stage(source: Source) -> Usd.Stage:
         _check_signature(source, path)
         stage = Usd.Stage.Open(str(path))
         _reload_layers(source, stage)
-        if errors := stage.GetCompositionErrors():  # The geometry that they hide would be lost in silence.
+        errors = stage.GetCompositionErrors()
+        if errors:  # The geometry that they hide would be lost in silence.
             source.fail(_one_line(errors[0]))
         _check_instanced_size(source, stage)
         if path != source.path:
@@ -100,9 +109,15 @@ def open_stage(source: Source) -> Usd.Stage:
         return stage
 
 
+def _file_on_disk(resolved_path: str) -> Path:
+    """Return the file that holds an asset, which for one inside a .usdz is the .usdz."""
+    outer_path, _inner_path = Ar.SplitPackageRelativePathOuter(resolved_path)
+    return Path(outer_path)
+
+
 def bytes_on_disk(stage: Usd.Stage) -> int:
     """Return the size of all the files whose layers the stage has opened."""
-    files = {Path(Ar.SplitPackageRelativePathOuter(layer.realPath)[0]) for layer in stage.GetUsedLayers()}
+    files = {_file_on_disk(layer.realPath) for layer in stage.GetUsedLayers()}
     return sum(file.stat().st_size for file in files if file.is_file())
 
 
@@ -113,12 +128,13 @@ def dependencies(source: Source) -> list[Path]:
         files = set()
 
         def record(layer: Sdf.Layer, dependency: UsdUtils.DependencyInfo) -> UsdUtils.DependencyInfo:
+            """Add a dependency's files to `files`, and hand it back to USD unchanged."""
             # `dependencies` are the files that a pattern of texture tiles or of value clips stands for.
             for name in [dependency.assetPath, *dependency.dependencies]:
                 resolved = str(Ar.GetResolver().Resolve(layer.ComputeAbsolutePath(name)))
                 if not resolved and path != source.path and Path(layer.realPath).resolve() == root:
                     resolved = str(source.path.parent / name)  # USD has looked beside the temporary copy.
-                files.add(Path(Ar.SplitPackageRelativePathOuter(resolved)[0]).resolve())
+                files.add(_file_on_disk(resolved).resolve())
             return dependency
 
         # A broken layer may be in a variant that is not used. USD visits all the others before it raises, and

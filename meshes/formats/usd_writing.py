@@ -3,30 +3,41 @@
 import errno
 import os
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from pxr import Tf, Usd, UsdGeom, UsdUtils, Vt
 
 from ..fields import Fields
-from ..mesh import Mesh, corner_uvs, element_rows, polygons
+from ..mesh import Mesh, corner_uvs, element_rows, polygons, units_of
 from ..volumes import surface_of
 from . import primvars
 
-# Version 1 held tensors as matrix3d[] and large integers as double[]. Files without either are as they were.
+# Version 1 has tensors as matrix3d[] and large integers as double[]. A file with neither is the same in both
+# versions, and so is marked as version 1.
 _VERSION_WITH_NEW_TYPES = 2
+# The mesh's longest extent is this many times the width that its lines are drawn with.
+_LINE_WIDTHS_PER_EXTENT = 300
 
 
-def _integers(array: np.ndarray) -> Vt.IntArray:
+class _Output(NamedTuple):
+    """A prim that is being written, and the mesh's vertex for each of its points."""
+
+    shape: UsdGeom.PointBased
+    nodes: np.ndarray | slice
+
+
+def _int_array(array: np.ndarray) -> Vt.IntArray:
     return Vt.IntArray.FromNumpy(np.array(array, np.int32))
 
 
-def _empty_stage(count: int, fps: float, up: str, meters: float, version: int) -> Usd.Stage:
+def _empty_stage(frame_count: int, fps: float, up: str, meters: float, version: int) -> Usd.Stage:
+    """Return a stage in memory that has its metadata and its root prim, /simulation."""
     stage = Usd.Stage.CreateInMemory()
     stage.SetDefaultPrim(UsdGeom.Xform.Define(stage, "/simulation").GetPrim())
     stage.GetRootLayer().customLayerData = {"colorsweep": {"format_version": version}}
     stage.SetStartTimeCode(0)
-    stage.SetEndTimeCode(count - 1)
+    stage.SetEndTimeCode(frame_count - 1)
     stage.SetTimeCodesPerSecond(fps)
     stage.SetFramesPerSecond(fps)
     UsdGeom.SetStageUpAxis(stage, up.upper())
@@ -35,24 +46,36 @@ def _empty_stage(count: int, fps: float, up: str, meters: float, version: int) -
 
 
 def _define_surface(stage: Usd.Stage, mesh: Mesh) -> UsdGeom.Mesh:
+    """Add a Mesh prim with the mesh's faces and UVs, and as yet no points."""
     surface = UsdGeom.Mesh.Define(stage, "/simulation/surface")
     faces = polygons(mesh)
-    surface.CreateFaceVertexCountsAttr(_integers(faces.lengths()))
-    surface.CreateFaceVertexIndicesAttr(_integers(faces.entries))
+    surface.CreateFaceVertexCountsAttr(_int_array(faces.lengths()))
+    surface.CreateFaceVertexIndicesAttr(_int_array(faces.entries))
     surface.CreateSubdivisionSchemeAttr("none")
     surface.CreateDoubleSidedAttr(True)
-    if (uvs := corner_uvs(mesh)) is not None:
+    uvs = corner_uvs(mesh)
+    if uvs is not None:
         primvars.write_uvs(surface, uvs)
     return surface
 
 
 def _define_lines(stage: Usd.Stage, count: int, width: float) -> UsdGeom.BasisCurves:
+    """Add a BasisCurves prim of `count` straight segments, with as yet no points."""
     lines = UsdGeom.BasisCurves.Define(stage, "/simulation/lines")
     lines.CreateTypeAttr("linear")
-    lines.CreateCurveVertexCountsAttr(_integers(np.full(count, 2)))
+    lines.CreateCurveVertexCountsAttr(_int_array(np.full(count, 2)))
     lines.CreateWidthsAttr([width])
     lines.SetWidthsInterpolation("constant")
     return lines
+
+
+def _write_points(outputs: list[_Output], frames: np.ndarray) -> None:
+    """Give each output a time sample of its points and its extent for each frame."""
+    for time, frame in enumerate(frames):
+        for output in outputs:
+            points = Vt.Vec3fArray.FromNumpy(frame[output.nodes].astype(np.float32))
+            output.shape.GetPointsAttr().Set(points, time)
+            output.shape.GetExtentAttr().Set(UsdGeom.PointBased.ComputeExtent(points), time)
 
 
 def stage_of_frames(
@@ -61,33 +84,33 @@ def stage_of_frames(
     """Return a stage in memory with a time code for each frame. A mesh with no unit is in meters."""
     if any(map(primvars.needs_other_types, [*fields.points.values(), *fields.cells.values()])):
         version = max(version, _VERSION_WITH_NEW_TYPES)
-    stage = _empty_stage(len(frames), fps, up, mesh._meters or 1, version)
-    cell_of_face: Any = slice(None)
+    stage = _empty_stage(len(frames), fps, up, meters=units_of(mesh).meters or 1, version=version)
+    cell_of_face: np.ndarray | slice = slice(None)
     if element_rows(mesh)["cells"].size:
         mesh, cell_of_face = surface_of(mesh)
 
     surface = _define_surface(stage, mesh)
-    nodes_of_shapes: list[tuple[Any, Any]] = [(surface, slice(None))]
+    outputs = [_Output(surface, nodes=slice(None))]
     if len(mesh.lines):
-        width = float(np.ptp(frames[0], axis=0).max()) / 300
-        nodes_of_shapes.append((_define_lines(stage, len(mesh.lines), width), mesh.lines[:, :2].reshape(-1)))
-    for time, frame in enumerate(frames):
-        for shape, nodes in nodes_of_shapes:
-            points = Vt.Vec3fArray.FromNumpy(frame[nodes].astype(np.float32))
-            shape.GetPointsAttr().Set(points, time)
-            shape.GetExtentAttr().Set(UsdGeom.PointBased.ComputeExtent(points), time)
+        width = float(np.ptp(frames[0], axis=0).max()) / _LINE_WIDTHS_PER_EXTENT
+        lines = _define_lines(stage, len(mesh.lines), width)
+        outputs.append(_Output(lines, nodes=mesh.lines[:, :2].reshape(-1)))
+    _write_points(outputs, frames)
 
     for column in primvars.columns_of(fields):
         if column.is_on_points:
-            for shape, nodes in nodes_of_shapes:
-                primvars.write_column(shape, column, nodes)
+            for output in outputs:
+                primvars.write_column(output.shape, column, output.nodes)
         else:
             primvars.write_column(surface, column, cell_of_face)
     return stage
 
 
 def _os_error(message: str, path: Path) -> OSError:
-    """USD gives no error number, but its message ends with the system's words for one."""
+    """Return an OSError for one of USD's messages.
+
+    USD gives no error number, but its message ends with the system's words for one.
+    """
     message = " ".join(message.split())
     for number in errno.errorcode:
         if message.endswith(f": {os.strerror(number)}"):
