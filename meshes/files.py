@@ -24,7 +24,7 @@ from .writing import whole_file
 
 # Readers and writers are named as "module.function" in `formats`, so that a module is imported only when its
 # format is met.
-_READERS = {
+READERS = {
     ".obj": "obj.read_obj",
     ".ply": "ply.read_ply",
     ".off": "off.read_off",
@@ -80,7 +80,7 @@ def _import_function(qualified_name: str) -> Callable[..., Any]:
 
 def reading_module(suffix: str) -> ModuleType:
     """Return the module of `formats` that reads files with this extension."""
-    return _import_module(_READERS.get(suffix, _OTHER_READER))
+    return _import_module(READERS.get(suffix, _OTHER_READER))
 
 
 def _write(mesh: Mesh, suffix: str, fields: Fields, file: IO[bytes]) -> None:
@@ -107,9 +107,9 @@ def _was_saved_empty(source: Source) -> bool:
 def _read(source: Source) -> Mesh:
     """Return the mesh that the reader for the file's extension finds, or raise a MeshFileError."""
     source.refuse_stand_in()  # A missing file, a likelier mistake than a wrong type, raises here.
-    if not source.size and source.suffix in _READERS:
+    if not source.size and source.suffix in READERS:
         source.fail("the file is empty")
-    read = _import_function(_READERS.get(source.suffix, _OTHER_READER))
+    read = _import_function(READERS.get(source.suffix, _OTHER_READER))
     try:
         mesh = read(source)
     except MeshFileError:
@@ -119,7 +119,7 @@ def _read(source: Source) -> Mesh:
         raise
     if mesh is None:
         source.fail(
-            f"unknown file type; readable ones are {' '.join(_READERS)}, any of them with .gz, "
+            f"unknown file type; readable ones are {' '.join(READERS)}, any of them with .gz, "
             "and with the formats extra those of meshio and trimesh"
         )
     if not mesh.num_nodes and not _was_saved_empty(source):

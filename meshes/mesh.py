@@ -53,7 +53,7 @@ class Mesh:
     _vertex_map: np.ndarray | None
     _edges: Rows | None = None  # The edges that the user assigned in place of the derived ones, if any.
     _hinges: Rows | None = None  # Likewise for hinges.
-    _uvs: np.ndarray | None = None  # A (u, v) for each of `_faces.entries`.
+    _uvs: np.ndarray | None  # A (u, v) for each of `_faces.entries`.
     _up: str | None = None  # See `Units`.
     _meters: float | None = None
 
@@ -324,10 +324,9 @@ def vertex_uvs(mesh: Mesh) -> np.ndarray | None:
     return None if mesh._uvs is None else uvs_by_vertex(mesh._faces, mesh._uvs, mesh.num_nodes)
 
 
-def with_uvs(mesh: Mesh, uvs: np.ndarray | None) -> Mesh:
-    """Give a newly made mesh texture coordinates in the form of `face_node_uvs`, and return that mesh."""
+def set_uvs(mesh: Mesh, uvs: np.ndarray | None) -> None:
+    """Give a newly made mesh texture coordinates, in the form of `face_node_uvs`."""
     mesh._uvs = None if uvs is None else stored_uvs(mesh._faces, uvs)
-    return mesh
 
 
 def checked_frames(mesh: Mesh, positions: ArrayLike) -> np.ndarray:
@@ -377,4 +376,5 @@ def rebuilt(
         rows = {kind: part._replace(entries=new_indices[part.entries]) for kind, part in rows.items()}
     result = assembled(checked_points(points), rows, corner_counts(mesh), labels=labels)
     set_units(result, units_of(mesh))
-    return with_uvs(result, mesh._uvs)
+    set_uvs(result, mesh._uvs)
+    return result

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ..arrays.rows import starts_of
-from .mesh import Mesh, corner_uvs, has_midpoints, polygons, polyhedra, with_uvs
+from .mesh import Mesh, corner_uvs, has_midpoints, polygons, polyhedra, set_uvs
 from .topology import HEXAHEDRON, PYRAMID, TETRAHEDRON, WEDGE
 from .uvs import padded_uvs
 
@@ -118,4 +118,5 @@ def surface_of(mesh: Mesh) -> tuple[Mesh, np.ndarray]:
     is_inward = _point_inward(mesh.points, faces, mesh.cells[cell_of_face])
     faces[is_inward] = faces[is_inward][:, _TURNED_OVER]
     surface = Mesh(mesh.points, faces=faces)
-    return with_uvs(surface, _surface_uvs(mesh, faces)), cell_of_face
+    set_uvs(surface, _surface_uvs(mesh, faces))
+    return surface, cell_of_face

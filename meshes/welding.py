@@ -52,7 +52,7 @@ def _number_positions(
     return distinct_count
 
 
-def first_appearances(points: np.ndarray) -> DistinctPoints:
+def distinct_points(points: np.ndarray) -> DistinctPoints:
     """Return the distinct positions among (n, 3) points. They are compared exactly, but -0.0 equals 0.0."""
     # Adding zero turns -0.0 into 0.0.
     bits = np.ascontiguousarray(points + 0.0, np.float64).view(np.uint64)
@@ -66,7 +66,7 @@ def first_appearances(points: np.ndarray) -> DistinctPoints:
 
 def welded(mesh: Mesh) -> Mesh:
     """Return a mesh with one vertex for each position. Its `vertex_map` leads from the old vertices."""
-    first_rows, new_indices = first_appearances(mesh.points)
+    first_rows, new_indices = distinct_points(mesh.points)
     labels = None if mesh.labels is None else mesh.labels[first_rows]
     result = rebuilt(mesh, mesh.points[first_rows], new_indices, labels)
     set_vertex_map(result, new_indices)
@@ -76,10 +76,10 @@ def welded(mesh: Mesh) -> Mesh:
 def seam_vertices(mesh: Mesh) -> np.ndarray:
     """Return the vertices of faces and cells that lie exactly on an earlier such vertex."""
     candidates = maybe_coincident(mesh.points)
-    if len(first_appearances(mesh.points[candidates]).first_rows) == len(candidates):
+    if len(distinct_points(mesh.points[candidates]).first_rows) == len(candidates):
         return candidates[:0]
     is_used = np.zeros(mesh.num_nodes, bool)
     for kind in ("faces", "cells"):
         is_used[element_rows(mesh)[kind].entries] = True
     candidates = candidates[is_used[candidates]]
-    return np.delete(candidates, first_appearances(mesh.points[candidates]).first_rows)
+    return np.delete(candidates, distinct_points(mesh.points[candidates]).first_rows)

@@ -14,7 +14,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..problems import MeshFileError
-from .cursor import Cursor, Numbers
+from .cursor import Cursor
+from .parsed_numbers import Numbers
 from .source import Source
 from .text import decoded
 

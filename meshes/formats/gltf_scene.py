@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays.rows import Rows
-from ..mesh import Mesh, Units, set_units, with_uvs
+from ..mesh import Mesh, Units, set_units, set_uvs
 from ..topology import fan_triangles
 from .elements import Elements, windows
 from .gltf_animation import Target
@@ -22,7 +22,7 @@ from .gltf_vertices import (
     instance_attributes,
     instance_count,
 )
-from .textures import joined, optional_uvs, uv_values
+from .textures import joined_uvs, optional_uvs, uv_values
 
 # The values of a primitive's `mode`.
 _POINTS, _LINES, _LINE_LOOP, _LINE_STRIP, _TRIANGLES, _TRIANGLE_STRIP, _TRIANGLE_FAN = range(7)
@@ -255,6 +255,6 @@ class Scene:
         mesh = elements.mesh(points)
         with optional_uvs(self._asset.source):
             uv_parts = [(faces.size, self._corner_uvs(part, faces)) for part, faces in faces_of_parts]
-            with_uvs(mesh, joined(uv_parts))
+            set_uvs(mesh, joined_uvs(uv_parts))
         set_units(mesh, Units(up="y", meters=1.0))  # The specification fixes both.
         return mesh

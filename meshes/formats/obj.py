@@ -11,7 +11,7 @@ import numpy as np
 
 from ...arrays.arguments import MAX_ITEMS
 from ...arrays.rows import Rows, starts_of
-from ..mesh import Mesh, checked_points, corner_uvs, element_rows, has_midpoints, vertex_uvs, with_uvs
+from ..mesh import Mesh, checked_points, element_rows, face_node_uvs, has_midpoints, set_uvs, vertex_uvs
 from . import obj_scanner as scanner
 from .cursor import Cursor
 from .obj_materials import referenced_files as referenced_files
@@ -123,7 +123,7 @@ def read_obj(source: Source) -> Mesh:
     mesh = Mesh(points, faces=faces, lines=geometry.segment_ends.reshape(-1, 2))
     if counts["uvs"]:
         with optional_uvs(source):
-            with_uvs(mesh, _read_uvs(cursor, int(counts["uvs"]), len(geometry.corners)))
+            set_uvs(mesh, _read_uvs(cursor, int(counts["uvs"]), len(geometry.corners)))
     return mesh
 
 
@@ -170,7 +170,7 @@ def write_obj(mesh: Mesh, file: IO[bytes]) -> None:
     if not len(points):  # A file of no bytes is taken for one that was emptied by accident.
         file.write(b"# An empty mesh\n")
     _write_formatted(file, "v %r %r %r\n" * len(points), points)
-    uvs_of_corners = corner_uvs(mesh)
+    uvs_of_corners = face_node_uvs(mesh)
     if uvs_of_corners is None:
         _write_elements(file, "f", rows["faces"])
     else:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays.rows import Rows
-from ..mesh import Mesh, corner_uvs, with_uvs
+from ..mesh import Mesh, face_node_uvs, set_uvs
 from .cursor import Cursor
 from .elements import Elements, windows
 from .off import polygons_and_lines
@@ -18,7 +18,7 @@ from .parsed_numbers import Numbers
 from .ply_header import Element, read_header
 from .ply_records import read_ascii_records, read_binary_records
 from .source import Source
-from .textures import joined, optional_uvs, uv_values
+from .textures import joined_uvs, optional_uvs, uv_values
 
 # A file is binary if it says so before its header ends.
 _BINARY_FORMAT_OR_END = re.compile(rb"(?i)[\r\n]\s*(?:(?P<binary>format\s+binary)|end_header)")
@@ -141,9 +141,9 @@ def _read_face_uvs(source: Source, element: Element) -> np.ndarray | None:
 def _add_uvs(source: Source, mesh: Mesh, vertices: Element, face_sources: list[_FaceSource]) -> None:
     """Give the mesh the texture coordinates of its faces' corners, or else those of its vertices."""
     uv_parts = [(num_corners, _read_face_uvs(source, element)) for element, num_corners in face_sources]
-    with_uvs(mesh, joined(uv_parts))
+    set_uvs(mesh, joined_uvs(uv_parts))
     for names in _UV_NAMES:
-        if vertices.has_scalars(names) and corner_uvs(mesh) is None:
+        if vertices.has_scalars(names) and face_node_uvs(mesh) is None:
             mesh.uvs = np.column_stack([uv_values(vertices.values[name]) for name in names])
 
 

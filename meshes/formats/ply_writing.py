@@ -6,7 +6,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from ...arrays.rows import Rows, spans, starts_of
-from ..mesh import Mesh, checked_points, corner_uvs, element_rows, has_midpoints, vertex_uvs
+from ..mesh import Mesh, checked_points, element_rows, face_node_uvs, has_midpoints, vertex_uvs
 from .ply_header import STANDARD_TYPES
 
 Columns = dict[str, Any]
@@ -107,7 +107,7 @@ def write_ply(mesh: Mesh, file: IO[bytes]) -> None:
     """Write a mesh. Its UVs go on the vertices if that loses nothing, and otherwise on the faces' corners."""
     elements = ply_elements(mesh)
     uvs_of_vertices = vertex_uvs(mesh)
-    uvs_of_corners = corner_uvs(mesh)
+    uvs_of_corners = face_node_uvs(mesh)
     if uvs_of_vertices is not None:
         elements["vertex"] |= {"s": uvs_of_vertices[:, 0], "t": uvs_of_vertices[:, 1]}
     elif uvs_of_corners is not None:

@@ -7,7 +7,8 @@ import numpy as np
 from pxr import Sdf, Usd, UsdGeom, Vt
 
 from ..fields import Field, Fields
-from .cursor import Cursor, Numbers
+from .cursor import Cursor
+from .parsed_numbers import Numbers
 from .textures import uv_values
 
 # Renderers give these a meaning of their own, and USD refuses the last.

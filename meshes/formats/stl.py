@@ -10,7 +10,7 @@ import numpy as np
 
 from ...arrays.rows import Rows
 from ..mesh import Mesh
-from ..welding import first_appearances
+from ..welding import distinct_points
 from .cursor import Cursor
 from .parsed_numbers import Numbers, Table
 from .source import Source
@@ -145,6 +145,6 @@ def read_stl(source: Source) -> Mesh:
         if not cursor.peek().lower().startswith("solid"):
             source.fail_as_other()
         facets = _read_ascii(cursor)
-    first_corners, vertex_of_corner = first_appearances(facets.corners)
+    first_corners, vertex_of_corner = distinct_points(facets.corners)
     source.node_count(len(first_corners))
     return Mesh(facets.corners[first_corners], faces=Rows.from_lengths(vertex_of_corner, facets.lengths))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .cursor import Numbers
+from .parsed_numbers import Numbers
 from .source import Source
 
 
@@ -21,18 +21,12 @@ def optional_uvs(source: Source) -> Iterator[None]:
 
 def uv_values(numbers: Numbers) -> np.ndarray:
     """Return texture coordinates as float64. Infinities are refused, but NaN may stand for none."""
-    with np.errstate(invalid="ignore"):  # Casting a signaling NaN would warn.
-        values = numbers.values.astype(float)
-    if numbers.offsets is not None:
-        # In a text file, the scanner leaves NaN for each token that it could not parse itself.
-        is_unparsed = np.isnan(values)
-        if is_unparsed.any():
-            values[is_unparsed] = numbers[is_unparsed]._parsed("texture coordinate")
+    values = numbers.floats("texture coordinate")
     numbers.refuse(np.isinf(values), "texture coordinate {} is not finite")
     return values
 
 
-def joined(parts: list[tuple[int, np.ndarray | None]]) -> np.ndarray | None:
+def joined_uvs(parts: list[tuple[int, np.ndarray | None]]) -> np.ndarray | None:
     """Concatenate the UVs of the parts of a mesh, or return None if no part has any.
 
     Each part is its count of rows, and its (count, 2) UVs or None. A part with none gets rows of NaN.

@@ -15,7 +15,8 @@ from pxr import Usd, UsdGeom, Vt
 
 from ...arrays.rows import Rows, starts_of
 from . import primvars
-from .cursor import Cursor, Numbers
+from .cursor import Cursor
+from .parsed_numbers import Numbers
 from .source import Source
 from .textures import optional_uvs
 from .usd_motion import Space, changes_after, mirrors, samples_after, transformed

@@ -8,11 +8,11 @@ import numpy as np
 from pxr import Sdf, Usd, UsdGeom
 
 from ...arrays.rows import Rows
-from ..mesh import Mesh, Units, set_units, with_uvs
+from ..mesh import Mesh, Units, set_units, set_uvs
 from .elements import Elements, reversed_places
 from .off import polygons_and_lines
 from .source import Source
-from .textures import joined
+from .textures import joined_uvs
 from .usd_motion import Space, Timeline, authored_start, changes_after
 from .usd_parts import Group, Instancer, Shape
 from .usd_skinning import Rigs
@@ -269,7 +269,8 @@ class Scene:
             else:
                 uv_parts.append(_add_faces(elements, shape, first_vertex, is_mirrored))
             first_vertex += shape.count
-        mesh = with_uvs(elements.mesh(points), joined(uv_parts))
+        mesh = elements.mesh(points)
+        set_uvs(mesh, joined_uvs(uv_parts))
         up = "z" if UsdGeom.GetStageUpAxis(self._stage).upper() == "Z" else "y"
         set_units(mesh, Units(up=up, meters=UsdGeom.GetStageMetersPerUnit(self._stage)))
         return mesh

@@ -17,7 +17,7 @@ from ..fields import Fields
 from ..mesh import Mesh, checked_points, element_rows
 from .elements import Elements
 from .source import Source
-from .textures import joined, optional_uvs, uv_values
+from .textures import joined_uvs, optional_uvs, uv_values
 from .vtk_cells import (
     FACE_TYPES,
     POLY_LINE,
@@ -172,7 +172,7 @@ def _read_uvs(document: Document, mesh: Mesh) -> np.ndarray | None:
         name = None if point_data is None else point_data.get("TCoords")
         by_vertex = _read_uv_array(document, piece, "PointData", name, num_points)
         uv_parts.append((num_points, None if by_vertex is None else by_vertex[:, :2]))
-    return joined(uv_parts)
+    return joined_uvs(uv_parts)
 
 
 def read_vtu(source: Source) -> Mesh:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from colorsweep.meshes import MeshFileError, beam, grid, load
-from colorsweep.meshes.files import _READERS
+from colorsweep.meshes.files import READERS
 
 from ..files import GOOD, INPUTS, contents, elements
 
@@ -41,7 +41,7 @@ def test_cut_or_endless_gzip_is_refused(loads):
     assert peak < 80 << 20
 
 
-@pytest.mark.parametrize("suffix", [*_READERS, ".xdmf"])
+@pytest.mark.parametrize("suffix", [*READERS, ".xdmf"])
 def test_a_whole_file_of_another_kind_is_quoted_and_not_called_truncated(suffix, loads):
     others = {
         LFS: "Git LFS pointer.*'version https://git-lfs",

@@ -8,7 +8,7 @@ import pytest
 
 from colorsweep.coloring import Coloring
 from colorsweep.meshes import Mesh, MeshFileError, load, save
-from colorsweep.meshes.files import _READERS
+from colorsweep.meshes.files import READERS
 
 VTK = "# vtk DataFile Version 3.0\n\nASCII\nDATASET "
 HEADERS = {
@@ -33,13 +33,13 @@ HEADERS = {
 }
 
 
-@pytest.mark.parametrize("suffix", _READERS)
+@pytest.mark.parametrize("suffix", READERS)
 def test_an_emptied_file_is_called_empty(suffix, loads):
     with pytest.raises(MeshFileError, match="the file is empty"):
         loads(f"a{suffix}", b"")
 
 
-@pytest.mark.parametrize("suffix", [suffix for suffix in _READERS if "usd" not in suffix])
+@pytest.mark.parametrize("suffix", [suffix for suffix in READERS if "usd" not in suffix])
 @pytest.mark.parametrize("data", [b" \r\n", b"\xef\xbb\xbf", gzip.compress(b"")])
 def test_a_blank_file_is_refused(suffix, data, loads):
     with pytest.raises(MeshFileError):

@@ -39,8 +39,6 @@ def test_a_mesh_keeps_them_until_its_faces_change():
         assert not other.uvs.flags.writeable
     mesh.faces = mesh.faces
     assert mesh.uvs is None
-    del vars(turned)["_uvs"]  # As in an older pickle.
-    assert pickle.loads(pickle.dumps(turned)).uvs is None
 
 
 @pytest.mark.parametrize("uvs", [np.zeros((8, 2)), np.zeros((8, 4, 2)), np.full((9, 2), np.inf)])
