@@ -22,7 +22,8 @@ def test_any_file_may_be_gzipped(written, tmp_path):
     for path in INPUTS.glob("*.ele"):
         (tmp_path / f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes()))
     for path in [*written, *(INPUTS / name for name in GOOD if not name.endswith(".gz"))]:
-        (packed := tmp_path / f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes()))
+        packed = tmp_path / f"{path.name}.gz"
+        packed.write_bytes(gzip.compress(path.read_bytes()))
         assert contents(load(packed)) == contents(load(path)), path
     # A browser may unpack a file and keep its name, or the reverse.
     assert load(shutil.copy(INPUTS / "obj_packed.obj.gz", tmp_path / "a.obj")).num_nodes == 4
@@ -60,16 +61,20 @@ def test_a_whole_file_of_another_kind_is_quoted_and_not_called_truncated(suffix,
     "suffix", [".xdmf", ".nas", ".avs", ".su2", ".mdpa", ".dat", ".vol", ".vol.gz", ".f3grid", ".3mf"]
 )
 def test_libraries_read_further_formats_in_the_files_numbering(suffix, tmp_path, loads, capfd):
-    meshio, trimesh = pytest.importorskip("meshio"), pytest.importorskip("trimesh")
-    mesh, path = grid(3) if suffix == ".3mf" else beam(3, 2, 2), tmp_path / f"a{suffix}"
+    meshio = pytest.importorskip("meshio")
+    trimesh = pytest.importorskip("trimesh")
+    mesh = grid(3) if suffix == ".3mf" else beam(3, 2, 2)
+    path = tmp_path / f"a{suffix}"
     order = np.random.default_rng(0).permutation(mesh.num_nodes)
-    points, rows = mesh.points[order], np.argsort(order)[elements(mesh)]
+    points = mesh.points[order]
+    rows = np.argsort(order)[elements(mesh)]
     if suffix == ".3mf":
         trimesh.Trimesh(points, rows, process=False).export(path)
     else:
         meshio.write(path, meshio.Mesh(points, [("tetra", rows)]))
     capfd.readouterr()
-    assert elements(found := load(path)) == rows.tolist() and np.allclose(found.points, points)
+    found = load(path)
+    assert elements(found) == rows.tolist() and np.allclose(found.points, points)
     with pytest.raises(MeshFileError, match="max_nodes"):
         load(path, max_nodes=3)
     with pytest.raises(MeshFileError):

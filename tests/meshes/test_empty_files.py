@@ -54,7 +54,8 @@ def test_a_header_alone_is_refused(name, loads):
 
 
 def test_an_array_of_no_rows_is_refused(loads):
-    np.save(file := io.BytesIO(), np.empty((0, 3), int))
+    file = io.BytesIO()
+    np.save(file, np.empty((0, 3), int))
     with pytest.raises(MeshFileError, match="no vertices"):
         loads("a.npy", file.getvalue())
 

@@ -15,11 +15,14 @@ CELLS = {"stress": RNG.random((2, 8, 3, 3)), "a b": np.full((2, 8), np.nan), "a_
 
 
 def test_a_series_holds_them(tmp_path):
-    xml, meshio = pytest.importorskip("vtkmodules.vtkIOXML"), pytest.importorskip("meshio")
+    xml = pytest.importorskip("vtkmodules.vtkIOXML")
+    meshio = pytest.importorskip("meshio")
     save_frames(CLOTH, FRAMES, tmp_path / "a.pvd", point_data=POINTS, cell_data=CELLS)
-    reader = xml.vtkXMLUnstructuredGridReader(file_name=str(path := tmp_path / "a_frames/00001.vtu"))
+    path = tmp_path / "a_frames/00001.vtu"
+    reader = xml.vtkXMLUnstructuredGridReader(file_name=str(path))
     reader.Update()
-    on_points, on_cells = reader.GetOutput().GetPointData(), reader.GetOutput().GetCellData()
+    on_points = reader.GetOutput().GetPointData()
+    on_cells = reader.GetOutput().GetCellData()
     for name, values in (POINTS | {ODD: POINTS[ODD][1], "displacement": CLOTH.points}).items():
         assert_array_equal(memoryview(on_points.GetArray(name)), values)
     cells = {
@@ -35,7 +38,8 @@ def test_a_series_holds_them(tmp_path):
 
 
 def usd_primvars(path):
-    usd, geometry = pytest.importorskip("pxr.Usd"), pytest.importorskip("pxr.UsdGeom")
+    usd = pytest.importorskip("pxr.Usd")
+    geometry = pytest.importorskip("pxr.UsdGeom")
     stage = usd.Stage.Open(str(path))
     found = geometry.PrimvarsAPI(stage.GetPrimAtPath("/simulation/surface")).GetPrimvarsWithAuthoredValues()
     return {p.GetPrimvarName(): (p.GetInterpolation(), np.array(p.Get(1))) for p in found}
@@ -66,7 +70,8 @@ def test_a_solids_surface_takes_its_cells_values_and_its_faces_uvs(tmp_path):
     mesh = Mesh(solid.points, cells=solid.cells, faces=[[2, 4, 0], [1, 0, 4]], uvs=solid.points[:, :2] + 1)
     for name in ("a.usdc", "a.pvd"):
         save_frames(mesh, [mesh.points] * 2, tmp_path / name, cell_data={"cell": np.arange(5)})
-    surface, owners = load(tmp_path / "a.usdc"), usd_primvars(tmp_path / "a.usdc")["cell"][1]
+    surface = load(tmp_path / "a.usdc")
+    owners = usd_primvars(tmp_path / "a.usdc")["cell"][1]
     assert all(set(face) < set(cell) for face, cell in zip(surface.faces, mesh.cells[owners], strict=True))
     known = ~np.isnan(surface.uvs[:, 0, 0])
     assert known.sum() == 2
@@ -75,11 +80,9 @@ def test_a_solids_surface_takes_its_cells_values_and_its_faces_uvs(tmp_path):
 
 
 def test_a_shape_that_fits_both_is_by_frame(tmp_path):
-    meshio, mesh, values = (
-        pytest.importorskip("meshio"),
-        Mesh(np.eye(3), faces=[[0, 1, 2]]),
-        RNG.random((3, 3)),
-    )
+    meshio = pytest.importorskip("meshio")
+    mesh = Mesh(np.eye(3), faces=[[0, 1, 2]])
+    values = RNG.random((3, 3))
     save_frames(mesh, [mesh.points] * 3, tmp_path / "a.pvd", point_data={"x": values})
     assert_array_equal(meshio.read(tmp_path / "a_frames/00002.vtu").point_data["x"].ravel(), values[2])
     save(mesh, tmp_path / "a.vtu", point_data={"x": values})

@@ -94,7 +94,8 @@ def test_what_vtk_itself_writes(tmp_path):
     points.SetData(numpy_to_vtk(np.random.default_rng(0).random((9, 3))))
     points.GetData().SetComponentName(0, "x")
     points.GetData().GetRange(-1)  # This leaves metadata in the files.
-    grid, surface = vtk.vtkUnstructuredGrid(), vtk.vtkPolyData()
+    grid = vtk.vtkUnstructuredGrid()
+    surface = vtk.vtkPolyData()
     surface.Allocate()
     flat = [(vtk.VTK_VERTEX, [0]), (vtk.VTK_POLY_LINE, [0, 1, 2]), (vtk.VTK_POLYGON, [4, 3, 2, 1, 0])]
     flat.append((vtk.VTK_TRIANGLE_STRIP, [5, 6, 7, 8]))
@@ -103,11 +104,13 @@ def test_what_vtk_itself_writes(tmp_path):
         (surface, flat),
     ):
         data.SetPoints(points)
-        (time := numpy_to_vtk(np.ones(1))).SetName("time")
+        time = numpy_to_vtk(np.ones(1))
+        time.SetName("time")
         data.GetFieldData().AddArray(time)
         for kind, nodes in cells:
             data.InsertNextCell(kind, len(nodes), list(nodes))
-    faces, lines = [[4, 3, 2, 1, 0], [5, 6, 7], [7, 6, 8]], [[0, 1], [1, 2]]
+    faces = [[4, 3, 2, 1, 0], [5, 6, 7], [7, 6, 8]]
+    lines = [[0, 1], [1, 2]]
     expected = {
         id(grid): [[0, 1, 3, 2, 4, 5, 7, 6], *faces, [0, 1, 3, 2], *lines],
         id(surface): faces + lines,
@@ -141,15 +144,17 @@ def test_the_structured_grids_that_vtk_writes(extent, tmp_path):
     vtk = pytest.importorskip("vtk")
     from vtk.util.numpy_support import numpy_to_vtk
 
-    image, rectilinear, curved = vtk.vtkImageData(), vtk.vtkRectilinearGrid(), vtk.vtkStructuredGrid()
+    image = vtk.vtkImageData()
+    rectilinear = vtk.vtkRectilinearGrid()
+    curved = vtk.vtkStructuredGrid()
     for grid in (image, rectilinear, curved):
         grid.SetExtent(extent)
-    image.SetOrigin(1, 2, 3), image.SetSpacing(0.5, 2, 4)
+    image.SetOrigin(1, 2, 3)
+    image.SetSpacing(0.5, 2, 4)
     for axis, size in zip("XYZ", image.GetDimensions(), strict=True):
         getattr(rectilinear, f"Set{axis}Coordinates")(numpy_to_vtk(np.arange(size) ** 2.0))
-    (points := vtk.vtkPoints()).SetData(
-        numpy_to_vtk(np.random.default_rng(0).random((image.GetNumberOfPoints(), 3)))
-    )
+    points = vtk.vtkPoints()
+    points.SetData(numpy_to_vtk(np.random.default_rng(0).random((image.GetNumberOfPoints(), 3))))
     curved.SetPoints(points)
     for grid, suffix in ((image, "vti"), (rectilinear, "vtr"), (curved, "vts")):
         expected = [
@@ -158,8 +163,11 @@ def test_the_structured_grids_that_vtk_writes(extent, tmp_path):
         ]
         for name, kind in ((suffix, 0), ("vtk", 1), ("vtk", 2)):
             writer = vtk.vtkDataSetWriter() if kind else vtk.vtkXMLDataSetWriter()
-            writer.SetInputData(grid), writer.SetFileName(str(path := tmp_path / f"a.{name}"))
-            writer.SetFileType(kind) if kind else None
+            path = tmp_path / f"a.{name}"
+            writer.SetInputData(grid)
+            writer.SetFileName(str(path))
+            if kind:
+                writer.SetFileType(kind)
             writer.Write()
             mesh = load(path)
             assert np.allclose(mesh.points, [grid.GetPoint(k) for k in range(mesh.num_nodes)], atol=1e-5)

@@ -14,7 +14,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::colorsweep.meshes.MeshFileWarni
 
 def test_a_cut_file_never_loses_elements_in_silence(written, loads):
     for path in written:
-        data, count = path.read_bytes(), len(elements(load(path)))
+        data = path.read_bytes()
+        count = len(elements(load(path)))
         for size in range(1, len(data), max(len(data) // 120, 1)):
             try:
                 with warnings.catch_warnings(action="error"):
@@ -25,6 +26,7 @@ def test_a_cut_file_never_loses_elements_in_silence(written, loads):
 
 
 def mutated(data, rng):
+    """Return the bytes with junk inserted or written over them, in one to three places."""
     data = bytearray(data)
     for _ in range(rng.integers(1, 4)):
         at, other = rng.integers(len(data) + 1, size=2)
@@ -49,7 +51,9 @@ def mutated(data, rng):
 
 @pytest.mark.slow
 def test_fuzzed_files_load_or_are_refused(written, loads, request):
-    rng, refused, rounds = np.random.default_rng(0), 0, request.config.getoption("--fuzz")
+    rng = np.random.default_rng(0)
+    refused = 0
+    rounds = request.config.getoption("--fuzz")
     paths = [
         *written,
         *(path for path in sorted(INPUTS.iterdir()) if path.name in EXPECTED and "usd" not in path.name),

@@ -53,6 +53,7 @@ def placed(corners, seed=0):
 
 
 def assert_covered_once(corners, triangles):
+    """Assert that the triangles tile the polygon, whose corners are complex numbers, and none is flipped."""
     a, b, c = corners[triangles.T]
     area = (corners.conj() * np.roll(corners, -1)).imag.sum() / 2
     shares = ((b - a).conj() * (c - a)).imag / 2 / area

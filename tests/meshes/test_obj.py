@@ -12,6 +12,7 @@ CLEAN = "v 0 0 0\nv 1.5 0 0\nv 1 1 -2e-1\nv 0 1 0\nf 1 2 3\nf 1 3 4\nl 2 4\n"
 
 @pytest.fixture(scope="module")
 def loads(tmp_path_factory):
+    """Return a function that loads text or bytes as an OBJ file."""
     path = tmp_path_factory.mktemp("obj") / "mesh.obj"
 
     def load_text(text):

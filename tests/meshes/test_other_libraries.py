@@ -10,7 +10,8 @@ from colorsweep.plots import save_colored_mesh
 from colorsweep.solver import cloth, soft_body
 
 meshio, skfem, trimesh = (pytest.importorskip(name) for name in ("meshio", "skfem", "trimesh"))
-SHEET, BAR = grid(4), beam(3, 2, 2)
+SHEET = grid(4)
+BAR = beam(3, 2, 2)
 
 
 @pytest.mark.parametrize(
@@ -30,7 +31,8 @@ SHEET, BAR = grid(4), beam(3, 2, 2)
     ],
 )
 def test_they_are_colored_simulated_and_saved_in_their_own_numbering(ours, theirs, tmp_path):
-    make, coloring = soft_body if ours is BAR else cloth, color(theirs, bending=ours is SHEET)
+    make = soft_body if ours is BAR else cloth
+    coloring = color(theirs, bending=ours is SHEET)
     assert check(ours, coloring, bending=ours is SHEET) and check(theirs, color(ours))
     assert np.allclose(make(theirs).masses, make(ours).masses)
     save(theirs, tmp_path / "plain.vtu")
@@ -60,9 +62,11 @@ def test_all_nodes_of_a_higher_order_conflict_and_only_corners_make_edges(name, 
 
 
 def test_a_tail_of_nuls_gets_a_warning(tmp_path):
-    save(SHEET, path := tmp_path / "crashed.obj")
+    path = tmp_path / "crashed.obj"
+    save(SHEET, path)
     path.write_bytes(path.read_bytes().rpartition(b"f ")[0] + bytes(11))
-    (edges := tmp_path / "crashed.edges").write_bytes(b"0 1\n1 2\n" + bytes(11))
+    edges = tmp_path / "crashed.edges"
+    edges.write_bytes(b"0 1\n1 2\n" + bytes(11))
     for file in (path, edges):
         with pytest.warns(MeshFileWarning, match="11 NUL bytes"):
             load(file)
@@ -70,7 +74,8 @@ def test_a_tail_of_nuls_gets_a_warning(tmp_path):
 
 def test_loading_leaves_an_open_usd_stage_as_it_was(tmp_path):
     usd = pytest.importorskip("pxr.Usd")
-    save_frames(Mesh(np.eye(3), faces=[[0, 1, 2]]), np.eye(3)[None], path := str(tmp_path / "scene.usda"))
+    path = str(tmp_path / "scene.usda")
+    save_frames(Mesh(np.eye(3), faces=[[0, 1, 2]]), np.eye(3)[None], path)
     stage = usd.Stage.Open(path)
     stage.DefinePrim("/unsaved")
     with pytest.warns(MeshFileWarning, match="not saved"):

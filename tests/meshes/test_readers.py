@@ -53,7 +53,8 @@ def test_every_public_file_opens(shared_data):
 
 @pytest.mark.parametrize("name", TEXT)
 def test_ordinary_changes_to_text_change_nothing(name, loads):
-    text, clean = (INPUTS / name).read_text(), contents(load(INPUTS / name))
+    text = (INPUTS / name).read_text()
+    clean = contents(load(INPUTS / name))
     changed = [text.replace("\n", ending) for ending in ("\r\n", "\r", "\n\n", " \t\n  ")]
     changed += [] if "no_last_marker" in name else [text.rstrip()]
     changed += ["\ufeff" + text, text.encode("utf-16"), text.replace(" ", "\t ")]
@@ -227,9 +228,8 @@ def test_broken_files_name_the_line_and_the_cause(name, text, line, cause, loads
 
 
 def npy_header(shape):
-    np.lib.format.write_array_header_1_0(
-        file := io.BytesIO(), {"descr": "<i8", "fortran_order": False, "shape": shape}
-    )
+    file = io.BytesIO()
+    np.lib.format.write_array_header_1_0(file, {"descr": "<i8", "fortran_order": False, "shape": shape})
     return file.getvalue()
 
 

@@ -36,6 +36,7 @@ def small_limits(tmp_path, monkeypatch):
 
 @contextlib.contextmanager
 def unpacking_little():
+    """Assert that the block never allocates as much as half of ZEROS bytes."""
     tracemalloc.start()
     try:
         yield
@@ -206,6 +207,7 @@ def test_compressed_vtk_arrays_share_the_limit():
     piece = f'<Piece NumberOfPoints="1000"><Points>{array}</Points></Piece>'
 
     def load_pieces(count):
+        """Load a file of `count` pieces that all point to one compressed array."""
         Path("a.vtp").write_text(
             '<VTKFile type="PolyData" compressor="vtkZLibDataCompressor">'
             f"<PolyData>{piece * count}</PolyData>"

@@ -94,7 +94,9 @@ def test_faces_stored_for_each_side_are_a_warning(loads):
 
 @given(st.lists(st.lists(st.integers(0, 5), min_size=3, max_size=4), max_size=40), st.booleans())
 def test_repeated_rows_are_those_that_a_dictionary_finds(rows, is_uniform):
-    rows, firsts = [row[: 4 - is_uniform] for row in rows], {}
+    if is_uniform:
+        rows = [row[:3] for row in rows]
+    firsts = {}
     expected = {k: firsts.setdefault(tuple(sorted(row)), k) for k, row in enumerate(rows)}
     found = dict(zip(*repeated_rows(index_rows(rows, "rows")), strict=True))
     assert found == {k: first for k, first in expected.items() if first != k}

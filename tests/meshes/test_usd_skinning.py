@@ -78,6 +78,7 @@ def skin(*lines):
 
 
 def assert_swings(path, place=lambda points: points):
+    """Assert that the triangle turns 90 degrees about z in a second. `place` puts it in the world."""
     animation = animation_of(path)
     assert animation.seconds == pytest.approx(1)
     for time, degrees in ((0.5, 45), (0, 0), (0.123, 11.07), (1, 90), (7, 90)):

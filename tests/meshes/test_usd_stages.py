@@ -132,6 +132,7 @@ def test_a_transform_may_follow_a_spline():
 
 
 def clipped(*clips):
+    """Return a triangle whose points come from these value clips, each active for 10 time codes."""
     paths = ", ".join(f"@./{clip}@" for clip in clips)
     active = [(10 * k, k) for k in range(len(clips))]
     clip_set = f'asset[] assetPaths = [{paths}]\ndouble2[] active = {active}\nstring primPath = "/M"'

@@ -50,7 +50,8 @@ def test_wrong_ones_are_refused(uvs):
 @pytest.mark.parametrize("suffix", [".obj", ".ply", ".vtu"])
 def test_saved_ones_come_back_exactly(suffix, tmp_path):
     for mesh in (sheet(BY_VERTEX), sheet(BY_CORNER), mixed()):
-        save(mesh, path := tmp_path / f"a{suffix}")
+        path = tmp_path / f"a{suffix}"
+        save(mesh, path)
         for name in ("points", "faces", "lines", "uvs"):
             assert_array_equal(getattr(load(path), name), getattr(mesh, name))
         assert_array_equal(load(path, weld=True).uvs, mesh.uvs)
@@ -60,7 +61,9 @@ def test_saved_ones_come_back_exactly(suffix, tmp_path):
 @pytest.mark.parametrize("uvs", [BY_VERTEX, BY_CORNER])
 def test_trimesh_reads_ours(suffix, uvs, tmp_path):
     trimesh = pytest.importorskip("trimesh")
-    save(mesh := sheet(uvs), path := tmp_path / f"a{suffix}")
+    mesh = sheet(uvs)
+    path = tmp_path / f"a{suffix}"
+    save(mesh, path)
     theirs = trimesh.load_mesh(path, process=False)
     assert_allclose(theirs.triangles, mesh.points[mesh.faces])
     assert_allclose(theirs.visual.uv[theirs.faces], mesh.uvs)

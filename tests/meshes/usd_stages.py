@@ -38,6 +38,7 @@ def triangle(name="M", *lines, z=0, metadata=""):
 
 
 def instancer(name, prototype, *lines, positions=((0, 0, 0),)):
+    """Return a PointInstancer that puts the one prototype at each position."""
     return prim(
         "PointInstancer",
         name,
