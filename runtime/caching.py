@@ -17,6 +17,8 @@ from numba import config
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
+from .fingerprints import field_names, fingerprint, is_ours
+
 
 class KeyedFile:
     """Stores each entry in a file named after its key. One that is damaged costs only a compile.
@@ -80,18 +82,27 @@ class SharedCache:
     """What the CPU's cache and CUDA's both change in Numba's. It comes first among their bases.
 
     Args:
-        source_hash: A hash of all the source that `function` depends on, if it is one of ours.
+        options: The options that `function` is compiled with.
     """
 
     _impl_class: Any
 
-    def __init__(self, function: Callable[..., Any], source_hash: str | None) -> None:
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         super().__init__(function)  # type: ignore[call-arg]
         self._function = function
+        self._options = dict(options)
         file: Any = self._cache_file  # type: ignore[has-type]
-        # Numba may go by the source's time of modification, which a container's image doesn't keep exactly.
-        file._source_stamp = source_hash or file._source_stamp
+        if is_ours(function):
+            # The key covers the source. Numba's stamp may be the file's time of modification, which a
+            # container's image doesn't keep exactly.
+            file._source_stamp = None
         self._cache_file = KeyedFile(file, self._read_only_folders)
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        """Return the key of the code for one signature. Numba's own key misses edits to other files."""
+        argument_types = tuple(getattr(signature, "args", signature))
+        digest = fingerprint(self._function, self._options, field_names(argument_types))
+        return signature, codegen.magic_tuple(), digest
 
     def _read_only_folders(self) -> Iterator[str]:
         source = inspect.getfile(self._function)

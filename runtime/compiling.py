@@ -2,11 +2,9 @@
 
 import contextlib
 import functools
-import hashlib
 import re
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from numba import njit, typeof, types
@@ -15,43 +13,29 @@ from numba.extending import register_jitable
 from numba.np.numpy_support import as_dtype
 
 from .caching import CpuCache
+from .fingerprints import LAYERS as LAYERS
+from .fingerprints import fingerprint, is_ours
 from .helpers import HelperCompiler
 
 Function = Callable[..., Any]
 
-LAYERS = ("runtime", "arrays", "meshes", "coloring", "solver", "plots", "compat", "cli")
-"""Each imports only from those before it."""
-
-_ROOT = Path(__file__).resolve().parent.parent
-
-
-@functools.cache
-def _layers_hash(count: int) -> str:
-    digest = hashlib.sha256(_layers_hash(count - 1).encode() if count > 1 else b"")
-    for path in sorted((_ROOT / LAYERS[count - 1]).rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:10]
+# Enough hexadecimal digits to tell apart the functions that share a name.
+_HASH_DIGITS = 10
 
 
 def source_hash(function: Function) -> str | None:
-    """A hash of all that `function` may call: its layer, and those before. None if it isn't ours.
+    """Return a short hash of `function` and of all that it uses so far, or None if it isn't ours.
 
-    Numba's cache notices edits to a function's own file only.
+    It is for the names of closures. The cache takes its own fingerprint when the code is first needed, by
+    which time the globals further down the function's file are defined too.
     """
-    package, layer, *_ = *str(function.__module__).split("."), None
-    return _layers_hash(LAYERS.index(layer) + 1) if package == "colorsweep" and layer in LAYERS else None
+    return fingerprint(function)[:_HASH_DIGITS] if is_ours(function) else None
 
 
-def stamped(function: Function) -> Function:
-    """Put the source hash in the name under which Numba caches `function`."""
-    function.__qualname__ += f"_{source_hash(function)}"
-    return function
-
-
-def with_cache(compiler: Any, function: Function) -> Any:
-    """A Numba dispatcher or C function that keeps the code of `function` on disk."""
+def with_cache(compiler: Any, function: Function, options: dict[str, Any]) -> Any:
+    """Make a Numba dispatcher or C function keep on disk the code that it compiles with `options`."""
     with contextlib.suppress(RuntimeError):  # It has no source file, so it is compiled in each process.
-        compiler._cache = CpuCache(function, source_hash(function))
+        compiler._cache = CpuCache(function, options)
     return compiler
 
 
@@ -61,22 +45,22 @@ def compiled(function: Function, parallel: bool = False) -> Function:
     It can't allocate: without Numba's reference counting, loops that pass arrays to helpers run
     several times faster, and compile sooner.
     """
-    dispatcher = njit(nogil=True, error_model="numpy", _nrt=parallel, parallel=parallel)(stamped(function))
-    return with_cache(dispatcher, function)
+    options = {"nogil": True, "error_model": "numpy", "_nrt": parallel, "parallel": parallel}
+    return with_cache(njit(**options)(function), function, options)
 
 
 @functools.cache
 def inline(function: Function) -> Function:
     """Let compiled code on either device call `function`. It stays callable from Python."""
-    options = {"pipeline_class": HelperCompiler} if source_hash(function) else {}
+    options = {"pipeline_class": HelperCompiler} if is_ours(function) else {}
     return register_jitable(forceinline=True, error_model="numpy", **options)(function)
 
 
 def named(name: str) -> Callable[[Function], Function]:
-    """Give a closure a module-level name of its own.
+    """Return a decorator that gives a closure a module-level name of its own.
 
-    Numba keys its cache on a pickle of what a function closes over. Only functions that pickle
-    by name give the same key in every process.
+    Numba makes the symbols of machine code from functions' names, and code that different processes have
+    cached may be loaded into one. So closures that differ must differ in name. They then pickle by name too.
     """
 
     def publish(function: Function) -> Function:

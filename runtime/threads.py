@@ -152,7 +152,8 @@ def _entry(kernel: Kernel, argument_types: tuple[Any, ...]) -> Any:
         for i in range(start, stop):
             item(i, *args)
 
-    span = kernel.span or inline(named(f"each_{kernel.name}")(each_item))
+    name = kernel.name
+    span = kernel.span or inline(named(f"each_{name}")(each_item))
 
     def trusted(args: Any, start: int, stop: int) -> int:
         span(start, stop, *_unpack(args))
@@ -167,13 +168,13 @@ def _entry(kernel: Kernel, argument_types: tuple[Any, ...]) -> Any:
             return 1
         return 0
 
-    entry = named(f"cpu_{kernel.name}")(trusted if kernel.cached else guarded)
+    entry = named(f"cpu_{name}")(trusted if kernel.cached else guarded)
     parameters = types.CPointer(types.Tuple(argument_types)), types.int64, types.int64
     # Kernels allocate nothing, and reference counting would keep their loops from vectorizing.
     # A fused multiply-add would make a user's x * x - y * y negative for x == y.
     options = {"error_model": "numpy", "fastmath": {"contract"} if kernel.cached else False, "_nrt": False}
     function = CFunc(entry, (parameters, types.int64), {}, options)
-    (with_cache(function, entry) if kernel.cached else function).compile()
+    (with_cache(function, entry, options) if kernel.cached else function).compile()
     return function
 
 

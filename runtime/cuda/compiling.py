@@ -4,7 +4,7 @@ import contextlib
 from typing import Any
 
 from ..caching import SharedCache, even_if_read_only
-from ..compiling import Function, source_hash, stamped
+from ..compiling import Function
 from ..kernels import Kernel
 from .api import NUMBA_CUDA_VERSION, CUDACache, checked, cuda, driver
 from .captures import beside_captures
@@ -12,25 +12,23 @@ from .captures import beside_captures
 BLOCK = 256
 
 
-class _NamedCache(SharedCache, CUDACache):
-    """Knows a kernel by its name, which says all that it is made of.
-
-    Numba's key has a pickle of what the function closes over, which differs from process to process.
-    """
+class _CudaCache(SharedCache, CUDACache):
+    """numba-cuda's cache, under our keys."""
 
     _impl_class = even_if_read_only(CUDACache._impl_class)
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return self._py_func.__qualname__, signature, codegen.magic_tuple(), NUMBA_CUDA_VERSION
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        return *super()._index_key(signature, codegen), NUMBA_CUDA_VERSION
 
 
 def cuda_kernel(function: Function, cached: bool = True, threads: int | None = None) -> Any:
-    """Compile `function`, for blocks of at most `threads`. If `cached`, its name must be its own."""
+    """Return `function` as a CUDA kernel for blocks of at most `threads`. It is compiled on first use."""
     # Nothing is linked in, so link-time optimization would only compile it all a second time.
-    dispatcher = cuda.jit(stamped(function), lto=False, launch_bounds=threads)
+    options = {"lto": False, "launch_bounds": threads}
+    dispatcher = cuda.jit(function, **options)
     if cached:
         with contextlib.suppress(RuntimeError):  # It has no source file, so each process compiles it.
-            dispatcher._cache = _NamedCache(function, source_hash(function))
+            dispatcher._cache = _CudaCache(function, options)
     return dispatcher
 
 

@@ -1,7 +1,8 @@
 """Compiled code on disk: it is the right code, and a bad cache costs only a compile."""
 
-import functools
+import dis
 import inspect
+import json
 import os
 import shutil
 import tempfile
@@ -14,10 +15,9 @@ from numba import config
 from numba.core.caching import IndexDataCacheFile
 
 from colorsweep.arrays import to_device, to_host
-from colorsweep.runtime import compiling
+from colorsweep.runtime import fingerprints
 from colorsweep.runtime.caching import KeyedFile, can_keep_code
-from colorsweep.runtime.compiling import compiled
-from colorsweep.solver import vectors
+from colorsweep.runtime.compiling import LAYERS, compiled, source_hash
 
 from ..conftest import ROOT
 
@@ -136,14 +136,218 @@ def test_with_nowhere_to_write_each_process_compiles(fresh, tmp_path):
     assert fresh("i4", block_the_folder) == 1
 
 
-@pytest.mark.parametrize("layer", ["runtime", "meshes", "solver", "cli"])
-def test_an_edit_to_any_layer_that_a_kernel_can_call_changes_its_key(layer, monkeypatch, tmp_path):
-    def key():
-        monkeypatch.setattr(compiling, "_layers_hash", functools.cache(compiling._layers_hash.__wrapped__))
-        return compiling.source_hash(vectors.dot)
+def copy_of_package(folder, layers):
+    """Copy some layers into `folder`, and leave the others empty. Return the copy's root."""
+    root, no_caches = folder / "colorsweep", shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "package", root, ignore=no_caches)
+    for layer in LAYERS:
+        if layer in layers:
+            shutil.copytree(ROOT / layer, root / layer, ignore=no_caches)
+        else:
+            (root / layer).mkdir()
+            (root / layer / "__init__.py").touch()
+    return root
 
-    monkeypatch.setattr(compiling, "_ROOT", tmp_path)
-    before = key()
-    (tmp_path / layer / "inner").mkdir(parents=True)
-    (tmp_path / layer / "inner" / "new.py").write_text("edited")
-    assert (key() != before) == (layer != "cli")
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert text.count(old) == 1
+    path.write_text(text.replace(old, new))
+
+
+# Each kernel of probes.py takes the number 1 from these files by another route. EDITS make it 2.
+SOURCES = {
+    "meshes/sizes.py": "BASE = 1\nATTRIBUTE = 1\nOPAQUE = 1\nUNUSED = 1\n",
+    "coloring/parts.py": """
+from typing import NamedTuple
+import numpy as np
+from numba.extending import overload
+from ..meshes import sizes
+from ..runtime.compiling import inline
+
+DERIVED = 3 * sizes.BASE - 2 * sizes.BASE
+TABLE = np.array([0, 1])
+
+class Pair(NamedTuple):
+    first: int; second: int
+
+class Settings:
+    value = sizes.OPAQUE
+
+@inline
+def inner(): return 1  # inner
+@inline
+def outer(): return inner()
+@inline
+def closed_over(): return 1  # closed over
+@inline
+def with_default(value=1): return value
+
+def overloaded(): raise NotImplementedError
+@overload(overloaded, target="generic")
+def _overloaded(): return lambda: 1
+
+def opaque(): raise NotImplementedError
+@overload(opaque, target="generic")
+def _opaque():
+    value = Settings.value
+    return lambda: value
+""",
+    "solver/probes.py": """
+from ..coloring import parts
+from ..coloring.parts import DERIVED, TABLE, opaque, outer, overloaded, with_default
+from ..meshes import sizes
+from ..runtime.compiling import compiled, inline, named
+from ..runtime.kernels import kernel
+
+def closing_over(function):
+    @kernel(1)
+    @named("closure")
+    def item(i, out, pair): out[i] = function()
+    return item
+
+closure = closing_over(parts.closed_over)
+@kernel(1)
+def helper(i, out, pair): out[i] = outer()
+@kernel(1)
+def constant(i, out, pair): out[i] = DERIVED
+@kernel(1)
+def attribute(i, out, pair): out[i] = sizes.ATTRIBUTE
+@kernel(1)
+def table(i, out, pair): out[i] = TABLE[1]
+@kernel(1)
+def default(i, out, pair): out[i] = with_default()
+@kernel(1)
+def field(i, out, pair): out[i] = pair.first
+@kernel(1)
+def overload(i, out, pair): out[i] = overloaded()
+@kernel(1)
+def unknown_object(i, out, pair): out[i] = opaque()
+@compiled
+def late_global(out): out[0] = LATE
+@compiled
+def untouched(out): out[0] = sizes.UNUSED
+
+LATE = DERIVED
+""",
+}
+EDITS = [
+    ("meshes/sizes.py", "BASE = 1", "BASE = 2"),
+    ("meshes/sizes.py", "ATTRIBUTE = 1", "ATTRIBUTE = 2"),
+    ("meshes/sizes.py", "OPAQUE = 1", "OPAQUE = 2"),
+    ("coloring/parts.py", "1  # inner", "2"),
+    ("coloring/parts.py", "1  # closed over", "2"),
+    ("coloring/parts.py", "[0, 1]", "[0, 2]"),
+    ("coloring/parts.py", "value=1", "value=2"),
+    ("coloring/parts.py", "first: int; second: int", "second: int; first: int"),
+    ("coloring/parts.py", "lambda: 1", "lambda: 2"),
+]
+RUN_PROBES = """
+import json, numpy as np
+from numba.core import event
+from colorsweep.coloring.parts import Pair
+from colorsweep.runtime.devices import to_device, to_host
+from colorsweep.runtime.kernels import Kernel
+from colorsweep.runtime.programs import launch
+from colorsweep.solver import probes
+
+passes = "numba:run_pass"
+if device == "cuda":
+    from colorsweep.runtime.cuda.api import event
+    passes = "numba-cuda:run_pass"
+results = {}
+for name in names:
+    probe, out = getattr(probes, name), to_device(np.zeros(1, int), device)
+    with event.install_recorder(passes) as recorder:
+        launch(device, probe.over(0, 1, out, Pair(1, 2))) if isinstance(probe, Kernel) else probe(out)
+    results[name] = int(to_host(out)[0]), bool(recorder.buffer)
+print(json.dumps(results))
+"""
+ROUTES = ["helper", "constant", "closure", "attribute", "default", "field", "overload"]
+
+
+@pytest.fixture
+def probes(python, tmp_path):
+    """The root of a package of SOURCES, and a function that runs probes in a new process.
+
+    For each probe, that gives its result and whether it was compiled.
+    """
+    root = copy_of_package(tmp_path / "install", ["runtime"])
+    for name, text in SOURCES.items():
+        (root / name).write_text(text)
+
+    def run(names, device="cpu", install=root.parent):
+        start = f"names, device = {names}, {device!r}"
+        if device == "cuda":
+            start += "\nfrom tests import driver\ndriver.has_card() or driver.install()"
+        # Python's own cache would miss an edit that keeps a file's size, within the same second.
+        places = {"PYTHONPATH": f"{install}{os.pathsep}{ROOT}", "PYTHONDONTWRITEBYTECODE": 1}
+        return json.loads(python(start + RUN_PROBES, NUMBA_CACHE_DIR="", PYTHONHASHSEED="random", **places))
+
+    return root, run
+
+
+def test_an_edit_to_another_file_recompiles_just_what_uses_it(probes):
+    root, run = probes
+    assert run(["late_global", "untouched"]) == {"late_global": [1, True], "untouched": [1, True]}
+    edit(root / "meshes/sizes.py", "BASE = 1", "BASE = 2")
+    assert run(["late_global", "untouched"]) == {"late_global": [2, True], "untouched": [1, False]}
+
+
+@pytest.mark.slow
+def test_an_edit_takes_effect_by_every_route(probes, device, tmp_path):
+    root, run = probes
+    routes = ROUTES if device == "cuda" else [*ROUTES, "table"]  # The emulator has no constant arrays.
+    names = [*routes, "unknown_object"]
+    assert run(names, device) == {name: [1, True] for name in names}
+
+    shutil.copytree(root.parent, tmp_path / "moved")
+    for name in SOURCES:
+        (tmp_path / "moved/colorsweep" / name).write_text("# A comment.\n" + SOURCES[name])
+    assert run(routes, device, tmp_path / "moved") == {name: [1, False] for name in routes}
+
+    for name, old, new in EDITS:
+        edit(root / name, old, new)
+    assert run(names, device) == {name: [2, True] for name in names}
+
+
+@pytest.mark.slow
+def test_an_edit_to_the_runtime_recompiles_everything(probes):
+    root, run = probes
+    run(["untouched"])
+    with (root / "runtime/intrinsics.py").open("a") as file:
+        file.write("# A comment.\n")
+    assert run(["untouched"]) == {"untouched": [1, True]}
+
+
+@pytest.mark.slow
+def test_comments_in_other_layers_compile_nothing_in_a_solver_step(python, tmp_path):
+    root = copy_of_package(tmp_path / "install", LAYERS)
+    code = """
+from numba.core import event
+from colorsweep.meshes import grid
+from colorsweep.solver import XPBD, cloth
+with event.install_recorder("numba:run_pass") as passes:
+    XPBD(cloth(grid(4), pins=[0]), substeps=2).step()
+print(bool(passes.buffer))
+"""
+    assert python(code, PYTHONPATH=root.parent, NUMBA_CACHE_DIR="") == "True"
+    for layer in ("meshes", "coloring", "solver"):
+        for path in (root / layer).rglob("*.py"):
+            with path.open("a") as file:
+                file.write("# A comment.\n")
+    assert python(code, PYTHONPATH=root.parent, NUMBA_CACHE_DIR="") == "False"
+
+
+def test_only_our_functions_have_a_source_hash():
+    assert source_hash(add_one) is None and source_hash(np.sum) is None
+    assert source_hash(to_host) not in (None, source_hash(to_device))
+
+
+def test_bytecode_is_read_as_dis_reads_it():
+    """With so many names, the arguments of instructions need more than a byte."""
+    scope = {}
+    exec("def f(x): return " + ", ".join(f"g{k}.a{k}.m{k}(x.other)" for k in range(200)), scope)
+    assert any(step.opname == "EXTENDED_ARG" for step in dis.get_instructions(scope["f"]))
+    reads = fingerprints.read_bytecode(scope["f"].__code__).global_reads
+    assert reads == tuple((f"g{k}", f"a{k}", f"m{k}") for k in range(200))
