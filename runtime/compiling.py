@@ -1,4 +1,4 @@
-"""How Python functions become machine code, and the names under which that code is cached."""
+"""The decorators that turn Python functions into machine code, and the names that they go by."""
 
 import contextlib
 import functools
@@ -15,7 +15,7 @@ from numba.np.numpy_support import as_dtype
 from .caching import CpuCache
 from .fingerprints import LAYERS as LAYERS
 from .fingerprints import fingerprint, is_ours
-from .helpers import HelperCompiler
+from .inlining import InlineCompiler
 
 Function = Callable[..., Any]
 
@@ -32,27 +32,28 @@ def source_hash(function: Function) -> str | None:
     return fingerprint(function)[:_HASH_DIGITS] if is_ours(function) else None
 
 
-def with_cache(compiler: Any, function: Function, options: dict[str, Any]) -> Any:
+def enable_cache(compiler: Any, function: Function, options: dict[str, Any]) -> None:
     """Make a Numba dispatcher or C function keep on disk the code that it compiles with `options`."""
     with contextlib.suppress(RuntimeError):  # It has no source file, so it is compiled in each process.
         compiler._cache = CpuCache(function, options)
-    return compiler
 
 
 def compiled(function: Function, parallel: bool = False) -> Function:
     """Compile a CPU function that Python calls. It is cached, and releases the GIL.
 
     It can't allocate: without Numba's reference counting, loops that pass arrays to helpers run
-    several times faster, and compile sooner.
+    several times faster, and compile sooner. `parallel` allows `prange`, and turns that counting back on.
     """
     options = {"nogil": True, "error_model": "numpy", "_nrt": parallel, "parallel": parallel}
-    return with_cache(njit(**options)(function), function, options)
+    dispatcher = njit(**options)(function)
+    enable_cache(dispatcher, function, options)
+    return dispatcher
 
 
 @functools.cache
 def inline(function: Function) -> Function:
     """Let compiled code on either device call `function`. It stays callable from Python."""
-    options = {"pipeline_class": HelperCompiler} if is_ours(function) else {}
+    options = {"pipeline_class": InlineCompiler} if is_ours(function) else {}
     return register_jitable(forceinline=True, error_model="numpy", **options)(function)
 
 
@@ -64,7 +65,8 @@ def named(name: str) -> Callable[[Function], Function]:
     """
 
     def publish(function: Function) -> Function:
-        function.__name__ = function.__qualname__ = name
+        function.__name__ = name
+        function.__qualname__ = name
         setattr(sys.modules[function.__module__], name, function)
         return function
 
@@ -72,21 +74,27 @@ def named(name: str) -> Callable[[Function], Function]:
 
 
 def compile_error(error: Exception, device: str) -> TypeError:
-    # Numba nests one report for each of our drivers; the innermost is about the user's line.
-    innermost = re.split(r"Failed in \w+ mode pipeline.*\n", str(error))[-1].partition("raised from")[0]
+    """Return the error to show a user whose function Numba has refused with `error`."""
+    # Numba nests one report for each of our functions around the user's; the innermost is about their line.
+    reports = re.split(r"Failed in \w+ mode pipeline.*\n", str(error))
+    innermost = reports[-1].partition("raised from")[0]
     return TypeError(f"your function can't be compiled for {device}:\n{innermost.strip()}")
 
 
-def result_dtypes(function: Function, samples: Sequence[Any], device: str) -> Any:
-    """The type of what a user's `function` returns for such numbers, or a list of them for a tuple."""
+def result_dtypes(function: Function, samples: Sequence[object], device: str) -> Any:
+    """Return the dtype that Numba gives the result of a user's `function`, for numbers like `samples`.
+
+    If the function returns a tuple, this returns a list of dtypes.
+    """
     try:
         caller = njit(lambda args: function(*args), error_model="numpy")
         caller.compile((typeof(tuple(samples)),))
     except NumbaError as error:
         raise compile_error(error, device) from None
-    returned = caller.nopython_signatures[0].return_type
-    parts = list(returned) if (several := isinstance(returned, types.BaseTuple)) else [returned]
+    return_type = caller.nopython_signatures[0].return_type
+    is_tuple = isinstance(return_type, types.BaseTuple)
+    parts = list(return_type) if is_tuple else [return_type]
     if not parts or not all(isinstance(part, types.Integer | types.Float | types.Boolean) for part in parts):
-        raise TypeError(f"your function must return a real number or a tuple of them, not {returned}")
+        raise TypeError(f"your function must return a real number or a tuple of them, not {return_type}")
     dtypes = [as_dtype(types.unliteral(part)) for part in parts]
-    return dtypes if several else dtypes[0]
+    return dtypes if is_tuple else dtypes[0]

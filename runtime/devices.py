@@ -1,8 +1,13 @@
-"""Where arrays live, and the explicit moves between host and GPU."""
+"""Where arrays live, and the explicit moves between host and GPU.
+
+A *view* is an array as kernels take it: a NumPy array on the host, or a Numba device array on the GPU, over
+the memory of the caller's own array. A `name` is the caller's word for an argument, for error messages.
+"""
 
 import functools
 import importlib.util
 import threading
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -10,16 +15,26 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .foreign import Memory, host_array, on_gpu, require_numbers
-from .kinds import Array, Device, DeviceError
+from .kinds import Array, Device, DeviceArray, DeviceError, ResultArray
 from .recording import refuse_while_recording
 
-_MOST_KEPT = 1 << 27
-_kept = threading.local()
+# A spare host array that is larger than this is not kept between calls.
+_MAX_SPARE_BYTES = 1 << 27
+
+
+class _ThreadSpares(threading.local):
+    """The bytes that a thread keeps for `spare_like`, by their purpose."""
+
+    def __init__(self) -> None:
+        self.buffers: dict[str, np.ndarray] = {}
+
+
+_spares = _ThreadSpares()
 
 
 @functools.cache
 def cuda_runtime() -> ModuleType:
-    """The CUDA back end, or a DeviceError that says why there is none."""
+    """Return the CUDA back end, or raise a DeviceError that says why there is none."""
     if importlib.util.find_spec("numba_cuda") is None:
         raise DeviceError("CUDA needs numba-cuda; install colorsweep with its cuda12 or cuda13 extra")
     try:
@@ -31,6 +46,7 @@ def cuda_runtime() -> ModuleType:
 
 
 def checked_device(device: str) -> Device:
+    """Return a user's choice of device, once it is known to be usable."""
     if device == "cpu":
         return "cpu"
     if device != "cuda":
@@ -40,84 +56,102 @@ def checked_device(device: str) -> Device:
 
 
 def device_of(**arrays: object) -> Device:
-    """The one device that all the named arrays share; None stands for an array not given."""
-    places = {name: on_gpu(array) for name, array in arrays.items() if array is not None}
-    gpu = [name for name, place in places.items() if place]
-    host = [name for name, place in places.items() if not place]
-    if gpu and host:
+    """Return the one device that all the named arrays share. None stands for an array that is not given."""
+    names_on_gpu: list[str] = []
+    names_on_host: list[str] = []
+    for name, array in arrays.items():
+        if array is not None:
+            names = names_on_gpu if on_gpu(array) else names_on_host
+            names.append(name)
+    if names_on_gpu and names_on_host:
         raise ValueError(
-            f"{gpu[0]} is on the GPU but {host[0]} is on the host; move one with to_device or to_host"
+            f"{names_on_gpu[0]} is on the GPU but {names_on_host[0]} is on the host; "
+            "move one with to_device or to_host"
         )
-    return "cuda" if gpu else "cpu"
+    return "cuda" if names_on_gpu else "cpu"
 
 
-def view(array: object, name: str, *, writable: bool = False) -> Array:
-    """`array` as kernels take it, on the device where it is. An array is never copied."""
+def view(array: object, name: str, *, writable: bool = False) -> ResultArray:
+    """Return `array` as kernels take it, on the device where it is. An array is never copied."""
     if isinstance(array, np.matrix | np.ma.MaskedArray):
         raise TypeError(f"{name} must be a plain array, not a {type(array).__name__}")
-    if on_gpu(array):
+    if isinstance(array, np.ndarray):
+        result = np.asarray(array)
+    elif on_gpu(array):
         result = cuda_runtime().view(array, name)
     else:
-        result = np.asarray(array) if isinstance(array, np.ndarray) else host_array(array, name, writable)
+        result = host_array(array, name, writable)
     require_numbers(result.dtype, name)
     if writable and result.size:
-        if (not result.flags.writeable) if isinstance(result, np.ndarray) else memory_of(result).read_only:
+        if _is_read_only(result):
             raise ValueError(f"{name} is written to, but it is read-only")
-        if _repeats_items(result):
+        if _items_share_memory(result):
             raise ValueError(f"{name} is written to, but its items share memory, as a broadcast's do")
     return result
 
 
-def _repeats_items(array: Array) -> bool:
-    reach = array.dtype.itemsize
+def _is_read_only(array: DeviceArray) -> bool:
+    """Return whether a view must not be written to."""
+    if isinstance(array, np.ndarray):
+        return not array.flags.writeable
+    return memory_of(array).read_only
+
+
+def _items_share_memory(array: DeviceArray) -> bool:
+    """Return whether a step along some axis is shorter than the bytes that the finer axes span."""
+    spanned_bytes = array.dtype.itemsize
     for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if length > 1 and stride < reach:
+        if length > 1 and stride < spanned_bytes:
             return True
-        reach += stride * (length - 1)
+        spanned_bytes += stride * (length - 1)
     return False
 
 
-def memory_of(array: Array) -> Memory:
-    """The memory of a `view`."""
+def memory_of(array: DeviceArray) -> Memory:
+    """Return the address and the layout of a view."""
     if isinstance(array, np.ndarray):
-        return Memory(
-            array.ctypes.data, array.shape, array.strides, array.dtype, not array.flags.writeable, array
-        )
+        read_only = not array.flags.writeable
+        return Memory(array.ctypes.data, array.shape, array.strides, array.dtype, read_only, owner=array)
     return cuda_runtime().memory_of(array)
 
 
 def host_view(array: object, name: str) -> np.ndarray:
-    """Like `view`, for work that only the CPU does."""
+    """Return a view of an array that must be on the host, since only the CPU does the work."""
     if on_gpu(array):
         raise TypeError(f"{name} is on the GPU, and is needed on the host; copy it with to_host")
     return view(array, name)
 
 
-def empty(shape: int | tuple[int, ...], dtype: DTypeLike, device: Device) -> Array:
+def empty(shape: int | tuple[int, ...], dtype: DTypeLike, device: Device) -> ResultArray:
+    """Return a new, uninitialized array on `device`."""
     return np.empty(shape, dtype) if device == "cpu" else cuda_runtime().empty(shape, dtype)
 
 
-def new_output(name: str, shape: tuple[int, ...], dtype: DTypeLike, device: Device) -> Array:
-    """An output that the caller left to a primitive."""
+def new_output(name: str, shape: tuple[int, ...], dtype: DTypeLike, device: Device) -> ResultArray:
+    """Return a new array for a primitive's output `name`, which the caller has not given."""
     refuse_while_recording(f"a call with no {name}")
     return empty(shape, dtype, device)
 
 
-def scratch(purpose: str, count: int, dtype: DTypeLike, device: Device) -> Array:
-    """Working memory, valid until this thread next asks for the same `purpose`."""
+def scratch(purpose: str, count: int, dtype: DTypeLike, device: Device) -> ResultArray:
+    """Return a vector of working memory, valid until this thread next asks for the same `purpose`."""
     return np.empty(count, dtype) if device == "cpu" else cuda_runtime().scratch(purpose, count, dtype)
 
 
 def spare_like(array: np.ndarray, purpose: str) -> np.ndarray:
-    """Like `scratch` on the host, but kept between calls: fresh pages can cost as much as a sort."""
-    if array.nbytes > _MOST_KEPT:
+    """Return working memory like a host vector, valid until this thread next asks for the same `purpose`.
+
+    It is kept between calls, since fresh pages can cost as much as a sort.
+    """
+    if array.nbytes > _MAX_SPARE_BYTES:
         return np.empty_like(array)
-    if len(getattr(_kept, purpose, ())) <= array.nbytes:
-        setattr(_kept, purpose, np.empty(array.nbytes + 1, np.uint8))
-    return getattr(_kept, purpose)[: array.nbytes].view(array.dtype)
+    buffers = _spares.buffers
+    if purpose not in buffers or len(buffers[purpose]) < array.nbytes:
+        buffers[purpose] = np.empty(array.nbytes, np.uint8)
+    return buffers[purpose][: array.nbytes].view(array.dtype)
 
 
-def assign(target: Array, source: np.ndarray) -> None:
+def assign(target: DeviceArray, source: np.ndarray) -> None:
     """Overwrite an array on either device with host values of the same shape and type."""
     if isinstance(target, np.ndarray):
         target[...] = source
@@ -126,17 +160,19 @@ def assign(target: Array, source: np.ndarray) -> None:
 
 
 def to_device(array: object, device: str = "cuda") -> Array:
-    """`array` itself if it is on `device`, and otherwise a copy: a NumPy array or a Numba device array."""
+    """Return `array` itself if it is on `device`, and otherwise a copy in a NumPy or a Numba device array."""
     if checked_device(device) == "cpu" and on_gpu(array):
         return to_host(array)
     source = view(array, "array")
-    if on_gpu(source) == (device == "cuda"):
-        return array if hasattr(array, "shape") else source
-    return cuda_runtime().uploaded(source.astype(source.dtype.newbyteorder("="), copy=False))
+    if device == "cpu" or on_gpu(source):
+        is_array = hasattr(array, "shape")  # A list is not, and has been copied into one.
+        return array if is_array else source
+    in_native_order = source.astype(source.dtype.newbyteorder("="), copy=False)
+    return cuda_runtime().uploaded(in_native_order)
 
 
 def to_host(array: object) -> np.ndarray:
-    """`array` as a NumPy array; it is copied only if it is on the GPU."""
+    """Return `array` as a NumPy array. It is copied only if it is on the GPU."""
     refuse_while_recording("to_host")
     return cuda_runtime().download(array) if on_gpu(array) else view(array, "array")
 
@@ -147,42 +183,48 @@ def synchronize(device: str = "cuda") -> None:
         cuda_runtime().synchronize()
 
 
-def _rmm(user: str) -> Any:
+def _import_rmm(needed_by: str) -> ModuleType:
+    """Return the module of the RAPIDS Memory Manager, or raise an ImportError that says how to get it."""
     try:
         import rmm
     except ImportError as error:
-        raise ImportError(f"{user} needs RMM; install rmm-cu13, or rmm-cu12 for CUDA 12") from error
+        raise ImportError(f"{needed_by} needs RMM; install rmm-cu13, or rmm-cu12 for CUDA 12") from error
     return rmm
 
 
-def rmm_buffers(user: str) -> Any:
-    """A function that takes another library's stream and a size, and gives a buffer that frees itself."""
-    rmm = _rmm(user)
+def rmm_buffers(needed_by: str) -> Callable[[Any, int], Any]:
+    """Return a function that allocates an RMM buffer, which frees itself.
 
-    def buffer_on(stream: Any, size: int) -> Any:
+    That function takes another library's stream, and a size in bytes.
+    """
+    rmm = _import_rmm(needed_by)
+
+    def allocate(stream: object, size: int) -> object:
         from rmm.pylibrmm.stream import Stream
 
         return rmm.DeviceBuffer(size=size, stream=Stream(obj=stream))
 
-    return buffer_on
+    return allocate
 
 
 def use_rmm_pool(*, initial_size: int | None = None, maximum_size: int | None = None) -> None:
-    """From now on, take all GPU memory from an RMM pool. Sizes are in bytes.
+    """Take all later GPU memory from an RMM pool. Sizes are in bytes.
 
     The pool becomes RMM's resource for the current GPU, and RMM becomes Numba's memory manager,
     so other users of either share it.
     """
-    rmm, runtime = _rmm("use_rmm_pool"), cuda_runtime()
+    rmm = _import_rmm("use_rmm_pool")
+    backend = cuda_runtime()
     from rmm.allocators.numba import RMMNumbaManager
 
     pool = rmm.mr.PoolMemoryResource(rmm.mr.CudaMemoryResource(), initial_size, maximum_size)
     rmm.mr.set_current_device_resource(pool)
-    runtime.use_memory_manager(RMMNumbaManager)
+    backend.use_memory_manager(RMMNumbaManager)
 
 
 def release_scratch() -> None:
     """Free the working memory that this thread's primitives keep between calls, and idle GPU memory."""
-    vars(_kept).clear()
-    if cuda_runtime.cache_info().currsize:
+    _spares.buffers.clear()
+    has_cuda_started = cuda_runtime.cache_info().currsize > 0
+    if has_cuda_started:
         cuda_runtime().release_scratch()

@@ -5,7 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from .compiling import Function, inline, named, source_hash
-from .kinds import Array
+from .kinds import DeviceArray, Scalar
+
+# The items of an `elementwise` kernel that one block of a GPU takes, which is four for each thread.
+_ELEMENTWISE_GRAIN = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,17 +16,17 @@ class Kernel:
     """A function of one item, to be run over a range of items that don't conflict.
 
     Attributes:
-        item: `item(i, *args)`, under `inline`.
-        cost: Rough nanoseconds an item on one core. It decides when threads pay.
-        span: `span(start, stop, *args)`, a faster CPU loop with the same effect.
+        item: The function `item(i, *args)`, under `inline`. It is None if each device has another form.
+        cost: Roughly the nanoseconds that an item takes on one core. It decides when threads pay.
+        span: A faster CPU loop `span(start, stop, *args)`, with the same effect as a loop over `item`.
         grain: Threads split a range at multiples of this from its start.
         cached: Whether the code may be cached on disk. We can't see edits to what a user's
             function calls, so those are compiled anew in each process.
-        blocks: On CUDA, in place of `item`: returns a CUDA kernel `(start, stop, args)` that
-            takes `grain` items a block, and its threads a block.
-        halves: The two parts of an `elementwise` item.
+        blocks: Stands in for `item` on CUDA. It returns a CUDA kernel `(start, stop, args)` that takes
+            `grain` items in each block, and the number of threads in such a block.
+        halves: The functions that read and that write an item of an `elementwise` kernel.
         cooperative: A CUDA kernel with no CPU twin, whose items are whole blocks. See `block_kernel`.
-        turns: For work whose length only the device knows. See `looped`.
+        turns: The function that gives the number of items in each turn of a `looped` kernel.
     """
 
     item: Function | None
@@ -38,25 +41,34 @@ class Kernel:
 
     @property
     def name(self) -> str:
-        function: Any = self.item or self.span
+        """An identifier that no other kernel of ours has, made of the module, the function and its hash."""
+        function = self.item or self.span
+        assert function is not None, "a cooperative kernel is compiled under its function's own name"
         module = str(function.__module__).removeprefix("colorsweep.").replace(".", "_")
         return f"{module}_{function.__name__}_{source_hash(function)}"
 
     def over(self, start: int, stop: int, *args: Any, weight: float = 1) -> "Launch":
+        """Return a launch over the items from `start` up to `stop`, at `weight` times the usual cost."""
         return Launch(self, int(start), int(stop), args, weight)
 
 
 class Limit(NamedTuple):
-    """Two places in an int64 array on the device. A launch stops at the smaller, and changes neither."""
+    """Two indices into an int64 array on the device. A launch stops at the smaller of the counts there."""
 
-    counts: Array
+    counts: DeviceArray
     first: int
     second: int
 
 
 @dataclass(frozen=True, eq=False)
 class Launch:
-    """A kernel, the items start..stop that it covers, its arrays and scalars, and a factor on its cost."""
+    """A kernel with the range of items that it is to cover, and with its arguments.
+
+    Attributes:
+        args: The arrays, numbers and tuples of those that follow the item's number in each call.
+        weight: A factor on the kernel's cost, for items whose size depends on the launch.
+        limit: Counts on the device that may stop the launch before `stop`. It must not change them.
+    """
 
     kernel: Kernel
     start: int
@@ -65,12 +77,12 @@ class Launch:
     weight: float = 1
     limit: Limit | None = None
 
-    def up_to(self, counts: Array, first: int, second: int | None = None) -> "Launch":
-        """Stop at `counts[first]` and `counts[second]` too, as they are when it runs."""
+    def up_to(self, counts: DeviceArray, first: int, second: int | None = None) -> "Launch":
+        """Return a launch that also stops at `counts[first]` and `counts[second]`, read when it runs."""
         return replace(self, limit=Limit(counts, first, first if second is None else second))
 
     def identity(self) -> tuple[Any, ...]:
-        """Equal for launches that differ only in their range."""
+        """Return a key that is equal for launches of one kernel on the same arguments, over any range."""
         return self.kernel, *map(id, self.args)
 
 
@@ -85,47 +97,53 @@ class Repeat(NamedTuple):
 
 
 def kernel(cost: float, grain: int = 64) -> Callable[[Function], Kernel]:
-    """Make a kernel of a function of one item."""
+    """Return a decorator that makes a `Kernel` of a function of one item."""
     return lambda function: Kernel(inline(function), cost, grain=grain)
 
 
 def looped(turns: Function) -> Callable[[Function], Kernel]:
-    """Make a kernel of `function(i, turn, *args)`, to be launched over one item, with a limit.
+    """Return a decorator that makes a kernel of `function(i, turn, *args)`, for work of unknown length.
 
     Turn after turn it covers `turns(turn, *args)` items, until that is negative. One CPU thread, or one
-    block of a GPU, does it all.
+    block of a GPU, does it all. Launch it over one item, with a limit.
     """
 
-    def make(function: Function) -> Kernel:
-        item, size = inline(function), inline(turns)
+    def make_kernel(function: Function) -> Kernel:
+        item = inline(function)
+        items_in_turn = inline(turns)
 
         @inline
         @named(f"loop{function.__name__}_{source_hash(function)}")
-        def span(start: int, stop: int, *args: Any) -> None:
-            turn = count = 0
+        def run_all_turns(start: int, stop: int, *args: Any) -> None:
+            turn = 0
+            count = 0
             while count >= 0:
-                count = size(turn, *args)
+                count = items_in_turn(turn, *args)
                 for i in range(count):
                     item(i, turn, *args)
                 turn += 1
 
-        return Kernel(item, 1, span=span, turns=size)
+        return Kernel(item, cost=1, span=run_all_turns, turns=items_in_turn)
 
-    return make
+    return make_kernel
 
 
 def elementwise(read: Function, write: Function, **options: Any) -> Kernel:
-    """The kernel `write(i, read(i, *args), *args)`, for work that only streams through memory.
+    """Return the kernel `write(i, read(i, *args), *args)`, for work that only streams through memory.
 
     A GPU thread reads several items before it writes any, or too few loads would be in flight.
+    `options` are other fields of the `Kernel`.
     """
 
+    @inline
+    @named(f"each{read.__name__}")
     def item(i: int, *args: Any) -> None:
         write(i, read(i, *args), *args)
 
-    return Kernel(inline(named(f"each{read.__name__}")(item)), grain=1024, halves=(read, write), **options)
+    return Kernel(item, grain=_ELEMENTWISE_GRAIN, halves=(read, write), **options)
 
 
 @kernel(cost=0.5)
-def fill(i: int, array: Array, value: Any) -> None:
+def fill(i: int, array: DeviceArray, value: Scalar) -> None:
+    """Set every item of a vector to `value`."""
     array[i] = value

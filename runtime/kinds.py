@@ -19,6 +19,9 @@ class DeviceArray(Protocol):
     def shape(self) -> tuple[int, ...]: ...
 
     @property
+    def strides(self) -> tuple[int, ...]: ...
+
+    @property
     def ndim(self) -> int: ...
 
     @property
@@ -26,6 +29,9 @@ class DeviceArray(Protocol):
 
     @property
     def dtype(self) -> np.dtype[Any]: ...
+
+    @property
+    def nbytes(self) -> int: ...
 
     def reshape(self, *shape: Any, **options: Any) -> Any: ...
 
@@ -43,6 +49,10 @@ class GpuArray(DeviceArray, Protocol):
     def __cuda_array_interface__(self) -> dict[str, Any]: ...
 
 
+ResultArray: TypeAlias = Any
+"""A `DeviceArray` as a function's result. The caller often knows its device, where a type checker can't."""
+Scalar: TypeAlias = Any
+"""A number of any type in compiled code, which is compiled once for each type."""
 Real: TypeAlias = Any
 """A float32 or a float64 in compiled code, which is compiled once for each."""
 Pointer: TypeAlias = Any

@@ -3,211 +3,330 @@
 A loop that reads and writes particles through indices does not vectorize. So a block of LANES
 items is first copied to the stack, one component after another; the loop over that vectorizes,
 and the result is copied back. The copies transpose eight rows at a time in registers.
+
+All the arguments of the gathers and of the scatter are pointers:
+
+- `rows`, `high` and `low` point to the particles' rows, of four numbers each.
+- `indices` points to LANES unsigned offsets into those, one for each lane, each counted in numbers.
+- `lanes` is a stack array of ROW_LANES numbers, with component c of lane l at `c * LANES + l`.
+- `saved` and `anchors` are stack arrays of ROW_LANES numbers, which hold rows as they were before the
+  transpose. Only the functions here know their layout.
+
+`codegen.py` explains how an intrinsic is written.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .intrinsics import indexed_call
+from .codegen import (
+    BYTE_POINTER,
+    INT32,
+    INT64,
+    Builder,
+    Context,
+    Definition,
+    Signature,
+    Type,
+    Typing,
+    Value,
+    Values,
+    resolve_indexed_call,
+)
+from .compiling import Function
 
 LANES = 32
-ROW_LANES = 4 * LANES
+_ROW_WIDTH = 4
+ROW_LANES = _ROW_WIDTH * LANES
 
-_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+# The numbers in one vector, and the bytes that stack arrays keep such a vector aligned to.
+_VECTOR_WIDTH = 8
+_VECTOR_ALIGNMENT = 32
+# A particle's row is aligned only as a float32 is.
+_ROW_ALIGNMENT = 4
+
+# Two bits of x86's register MXCSR, for results and for operands that are subnormal.
+_FLUSH_TO_ZERO = 0x8000
+_DENORMALS_ARE_ZERO = 0x0040
 
 
 @intrinsic
-def each_lane(typing_context: Any, function: Any, args: Any) -> Any:
-    """`for lane in range(LANES): function(lane, *args)`, with two vectors in flight at a time.
+def each_lane(typing: Typing, function: Type, args: Type) -> Definition:
+    """Run `for lane in range(LANES): function(lane, *args)`, with two vectors in flight at a time.
 
     A constraint is one long chain of dependent operations, and LLVM doesn't interleave a large
     loop unless it is asked to.
     """
-    _, call = indexed_call(typing_context, function, args)
+    _, emit_call = resolve_indexed_call(typing, function, args)
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    def generate(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
+        _, packed_args = values
+        before_loop = builder.block
+        body = builder.append_basic_block()
+        after_loop = builder.append_basic_block()
         builder.branch(body)
+
         builder.position_at_end(body)
-        lane = builder.phi(_INT64)
-        call(context, builder, lane, values[1])
-        following = builder.add(lane, _INT64(1))
-        lane.add_incoming(_INT64(0), before)
-        lane.add_incoming(following, builder.block)
-        latch = builder.cbranch(builder.icmp_signed("<", following, _INT64(LANES)), body, after)
-        # A loop's metadata must start with a reference to itself.
+        lane = builder.phi(INT64)
+        emit_call(context, builder, lane, packed_args)
+        next_lane = builder.add(lane, INT64(1))
+        lane.add_incoming(INT64(0), before_loop)
+        lane.add_incoming(next_lane, builder.block)
+        has_more = builder.icmp_signed("<", next_lane, INT64(LANES))
+        latch = builder.cbranch(has_more, body, after_loop)
+
+        # A loop's metadata must start with a reference to itself, so it is made first and filled in after.
         hints = builder.module.add_metadata([body.name])
-        hints.operands = hints, builder.module.add_metadata(["llvm.loop.interleave.count", _INT32(2)])
+        interleave_two = builder.module.add_metadata(["llvm.loop.interleave.count", INT32(2)])
+        hints.operands = (hints, interleave_two)
         latch.set_metadata("llvm.loop", hints)
-        builder.position_at_end(after)
+
+        builder.position_at_end(after_loop)
         return context.get_dummy_value()
 
     return types.void(function, args), generate
 
 
-def _with_float_mode(builder: Any, change: Any) -> Any:
-    """Returns the mode before. Only x86 is slow on subnormals, so others are left alone."""
+def _change_float_mode(builder: Builder, change: Callable[[Value], Value]) -> Value:
+    """Emit code that sets the thread's floating-point mode to `change(mode)`, and return the old mode.
+
+    Only x86 is slow on subnormals, so other processors are left alone.
+    """
     if not builder.module.triple.startswith("x86_64"):
-        return _INT32(0)
-    slot, kind = cgutils.alloca_once(builder, _INT32), ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
-    read, write = (
-        cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.sse.{way}mxcsr")
-        for way in ("st", "ld")
-    )
-    builder.call(read, [address := builder.bitcast(slot, cgutils.voidptr_t)])
-    builder.store(change(before := builder.load(slot)), slot)
-    builder.call(write, [address])
-    return before
+        return INT32(0)
+    function_type = ir.FunctionType(ir.VoidType(), [BYTE_POINTER])
+    read_mode = cgutils.get_or_insert_function(builder.module, function_type, "llvm.x86.sse.stmxcsr")
+    write_mode = cgutils.get_or_insert_function(builder.module, function_type, "llvm.x86.sse.ldmxcsr")
+    # Both instructions take the mode through memory.
+    slot = cgutils.alloca_once(builder, INT32)
+    address = builder.bitcast(slot, BYTE_POINTER)
+    builder.call(read_mode, [address])
+    old_mode = builder.load(slot)
+    builder.store(change(old_mode), slot)
+    builder.call(write_mode, [address])
+    return old_mode
 
 
 @intrinsic
-def flush_subnormals(typing_context: Any) -> Any:
-    """This thread takes them as zero until `restore_subnormals` gets the result.
+def flush_subnormals(typing: Typing) -> Definition:
+    """Make this thread take subnormal floats as zero, and return the mode for `restore_subnormals`.
 
     A disturbance fades to nothing as it spreads through a mesh, and its front would be many times slower.
     """
-    return types.int32(), lambda _, builder, *__: _with_float_mode(
-        builder, lambda mode: builder.or_(mode, _INT32(0x8040))
-    )
+
+    def generate(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        flags = INT32(_FLUSH_TO_ZERO | _DENORMALS_ARE_ZERO)
+        return _change_float_mode(builder, lambda mode: builder.or_(mode, flags))
+
+    return types.int32(), generate
 
 
 @intrinsic
-def restore_subnormals(typing_context: Any, mode: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        _with_float_mode(builder, lambda _: values[0])
+def restore_subnormals(typing: Typing, mode: Type) -> Definition:
+    """Put back the floating-point mode that `flush_subnormals` returned."""
+
+    def generate(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        _change_float_mode(builder, lambda _: args[0])
         return context.get_dummy_value()
 
     return types.void(types.int32), generate
 
 
-def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, len(picks)), picks))
+def _shuffle(builder: Builder, first: Value, second: Value, picks: list[int]) -> Value:
+    """Return the vector of the numbers at `picks` in `first` and `second`, laid end to end."""
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(INT32, len(picks)), picks))
 
 
-def _transpose_halves(builder: Any, vectors: list[Any]) -> list[Any]:
-    """Transpose the two 4 x 4 blocks that four vectors of eight make."""
+def _transpose_halves(builder: Builder, vectors: Values) -> list[Value]:
+    """Transpose the two 4 x 4 blocks that four vectors of eight make, side by side."""
 
-    def mix(first: Any, second: Any, picks: list[int]) -> Any:
-        return _shuffle(builder, first, second, picks + [pick + 4 for pick in picks])
+    def in_both_halves(first: Value, second: Value, picks: list[int]) -> Value:
+        return _shuffle(builder, first, second, picks + [pick + _ROW_WIDTH for pick in picks])
 
-    low = [mix(vectors[k], vectors[k + 1], [0, 8, 1, 9]) for k in (0, 2)]
-    high = [mix(vectors[k], vectors[k + 1], [2, 10, 3, 11]) for k in (0, 2)]
-    return [mix(pair[0], pair[1], picks) for pair in (low, high) for picks in ([0, 1, 8, 9], [2, 3, 10, 11])]
+    # The comments show the first half of each result.
+    a, b, c, d = vectors
+    ab_low = in_both_halves(a, b, [0, 8, 1, 9])  # a0 b0 a1 b1
+    cd_low = in_both_halves(c, d, [0, 8, 1, 9])  # c0 d0 c1 d1
+    ab_high = in_both_halves(a, b, [2, 10, 3, 11])  # a2 b2 a3 b3
+    cd_high = in_both_halves(c, d, [2, 10, 3, 11])  # c2 d2 c3 d3
+    return [
+        in_both_halves(ab_low, cd_low, [0, 1, 8, 9]),  # a0 b0 c0 d0
+        in_both_halves(ab_low, cd_low, [2, 3, 10, 11]),  # a1 b1 c1 d1
+        in_both_halves(ab_high, cd_high, [0, 1, 8, 9]),  # a2 b2 c2 d2
+        in_both_halves(ab_high, cd_high, [2, 3, 10, 11]),  # a3 b3 c3 d3
+    ]
 
 
-class _Eight:
-    """Generates code for eight lanes. Their rows are held two to a vector, as the transposes take them."""
+class _EightLanes:
+    """Emits the loads and stores for the eight lanes from `first_lane` on.
 
-    def __init__(self, builder: Any, lane: Any, indices: Any) -> None:
-        self._builder, self._lane = builder, lane
-        self._offsets = [builder.zext(builder.load(self._at(indices, 1, k)), _INT64) for k in range(8)]
+    Their rows are passed around as four *pairs*, as the transposes take them. Pair k is one vector, with the
+    row of lane k in its first half and the row of lane k + 4 in its second.
+    """
 
-    def _at(self, data: Any, stride: int, offset: int, width: int = 0) -> Any:
-        at = self._builder.add(self._builder.mul(self._lane, _INT64(stride)), _INT64(offset))
-        return self._as_vector(self._builder.gep(data, [at]), width)
+    def __init__(self, builder: Builder, first_lane: Value, indices: Value) -> None:
+        self._builder = builder
+        self._first_lane = first_lane
+        self._row_offsets = []
+        for lane in range(_VECTOR_WIDTH):
+            offset = builder.load(self._pointer(indices, per_lane=1, offset=lane))
+            self._row_offsets.append(builder.zext(offset, INT64))
 
-    def _as_vector(self, pointer: Any, width: int) -> Any:
-        kind = ir.VectorType(pointer.type.pointee, width).as_pointer() if width else pointer.type
-        return self._builder.bitcast(pointer, kind)
+    def read_rows(self, rows: Value) -> list[Value]:
+        """Load the lanes' rows from the particles, as pairs."""
+        loaded = [self._builder.load(pointer, align=_ROW_ALIGNMENT) for pointer in self._row_pointers(rows)]
+        both_whole = list(range(_VECTOR_WIDTH))
+        return [_shuffle(self._builder, loaded[k], loaded[k + 4], both_whole) for k in range(4)]
 
-    def _rows(self, data: Any) -> list[Any]:
-        return [self._as_vector(self._builder.gep(data, [offset]), 4) for offset in self._offsets]
+    def write_rows(self, rows: Value, pairs: Values) -> None:
+        """Store pairs as the lanes' rows of the particles."""
+        for lane, pointer in enumerate(self._row_pointers(rows)):
+            half, k = divmod(lane, 4)
+            picks = list(range(half * _ROW_WIDTH, (half + 1) * _ROW_WIDTH))
+            row = _shuffle(self._builder, pairs[k], pairs[k], picks)
+            self._builder.store(row, pointer, align=_ROW_ALIGNMENT)
 
-    def read_rows(self, data: Any) -> list[Any]:
-        loaded = [self._builder.load(pointer, align=4) for pointer in self._rows(data)]
-        return [_shuffle(self._builder, loaded[k], loaded[k + 4], list(range(8))) for k in range(4)]
+    def read_saved(self, saved: Value) -> list[Value]:
+        """Load the pairs that `write_saved` has stored."""
+        return [self._builder.load(self._pair_pointer(saved, k), align=_VECTOR_ALIGNMENT) for k in range(4)]
 
-    def write_rows(self, data: Any, pairs: list[Any]) -> None:
-        for k, pointer in enumerate(self._rows(data)):
-            half = list(range(k // 4 * 4, k // 4 * 4 + 4))
-            self._builder.store(_shuffle(self._builder, pairs[k % 4], pairs[k % 4], half), pointer, align=4)
-
-    def read_held(self, held: Any) -> list[Any]:
-        return [self._builder.load(self._at(held, 4, 8 * k, 8), align=32) for k in range(4)]
-
-    def write_held(self, held: Any, pairs: list[Any]) -> None:
+    def write_saved(self, saved: Value, pairs: Values) -> None:
+        """Store pairs on the stack as they are."""
         for k, pair in enumerate(pairs):
-            self._builder.store(pair, self._at(held, 4, 8 * k, 8), align=32)
+            self._builder.store(pair, self._pair_pointer(saved, k), align=_VECTOR_ALIGNMENT)
 
-    def read_lanes(self, lanes: Any) -> list[Any]:
-        """With a fourth component of zero."""
-        vectors = [self._builder.load(self._at(lanes, 1, k * LANES, 8), align=32) for k in range(3)]
-        return _transpose_halves(self._builder, [*vectors, ir.Constant(vectors[0].type, None)])
+    def read_lanes(self, lanes: Value) -> list[Value]:
+        """Load three components from `lanes`, and return them as pairs whose fourth components are zero."""
+        x, y, z = [
+            self._builder.load(self._component_pointer(lanes, component), align=_VECTOR_ALIGNMENT)
+            for component in range(3)
+        ]
+        zero = ir.Constant(x.type, None)
+        return _transpose_halves(self._builder, [x, y, z, zero])
 
-    def write_lanes(self, lanes: Any, pairs: list[Any]) -> None:
-        for k, vector in enumerate(_transpose_halves(self._builder, pairs)):
-            self._builder.store(vector, self._at(lanes, 1, k * LANES, 8), align=32)
+    def write_lanes(self, lanes: Value, pairs: Values) -> None:
+        """Store pairs in `lanes`, one component after another."""
+        for component, vector in enumerate(_transpose_halves(self._builder, pairs)):
+            self._builder.store(vector, self._component_pointer(lanes, component), align=_VECTOR_ALIGNMENT)
+
+    def _pointer(self, data: Value, per_lane: int, offset: int) -> Value:
+        """Return a pointer to `data[first_lane * per_lane + offset]`."""
+        start = self._builder.mul(self._first_lane, INT64(per_lane))
+        return self._builder.gep(data, [self._builder.add(start, INT64(offset))])
+
+    def _as_vector(self, pointer: Value, width: int) -> Value:
+        """Return a pointer to a number as a pointer to a vector of `width` of them."""
+        return self._builder.bitcast(pointer, ir.VectorType(pointer.type.pointee, width).as_pointer())
+
+    def _row_pointers(self, rows: Value) -> list[Value]:
+        """Return a pointer to each lane's row."""
+        firsts = [self._builder.gep(rows, [offset]) for offset in self._row_offsets]
+        return [self._as_vector(first, _ROW_WIDTH) for first in firsts]
+
+    def _pair_pointer(self, saved: Value, k: int) -> Value:
+        """Return a pointer to pair k of these lanes in a stack array."""
+        return self._as_vector(self._pointer(saved, _ROW_WIDTH, k * _VECTOR_WIDTH), _VECTOR_WIDTH)
+
+    def _component_pointer(self, lanes: Value, component: int) -> Value:
+        """Return a pointer to one component of these lanes."""
+        return self._as_vector(self._pointer(lanes, 1, component * LANES), _VECTOR_WIDTH)
 
 
-def _eight_at_a_time(move: Any, *pointers: Any) -> Any:
-    """`move(builder, eight, *the pointers but the last)`, whose last points to LANES offsets of rows."""
+def _eight_at_a_time(move: Callable[..., None], *arrays: Type, indices: Type) -> Definition:
+    """Define an intrinsic of `(*arrays, indices)` that emits `move(builder, eight, *arrays)` in a loop."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        with cgutils.for_range_slice(builder, _INT64(0), _INT64(LANES), _INT64(8)) as (lane, _):
-            move(builder, _Eight(builder, lane, args[-1]), *args[:-1])
+    def generate(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        *pointers, indices_pointer = args
+        loop = cgutils.for_range_slice(builder, INT64(0), INT64(LANES), INT64(_VECTOR_WIDTH))
+        with loop as (first_lane, _):
+            move(builder, _EightLanes(builder, first_lane, indices_pointer), *pointers)
         return context.get_dummy_value()
 
-    return types.void(*pointers), generate
-
-
-# All arguments are pointers. `anchors` and `held` are stack arrays of ROW_LANES, in a layout of their own.
+    return types.void(*arrays, indices), generate
 
 
 @intrinsic
-def gather(typing_context: Any, lanes: Any, rows: Any, indices: Any) -> Any:
-    """`lanes[c * LANES + l] = rows[indices[l] + c]`, for each lane l and c < 4."""
+def gather(typing: Typing, lanes: Type, rows: Type, indices: Type) -> Definition:
+    """Set `lanes[c * LANES + l] = rows[indices[l] + c]`, for each lane l and each component c below 4."""
 
-    def move(builder: Any, eight: _Eight, lanes: Any, rows: Any) -> None:
+    def move(builder: Builder, eight: _EightLanes, lanes: Value, rows: Value) -> None:
         eight.write_lanes(lanes, eight.read_rows(rows))
 
-    return _eight_at_a_time(move, lanes, rows, indices)
+    return _eight_at_a_time(move, lanes, rows, indices=indices)
 
 
 @intrinsic
-def gather_held(typing_context: Any, lanes: Any, held: Any, rows: Any, indices: Any) -> Any:
-    """`gather`, which also holds the rows for `scatter_added`."""
+def gather_held(typing: Typing, lanes: Type, saved: Type, rows: Type, indices: Type) -> Definition:
+    """Gather rows into `lanes` as `gather` does, and also keep them in `saved` for `scatter_added`."""
 
-    def move(builder: Any, eight: _Eight, lanes: Any, held: Any, rows: Any) -> None:
-        eight.write_held(held, pairs := eight.read_rows(rows))
+    def move(builder: Builder, eight: _EightLanes, lanes: Value, saved: Value, rows: Value) -> None:
+        pairs = eight.read_rows(rows)
+        eight.write_saved(saved, pairs)
         eight.write_lanes(lanes, pairs)
 
-    return _eight_at_a_time(move, lanes, held, rows, indices)
+    return _eight_at_a_time(move, lanes, saved, rows, indices=indices)
 
 
-def _gathering_sums(sets_anchors: bool) -> Any:
-    def move(builder: Any, eight: _Eight, lanes: Any, anchors: Any, held: Any, high: Any, low: Any) -> None:
-        highs, lows = eight.read_rows(high), eight.read_rows(low)
+def _relative_gather(name: str, sets_anchors: bool) -> Function:
+    """Return an intrinsic that gathers positions that are split in two parts, relative to anchors."""
+    # These take x, y and z of both rows of a pair, and each fourth number from a vector of zeros.
+    without_fourth = [0, 1, 2, 11, 4, 5, 6, 15]
+
+    def move(
+        builder: Builder,
+        eight: _EightLanes,
+        lanes: Value,
+        anchors: Value,
+        saved: Value,
+        high: Value,
+        low: Value,
+    ) -> None:
+        high_pairs = eight.read_rows(high)
+        low_pairs = eight.read_rows(low)
         if sets_anchors:
-            zero = ir.Constant(highs[0].type, None)
-            origins = [_shuffle(builder, pair, zero, [0, 1, 2, 11, 4, 5, 6, 15]) for pair in highs]
-            eight.write_held(anchors, origins)
+            zero = ir.Constant(high_pairs[0].type, None)
+            anchor_pairs = [_shuffle(builder, pair, zero, without_fourth) for pair in high_pairs]
+            eight.write_saved(anchors, anchor_pairs)
         else:
-            origins = eight.read_held(anchors)
-        eight.write_held(held, lows)
-        terms = zip(highs, origins, lows, strict=True)
-        eight.write_lanes(lanes, [builder.fadd(builder.fsub(a, origin), b) for a, origin, b in terms])
+            anchor_pairs = eight.read_saved(anchors)
+        eight.write_saved(saved, low_pairs)
+        relative = [
+            builder.fadd(builder.fsub(high_pair, anchor_pair), low_pair)
+            for high_pair, anchor_pair, low_pair in zip(high_pairs, anchor_pairs, low_pairs, strict=True)
+        ]
+        eight.write_lanes(lanes, relative)
 
-    def typed(typing_context: Any, lanes: Any, anchors: Any, held: Any, high: Any, low: Any, at: Any) -> Any:
-        return _eight_at_a_time(move, lanes, anchors, held, high, low, at)
+    def define(
+        typing: Typing, lanes: Type, anchors: Type, saved: Type, high: Type, low: Type, indices: Type
+    ) -> Definition:
+        """Gather `(high - anchors) + low` into `lanes`, and keep the rows of `low` in `saved`."""
+        return _eight_at_a_time(move, lanes, anchors, saved, high, low, indices=indices)
 
-    typed.__name__ = typed.__qualname__ = "gather_anchors" if sets_anchors else "gather_from_anchors"
-    return intrinsic(typed)
+    define.__name__ = define.__qualname__ = name
+    return intrinsic(define)
 
 
-# `f(lanes, anchors, held, high, low, indices)` gathers `(high - anchors) + low`, and holds the rows of `low`.
-# The first makes the rows of `high`, but for their fourth numbers, the anchors.
-gather_anchors, gather_from_anchors = _gathering_sums(True), _gathering_sums(False)
+# Each is called as `f(lanes, anchors, saved, high, low, indices)`. It gathers `(high - anchors) + low`, and
+# keeps the rows of `low` in `saved`. `gather_anchors` first sets the anchors to the rows of `high`, with zero
+# for their fourth numbers.
+gather_anchors = _relative_gather("gather_anchors", sets_anchors=True)
+gather_from_anchors = _relative_gather("gather_from_anchors", sets_anchors=False)
 
 
 @intrinsic
-def scatter_added(typing_context: Any, lanes: Any, held: Any, low: Any, indices: Any) -> Any:
-    """Store the rows that are `held`, plus three components of `lanes`. A repeated lane does no harm."""
+def scatter_added(typing: Typing, lanes: Type, saved: Type, rows: Type, indices: Type) -> Definition:
+    """Store in `rows` the rows that were `saved`, plus the first three components of `lanes`.
 
-    def move(builder: Any, eight: _Eight, lanes: Any, held: Any, low: Any) -> None:
-        eight.write_rows(low, list(map(builder.fadd, eight.read_held(held), eight.read_lanes(lanes))))
+    Nothing is read from `rows`, so a lane that is repeated does no harm.
+    """
 
-    return _eight_at_a_time(move, lanes, held, low, indices)
+    def move(builder: Builder, eight: _EightLanes, lanes: Value, saved: Value, rows: Value) -> None:
+        old_pairs = eight.read_saved(saved)
+        changes = eight.read_lanes(lanes)
+        new_pairs = [builder.fadd(old, change) for old, change in zip(old_pairs, changes, strict=True)]
+        eight.write_rows(rows, new_pairs)
+
+    return _eight_at_a_time(move, lanes, saved, rows, indices=indices)

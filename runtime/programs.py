@@ -14,28 +14,35 @@ from typing import Any, NoReturn
 import numpy as np
 from numba.core.errors import TypingError
 
+from .addresses import redirect_arguments
 from .compiling import compile_error
 from .devices import cuda_runtime
 from .foreign import on_gpu
 from .kernels import Launch, Repeat
-from .kinds import Device
+from .kinds import Array, Device
 from .recording import Step, current_recording
-from .threads import Table, point_at
+from .threads import Table
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Program:
-    """Compiled work. A call runs it as a `whole`, or records its `steps`."""
+    """Compiled work. A call runs it, or records it if the thread is recording.
+
+    Attributes:
+        steps: The work piece by piece, as a recording takes it.
+        whole: The same work as one piece, which is the faster way to run it.
+    """
 
     device: Device
     steps: Sequence[Step]
     whole: Step
 
     def __call__(self) -> None:
-        if (recording := current_recording()) is None:
+        recorder = current_recording()
+        if recorder is None:
             self.whole()
         else:
-            recording._add(self.device, self.steps)
+            recorder.add(self.device, self.steps)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -43,61 +50,86 @@ class Program:
         )
 
 
-def _in_stretches(work: Sequence[Launch | Repeat]) -> list[Repeat]:
-    """Return all of `work` as repeats, some of them of one turn, without what has nothing to do."""
-    stretches: list[Repeat] = []
-    for is_repeat, run in itertools.groupby(work, lambda each: isinstance(each, Repeat)):
-        parts: list[Any] = list(run)
-        for launches, times in parts if is_repeat else [(parts, 1)]:
-            busy = [each for each in launches if each.stop > each.start]
-            if busy and times > 0:
-                stretches.append(Repeat(busy, times))
-    return stretches
+def _as_repeats(work: Sequence[Launch | Repeat]) -> list[Repeat]:
+    """Return all of `work` as repeats, without whatever has nothing to do.
+
+    Single launches that follow each other become a repeat of one turn.
+    """
+    repeats: list[Repeat] = []
+    for is_repeat, group in itertools.groupby(work, lambda part: isinstance(part, Repeat)):
+        parts: list[Any] = list(group)
+        candidates = parts if is_repeat else [Repeat(parts, times=1)]
+        for launches, times in candidates:
+            nonempty = [each for each in launches if each.stop > each.start]
+            if nonempty and times > 0:
+                repeats.append(Repeat(nonempty, times))
+    return repeats
 
 
 def prepare(device: Device, *launches: Launch | Repeat, graph: bool = False) -> Program:
-    """A function that runs `launches` in order, each one finishing before the next begins.
+    """Return a function that runs `launches` in order, each one finishing before the next begins.
 
     On the CPU the whole sequence runs in compiled code. On CUDA, `graph` makes it one CUDA graph,
     or a few if it has a long `Repeat`.
     Scalar arguments are fixed here; what changes between runs belongs in an array.
     """
-    if not (work := _in_stretches(launches)):
-        return Program(device, [], lambda: None)
+    repeats = _as_repeats(launches)
+    if not repeats:
+        return Program(device, steps=[], whole=lambda: None)
     try:
         if device == "cuda":
-            return Program(device, *cuda_runtime().starts_of(work, graph))
-        return Program(device, [table := Table(work)], table)
+            steps, whole = cuda_runtime().prepare_repeats(repeats, graph)
+            return Program(device, steps, whole)
+        table = Table(repeats)
+        return Program(device, steps=[table], whole=table)
     except TypingError as error:
-        if all(each.kernel.cached for stretch in work for each in stretch.launches):
+        # Only the kernels that hold a user's function are not cached. A fault in any other is ours.
+        if all(each.kernel.cached for repeat in repeats for each in repeat.launches):
             raise
         raise compile_error(error, device) from None
-    except KeyError as error:  # This is how numba-cuda says that it lacks one.
-        if not (error.args and isinstance(ufunc := error.args[0], np.ufunc)):
+    except KeyError as error:  # This is how numba-cuda says that it lacks a ufunc.
+        missing = error.args[0] if error.args else None
+        if not isinstance(missing, np.ufunc):
             raise
         raise TypeError(
-            f"np.{ufunc.__name__} can't be compiled for {device}; use math or a built-in"
+            f"np.{missing.__name__} can't be compiled for {device}; use math or a built-in"
         ) from None
 
 
 def launch(device: Device, *work: Any) -> None:
-    """Start some launches in order, or one function on the host."""
-    (Program(device, work, work[0]) if work and callable(work[0]) else prepare(device, *work))()
+    """Start some launches and repeats in order, or else one function of no arguments on the host."""
+    if work and callable(work[0]):
+        program = Program(device, steps=work, whole=work[0])
+    else:
+        program = prepare(device, *work)
+    program()
 
 
 def for_any_vectors(
     launches: Callable[[np.ndarray, np.ndarray], Sequence[Launch | Repeat]], size: int, dtype: np.dtype
-) -> Callable[[np.ndarray, Any], bool]:
-    """CPU work on an output and an input that are other arrays in each call, at a cost of microseconds.
+) -> Callable[[np.ndarray, Array], bool]:
+    """Prepare CPU work on an output and an input that are other arrays in each call.
 
-    `launches` gets a stand-in for each, as a column, whose length its kernels must not read. The result
-    runs them, or returns False unless both are plain, separate vectors of `size` and `dtype`.
+    Args:
+        launches: Gives the work for an output and an input. It gets a stand-in for each, as a column, whose
+            length its kernels must not read.
+        size: The length of both vectors.
+        dtype: The type of both vectors.
+
+    Returns:
+        A function `run(out, source)`, whose overhead is microseconds. Unless both are plain, separate vectors
+        of `size` and `dtype`, it does nothing and returns False.
     """
-    stand_ins, shape = (np.empty((1, 1), dtype), np.empty((1, 1), dtype)), (size,)
-    table, in_use = Table(_in_stretches(launches(*stand_ins))), threading.Lock()
-    words = np.array([(word, i) for i in (0, 1) for word in table.words_for(stand_ins[i])], np.int64)
+    shape = (size,)
+    out_stand_in = np.empty((1, 1), dtype)
+    source_stand_in = np.empty((1, 1), dtype)
+    table = Table(_as_repeats(launches(out_stand_in, source_stand_in)))
+    table_in_use = threading.Lock()
+    out_slots = [(slot, 0) for slot in table.slots_holding(out_stand_in)]
+    source_slots = [(slot, 1) for slot in table.slots_holding(source_stand_in)]
+    slots = np.array(out_slots + source_slots, np.int64)
 
-    def run(out: np.ndarray, source: Any) -> bool:
+    def run(out: np.ndarray, source: Array) -> bool:
         if (
             type(source) is np.ndarray
             and out.shape == source.shape == shape
@@ -106,8 +138,9 @@ def for_any_vectors(
             and source.flags.carray
             and current_recording() is None
         ):
-            with in_use:  # Or another thread could point the table at arrays that it then frees.
-                if point_at(words, out, source):
+            with table_in_use:  # Or another thread could point the table at arrays that it then frees.
+                are_separate = redirect_arguments(slots, out, source)
+                if are_separate:
                     table()
                     return True
         return False
@@ -116,7 +149,7 @@ def for_any_vectors(
 
 
 def planned(function: Callable[..., None]) -> Callable[..., None]:
-    """For a function that checks its arguments, and then only launches work on their device.
+    """Decorate a function that checks its arguments, and then only launches work on their device.
 
     On CUDA it runs once for each layout of its arrays and value of its other arguments. Later calls
     repeat its launches, which takes a fraction of the time. Its first argument must be an array, and

@@ -6,34 +6,55 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 Step = Callable[[], None]
+"""A piece of work that is ready to start. On CUDA it is a `GpuWork`."""
 
 
-class _Thread(threading.local):
-    recording: "Recording | None" = None
+class Recorder:
+    """Collects the work that a thread starts while it records.
+
+    Attributes:
+        device: The device of all the steps, or None while there are none.
+        steps: The work, in order.
+        checks: Functions that read results on the host, to be called after all the steps.
+        scratch: The working memory of the steps on a GPU. Any thread may replay them, so they can't use
+            that of the thread that recorded them.
+    """
+
+    def __init__(self) -> None:
+        self.device: str | None = None
+        self.steps: list[Any] = []
+        self.checks: list[Step] = []
+        self.scratch: dict[Any, Any] = {}
+
+    def add(self, device: str | None, steps: Sequence[Step]) -> None:
+        """Append some steps, which must be for the same device as those before."""
+        if not steps:
+            return
+        if self.device not in (None, device):
+            raise ValueError(f"a recording keeps to one device, and this one has work for {self.device}")
+        self.device = device
+        self.steps += steps
 
 
-_thread = _Thread()
+class _ThreadState(threading.local):
+    recorder: Recorder | None = None
+
+
+_thread = _ThreadState()
 
 
 class Recording:
-    """What `record` took down. Call it to do that work, on the arrays as they are then."""
+    """The work that `record` took down. Call it to do that work, on the arrays as they are then."""
 
     def __init__(self) -> None:
-        self._device: str | None = None
-        self._steps: list[Any] = []
-        self._checks: list[Step] = []
-        self._scratch: dict[Any, Any] = {}
-        self._replay: list[Step] | None = None
-
-    def _add(self, device: str | None, steps: Sequence[Step]) -> None:
-        if steps:
-            if self._device not in (None, device):
-                raise ValueError(f"a recording keeps to one device, and this one has work for {self._device}")
-            self._device = device
-            self._steps += steps
+        self._recorder = Recorder()
+        self._checks = self._recorder.checks  # It is the same list.
+        self._replay: list[Step] | None = None  # It is None until the `with` block has ended.
 
     def _finish(self) -> None:
-        self._replay = [self._steps[0].graph_of(self._steps)] if self._device == "cuda" else self._steps
+        """Make the steps ready to replay. On CUDA they become one graph."""
+        steps = self._recorder.steps
+        self._replay = [steps[0].graph_of(steps)] if self._recorder.device == "cuda" else steps
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -41,20 +62,26 @@ class Recording:
         )
 
     def __call__(self) -> None:
-        if self._replay is None:
-            raise RuntimeError(
-                "a recording can be replayed only after its `with` block has ended, with no error"
-            )
-        if (outer := current_recording()) is not None:
-            outer._add(self._device, self._steps)
-            outer._checks += self._checks
-            return
-        for step in self._replay + self._checks:
-            step()
+        steps = replay_steps(self)
+        outer = current_recording()
+        if outer is None:
+            for step in steps:
+                step()
+        else:
+            outer.add(self._recorder.device, self._recorder.steps)
+            outer.checks += self._checks
 
 
-def current_recording() -> Recording | None:
-    return _thread.recording
+def replay_steps(recording: Recording) -> list[Step]:
+    """Return the functions that a replay calls in turn, for a caller who can't afford its overhead."""
+    if recording._replay is None:
+        raise RuntimeError("a recording can be replayed only after its `with` block has ended, with no error")
+    return recording._replay + recording._checks
+
+
+def current_recording() -> Recorder | None:
+    """Return what collects this thread's work, or None if the thread is not recording."""
+    return _thread.recorder
 
 
 @contextlib.contextmanager
@@ -72,31 +99,35 @@ def record() -> Iterator[Recording]:
     >>> replay(), replay(), x.tolist()
     (None, None, [1, 3, 6, 10])
     """
-    with taking_down() as recording:
+    recording = Recording()
+    with recording_into(recording._recorder):
         yield recording
     recording._finish()
 
 
 @contextlib.contextmanager
-def taking_down() -> Iterator[Recording]:
+def recording_into(recorder: Recorder) -> Iterator[None]:
+    """Send the work that this thread starts inside the block to `recorder`."""
     if current_recording() is not None:
         raise RuntimeError("this thread is already recording")
-    _thread.recording = recording = Recording()
+    _thread.recorder = recorder
     try:
-        yield recording
+        yield
     finally:
-        _thread.recording = None
+        _thread.recorder = None
 
 
 def check_after(check: Step) -> None:
-    """Call `check`, which reads results on the host, now or at the end of each replay."""
-    if (recording := current_recording()) is None:
+    """Call `check`, which reads results on the host: at once, or at the end of each replay if recording."""
+    recorder = current_recording()
+    if recorder is None:
         check()
     else:
-        recording._checks.append(check)
+        recorder.checks.append(check)
 
 
 def refuse_while_recording(what: str) -> None:
+    """Raise RuntimeError if this thread is recording. Call it before work whose result is read at once."""
     if current_recording() is not None:
         raise RuntimeError(
             f"{what} can't be recorded, since its result is needed at once; "

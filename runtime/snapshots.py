@@ -1,7 +1,8 @@
-"""Users' functions, ready to compile.
+"""Copies of users' functions, ready to compile.
 
-Numba takes the globals and the closure of a function for constants. So compiled code is reused only
-while those are unchanged, and a lambda written inside a loop is compiled once.
+Numba takes the globals and the closure of a function for constants. A *snapshot* is a copy of a function with
+those values fixed. Equal functions get the same snapshot, so compiled code is reused only while the values
+are unchanged, and a lambda written inside a loop is compiled once.
 """
 
 import dis
@@ -9,96 +10,129 @@ import functools
 import inspect
 import types
 from collections.abc import Collection, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .compiling import Function, inline
 
-_made: dict[Hashable, tuple[Function, Any]] = {}
+
+class _Snapshot(NamedTuple):
+    """A snapshot, and the values that it was made from. Its key holds their ids, so they must stay alive."""
+
+    function: Function
+    constants: tuple[object, ...]
+
+
+_snapshots: dict[Hashable, _Snapshot] = {}
 
 
 @functools.cache
 def _global_names(code: types.CodeType) -> list[str]:
-    own = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
-    inner = [name for part in code.co_consts if inspect.iscode(part) for name in _global_names(part)]
-    return list(dict.fromkeys(own + inner))
+    """Return the names of the globals that `code` and the functions nested in it read, each once."""
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    for nested in filter(inspect.iscode, code.co_consts):
+        names += _global_names(nested)
+    return list(dict.fromkeys(names))
 
 
 @functools.cache
-def _names(code: types.CodeType) -> tuple[str, ...]:
-    """Of globals and of attributes."""
-    return code.co_names + tuple(
-        name for part in code.co_consts if inspect.iscode(part) for name in _names(part)
-    )
+def _global_and_attribute_names(code: types.CodeType) -> tuple[str, ...]:
+    """Return the names of the globals and attributes in `code` and in the functions nested in it."""
+    names = code.co_names
+    for nested in filter(inspect.iscode, code.co_consts):
+        names += _global_and_attribute_names(nested)
+    return names
 
 
-def _is_helper(value: Any) -> bool:
+def _needs_snapshot(value: object) -> bool:
+    """Return whether `value` is a Python function that Numba doesn't know how to call by itself."""
     return inspect.isfunction(value) and not (value.__module__ or "").startswith(("numpy", "numba"))
 
 
-def _identity(value: Any, names: tuple[str, ...]) -> Hashable:
-    """Equal only for values that compile alike. Of a module, the attributes among `names` count."""
+def _value_key(value: object, names: tuple[str, ...]) -> Hashable:
+    """Return a key that is equal only for values that compile alike.
+
+    Of a module, the attributes that are among `names` count.
+    """
     if inspect.ismodule(value):
-        used = {name: vars(value)[name] for name in names if name in vars(value)}
-        return id(value), *(
-            _identity(part, tuple(n for n in names if n != name)) for name, part in used.items()
-        )
+        key: list[Hashable] = [id(value)]
+        attributes = vars(value)
+        for name in dict.fromkeys(names):
+            if name in attributes:
+                # Each name is followed only once, since modules may refer to each other.
+                other_names = tuple(other for other in names if other != name)
+                key.append(_value_key(attributes[name], other_names))
+        return tuple(key)
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype.str, value.shape, value.tobytes()
     if isinstance(value, tuple):
-        return tuple(_identity(part, names) for part in value)
-    return repr(value) if isinstance(value, int | float | complex | str) else ("object", id(value))
+        return tuple(_value_key(part, names) for part in value)
+    if isinstance(value, int | float | complex | str):
+        return repr(value)
+    return "object", id(value)
 
 
-def _does(function: Any, opcodes: Collection[int]) -> bool:
-    """Whether a `snapshot`, or one that it calls, has such an instruction."""
-    scope = [*function.__globals__.values(), *(cell.cell_contents for cell in function.__closure__ or ())]
-    found = any(step.opcode in opcodes for step in dis.get_instructions(function))
-    return found or any(_does(value, opcodes) for value in scope if _is_helper(value))
+def _cell_values(function: Any) -> list[Any]:
+    """Return the values that a Python function closes over."""
+    return [cell.cell_contents for cell in function.__closure__ or ()]
 
 
-def has_branches(function: Any) -> bool:
-    return _does(function, dis.hasjrel)
+def _has_instruction(function: Function, opcodes: Collection[int]) -> bool:
+    """Return whether a snapshot, or one that it calls, has an instruction with one of `opcodes`."""
+    if any(step.opcode in opcodes for step in dis.get_instructions(function)):
+        return True
+    values = [*function.__globals__.values(), *_cell_values(function)]
+    return any(_has_instruction(value, opcodes) for value in values if _needs_snapshot(value))
+
+
+def has_branches(function: Function) -> bool:
+    """Return whether a snapshot, or one that it calls, has a branch or a loop."""
+    return _has_instruction(function, dis.hasjrel)
 
 
 @functools.cache
-def require_no_raise(function: Any, device: str) -> None:
-    """A GPU thread that raises just stops, and leaves its output unwritten."""
-    if device == "cuda" and _does(function, [dis.opmap["RAISE_VARARGS"]]):
+def require_no_raise(function: Function, device: str) -> None:
+    """Refuse a snapshot that can raise on a GPU, where the thread would stop with its output unwritten."""
+    if device == "cuda" and _has_instruction(function, [dis.opmap["RAISE_VARARGS"]]):
         raise TypeError(f"{function.__name__} has a raise or an assert, which a GPU would ignore; remove it")
 
 
-def python_function(function: Any, name: str) -> Function:
-    """The function itself, also if Numba has wrapped it."""
-    if not inspect.isfunction(function := getattr(function, "py_func", function)):
+def python_function(function: object, name: str) -> Function:
+    """Check a user's function, and return the Python function itself, even if Numba has wrapped it."""
+    function = getattr(function, "py_func", function)
+    if not inspect.isfunction(function):
         raise TypeError(f"{name} must be a Python function, not a {type(function).__name__}")
     if function.__code__.co_kwonlyargcount:
         raise TypeError(f"{function.__name__} has keyword-only parameters, which compiled code can't take")
     return function
 
 
-def snapshot(function: Any, callers: tuple[Any, ...] = ()) -> Function:
-    """A copy of `function`, and of the Python functions that it calls, that compiled code can call."""
+def snapshot(function: Any, callers: tuple[Function, ...] = ()) -> Function:
+    """Return a copy of `function`, and of the Python functions that it calls, that compiled code can call.
+
+    `callers` are the functions whose snapshots are waiting for this one.
+    """
     if function in callers:
         raise TypeError(f"{function.__name__} calls itself, which compiled code can't")
     python_function(function, "func")
 
-    def held(value: Any) -> Any:
-        return snapshot(value, (*callers, function)) if _is_helper(value) else value
+    def frozen(value: object) -> object:
+        return snapshot(value, (*callers, function)) if _needs_snapshot(value) else value
 
-    code, scope = function.__code__, function.__globals__
-    used = {name: held(scope[name]) for name in _global_names(code) if name in scope}
-    cells = tuple(held(cell.cell_contents) for cell in function.__closure__ or ())
-    constants = tuple(used.values()), cells, function.__defaults__
-    key = code, tuple(used), _identity(constants, _names(code))
-    if key not in _made:
+    code = function.__code__
+    scope = function.__globals__
+    used_globals = {name: frozen(scope[name]) for name in _global_names(code) if name in scope}
+    cell_values = tuple(map(frozen, _cell_values(function)))
+    constants = (tuple(used_globals.values()), cell_values, function.__defaults__)
+    key = (code, tuple(used_globals), _value_key(constants, _global_and_attribute_names(code)))
+    if key not in _snapshots:
         copy = types.FunctionType(
             code,
-            {**used, "__name__": function.__module__, "__builtins__": function.__builtins__},
-            function.__name__,
-            function.__defaults__,
-            tuple(map(types.CellType, cells)),
+            globals={**used_globals, "__name__": function.__module__, "__builtins__": function.__builtins__},
+            name=function.__name__,
+            argdefs=function.__defaults__,
+            closure=tuple(map(types.CellType, cell_values)),
         )
-        _made[key] = inline(copy), constants  # The key holds their ids.
-    return _made[key][0]
+        _snapshots[key] = _Snapshot(inline(copy), constants)
+    return _snapshots[key].function

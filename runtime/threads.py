@@ -1,80 +1,69 @@
 """Runs a sequence of launches on CPU threads without returning to Python.
 
-Each kernel compiles to a serial C function over a range, and one driver calls them through a
-table of pointers. So the only parallel code is the driver, and the traps of Numba's threading
-layers are handled once, here.
+Each kernel compiles to a serial C function over a range, its *entry*, and one *driver* calls those through a
+table of pointers. So the only parallel code is the driver, and the traps of Numba's threading layers are
+handled once, here.
 """
 
 import ctypes
 import functools
-import struct
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba import prange, types
 from numba.core.ccallback import CFunc
-from numba.extending import intrinsic
 
-from .compiling import compiled, inline, named, with_cache
+from .addresses import WORD_BYTES, call_entry, load_word, pack_arguments, unpack_arguments
+from .compiling import Function, compiled, enable_cache, inline, named
 from .forks import may_start_threads
 from .kernels import Kernel, Launch, Repeat
+from .kinds import Pointer
 
-# The columns of a table, which has a row for each launch.
-_ENTRY, _ARGS, _START, _STOP, _GRAIN, _NANOSECONDS, _LIMIT, _OTHER_LIMIT, _FAILED = range(9)
-# The last row of a `Repeat` has the number of its first row, and how many times its rows run. Others have 0.
-_FIRST_ROW, _TURNS, _COLUMNS = range(9, 12)
+# The columns of a table, which has a row of int64 for each launch.
+_ENTRY = 0  # The address of the kernel's entry.
+_ARGS = 1  # The address of its packed arguments.
+_START = 2
+_STOP = 3
+_GRAIN = 4
+_NANOSECONDS = 5  # An estimate of the launch's time on one core.
+_LIMIT = 6  # The addresses of the two counts of the launch's `Limit`, or 0 if it has none.
+_OTHER_LIMIT = 7
+_FAILED = 8  # The threads set this if the kernel raises an exception.
+_FIRST_ROW = 9  # In the last row of a `Repeat`, the number of its first row.
+_TURNS = 10  # In the last row of a `Repeat`, how many times its rows run. Other rows have 0.
+_NUM_COLUMNS = 11
 
 # The least work, in nanoseconds, that is worth a thread. Starting a parallel region takes
 # 1-3 us under OpenMP and TBB, and up to 120 us under the workqueue fallback.
-_SHARE = 4_000
-_WORKQUEUE_SHARE = 200_000
+_MIN_THREAD_WORK = 4_000
+_MIN_WORKQUEUE_THREAD_WORK = 200_000
+
+# Threads count as stalled if a run takes this factor on the serial time, and so many seconds more.
+_STALL_FACTOR = 2
+_STALL_SECONDS = 0.005
+# Runs are then serial for this many times as long as the stalled one took.
+_SERIAL_SPELL = 10
+# The spell ends early unless a serial run is faster than the stalled one by this factor.
+_MIN_SERIAL_GAIN = 1.5
 
 _workqueue_in_use = threading.Lock()
 
 
-@intrinsic
-def _call(typing_context: Any, entry: Any, args: Any, start: Any, stop: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        word, pointer = ir.IntType(64), ir.IntType(8).as_pointer()
-        function_type = ir.FunctionType(word, [pointer, word, word])
-        function = builder.inttoptr(values[0], function_type.as_pointer())
-        return builder.call(function, [builder.inttoptr(values[1], pointer), values[2], values[3]])
-
-    return types.int64(types.int64, types.int64, types.int64, types.int64), generate
-
-
-@intrinsic
-def _unpack(typing_context: Any, pointer: Any) -> Any:
-    """`pointer[0]`, which Numba gets wrong for a tuple that holds booleans."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return context.unpack_value(builder, pointer.dtype, values[0])
-
-    return pointer.dtype(pointer), generate
-
-
-@intrinsic
-def _load(typing_context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(builder.inttoptr(values[0], ir.IntType(64).as_pointer()))
-
-    return types.int64(types.int64), generate
-
-
 @inline
-def _stop_of(table: np.ndarray, row: int) -> int:
+def _limited_stop(table: np.ndarray, row: int) -> int:
+    """Return where a row's launch stops, given the counts of its limit as they are at this moment."""
     if not table[row, _LIMIT]:
         return table[row, _STOP]
-    return min(table[row, _STOP], min(_load(table[row, _LIMIT]), _load(table[row, _OTHER_LIMIT])))
+    limit = min(load_word(table[row, _LIMIT]), load_word(table[row, _OTHER_LIMIT]))
+    return min(table[row, _STOP], limit)
 
 
 @inline
-def _following(table: np.ndarray, row: int, turn: int) -> tuple[int, int]:
+def _next_row_and_turn(table: np.ndarray, row: int, turn: int) -> tuple[int, int]:
     """Return the row that runs after this one, and the turn that its `Repeat` is then in."""
     if not table[row, _TURNS]:
         return row + 1, turn
@@ -85,195 +74,215 @@ def _following(table: np.ndarray, row: int, turn: int) -> tuple[int, int]:
 
 @compiled
 def _run_serially(table: np.ndarray) -> bool:
-    """Returns whether every kernel ended without an exception."""
-    row = turn = 0
+    """Run a table on this thread. Return whether every kernel ended without an exception."""
+    row = 0
+    turn = 0
     while row < len(table):
-        start, stop = table[row, _START], _stop_of(table, row)
-        if start < stop and _call(table[row, _ENTRY], table[row, _ARGS], start, stop):
-            return False
-        row, turn = _following(table, row, turn)
+        start = table[row, _START]
+        stop = _limited_stop(table, row)
+        if start < stop:
+            has_failed = call_entry(table[row, _ENTRY], table[row, _ARGS], start, stop)
+            if has_failed:
+                return False
+        row, turn = _next_row_and_turn(table, row, turn)
     return True
 
 
 @functools.partial(compiled, parallel=True)
-def _run_on_threads(table: np.ndarray, threads: int, share: int) -> bool:
-    next_row = turn = 0
+def _run_on_threads(table: np.ndarray, num_threads: int, min_thread_work: int) -> bool:
+    """Run a table, and split its long launches among threads. Return whether no kernel raised an exception.
+
+    A thread gets a whole number of grains, and at least `min_thread_work` nanoseconds of work.
+    """
+    next_row = 0
+    turn = 0
     while next_row < len(table):
         row = next_row
-        next_row, turn = _following(table, row, turn)
-        entry, args, grain = table[row, _ENTRY], table[row, _ARGS], table[row, _GRAIN]
-        start, stop = table[row, _START], _stop_of(table, row)
+        next_row, turn = _next_row_and_turn(table, row, turn)
+        entry = table[row, _ENTRY]
+        args = table[row, _ARGS]
+        grain = table[row, _GRAIN]
+        start = table[row, _START]
+        stop = _limited_stop(table, row)
         if stop <= start:
             continue
-        grains, work = (stop - start + grain - 1) // grain, table[row, _NANOSECONDS]
+
+        num_grains = (stop - start + grain - 1) // grain
+        nanoseconds = table[row, _NANOSECONDS]
         if table[row, _LIMIT]:
-            work = np.int64(work * ((stop - start) / (table[row, _STOP] - start)))
-        parts = min(threads, grains, work // share)
-        if parts < 2:
-            table[row, _FAILED] = _call(entry, args, start, stop)
+            fraction_to_do = (stop - start) / (table[row, _STOP] - start)
+            nanoseconds = np.int64(nanoseconds * fraction_to_do)
+        num_parts = min(num_threads, num_grains, nanoseconds // min_thread_work)
+
+        if num_parts < 2:
+            table[row, _FAILED] = call_entry(entry, args, start, stop)
         else:
             table[row, _FAILED] = 0
-            for part in prange(parts):
-                first = start + grains * np.int64(part) // parts * grain
-                last = start + grains * (np.int64(part) + 1) // parts * grain
-                if _call(entry, args, first, min(last, stop)):
+            for part in prange(num_parts):
+                part_start = start + num_grains * np.int64(part) // num_parts * grain
+                part_stop = start + num_grains * (np.int64(part) + 1) // num_parts * grain
+                if call_entry(entry, args, part_start, min(part_stop, stop)):
                     table[row, _FAILED] = 1
         if table[row, _FAILED]:
             return False
     return True
 
 
-@intrinsic
-def _store(typing_context: Any, address: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[1], builder.inttoptr(values[0], ir.IntType(64).as_pointer()))
-        return context.get_dummy_value()
+def _loop_over_items(item: Any, name: str) -> Function:
+    """Return the `span` of a kernel that has only an `item`."""
 
-    return types.void(types.int64, types.int64), generate
-
-
-@compiled
-def point_at(words: np.ndarray, first: np.ndarray, second: np.ndarray) -> bool:
-    """Store an array's address at each of `words[:, 0]`: `second`'s where `words[:, 1]` is set.
-
-    Returns False if the two, which are contiguous and of one size, overlap.
-    """
-    addresses: Any = np.int64(first.ctypes.data), np.int64(second.ctypes.data)
-    for row in range(len(words)):
-        _store(words[row, 0], addresses[words[row, 1]])
-    return abs(addresses[0] - addresses[1]) >= first.size * first.itemsize
-
-
-@functools.cache
-def _entry(kernel: Kernel, argument_types: tuple[Any, ...]) -> Any:
-    item: Any = kernel.item
-
-    def each_item(start: int, stop: int, *args: Any) -> None:
+    @inline
+    @named(f"each_{name}")
+    def span(start: int, stop: int, *args: Any) -> None:
         for i in range(start, stop):
             item(i, *args)
 
-    name = kernel.name
-    span = kernel.span or inline(named(f"each_{name}")(each_item))
+    return span
 
-    def trusted(args: Any, start: int, stop: int) -> int:
-        span(start, stop, *_unpack(args))
+
+@functools.cache
+def _entry(kernel: Kernel, argument_types: tuple[types.Type, ...]) -> CFunc:
+    """Compile or load a kernel as the C function `entry(packed_args, start, stop)`.
+
+    That returns 0, or 1 if a user's function has raised an exception.
+    """
+    name = kernel.name
+    span = kernel.span or _loop_over_items(kernel.item, name)
+    is_ours = kernel.cached
+
+    @inline
+    def run_span(packed_args: Pointer, start: int, stop: int) -> int:
+        span(start, stop, *unpack_arguments(packed_args))
         return 0
 
-    called = inline(trusted)
-
-    def guarded(args: Any, start: int, stop: int) -> int:
+    def run_span_and_catch(packed_args: Pointer, start: int, stop: int) -> int:
+        """Turn an exception into a result, since a C function would print it and carry on."""
         try:
-            called(args, start, stop)
-        except Exception:  # A C function would print it and carry on.
+            run_span(packed_args, start, stop)
+        except Exception:
             return 1
         return 0
 
-    entry = named(f"cpu_{name}")(trusted if kernel.cached else guarded)
-    parameters = types.CPointer(types.Tuple(argument_types)), types.int64, types.int64
-    # Kernels allocate nothing, and reference counting would keep their loops from vectorizing.
-    # A fused multiply-add would make a user's x * x - y * y negative for x == y.
-    options = {"error_model": "numpy", "fastmath": {"contract"} if kernel.cached else False, "_nrt": False}
-    function = CFunc(entry, (parameters, types.int64), {}, options)
-    (with_cache(function, entry, options) if kernel.cached else function).compile()
-    return function
+    function = named(f"cpu_{name}")(run_span if is_ours else run_span_and_catch)
+    parameter_types = (types.CPointer(types.Tuple(argument_types)), types.int64, types.int64)
+    options = {
+        "error_model": "numpy",
+        # A fused multiply-add would make a user's x * x - y * y negative for x == y.
+        "fastmath": {"contract"} if is_ours else False,
+        # Kernels allocate nothing, and reference counting would keep their loops from vectorizing.
+        "_nrt": False,
+    }
+    entry = CFunc(function, (parameter_types, types.int64), locals={}, options=options)
+    if kernel.cached:
+        enable_cache(entry, function, options)
+    entry.compile()
+    return entry
 
 
-def _layout(args: tuple[Any, ...], fields: list[Any]) -> str:
-    """The `struct` format in which Numba lays out a tuple. Its values are added to `fields`."""
-    layout = ""
-    for value in args:
-        if isinstance(value, np.ndarray):
-            layout += "nnnnP" + "nn" * value.ndim
-            fields += [0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides]
-        elif isinstance(value, tuple):
-            layout += _layout(value, fields)
-        else:
-            layout += "q" if type(value) is int else np.asarray(value).dtype.char
-            fields.append(value)
-    aligned = "0" + max(set(layout) - {"0"} or "b", key=struct.calcsize)  # As its widest field is.
-    return aligned + layout + aligned
+class _BoundKernel(NamedTuple):
+    """A kernel's entry, which `_entry` keeps alive, and the arguments that it is called with."""
 
-
-def _pack(args: tuple[Any, ...]) -> Any:
-    fields: list[Any] = []
-    return ctypes.create_string_buffer(struct.pack(_layout(args, fields), *fields))
+    entry_address: int
+    packed_args: ctypes.Array[ctypes.c_char]
 
 
 class Table:
     """Launches, as rows for the driver. A call runs them."""
 
-    def __init__(self, stretches: Sequence[Repeat]) -> None:
-        # The table holds bare addresses; these keep what they point to alive.
-        self._stretches = stretches
-        self._packed: dict[Any, Any] = {}
-        launches = [launch for stretch in stretches for launch in stretch.launches]
-        rows = {launch: self._row_of(launch) for launch in dict.fromkeys(launches)}
-        self._table = np.array([rows[launch] for launch in launches], np.int64).reshape(-1, _COLUMNS)
-        self._serial_seconds = 0.0  # A guess, until it is measured.
-        first = 0
-        for stretch in stretches:
-            stop = first + len(stretch.launches)
-            self._table[stop - 1, _FIRST_ROW] = first
-            self._table[stop - 1, _TURNS] = stretch.times
-            self._serial_seconds += 1e-9 * stretch.times * int(self._table[first:stop, _NANOSECONDS].sum())
-            first = stop
-        self._longest = self._table[:, _NANOSECONDS].max(initial=0)
-        self._serial_until, self._threaded_seconds, self._has_run = 0.0, 0.0, False
-        self._is_steady = not self._table[:, _LIMIT].any()  # Or a slow run may only have had more to do.
+    def __init__(self, repeats: Sequence[Repeat]) -> None:
+        # The rows hold bare addresses. These two keep what they point to alive.
+        self._repeats = repeats
+        self._bound_kernels: dict[tuple[Any, ...], _BoundKernel] = {}
 
-    def _row_of(self, launch: Launch) -> list[int]:
-        kernel, key = launch.kernel, launch.identity()
-        if key not in self._packed:
-            self._packed[key] = _entry(kernel, tuple(map(numba.typeof, launch.args))), _pack(launch.args)
-        entry, packed = self._packed[key]
-        row = [0] * _COLUMNS
-        row[_ENTRY] = entry.address
-        row[_ARGS] = ctypes.addressof(packed)
-        row[_START], row[_STOP] = launch.start, launch.stop
+        launches = [launch for repeat in repeats for launch in repeat.launches]
+        row_of = {launch: self._make_row(launch) for launch in dict.fromkeys(launches)}
+        self._rows = np.array([row_of[launch] for launch in launches], np.int64).reshape(-1, _NUM_COLUMNS)
+
+        self._serial_seconds = 0.0  # It is an estimate, until a serial run has been timed.
+        first_row = 0
+        for repeat in repeats:
+            rows = self._rows[first_row : first_row + len(repeat.launches)]
+            rows[-1, _FIRST_ROW] = first_row
+            rows[-1, _TURNS] = repeat.times
+            self._serial_seconds += 1e-9 * repeat.times * int(rows[:, _NANOSECONDS].sum())
+            first_row += len(rows)
+
+        self._is_worth_threads = self._rows[:, _NANOSECONDS].max(initial=0) >= 2 * _MIN_THREAD_WORK
+        self._has_fixed_work = not self._rows[:, _LIMIT].any()
+        self._has_run = False
+        self._stalled_seconds = 0.0  # The time of the last run whose threads stalled.
+        self._serial_until = 0.0  # Runs are serial until `time.perf_counter()` reaches this.
+
+    def _make_row(self, launch: Launch) -> list[int]:
+        """Return the row for a launch, whose kernel is compiled here if need be."""
+        kernel = launch.kernel
+        key = launch.identity()
+        if key not in self._bound_kernels:
+            entry: Any = _entry(kernel, tuple(map(numba.typeof, launch.args)))
+            self._bound_kernels[key] = _BoundKernel(entry.address, pack_arguments(launch.args))
+        bound = self._bound_kernels[key]
+
+        row = [0] * _NUM_COLUMNS
+        row[_ENTRY] = bound.entry_address
+        row[_ARGS] = ctypes.addressof(bound.packed_args)
+        row[_START] = launch.start
+        row[_STOP] = launch.stop
         row[_GRAIN] = kernel.grain
         row[_NANOSECONDS] = int(kernel.cost * launch.weight * (launch.stop - launch.start))
-        if limit := launch.limit:
-            row[_LIMIT] = limit.counts.ctypes.data + 8 * limit.first
-            row[_OTHER_LIMIT] = limit.counts.ctypes.data + 8 * limit.second
+        if launch.limit:
+            counts_address = np.asarray(launch.limit.counts).ctypes.data
+            row[_LIMIT] = counts_address + WORD_BYTES * launch.limit.first
+            row[_OTHER_LIMIT] = counts_address + WORD_BYTES * launch.limit.second
         return row
 
-    def words_for(self, array: np.ndarray) -> list[int]:
-        """The addresses at which the launches' arguments hold the address of `array`."""
-        return [
-            ctypes.addressof(packed) + 8 * int(word)
-            for _, packed in self._packed.values()
-            for word in np.flatnonzero(np.frombuffer(packed, np.int64, len(packed) // 8) == array.ctypes.data)
-        ]
-
-    def _run(self) -> bool:
-        if self._longest < 2 * _SHARE or not may_start_threads() or (threads := numba.get_num_threads()) == 1:
-            return _run_serially(self._table)
-        # On a busy machine, each barrier waits for a thread that isn't running, and threads are many
-        # times slower than none. The result is the same either way, so go serial for a while.
-        serial = (start := time.perf_counter()) < self._serial_until
-        done = _run_serially(self._table) if serial else self._run_threaded(threads)
-        seconds = time.perf_counter() - start
-        if serial:
-            self._serial_seconds = seconds
-            if 1.5 * seconds > self._threaded_seconds:  # A false alarm.
-                self._serial_until = 0.0
-        elif seconds > 2 * self._serial_seconds + 0.005 and self._has_run and self._is_steady:
-            self._serial_until, self._threaded_seconds = start + 10 * seconds, seconds
-        self._has_run = True  # The first run may have compiled the driver.
-        return done
-
-    def _run_threaded(self, threads: int) -> bool:
-        if numba.threading_layer() != "workqueue":
-            return _run_on_threads(self._table, threads, _SHARE)
-        if not _workqueue_in_use.acquire(blocking=False):  # It aborts the process on a second caller.
-            return _run_serially(self._table)
-        try:
-            return _run_on_threads(self._table, threads, _WORKQUEUE_SHARE)
-        finally:
-            _workqueue_in_use.release()
+    def slots_holding(self, array: np.ndarray) -> list[int]:
+        """Return the addresses of the words in the packed arguments that hold the address of `array`."""
+        slots = []
+        for _, packed_args in self._bound_kernels.values():
+            words = np.frombuffer(packed_args.raw, np.int64, count=len(packed_args) // WORD_BYTES)
+            for position in np.flatnonzero(words == array.ctypes.data):
+                slots.append(ctypes.addressof(packed_args) + WORD_BYTES * int(position))
+        return slots
 
     def __call__(self) -> None:
-        if not self._run():
+        num_threads = numba.get_num_threads() if self._is_worth_threads and may_start_threads() else 1
+        has_succeeded = _run_serially(self._rows) if num_threads == 1 else self._run_timed(num_threads)
+        if not has_succeeded:
             raise RuntimeError(
                 "your function raised an exception in compiled code; call it in Python to see which"
             )
+
+    def _run_timed(self, num_threads: int) -> bool:
+        """Run on threads, unless they have stalled lately. Return whether no kernel raised an exception.
+
+        On a busy machine, each barrier waits for a thread that isn't running, and threads are many times
+        slower than none. The result is the same either way, so a stall makes runs serial for a while.
+        """
+        start = time.perf_counter()
+        is_serial = start < self._serial_until
+        has_succeeded = _run_serially(self._rows) if is_serial else self._run_threaded(num_threads)
+        seconds = time.perf_counter() - start
+
+        if is_serial:
+            self._serial_seconds = seconds
+            if _MIN_SERIAL_GAIN * seconds > self._stalled_seconds:  # The stall was a false alarm.
+                self._serial_until = 0.0
+        elif seconds > _STALL_FACTOR * self._serial_seconds + _STALL_SECONDS:
+            # The first run may have compiled the driver, and one with limits may only have had more to do.
+            is_stall = self._has_run and self._has_fixed_work
+            if is_stall:
+                self._stalled_seconds = seconds
+                self._serial_until = start + _SERIAL_SPELL * seconds
+        self._has_run = True
+        return has_succeeded
+
+    def _run_threaded(self, num_threads: int) -> bool:
+        """Run on Numba's threading layer. Return whether no kernel raised an exception."""
+        if numba.threading_layer() != "workqueue":
+            return _run_on_threads(self._rows, num_threads, _MIN_THREAD_WORK)
+        if not _workqueue_in_use.acquire(blocking=False):  # It aborts the process on a second caller.
+            return _run_serially(self._rows)
+        try:
+            return _run_on_threads(self._rows, num_threads, _MIN_WORKQUEUE_THREAD_WORK)
+        finally:
+            _workqueue_in_use.release()

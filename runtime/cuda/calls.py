@@ -1,22 +1,31 @@
 """Launches whose parameters are packed, so that starting one is a single call of the driver."""
 
-from typing import Any, NamedTuple
+import ctypes
+from typing import NamedTuple
 
 from .api import OUR_STREAM, checked, driver
 
 
 class Call(NamedTuple):
-    """A kernel and its packed parameters. They hold bare addresses, and keep no array alive."""
+    """A loaded kernel, the size of its one-dimensional grid, and its packed parameters.
 
-    function: Any
+    Attributes:
+        threads: The number of threads in each block.
+        parameters: The address of a list of pointers, one to each parameter, as the driver takes them.
+        buffer: The memory of that list and of the parameters. It has the bare addresses of arrays, and keeps
+            none of them alive.
+    """
+
+    function: driver.CUfunction
     blocks: int
     threads: int
-    pointers: int
-    buffer: Any
+    parameters: int
+    buffer: ctypes.Array[ctypes.c_uint64]
 
     def launch(self) -> None:
-        function, blocks, threads, pointers, _ = self
-        checked(driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, OUR_STREAM, pointers, 0))
+        """Start the kernel on our stream, with no dynamic shared memory."""
+        function, blocks, threads, parameters, _ = self
+        checked(driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, OUR_STREAM, parameters, 0))
 
 
 class Loop(NamedTuple):
@@ -26,6 +35,7 @@ class Loop(NamedTuple):
     times: int
 
     def launch(self) -> None:
+        """Start every call of every turn on our stream."""
         for _ in range(self.times):
             for call in self.calls:
                 call.launch()

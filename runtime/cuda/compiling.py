@@ -3,25 +3,26 @@
 import contextlib
 from typing import Any
 
-from ..caching import SharedCache, even_if_read_only
+from ..caching import SharedCache, allowing_read_only
 from ..compiling import Function
 from ..kernels import Kernel
-from .api import NUMBA_CUDA_VERSION, CUDACache, checked, cuda, driver
+from .api import NUMBA_CUDA_VERSION, CUDACache, Dispatcher, checked, cuda, driver
 from .captures import beside_captures
 
 BLOCK = 256
+"""The number of threads in a block of a `block_kernel`, and of an `elementwise` kernel."""
 
 
 class _CudaCache(SharedCache, CUDACache):
     """numba-cuda's cache, under our keys."""
 
-    _impl_class = even_if_read_only(CUDACache._impl_class)
+    _impl_class = allowing_read_only(CUDACache._impl_class)
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         return *super()._index_key(signature, codegen), NUMBA_CUDA_VERSION
 
 
-def cuda_kernel(function: Function, cached: bool = True, threads: int | None = None) -> Any:
+def cuda_kernel(function: Function, cached: bool = True, threads: int | None = None) -> Dispatcher:
     """Return `function` as a CUDA kernel for blocks of at most `threads`. It is compiled on first use."""
     # Nothing is linked in, so link-time optimization would only compile it all a second time.
     options = {"lto": False, "launch_bounds": threads}
@@ -32,18 +33,24 @@ def cuda_kernel(function: Function, cached: bool = True, threads: int | None = N
     return dispatcher
 
 
-def loaded(compiled: Any, args: tuple[Any, ...]) -> Any:
-    """The kernel for these arguments, in the current context. Numba's own handle doesn't survive a reset."""
+def load_function(dispatcher: Dispatcher, args: tuple[Any, ...]) -> driver.CUfunction:
+    """Compile a kernel for the types of `args`, and load it into the current context.
+
+    Numba's own handle for it would not survive a reset of the context.
+    """
     with beside_captures():
-        kernel = compiled.compile(tuple(map(compiled.typeof_pyval, args)))
-        module = checked(driver.cuModuleLoadData(bytes(kernel.library.get_cubin().code)))
-        return checked(driver.cuModuleGetFunction(module, kernel.entry_name.encode()))
+        argument_types = tuple(map(dispatcher.typeof_pyval, args))
+        compiled = dispatcher.compile(argument_types)
+        cubin = bytes(compiled.library.get_cubin().code)
+        module = checked(driver.cuModuleLoadData(cubin))
+        return checked(driver.cuModuleGetFunction(module, compiled.entry_name.encode()))
 
 
 def block_kernel(function: Function) -> Kernel:
-    """A kernel whose BLOCK threads cooperate. It is launched over a number of blocks."""
-    return Kernel(None, cost=0, cooperative=cuda_kernel(function, threads=BLOCK))
+    """Return a kernel whose BLOCK threads cooperate. It is launched over a number of blocks."""
+    return Kernel(item=None, cost=0, cooperative=cuda_kernel(function, threads=BLOCK))
 
 
-def device_function(function: Function) -> Any:
+def device_function(function: Function) -> Dispatcher:
+    """Let CUDA kernels call `function`, which may use barriers, shuffles and shared memory."""
     return cuda.jit(device=True, forceinline=True, lto=False)(function)

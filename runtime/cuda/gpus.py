@@ -3,57 +3,69 @@
 import contextlib
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
-from .api import checked, cuda, driver
-from .captures import beside_captures, is_capture_in_sight
+from .api import NumbaContext, checked, cuda, driver
+from .captures import beside_captures, is_any_capture_known
 from .pool import Pool
-from .startup import described, require_a_compiler, start_driver, starting
+from .startup import describe_device, require_a_compiler, start_driver, starting
 
-_by_context: dict[int, "Gpu"] = {}
+# The GPUs that we have used, by the handles of their contexts.
+_gpu_of_context: dict[int, "Gpu"] = {}
 
-if hasattr(os, "register_at_fork"):  # No context survives a fork.
-    os.register_at_fork(after_in_child=_by_context.clear)
+if hasattr(os, "register_at_fork"):  # Windows has no fork. Elsewhere, no context survives one.
+    os.register_at_fork(after_in_child=_gpu_of_context.clear)
 
-_ASKED = [
-    getattr(driver.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}")
-    for name in ("MEMORY_TYPE", "IS_MANAGED", "DEVICE_ORDINAL")
+_POINTER_ATTRIBUTES = [
+    driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+    driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_IS_MANAGED,
+    driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
 ]
-_ON_A_GPU = driver.CUmemorytype.CU_MEMORYTYPE_DEVICE
+_DEVICE_MEMORY = driver.CUmemorytype.CU_MEMORYTYPE_DEVICE
 
 
-class _Token:
-    """Numba drops a context's modules when it resets the context, and this with them."""
+class _ResetSentinel:
+    """An object kept among a context's modules. Numba drops those in a reset, so its death tells of one."""
 
 
 class Gpu:
-    """A GPU's primary context, and what lasts as long as that does: its pool and its loaded kernels."""
+    """A GPU's primary context, and what lasts as long as that does.
 
-    def __init__(self, context: Any) -> None:
+    Attributes:
+        number: The GPU's ordinal among those that the process sees.
+        pool: The source of its memory.
+        loaded_kernels: The kernels in its context, by their dispatchers and the types of their arguments.
+    """
+
+    def __init__(self, context: NumbaContext) -> None:
         self.context = context
         self.number = int(context.device.id)
         require_a_compiler(context.device)
         self.pool = Pool(context)
-        self.functions: dict[tuple[Any, ...], Any] = {}
-        context.modules[self] = token = _Token()
-        weakref.finalize(token, _by_context.pop, int(context.handle), None)
+        self.loaded_kernels: dict[Hashable, Any] = {}
+
+        sentinel = _ResetSentinel()
+        context.modules[self] = sentinel
+        weakref.finalize(sentinel, _gpu_of_context.pop, int(context.handle), None)
 
     @property
     def is_open(self) -> bool:
-        return _by_context.get(int(self.context.handle)) is self
+        """Whether the context still exists, as it doesn't after a reset or in a forked child."""
+        return _gpu_of_context.get(int(self.context.handle)) is self
 
 
 def known_gpu() -> Gpu | None:
     """Return this thread's GPU, if it has one and we have used it. Numba takes 30 times as long to say."""
-    if not _by_context:  # The driver may not have started.
+    if not _gpu_of_context:  # The driver may not have started.
         return None
-    return _by_context.get(int(checked(driver.cuCtxGetCurrent())))
+    return _gpu_of_context.get(int(checked(driver.cuCtxGetCurrent())))
 
 
 def current_gpu(preferred: int | None = None) -> Gpu:
     """Return this thread's GPU. A thread that has none takes `preferred`, or else the first."""
-    if gpu := known_gpu():
+    gpu = known_gpu()
+    if gpu is not None:
         return gpu
     start_driver()
     with starting(), beside_captures():
@@ -61,11 +73,16 @@ def current_gpu(preferred: int | None = None) -> Gpu:
             cuda.select_device(preferred or 0)
         context = cuda.current_context()
         handle = int(context.handle)
-        return _by_context.get(handle) or _by_context.setdefault(handle, Gpu(context))
+        if handle not in _gpu_of_context:
+            _gpu_of_context[handle] = Gpu(context)
+        return _gpu_of_context[handle]
 
 
 def require_current(number: int | None, name: str) -> Gpu:
-    """Return this thread's GPU, which must be the one that `name` is on. None is memory that all reach."""
+    """Return this thread's GPU, which must be GPU `number`, the one that holds `name`.
+
+    `number` is None for memory that every GPU can reach.
+    """
     gpu = current_gpu(number)
     if number is not None and number != gpu.number:
         raise ValueError(
@@ -92,32 +109,37 @@ def gpu_holding(address: int) -> int | None:
     """Return the GPU whose own memory has `address`. Managed and page-locked memory are nobody's own."""
     if not address:
         return None
-    kind, is_managed, number = checked(driver.cuPointerGetAttributes(len(_ASKED), _ASKED, address))
-    return int(number) if kind == _ON_A_GPU and not is_managed else None
+    returned = driver.cuPointerGetAttributes(len(_POINTER_ATTRIBUTES), _POINTER_ATTRIBUTES, address)
+    memory_type, is_managed, number = checked(returned)
+    return int(number) if memory_type == _DEVICE_MEMORY and not is_managed else None
 
 
 def release_pools() -> None:
-    for gpu in list(_by_context.values()):
+    """Free the unused blocks of every GPU that we have used."""
+    for gpu in list(_gpu_of_context.values()):
         with switched_to(gpu.number):
             gpu.pool.release()
 
 
-def use_memory_manager(manager: type) -> None:
-    cuda.set_memory_manager(manager)
+def use_memory_manager(manager_class: type) -> None:
+    """Take all later GPU memory from one of Numba's external memory managers."""
+    cuda.set_memory_manager(manager_class)
     # That alone affects only contexts yet to be made.
     gpu = current_gpu()
     gpu.pool.close()
-    gpu.context.memory_manager = manager(context=gpu.context)
+    gpu.context.memory_manager = manager_class(context=gpu.context)
     gpu.context.memory_manager.initialize()
     gpu.pool = Pool(gpu.context)
 
 
 def synchronize() -> None:
-    current_gpu()
-    if is_capture_in_sight():
+    """Wait for all the work on this thread's GPU, in every library's streams."""
+    current_gpu()  # The thread may have no context yet.
+    if is_any_capture_known():
         raise RuntimeError("another library is capturing a CUDA graph, which a wait for the GPU would break")
     checked(driver.cuCtxSynchronize())
 
 
 def describe() -> str:
-    return described(current_gpu().context.device)
+    """Return the name and the compute capability of this thread's GPU."""
+    return describe_device(current_gpu().context.device)

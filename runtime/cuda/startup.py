@@ -5,30 +5,29 @@ import os
 import re
 import threading
 from collections.abc import Iterator
-from typing import Any
 
 from ..kinds import DeviceError
-from .api import FORKED, checked, cuda, driver, explained, nvrtc
+from .api import FORKED_MESSAGE, NumbaDevice, checked, cuda, describe_status, driver, nvrtc
 
 _started_by_process: int | None = None
-_starting = threading.RLock()
+_start_lock = threading.RLock()
 
 
-def _forget_the_lock() -> None:
-    """A child has none of its parent's other threads, one of which may have held the lock."""
-    global _starting
-    _starting = threading.RLock()
+def _replace_lock() -> None:
+    """Give a forked child a new lock. A thread of its parent, which it lacks, may have held the old one."""
+    global _start_lock
+    _start_lock = threading.RLock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_the_lock)
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(after_in_child=_replace_lock)
 
 
 def start_driver() -> None:
     """Start the driver if nobody has. This takes no GPU, so that the first array can choose one."""
     global _started_by_process
     if _started_by_process not in (None, os.getpid()):
-        raise DeviceError(FORKED)
+        raise DeviceError(FORKED_MESSAGE)
     with starting():
         # numba-cuda calls cuInit before it counts the GPUs.
         if len(cuda.gpus) == 0:
@@ -43,7 +42,7 @@ def starting() -> Iterator[None]:
     Threads take turns, since numba-cuda calls the driver started before cuInit has returned.
     """
     try:
-        with _starting:
+        with _start_lock:
             yield
     except DeviceError:
         raise
@@ -52,39 +51,49 @@ def starting() -> Iterator[None]:
 
 
 def _why_unusable(error: Exception) -> str:
+    """Return the message for an error that was raised while the driver or a context was starting."""
     # After its first failure to start, numba-cuda keeps the driver's status only as text.
     text = " ".join(str(cuda.cuda_error() or error).split())
-    named = re.search(r"CUDA_ERROR_\w+", text)
-    status = getattr(driver.CUresult, named[0], None) if named else None
+    status_name = re.search(r"CUDA_ERROR_\w+", text)
+    status = getattr(driver.CUresult, status_name.group(), None) if status_name else None
     if status == driver.CUresult.CUDA_ERROR_NOT_INITIALIZED:
-        return FORKED
+        return FORKED_MESSAGE
     first_sentence = text.split(". ")[0].rstrip(":.")
-    return f"CUDA found no usable NVIDIA GPU: {first_sentence if status is None else explained(status)}"
+    cause = first_sentence if status is None else describe_status(status)
+    return f"CUDA found no usable NVIDIA GPU: {cause}"
 
 
-def described(device: Any) -> str:
+def describe_device(device: NumbaDevice) -> str:
     """Return the name and the compute capability of one of Numba's devices."""
-    return "{} (compute capability {}.{})".format(device.name, *device.compute_capability)
+    major, minor = device.compute_capability
+    return f"{device.name} (compute capability {major}.{minor})"
 
 
-def require_a_compiler(device: Any) -> None:
+def require_a_compiler(device: NumbaDevice) -> None:
     """Raise DeviceError, with the remedy, unless the installed compiler makes code that `device` runs."""
     toolkit, toolkit_minor = cuda.runtime.get_version()
     known_capabilities = nvrtc.get_supported_ccs()
     capability = tuple(device.compute_capability)
+
     if capability < min(known_capabilities):
+        oldest_major, oldest_minor = min(known_capabilities)
+        needs = f"CUDA {toolkit} needs {oldest_major}.{oldest_minor} or later"
         remedy = "; install the cuda12 extra, which supports 5.0 and up" if toolkit > 12 else ""
-        needs = "CUDA {} needs {}.{} or later".format(toolkit, *min(known_capabilities))
-        raise DeviceError(f"the GPU {described(device)} is too old: {needs}{remedy}")
+        raise DeviceError(f"the GPU {describe_device(device)} is too old: {needs}{remedy}")
+
     # numba-cuda assembles for the card's exact architecture, so code for an older one is no way out.
     if capability not in known_capabilities:
-        upgrade = 'run pip install --upgrade "cuda-toolkit[nvvm,nvrtc,nvjitlink]==13.*"'
+        if toolkit > 12:
+            remedy = 'run pip install --upgrade "cuda-toolkit[nvvm,nvrtc,nvjitlink]==13.*"'
+        else:
+            remedy = "install colorsweep's cuda13 extra in place of cuda12"
+        compiler = f"the compiler of CUDA {toolkit}.{toolkit_minor}"
+        raise DeviceError(f"the GPU {describe_device(device)} is newer than {compiler}; {remedy}")
+
+    driver_major = checked(driver.cuDriverGetVersion()) // 1000  # It is 1000 * major + 10 * minor.
+    if driver_major < toolkit:
+        other_remedy = ", or install the cuda12 extra" if driver_major >= 12 else ""
         raise DeviceError(
-            f"the GPU {described(device)} is newer than the compiler of CUDA {toolkit}.{toolkit_minor}; "
-            + (upgrade if toolkit > 12 else "install colorsweep's cuda13 extra in place of cuda12")
-        )
-    if (supported := checked(driver.cuDriverGetVersion()) // 1000) < toolkit:
-        raise DeviceError(
-            f"the NVIDIA driver supports CUDA {supported}, and the compiler is that of CUDA {toolkit}; "
-            "update the driver" + (", or install the cuda12 extra" if supported >= 12 else "")
+            f"the NVIDIA driver supports CUDA {driver_major}, and the compiler is that of CUDA {toolkit}; "
+            f"update the driver{other_remedy}"
         )

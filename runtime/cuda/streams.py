@@ -3,15 +3,15 @@
 import contextlib
 import math
 from collections.abc import Collection, Iterator
-from typing import Any
 
-from ..foreign import UNKNOWN_STREAM, gpu_memory
-from .api import LEGACY_STREAM, checked, driver
+from ..foreign import LEGACY_STREAM, UNKNOWN_STREAM, explicit_streams, gpu_memory
+from ..kinds import Array
+from .api import checked, driver
 from .captures import beside_captures, refuse_during_capture
 
 
-def order_streams(first: int, then: int) -> None:
-    """Make stream `then` wait for the work now in stream `first`. The host doesn't wait."""
+def _order_streams(first: int, then: int) -> None:
+    """Make stream `then` wait for the work that is in stream `first` so far. The host doesn't wait."""
     event = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
     try:
         checked(driver.cuEventRecord(event, first))
@@ -28,24 +28,24 @@ def finish_our_work() -> None:
 
 
 @contextlib.contextmanager
-def in_turn_with(streams: Collection[int]) -> Iterator[None]:
+def ordered_with(streams: Collection[int]) -> Iterator[None]:
     """Put the work started inside after all that is in other libraries' `streams`, and before all to come."""
     refuse_during_capture(streams)
-    known = [stream for stream in streams if stream not in (0, UNKNOWN_STREAM)]
-    for stream in known:
-        order_streams(stream, LEGACY_STREAM)
+    others = explicit_streams(streams)
+    for stream in others:
+        _order_streams(first=stream, then=LEGACY_STREAM)
     try:
         yield
     finally:
-        for stream in known:
-            order_streams(LEGACY_STREAM, stream)
-    if UNKNOWN_STREAM in streams:
+        for stream in others:
+            _order_streams(first=LEGACY_STREAM, then=stream)
+    if UNKNOWN_STREAM in streams:  # That stream can't be made to wait, so the host does.
         finish_our_work()
 
 
-def hand_over(array: Any) -> Any:
-    """Make the stream of another library's array wait for the kernels that are filling it."""
+def hand_over(array: Array) -> Array:
+    """Make the stream of another library's array wait for the kernels that are filling it, and return it."""
     if math.prod(array.shape):
-        with in_turn_with(gpu_memory(array, "the result").streams()):
+        with ordered_with(gpu_memory(array, "the result").streams()):
             pass
     return array

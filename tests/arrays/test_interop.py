@@ -214,7 +214,7 @@ def test_only_known_major_versions_of_dlpack_are_read(version, readable):
         capsule = source.__dlpack__(max_version=(1, 0))
     except TypeError:
         pytest.skip("NumPy before 2.1 exports no version")
-    (ctypes.c_uint32 * 2).from_address(dlpack._pointer(capsule, b"dltensor_versioned"))[:] = version
+    (ctypes.c_uint32 * 2).from_address(dlpack._capsule_pointer(capsule, b"dltensor_versioned"))[:] = version
     producer = SimpleNamespace(__dlpack__=lambda **options: capsule, __dlpack_device__=lambda: (1, 0))
     if readable:
         assert array_sum(producer) == 3

@@ -104,7 +104,7 @@ def kernels_defined():
         value for module in modules for value in list(vars(module).values()) if isinstance(value, Kernel)
     ]
     defined = {
-        compiled_form(k)[0].py_func.__name__ if k.cooperative or k.blocks or k.halves else k.name
+        compiled_form(k).dispatcher.py_func.__name__ if k.cooperative or k.blocks or k.halves else k.name
         for k in kernels
         if not (k.item and k.item.__module__.endswith("_cpu"))
     }

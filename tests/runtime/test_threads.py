@@ -66,7 +66,7 @@ def test_concurrent_callers_survive_the_workqueue_layer(python):
     code = """
 from concurrent.futures import ThreadPoolExecutor
 from colorsweep.runtime import threads
-threads._WORKQUEUE_SHARE = threads._SHARE
+threads._MIN_WORKQUEUE_THREAD_WORK = threads._MIN_THREAD_WORK
 print(len({digest(), *ThreadPoolExecutor(3).map(digest, range(3))}), numba.threading_layer())
 """
     assert python(SETUP + code, NUMBA_THREADING_LAYER="workqueue", NUMBA_NUM_THREADS=2) == "1 workqueue"
