@@ -5,29 +5,33 @@ constants. A fingerprint hashes the same things, as they are in memory:
 
 - A function of ours counts by its bytecode, its `@overload`s and, in turn, every value that it reads.
 - A constant counts by its value, so it doesn't matter which files it was computed from.
-- A named tuple's class counts by its fields, in their order.
+- A named tuple's class counts by its fields, in their order, and an enum by its members.
 - Another library's function or class counts by its name.
 - The source of `runtime/` always counts, since it holds the intrinsics and the compiler's options.
 - Any other value can't be followed, so the source of the whole package counts in its place.
 """
 
+import enum
 import functools
 import hashlib
 import inspect
 import opcode
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.core.types import Type as NumbaType
 from numba.core.typing.templates import builtin_registry
 
 LAYERS = ("runtime", "arrays", "meshes", "coloring", "solver", "plots", "compat", "cli")
 """The folders of the package. Each imports only from those before it."""
 
 _ROOT = Path(__file__).resolve().parent.parent
+_IMPORT_TIME = time.time()
 
 # The `repr` of a value of one of these types says all about it.
 _PLAIN_TYPES = {type(None), type(...), bool, int, float, complex, str, bytes, range, np.ufunc}
@@ -43,15 +47,20 @@ _ATTRIBUTE_FLAG_BITS = 1 if sys.version_info >= (3, 12) else 0
 
 @functools.cache
 def _hash_of_sources(layers: tuple[str, ...]) -> str:
-    """Return a hash of the source files of some layers."""
+    """Return a hash of the source files of some layers.
+
+    A file that has been edited since this process started may differ from what it loaded. The hash is then
+    one that no other process has.
+    """
     digest = hashlib.sha256()
     for layer in layers:
         for path in sorted((_ROOT / layer).rglob("*.py")):
             digest.update(path.read_bytes())
+            if _IMPORT_TIME < path.stat().st_mtime <= time.time():
+                digest.update(repr(_IMPORT_TIME).encode())
     return digest.hexdigest()
 
 
-# The files are read on import, so that an edit while this process runs can't be taken for what it loaded.
 _RUNTIME_HASH = _hash_of_sources(("runtime",))
 
 
@@ -200,7 +209,7 @@ class _Description:
     def add(self, value: Any) -> None:
         """Describe a value, and all that it uses."""
         kind = type(value)
-        if kind in _PLAIN_TYPES or isinstance(value, np.dtype):
+        if kind in _PLAIN_TYPES or isinstance(value, np.dtype | NumbaType):
             self.words.append(repr(value))
         elif kind is FunctionType and is_ours(value):
             self._add_function(value)
@@ -220,8 +229,13 @@ class _Description:
         elif isinstance(value, ModuleType):
             self._add_name(value.__name__, module_name=value.__name__)
         elif isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields"):
-            self.words.append(f"{value.__module__}.{value.__qualname__}{value._fields}")
-            self.add(value.__new__.__defaults__)
+            self._add_named_tuple_class(value)
+        elif isinstance(value, enum.Enum):
+            self.add((kind, value.name))
+        elif isinstance(value, enum.EnumType):
+            self.words.append(f"{value.__module__}.{value.__qualname__}")
+            members: Any = value.__members__
+            self.add({name: member.value for name, member in members.items()})
         elif hasattr(value, "py_func"):  # A function that Numba has wrapped, for either device.
             self.words.append(kind.__name__)
             self.add((value.py_func, value.targetoptions, getattr(value, "locals", None)))
@@ -236,7 +250,13 @@ class _Description:
         if module_name == "colorsweep" or _layer_of(module_name) not in (None, "runtime"):
             self._add_whole_package()
 
+    def _add_named_tuple_class(self, kind: Any) -> None:
+        """Describe the fields of a named tuple, and their defaults. Compiled code can't call its methods."""
+        self.words.append(f"{kind.__module__}.{kind.__qualname__}{kind._fields}")
+        self.add(kind.__new__.__defaults__)
+
     def _add_whole_package(self) -> None:
+        """Stand in for a value that can't be followed, which any file may have had a part in."""
         self.words.append(_hash_of_sources(LAYERS))
 
     def _add_function(self, function: FunctionType) -> None:
@@ -258,15 +278,27 @@ class _Description:
 
     def _add_global(self, scope: dict[str, Any], path: tuple[str, ...]) -> None:
         """Describe a global. Of one of our modules, only the attribute that `path` leads to counts."""
-        for name in path:
+        for depth, name in enumerate(path):
             if name not in scope:
                 self.words.append("built in, or not defined yet")
                 return
             value = scope[name]
             if not (inspect.ismodule(value) and _layer_of(value.__name__)):
+                self._add_class_attribute(value, path[depth + 1 :])
                 break
             scope = vars(value)
         self.add(value)
+
+    def _add_class_attribute(self, owner: object, attributes: tuple[str, ...]) -> None:
+        """Account for a method or a property of one of our named tuples or enums, if `attributes` has one.
+
+        The Python of an `@overload` may use those, and they are no part of the description of their class.
+        """
+        kind = owner if isinstance(owner, type) else type(owner)
+        if attributes and is_ours(kind) and issubclass(kind, tuple | enum.Enum):
+            data_names = (*getattr(kind, "_fields", ()), *getattr(kind, "__members__", ()), "value")
+            if attributes[0] not in data_names:
+                self._add_whole_package()
 
     def _add_cell(self, cell: CellType) -> None:
         """Describe a variable that a function closes over."""

@@ -1,6 +1,7 @@
 """Compiled code on disk: it is the right code, and a bad cache costs only a compile."""
 
 import dis
+import importlib
 import inspect
 import json
 import os
@@ -18,6 +19,7 @@ from colorsweep.arrays import to_device, to_host
 from colorsweep.runtime import fingerprints
 from colorsweep.runtime.caching import KeyedFile, can_keep_code
 from colorsweep.runtime.compiling import LAYERS, compiled, source_hash
+from colorsweep.runtime.kernels import Kernel
 
 from ..conftest import ROOT
 
@@ -159,6 +161,7 @@ def edit(path, old, new):
 SOURCES = {
     "meshes/sizes.py": "BASE = 1\nATTRIBUTE = 1\nOPAQUE = 1\nUNUSED = 1\n",
     "coloring/parts.py": """
+from enum import IntEnum
 from typing import NamedTuple
 import numpy as np
 from numba.extending import overload
@@ -170,6 +173,9 @@ TABLE = np.array([0, 1])
 
 class Pair(NamedTuple):
     first: int; second: int
+
+class Choice(IntEnum):
+    ONLY = 1
 
 class Settings:
     value = sizes.OPAQUE
@@ -195,7 +201,7 @@ def _opaque():
 """,
     "solver/probes.py": """
 from ..coloring import parts
-from ..coloring.parts import DERIVED, TABLE, opaque, outer, overloaded, with_default
+from ..coloring.parts import DERIVED, TABLE, Choice, opaque, outer, overloaded, with_default
 from ..meshes import sizes
 from ..runtime.compiling import compiled, inline, named
 from ..runtime.kernels import kernel
@@ -220,6 +226,8 @@ def default(i, out, pair): out[i] = with_default()
 @kernel(1)
 def field(i, out, pair): out[i] = pair.first
 @kernel(1)
+def member(i, out, pair): out[i] = Choice.ONLY.value
+@kernel(1)
 def overload(i, out, pair): out[i] = overloaded()
 @kernel(1)
 def unknown_object(i, out, pair): out[i] = opaque()
@@ -238,6 +246,7 @@ EDITS = [
     ("coloring/parts.py", "1  # inner", "2"),
     ("coloring/parts.py", "1  # closed over", "2"),
     ("coloring/parts.py", "[0, 1]", "[0, 2]"),
+    ("coloring/parts.py", "ONLY = 1", "ONLY = 2"),
     ("coloring/parts.py", "value=1", "value=2"),
     ("coloring/parts.py", "first: int; second: int", "second: int; first: int"),
     ("coloring/parts.py", "lambda: 1", "lambda: 2"),
@@ -255,6 +264,7 @@ passes = "numba:run_pass"
 if device == "cuda":
     from colorsweep.runtime.cuda.api import event
     passes = "numba-cuda:run_pass"
+exec(after_import)
 results = {}
 for name in names:
     probe, out = getattr(probes, name), to_device(np.zeros(1, int), device)
@@ -263,7 +273,7 @@ for name in names:
     results[name] = int(to_host(out)[0]), bool(recorder.buffer)
 print(json.dumps(results))
 """
-ROUTES = ["helper", "constant", "closure", "attribute", "default", "field", "overload"]
+ROUTES = ["helper", "constant", "closure", "attribute", "default", "field", "member", "overload"]
 
 
 @pytest.fixture
@@ -276,8 +286,8 @@ def probes(python, tmp_path):
     for name, text in SOURCES.items():
         (root / name).write_text(text)
 
-    def run(names, device="cpu", install=root.parent):
-        start = f"names, device = {names}, {device!r}"
+    def run(names, device="cpu", install=root.parent, after_import=""):
+        start = f"names, device, after_import = {names}, {device!r}, {after_import!r}"
         if device == "cuda":
             start += "\nfrom tests import driver\ndriver.has_card() or driver.install()"
         # Python's own cache would miss an edit that keeps a file's size, within the same second.
@@ -337,6 +347,94 @@ print(bool(passes.buffer))
             with path.open("a") as file:
                 file.write("# A comment.\n")
     assert python(code, PYTHONPATH=root.parent, NUMBA_CACHE_DIR="") == "False"
+
+
+def test_an_edit_while_a_process_runs_leaves_no_stale_code(probes):
+    """The process compiles what it has loaded, and must not store that under the hash of the new source."""
+    root, run = probes
+    sizes = root / "meshes/sizes.py"
+    edited = sizes.read_text().replace("OPAQUE = 1", "OPAQUE = 2")
+    after_import = f"import pathlib; pathlib.Path({str(sizes)!r}).write_text({edited!r})"
+    assert run(["unknown_object"], after_import=after_import) == {"unknown_object": [1, True]}
+    assert run(["unknown_object"]) == {"unknown_object": [2, True]}
+
+
+def fingerprint_of(source):
+    """The fingerprint of the function `f` in `source`, as if that were one of our modules."""
+    scope = {"__name__": "colorsweep.solver.example"}
+    exec(source, scope)
+    return fingerprints.fingerprint(scope["f"])
+
+
+@pytest.mark.parametrize(
+    ("source", "old", "new"),
+    [
+        ("X = {}\ndef f(): return X", "1", "1.0"),
+        ("X = {}\ndef f(): return X", "0.0", "-0.0"),
+        ("X = {}\ndef f(): return X", "((1, 2), 3)", "(1, (2, 3))"),
+        ("import numpy as np\nX = np.{}(1)\ndef f(): return X", "int32", "uint32"),
+        ("import numpy as np\nX = np.zeros({})\ndef f(): return X", "(2, 3)", "(3, 2)"),
+        ("from numba import {} as X\ndef f(): return X(1)", "float32", "float64"),
+        ("from math import {} as g\ndef f(x): return g(x)", "sin", "cos"),
+        ("X = {}\ndef f(): return [X for _ in range(2)]", "1", "2"),
+        ("def g(x): return f(x - {})\ndef f(x): return x and g(x)", "1", "2"),
+        ("import numba\n@numba.njit(fastmath={})\ndef g(): pass\ndef f(): g()", "True", "False"),
+        ("import enum\nX = enum.IntEnum('X', '{}').A\ndef f(): return X", "A B", "B A"),
+    ],
+)
+def test_a_fingerprint_changes_with_a_value_and_not_with_a_comment(source, old, new):
+    before = fingerprint_of(source.format(old))
+    assert fingerprint_of("# A comment.\n\n" + source.format(old)) == before
+    assert fingerprint_of(source.format(new)) != before
+
+
+@pytest.fixture
+def counts_whole_package(monkeypatch):
+    """A function that says whether a fingerprint, which it is given as a call, hashes every source file."""
+
+    def check(take_fingerprint, *args):
+        with monkeypatch.context() as patch:
+            patch.setattr(fingerprints, "_hash_of_sources", hashed := mock.Mock(return_value=""))
+            take_fingerprint(*args)
+        return hashed.called
+
+    return check
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class Settings: size = 1\ndef f(): return Settings.size",
+        "def f():\n    from colorsweep.meshes import grid",
+        "from colorsweep import meshes\ndef f(): return getattr(meshes, 'grid')",
+        "import typing\nclass Row(typing.NamedTuple):\n    def size(): pass\ndef f(): return Row.size()",
+    ],
+)
+def test_what_cannot_be_followed_counts_as_the_whole_package(counts_whole_package, source):
+    assert counts_whole_package(fingerprint_of, source)
+
+
+def test_no_kernel_of_ours_depends_on_the_whole_package(counts_whole_package, device):
+    """One that did would be compiled again after every edit."""
+    functions = {}
+    for layer in ("arrays", "meshes", "coloring", "solver"):
+        for path in (ROOT / layer).rglob("*.py"):
+            name = ".".join(["colorsweep", *path.relative_to(ROOT).with_suffix("").parts])
+            if "distributed" in name or ("cuda" in name and device == "cpu"):  # They need MPI, or numba-cuda.
+                continue
+            module = importlib.import_module(name.removesuffix(".__init__"))
+            for attribute, value in vars(module).items():
+                if isinstance(value, Kernel):
+                    functions[name, attribute] = (value.item, value.span, value.turns, value.cooperative)
+                elif hasattr(value, "py_func") or (inspect.isfunction(value) and is_inlined(value)):
+                    functions[name, attribute] = value
+    assert len(functions) > 500
+    take = fingerprints.fingerprint
+    assert [place for place, function in functions.items() if counts_whole_package(take, function)] == []
+
+
+def is_inlined(function):
+    return bool(fingerprints._overloads.of(function))
 
 
 def test_only_our_functions_have_a_source_hash():
