@@ -77,7 +77,7 @@ class OnlyDLPack(Foreign):
         call("cuEventRecord", event := call("cuEventCreate", 0), self.stream)
         call("cuStreamWaitEvent", stream, event, 0)
         capsule = np.empty(self.array.shape, np.int32).__dlpack__()
-        tensor = dlpack._pointer(capsule, b"dltensor")
+        tensor = dlpack._capsule_pointer(capsule, b"dltensor")
         (ctypes.c_uint64 * 2).from_address(tensor)[:] = (
             address(self.array),
             2 | self.gpu << 32,
