@@ -1,4 +1,4 @@
-"""`color`, `color_constraints` and `balance`: each makes a problem of its input, for the policy to solve."""
+"""The public functions that color, balance and check. Each first turns its input into a `Problem`."""
 
 from typing import Any
 
@@ -7,19 +7,22 @@ from numpy.typing import ArrayLike
 
 from ..arrays.arguments import whole_number
 from ..arrays.libraries import library_of
+from ..runtime.devices import to_host
 from ..runtime.foreign import on_gpu
-from .checking import valid_colors
-from .limits import Limits, evened, solve_within
+from .checking import Verdict, find_conflicts, valid_colors
+from .limits import Limits, balance_within_limits, solve_within_limits
 from .options import Options
-from .parallel.sources import gpu_constraints, gpu_vertices
-from .policy import solve, solve_rows
+from .parallel.sources import gpu_constraint_problem, gpu_vertex_problem
+from .policy import solve, solve_clusters, solve_rows
 from .problem import constraint_problem, moved_rows, problem_of, vertex_problem, within
-from .result import Coloring
-from .serial.clusters import find_runs
+from .record import Provenance
+from .result import Coloring, arrays_of, is_limited, new_coloring, provenance_of, unwrap_colors
+from .serial.clusters import find_clusters
 
 
-def _require_parallel(options: Options, limits: Limits, name: str) -> None:
-    if limits:
+def _require_gpu_support(options: Options, limits: Limits, name: str) -> None:
+    """Refuse the options that can't run on the GPU, where the argument called `name` is."""
+    if limits.are_given:
         raise ValueError(
             f"max_colors, max_group_size and fixed work on the host; copy the {name} with to_host"
         )
@@ -69,19 +72,32 @@ def color(
     >>> color([[0, 1, 2], [0, 2, 3], [0, 3, 1]])
     <Coloring: 4 items, 4 colors, ratio 1.000>
     """
-    options, limits = Options(effort, balance, seed, algorithm), Limits(max_colors, max_group_size, fixed)
+    options = Options(effort=effort, target=balance, seed=seed, algorithm=algorithm)
+    limits = Limits(max_colors, max_group_size, fixed)
     if on_gpu(source):
-        _require_parallel(options, limits, "elements")
+        _require_gpu_support(options, limits, "elements")
         if bending:
             raise ValueError("bending finds hinges on the host; on the GPU, add the hinges as rows")
-    problem = (
-        gpu_vertices(source, num_nodes) if on_gpu(source) else vertex_problem(source, num_nodes, bending)
-    )
+        problem = gpu_vertex_problem(source, num_nodes)
+    else:
+        problem = vertex_problem(source, num_nodes, bending)
     problem = within(distance, problem)
-    coloring = solve_within(problem, options, weights, limits) if limits else solve(problem, options, weights)
-    return coloring._note(
-        _of_constraints=False, _bending=bool(bending), _distance=distance, _effort=effort
-    )._for(library_of(source))
+
+    if limits.are_given:
+        solution = solve_within_limits(problem, options, weights, limits)
+    else:
+        solution = solve(problem, options, weights)
+    provenance = Provenance(
+        lower_bound=solution.lower_bound,
+        target=balance,
+        loads_before=solution.loads_before,
+        of_constraints=False,
+        bending=bool(bending),
+        distance=distance,
+        fixed_items=solution.fixed_items,
+        max_group_size=max_group_size,
+    )
+    return new_coloring(solution.arrays, provenance, problem.labels, library_of(source))
 
 
 def color_constraints(
@@ -114,26 +130,36 @@ def color_constraints(
     >>> color_constraints([[0, 1], [0, 2], [0, 3]], static=[0]).num_colors
     1
     """
-    options, limits = Options(effort, balance, seed, algorithm), Limits(max_colors, max_group_size, fixed)
+    options = Options(effort=effort, target=balance, seed=seed, algorithm=algorithm)
+    limits = Limits(max_colors, max_group_size, fixed)
     if on_gpu(rows):
-        _require_parallel(options, limits, "rows")
+        _require_gpu_support(options, limits, "rows")
         if cluster is not None:
             raise ValueError(
                 "clusters are grown on the host; copy the rows with to_host, or leave cluster out"
             )
-        coloring = solve(gpu_constraints(rows, static, num_nodes), options, weights)
+        solution = solve(gpu_constraint_problem(rows, static, num_nodes), options, weights)
     elif cluster is not None:
-        if limits:
+        if limits.are_given:
             raise ValueError("cluster can't go with max_colors, max_group_size or fixed")
         problem = constraint_problem(rows, static, num_nodes)
-        coloring = solve(problem, options, weights, find_runs(problem, whole_number(cluster, "cluster", 1)))
-    elif limits:
-        coloring = solve_within(constraint_problem(rows, static, num_nodes), options, weights, limits)
+        clusters = find_clusters(problem, whole_number(cluster, "cluster", 1))
+        solution = solve_clusters(problem, options, weights, clusters)
+    elif limits.are_given:
+        solution = solve_within_limits(constraint_problem(rows, static, num_nodes), options, weights, limits)
     else:
-        coloring = solve_rows(*moved_rows(rows, static, num_nodes), options, weights)
-    return coloring._note(_of_constraints=True, _has_static=static is not None, _effort=effort)._for(
-        library_of(rows)
+        moved, num_particles = moved_rows(rows, static, num_nodes)
+        solution = solve_rows(moved, num_particles, options, weights)
+    provenance = Provenance(
+        lower_bound=solution.lower_bound,
+        target=balance,
+        loads_before=solution.loads_before,
+        of_constraints=True,
+        has_static=static is not None,
+        fixed_items=solution.fixed_items,
+        max_group_size=max_group_size,
     )
+    return new_coloring(solution.arrays, provenance, library=library_of(rows))
 
 
 def balance(
@@ -158,19 +184,62 @@ def balance(
     >>> balance([[0, 1]], [0, 1, 0, 0], num_nodes=4).sizes.tolist()
     [2, 2]
     """
-    options, problem = (
-        Options(effort, target, seed),
-        problem_of(source, constraints, static, num_nodes, bending, distance),
-    )
+    options = Options(effort=effort, target=target, seed=seed)
+    problem = problem_of(source, constraints, static, num_nodes, bending, distance)
     if weights is None and isinstance(colors, Coloring):
-        weights = colors._weights
-    given, runs = valid_colors(problem, colors)
+        weights = arrays_of(colors).weights
+    checked, clusters = valid_colors(problem, unwrap_colors(colors))
     library = library_of(source, colors.colors if isinstance(colors, Coloring) else colors)
-    if isinstance(colors, Coloring) and colors._is_limited:
-        held = np.isin(np.arange(problem.num_items), [] if colors._fixed is None else colors._fixed)
-        coloring = evened(problem, colors._colors, held, colors._max_group_size, options, weights)
-        coloring._note(lower_bound=colors.lower_bound)
+
+    max_group_size = None
+    if isinstance(colors, Coloring) and is_limited(colors):
+        before = provenance_of(colors)
+        max_group_size = before.max_group_size
+        is_fixed = np.zeros(problem.num_items, bool)
+        if before.fixed_items is not None:
+            is_fixed[before.fixed_items] = True
+        # The checked colors are renumbered, which would break the fixed ones and lose the overflow.
+        original = to_host(arrays_of(colors).colors)
+        solution = balance_within_limits(
+            problem, original, is_fixed, max_group_size, options, weights, before.lower_bound
+        )
+    elif clusters is not None:
+        solution = solve_clusters(problem, options, weights, clusters, given_colors=checked)
     else:
-        coloring = solve(problem, options, weights, runs, given)
-    facts = {"_of_constraints": bool(constraints), "_bending": bool(bending), "_distance": distance}
-    return coloring._note(**facts)._for(library)
+        solution = solve(problem, options, weights, given_colors=checked)
+    provenance = Provenance(
+        lower_bound=solution.lower_bound,
+        target=target,
+        loads_before=solution.loads_before,
+        of_constraints=bool(constraints),
+        bending=bool(bending),
+        distance=distance,
+        fixed_items=solution.fixed_items,
+        max_group_size=max_group_size,
+    )
+    return new_coloring(solution.arrays, provenance, problem.labels, library)
+
+
+def check(
+    source: Any,
+    colors: Any,
+    *,
+    bending: bool = False,
+    distance: int = 1,
+    num_nodes: int | None = None,
+    constraints: bool = False,
+    static: Any = None,
+) -> Verdict:
+    """Find the conflicts in a Coloring, an array of colors, or a dictionary of them by label.
+
+    `source`, `bending`, `distance` and `num_nodes` are as for `color`. With `constraints`, the items are the
+    rows of `source`, as for `color_constraints`. A Coloring's overflow conflicts with nothing.
+
+    >>> print(check([[0, 1], [1, 2]], [0, 1, 1]))
+    1 conflict: items 1 and 2
+    >>> bool(check([[0, 1], [1, 2]], [0, 1], constraints=True))
+    True
+    """
+    problem = problem_of(source, constraints, static, num_nodes, bending, distance)
+    library = library_of(source, colors)
+    return Verdict(library.array(find_conflicts(problem, unwrap_colors(colors))))

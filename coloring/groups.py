@@ -1,4 +1,4 @@
-"""From a color for each item to each color's items, on the device where the colors are."""
+"""Turn a color for each item into a list of each color's items, on the device where the colors are."""
 
 from typing import NamedTuple
 
@@ -10,126 +10,167 @@ from ..arrays.radix import DIGITS
 from ..runtime.compiling import compiled
 from ..runtime.devices import device_of, empty, scratch
 from ..runtime.kernels import fill, kernel
-from ..runtime.kinds import Array, Device, u32
+from ..runtime.kinds import Device, DeviceArray, GpuArray, u32
 from ..runtime.programs import launch
 from ..runtime.recording import refuse_while_recording
 
-# Colors may leave gaps, but each unused one still costs an offset.
-MOST_GAPS = 1 << 16
+# Colors may leave gaps, but each unused one still costs an offset. So a color may exceed the number of items
+# by only this much.
+MAX_GAPS = 1 << 16
+
+_INT32_MAX = 2**31 - 1
 
 
 class Groups(NamedTuple):
-    """Color k is `order[offsets[k]:offsets[k + 1]]`. All are int32, and `colors` is a copy.
+    """The items of each color, as int32 arrays.
 
     Attributes:
-        host_offsets: `offsets` on the host, unless that would take a wait for the GPU.
+        colors: A copy of the color of each item.
+        order: The items, sorted by color, and ascending within a color.
+        offsets: Color k is `order[offsets[k]:offsets[k + 1]]`.
+        host_offsets: `offsets` on the host, or None if that would take a wait for the GPU.
     """
 
-    colors: Array
-    order: Array
-    offsets: Array
+    colors: DeviceArray
+    order: DeviceArray
+    offsets: DeviceArray
     host_offsets: np.ndarray | None
 
     def sizes(self) -> np.ndarray:
+        """Return the number of items of each color."""
         return np.diff(to_host(self.offsets) if self.host_offsets is None else self.host_offsets)
 
 
 @kernel(cost=1)
-def _number_items(i: int, colors: Array, keys: Array, order: Array) -> None:
-    keys[i], order[i] = colors[i], i
+def _number_items(item: int, colors: GpuArray, keys: GpuArray, order: GpuArray) -> None:
+    """Make an item and its color a pair to be sorted."""
+    keys[item] = colors[item]
+    order[item] = item
 
 
 @kernel(cost=1)
-def _place_sizes(run: int, run_colors: Array, run_lengths: Array, runs: Array, sizes: Array) -> None:
-    if run < runs[0]:
+def _scatter_sizes(
+    run: int, run_colors: GpuArray, run_lengths: GpuArray, num_runs: GpuArray, sizes: GpuArray
+) -> None:
+    """Store the length of one run of the sorted colors as the size of its color."""
+    if run < num_runs[0]:
         sizes[run_colors[run]] = run_lengths[run]
 
 
-def _highest(colors: np.ndarray) -> int:
-    lowest, highest = int(colors.min()), int(colors.max())
-    if lowest < 0 or highest >= min(colors.size + MOST_GAPS, 2**31 - 1):
+def _checked_highest(colors: np.ndarray) -> int:
+    """Return the highest color, or raise ValueError if any is negative or leaves too many gaps."""
+    lowest = int(colors.min())
+    highest = int(colors.max())
+    if lowest < 0 or highest >= min(colors.size + MAX_GAPS, _INT32_MAX):
         bad = lowest if lowest < 0 else highest
         raise ValueError(f"colors must count up from 0, but {colors.size} items include the color {bad}")
     return highest
 
 
-def _by_sorting(colors: Array, order: Array, highest: int, device: Device) -> Array:
-    """Fill `order`, and return the offsets."""
-    count, most_runs = colors.size, min(colors.size, highest + 1)
-    keys, run_colors, run_lengths = (
-        scratch(name, count, np.int32, device) for name in ("sorted colors", "run colors", "run lengths")
-    )
-    runs, sizes = scratch("runs", 1, np.int32, device), empty(highest + 2, np.int32, device)
+def _group_by_radix_sort(colors: DeviceArray, order: DeviceArray, highest: int, device: Device) -> DeviceArray:
+    """Fill `order` with the items sorted by color, and return the offsets, which are on `device`."""
+    num_items = colors.size
+    keys = scratch("sorted colors", num_items, np.int32, device)
+    run_colors = scratch("run colors", num_items, np.int32, device)
+    run_lengths = scratch("run lengths", num_items, np.int32, device)
+    num_runs = scratch("runs", 1, np.int32, device)
+    sizes = empty(highest + 2, np.int32, device)  # The spare last place becomes the last offset.
     if device == "cpu":
-        keys[:], order[:], sizes[:] = colors, np.arange(count, dtype=np.int32), 0
+        keys[:] = colors
+        order[:] = np.arange(num_items, dtype=np.int32)
+        sizes[:] = 0
     else:
-        launch(device, _number_items.over(0, count, colors, keys, order), fill.over(0, sizes.size, sizes, 0))
+        launch(
+            device, _number_items.over(0, num_items, colors, keys, order), fill.over(0, sizes.size, sizes, 0)
+        )
     radix_sort_pairs(keys, order, end_bit=highest.bit_length())
-    runlength_encode(keys, run_colors, run_lengths, runs)
+    runlength_encode(keys, run_colors, run_lengths, num_runs)
     if device == "cpu":
-        sizes[run_colors[: runs[0]]] = run_lengths[: runs[0]]
+        sizes[run_colors[: num_runs[0]]] = run_lengths[: num_runs[0]]
     else:
-        launch(device, _place_sizes.over(0, most_runs, run_colors, run_lengths, runs, sizes))
+        max_runs = min(num_items, highest + 1)
+        launch(device, _scatter_sizes.over(0, max_runs, run_colors, run_lengths, num_runs, sizes))
     return array_scan(sizes, sizes, inclusive=False)
 
 
 @compiled
-def _count(colors: np.ndarray, sizes: np.ndarray) -> None:
+def _count_colors(colors: np.ndarray, sizes: np.ndarray) -> None:
     for color in colors:
         sizes[u32(color)] += 1
 
 
 @compiled
-def _place(colors: np.ndarray, cursors: np.ndarray, order: np.ndarray) -> None:
+def _place_items(colors: np.ndarray, cursors: np.ndarray, order: np.ndarray) -> None:
+    """Write each item to `order` at the cursor of its color, and advance that cursor."""
     for item in range(len(colors)):
         place = cursors[u32(colors[item])]
-        order[u32(place)], cursors[u32(colors[item])] = item, place + 1
+        order[u32(place)] = item
+        cursors[u32(colors[item])] = place + 1
 
 
-def grouped_by_sizes(colors: np.ndarray, sizes: np.ndarray) -> Groups:
-    """A counting sort, for int32 colors on the host that are the caller's to give away."""
-    offsets, order = np.zeros(len(sizes) + 1, np.int32), np.empty(len(colors), np.int32)
+def group_by_counting(colors: np.ndarray, sizes: np.ndarray) -> Groups:
+    """Group int32 colors on the host by a counting sort, given their sizes. The result keeps `colors`."""
+    offsets = np.zeros(len(sizes) + 1, np.int32)
     offsets[1:] = sizes.cumsum()
-    _place(colors, offsets.copy(), order)
-    return Groups(colors, order, offsets, offsets)
+    order = np.empty(len(colors), np.int32)
+    _place_items(colors, offsets.copy(), order)
+    return Groups(colors, order, offsets, host_offsets=offsets)
 
 
-def _on_cuda(colors: Array, copy: Array, order: Array) -> Groups:
+def _group_on_cuda(colors: DeviceArray, colors_copy: GpuArray, order: GpuArray) -> Groups:
+    """Group colors that are on the GPU, with one wait for it. It fills `colors_copy` and `order`."""
     from ..arrays.cuda import counting
 
-    counting.count(colors, copy, summary := empty(DIGITS + 2, np.int32, "cuda"))
-    known = to_host(summary)  # The one wait.
-    if (highest := int(known[-1])) < DIGITS:
-        counting.place(copy, order)
-        return Groups(copy, order, first_rows(summary, highest + 2), known[: highest + 2])
-    if highest >= min(colors.size + MOST_GAPS, counting.OUT_OF_RANGE):
-        _highest(to_host(colors))
-    return Groups(copy, order, _by_sorting(copy, order, highest, "cuda"), None)
+    # The summary holds where each color's items start, and last the highest color.
+    summary = empty(DIGITS + 2, np.int32, "cuda")
+    counting.count(colors, colors_copy, summary)
+    host_summary = to_host(summary)
+    highest = int(host_summary[-1])
+    if highest < DIGITS:
+        counting.place(colors_copy, order)
+        num_offsets = highest + 2
+        return Groups(colors_copy, order, first_rows(summary, num_offsets), host_summary[:num_offsets])
+    if highest >= min(colors.size + MAX_GAPS, counting.OUT_OF_RANGE):
+        _checked_highest(to_host(colors))  # It raises, and names the bad color.
+    offsets = _group_by_radix_sort(colors_copy, order, highest, "cuda")
+    return Groups(colors_copy, order, offsets, host_offsets=None)
 
 
-def group_by_color(colors: Array) -> Groups:
-    """Takes a view of integers, on either device."""
+def group_by_color(colors: DeviceArray) -> Groups:
+    """Group the items by their colors, which may be a view of any integers, on either device."""
     refuse_while_recording("a coloring")
     device = device_of(colors=colors)
-    copy, order = empty(colors.size, np.int32, device), empty(colors.size, np.int32, device)
+    colors_copy = empty(colors.size, np.int32, device)
+    order = empty(colors.size, np.int32, device)
     if colors.size == 0:
-        return Groups(copy, order, to_device(offsets := np.zeros(1, np.int32), device), offsets)
+        offsets = np.zeros(1, np.int32)
+        return Groups(colors_copy, order, to_device(offsets, device), host_offsets=offsets)
     if device == "cuda":
-        return _on_cuda(colors, copy, order)
-    highest, copy[:] = _highest(colors), colors
+        return _group_on_cuda(colors, colors_copy, order)
+    highest = _checked_highest(np.asarray(colors))
+    colors_copy[:] = colors
     if highest < DIGITS:  # As on the GPU, one pass will do.
-        _count(copy, sizes := np.zeros(highest + 1, np.int32))
-        return grouped_by_sizes(copy, sizes)
-    return Groups(copy, order, offsets := _by_sorting(copy, order, highest, device), offsets)
+        sizes = np.zeros(highest + 1, np.int32)
+        _count_colors(colors_copy, sizes)
+        return group_by_counting(colors_copy, sizes)
+    host_offsets = to_host(_group_by_radix_sort(colors_copy, order, highest, device))
+    return Groups(colors_copy, order, host_offsets, host_offsets)
 
 
 def compact_numbers(numbers: np.ndarray, what: str = "color") -> np.ndarray:
-    """Integers renumbered in order as int32, to count from 0 with no gaps. It may be the same array."""
+    """Return integers renumbered in order as int32, to count from 0 with no gaps.
+
+    The result may be the same array. `what` names the numbers in the error for a negative one.
+    """
     if numbers.size and numbers.min() < 0:
         raise ValueError(f"item {numbers.argmin()} has no {what}: its value is {numbers.min()}")
-    if numbers.size == 0 or numbers.max() > len(numbers):
-        return np.unique(numbers, return_inverse=True)[1].astype(np.int32)
+    if numbers.size == 0 or numbers.max() > len(numbers):  # A table by number might be huge, so sort.
+        _, ranks = np.unique(numbers, return_inverse=True)
+        return ranks.astype(np.int32)
     numbers = np.require(numbers, np.int32, ["C", "W"])
-    used = np.zeros(numbers.max() + 1, bool)
-    used[numbers] = True
-    return numbers if used.all() else (np.cumsum(used, dtype=np.int32) - 1).take(numbers)
+    is_used = np.zeros(numbers.max() + 1, bool)
+    is_used[numbers] = True
+    if is_used.all():
+        return numbers
+    new_numbers = np.cumsum(is_used, dtype=np.int32) - 1
+    return new_numbers.take(numbers)

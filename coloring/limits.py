@@ -1,71 +1,100 @@
 """What an engine may ask beyond validity: colors that are fixed, a cap on a group, and a cap on colors."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arrays.arguments import integer_array, whole_number
-from ..arrays.rows import spans, stable_order
 from ..runtime.compiling import compiled
-from ..runtime.devices import host_view
+from ..runtime.devices import host_view, to_host
 from .checking import clashing_pairs
-from .groups import MOST_GAPS, compact_numbers
+from .groups import MAX_GAPS, compact_numbers
 from .loads import checked_weights
-from .options import Options
+from .options import DEFAULT_TARGET, Options
+from .packing import cap_colors, split_large_groups
 from .policy import solve, solve_rows
 from .problem import Problem
 from .random import random_state
-from .result import Coloring
+from .record import Solution, build_arrays_with_overflow
 from .serial.balancing import even_out
-from .serial.clusters import problem_of_runs
+from .serial.clusters import problem_of_clusters
 from .serial.conflicts import Conflicts, conflicts_of, is_crowded, neighbor, neighborhood
 from .serial.efforts import EFFORTS
-from .serial.first_fit import fit_around
-from .serial.orderings import ordered
+from .serial.first_fit import fit_around_fixed
+from .serial.orderings import order_items
+
+# The weight of a choice that only has to be possible. It is far below one item's vote.
+_FALLBACK_VOTE = 1e-3
 
 
 @dataclass(frozen=True)
 class Limits:
+    """The arguments of these names to `color`. `fixed` is checked later, against the problem."""
+
     max_colors: int | None
     max_group_size: int | None
-    fixed: Any
+    fixed: ArrayLike | None
 
     def __post_init__(self) -> None:
-        for name in ("max_colors", "max_group_size"):
-            if getattr(self, name) is not None:
-                whole_number(getattr(self, name), name, 1)
+        if self.max_colors is not None:
+            whole_number(self.max_colors, "max_colors", 1)
+        if self.max_group_size is not None:
+            whole_number(self.max_group_size, "max_group_size", 1)
 
-    def __bool__(self) -> bool:
-        return not (self.max_colors is None and self.max_group_size is None and self.fixed is None)
-
-
-def _among(problem: Problem, chosen: np.ndarray) -> Problem:
-    """The conflicts of the items that a mask marks."""
-    return problem if chosen.all() else problem_of_runs(problem, np.where(chosen, np.cumsum(chosen) - 1, -1))
+    @property
+    def are_given(self) -> bool:
+        """Whether the user has set any limit."""
+        return self.max_colors is not None or self.max_group_size is not None or self.fixed is not None
 
 
-def _checked_fixed(problem: Problem, limits: Limits) -> np.ndarray:
-    count = problem.num_items
-    if limits.fixed is None:
-        return np.full(count, -1, np.int32)
-    if len(given := host_view(integer_array(limits.fixed, "fixed"), "fixed")) != count:
-        raise ValueError(f"fixed has {len(given)} values for {count} items; use -1 for an item that is free")
-    most = min(limits.max_colors or np.inf, count + MOST_GAPS // 2)
-    if len(bad := np.flatnonzero((given >= most) | (given < -1))):
-        cause = (
-            f"max_colors is {most}" if given[bad[0]] >= most == limits.max_colors else "it is out of range"
-        )
-        raise ValueError(f"item {bad[0]} is fixed to color {given[bad[0]]}, but {cause}")
-    fixed = given.astype(np.int32)
-    apart = np.where(fixed < 0, fixed.max(initial=0) + 1 + np.arange(count, dtype=np.int32), fixed)
-    if len(pairs := clashing_pairs(problem, apart)):
+def _subproblem(problem: Problem, is_chosen: np.ndarray) -> Problem:
+    """Return the problem of the items that a mask marks, numbered from 0 in their order."""
+    if is_chosen.all():
+        return problem
+    return problem_of_clusters(problem, np.where(is_chosen, np.cumsum(is_chosen) - 1, -1))
+
+
+def _require_fixed_in_range(given: np.ndarray, max_colors: int | None) -> None:
+    """Refuse a fixed color below -1, beyond `max_colors`, or so high that it leaves too many gaps."""
+    limit = min(max_colors or np.inf, len(given) + MAX_GAPS // 2)
+    bad_items = np.flatnonzero((given >= limit) | (given < -1))
+    if len(bad_items):
+        item = bad_items[0]
+        exceeds_max_colors = given[item] >= limit and limit == max_colors
+        cause = f"max_colors is {limit}" if exceeds_max_colors else "it is out of range"
+        raise ValueError(f"item {item} is fixed to color {given[item]}, but {cause}")
+
+
+def _require_fixed_apart(problem: Problem, fixed: np.ndarray) -> None:
+    """Refuse two items that conflict and are fixed to one color."""
+    # Each free item gets a color to itself, so that only fixed ones can clash.
+    unique_colors = fixed.max(initial=0) + 1 + np.arange(len(fixed), dtype=np.int32)
+    pairs = clashing_pairs(problem, np.where(fixed < 0, unique_colors, fixed))
+    if len(pairs):
         first, second = pairs[0]
         items = f"items {first} and {second}"
         if problem.labels is not None:
-            items += " (labelled {!r} and {!r})".format(*problem.labels[pairs[0]].tolist())
+            first_label, second_label = problem.labels[pairs[0]].tolist()
+            items += f" (labelled {first_label!r} and {second_label!r})"
         raise ValueError(f"{items} conflict, but are both fixed to color {fixed[first]}")
-    if (sizes := np.bincount(fixed[fixed >= 0], minlength=1)).max() > (limits.max_group_size or count):
+
+
+def _checked_fixed(problem: Problem, limits: Limits) -> np.ndarray:
+    """Return each item's fixed color as int32, or -1 if it is free. The colors must suit all the limits."""
+    num_items = problem.num_items
+    if limits.fixed is None:
+        return np.full(num_items, -1, np.int32)
+    given = host_view(integer_array(limits.fixed, "fixed"), "fixed")
+    if len(given) != num_items:
+        raise ValueError(
+            f"fixed has {len(given)} values for {num_items} items; use -1 for an item that is free"
+        )
+    _require_fixed_in_range(given, limits.max_colors)
+    fixed = given.astype(np.int32)
+    _require_fixed_apart(problem, fixed)
+    sizes = np.bincount(fixed[fixed >= 0], minlength=1)
+    if sizes.max() > (limits.max_group_size or num_items):
         raise ValueError(
             f"{sizes.max()} items are fixed to color {sizes.argmax()}, "
             f"but max_group_size is {limits.max_group_size}"
@@ -73,153 +102,147 @@ def _checked_fixed(problem: Problem, limits: Limits) -> np.ndarray:
     return fixed
 
 
-def _around(conflicts: Conflicts, fixed: np.ndarray, free: np.ndarray, algorithm: str) -> np.ndarray:
-    """The better of first-fit around the fixed items, and the `free` coloring, renamed and mended."""
+def _renumber_to_match(colors: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """Return `colors` under the permutation that gives the most fixed items the color that they must have."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-    order = ordered(conflicts, "greedy" if algorithm == "parallel" else algorithm)
-    held, count = fixed >= 0, int(max(fixed.max(), free.max())) + 1
-    # A color may always keep its own name or swap it, so a full matching exists.
-    votes = coo_array((np.ones(held.sum()), (free[held], fixed[held])), shape=(count, count))
-    choices = votes + 1e-3 * votes.T.astype(bool) + coo_array((np.full(count, 1e-3), [np.arange(count)] * 2))
-    renamed = min_weight_full_bipartite_matching(choices.tocsr(), maximize=True)[1].astype(np.int32)[free]
-    found = fit_around(conflicts, order, fixed), fit_around(conflicts, order, fixed, renamed)
-    return min(found, key=np.max)
+    is_fixed = fixed >= 0
+    count = int(max(fixed.max(), colors.max())) + 1
+    # `votes[a, b]` counts the items that have color a and are fixed to b.
+    votes = coo_array((np.ones(is_fixed.sum()), (colors[is_fixed], fixed[is_fixed])), shape=(count, count))
+    # A color may always keep its own number or swap it, so a full matching exists.
+    swaps = _FALLBACK_VOTE * votes.T.astype(bool)
+    keeps = coo_array((np.full(count, _FALLBACK_VOTE), (np.arange(count), np.arange(count))))
+    _, new_numbers = min_weight_full_bipartite_matching((votes + swaps + keeps).tocsr(), maximize=True)
+    return new_numbers.astype(np.int32)[colors]
 
 
-@compiled
-def _move_down(
-    conflicts: Conflicts,
-    items: np.ndarray,
+def _color_around_fixed(
+    conflicts: Conflicts, fixed: np.ndarray, unlimited_colors: np.ndarray, algorithm: str
+) -> np.ndarray:
+    """Return a coloring that keeps the fixed colors: whichever of two has fewer colors.
+
+    One is plain first-fit around the fixed items. The other starts from a coloring that ignores them,
+    renumbered to suit them, and colors again only the items that clash with them.
+    """
+    order = order_items(conflicts, "greedy" if algorithm == "parallel" else algorithm)
+    plain = fit_around_fixed(conflicts, order, fixed)
+    mended = fit_around_fixed(conflicts, order, fixed, preferred=_renumber_to_match(unlimited_colors, fixed))
+    return min(plain, mended, key=np.max)
+
+
+def _close_gaps(colors: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """Renumber the colors to leave no gaps, except below a fixed color, which must keep its number."""
+    reserved = np.arange(fixed.max(initial=-1) + 1, dtype=np.int32)
+    return compact_numbers(np.concatenate([colors, reserved]))[: len(colors)]
+
+
+def balance_within_limits(
+    problem: Problem,
     colors: np.ndarray,
-    room: np.ndarray,
-    choices: np.ndarray,
-    taken: np.ndarray,
-) -> None:
-    for item in items:
-        if is_crowded(conflicts, item):
-            continue
-        for at in range(*neighborhood(conflicts, item)):
-            taken[colors[neighbor(conflicts, at)]] = item
-        for color in choices:
-            if color >= colors[item]:
-                break
-            if room[color] > 0 and taken[color] != item:
-                room[color], room[colors[item]] = room[color] - 1, room[colors[item]] + 1
-                colors[item] = color
-                break
+    is_fixed: np.ndarray,
+    max_group_size: int | None,
+    options: Options,
+    weights: ArrayLike | None,
+    lower_bound: int,
+) -> Solution:
+    """Even out a copy of `colors` without moving the fixed items, or the overflow, whose color is -1."""
+    item_weights = checked_weights(weights, len(colors))
+    is_grouped = colors >= 0
+    grouped_colors = colors[is_grouped]
+    grouped_weights = None if item_weights is None else item_weights[is_grouped]
+    loads_before = np.bincount(grouped_colors, grouped_weights)
+    if options.target is not None and len(grouped_colors):
+        conflicts = conflicts_of(_subproblem(problem, is_grouped))
+        if is_fixed.any():  # Kernels leave crowded items alone, so the fixed ones are marked as such.
+            is_immovable = is_fixed[is_grouped]
+            if conflicts.crowded.size:
+                is_immovable |= conflicts.crowded
+            conflicts = conflicts._replace(crowded=is_immovable)
+        budget = EFFORTS[options.effort].balancing.on(conflicts)
+        rng = random_state(options.seed)
+        even_out(conflicts, grouped_colors, loads_before, grouped_weights, options.target, rng, budget)
+        # Balancing by weight may make the largest group larger. Its result is dropped if that breaks the cap.
+        if max_group_size is None or np.bincount(grouped_colors).max() <= max_group_size:
+            colors = colors.copy()
+            colors[is_grouped] = grouped_colors
+    return Solution(
+        arrays=build_arrays_with_overflow(colors, item_weights),
+        lower_bound=lower_bound,
+        loads_before=loads_before,
+        fixed_items=np.flatnonzero(is_fixed).astype(np.int32) if is_fixed.any() else None,
+    )
 
 
-def _pack(conflicts: Conflicts, colors: np.ndarray, movable: np.ndarray, size: int, below: int) -> None:
-    """Move each marked item, in the order of their colors, to the lowest color that is free and has room."""
-    room = size - np.bincount(colors).astype(np.int64)
-    order = stable_order(colors, len(room))
-    choices = np.flatnonzero(room[:below] > 0)
-    _move_down(conflicts, order[movable[order]], colors, room, choices, np.full(len(room), -1, np.int32))
-
-
-def _largest_first(colors: np.ndarray) -> np.ndarray:
-    return np.argsort(np.argsort(-np.bincount(colors), kind="stable")).astype(np.int32)[colors]
-
-
-def _split(conflicts: Conflicts, colors: np.ndarray, held: np.ndarray, size: int) -> np.ndarray:
-    """Cut large groups into full ones, and pack those that are not full."""
-    sizes = np.bincount(colors)
-    turn, rests = np.empty(len(colors), np.int64), sizes % size * (sizes > size)
-    turn[stable_order(2 * colors + ~held, 2 * len(sizes))] = spans(0, sizes)
-    # Each group's rest comes from another part of the mesh, so that the rests can share colors.
-    kept = np.bincount(colors[held], minlength=len(sizes))[colors]
-    free = np.maximum(sizes[colors] - kept, 1)
-    turn = np.where(held, turn, kept + (turn - kept + free * colors // len(sizes)) % free)
-    is_rest, more = turn >= (sizes - rests)[colors], np.maximum(sizes // size - 1, 0)
-    first_new, first_rest = len(sizes) + np.cumsum(more) - more, len(sizes) + more.sum()
-    cut = np.where(turn < size, colors, first_new[colors] + turn // size - 1)
-    cut = np.where(is_rest, first_rest + colors, cut).astype(np.int32)
-    if not held.any():
-        cut = _largest_first(cut)
-    _pack(conflicts, cut, ~held & (np.bincount(cut) < size)[cut], size, len(cut) + MOST_GAPS)
-    return cut
-
-
-def _without_gaps(colors: np.ndarray, fixed: np.ndarray) -> np.ndarray:
-    """But for those below a fixed color."""
-    kept = np.arange(fixed.max(initial=-1) + 1, dtype=np.int32)
-    return compact_numbers(np.concatenate([colors, kept]))[: len(colors)]
-
-
-def evened(
-    problem: Problem, colors: np.ndarray, held: np.ndarray, size: int | None, options: Options, weights: Any
-) -> Coloring:
-    """Balance all but the items that are `held`, and the overflow, which has the color -1."""
-    weights, grouped = checked_weights(weights, len(colors)), colors >= 0
-    own, own_weights = colors[grouped], None if weights is None else weights[grouped]
-    before = np.bincount(own, own_weights)
-    if options.target is not None and len(own):
-        conflicts = conflicts_of(_among(problem, grouped))
-        if held.any():  # Kernels leave crowded items alone.
-            conflicts = conflicts._replace(
-                crowded=held[grouped] | (conflicts.crowded if conflicts.crowded.size else False)
-            )
-        budget, state = EFFORTS[options.effort].balancing.on(conflicts), random_state(options.seed)
-        even_out(conflicts, own, before, own_weights, options.target, state, budget)
-        if size is None or np.bincount(own).max() <= size:  # By weight, the largest group may grow.
-            (colors := colors.copy())[grouped] = own
-    facts = {"loads_before": before, "target": options.target, "labels": problem.labels}
-    fixed = np.flatnonzero(held).astype(np.int32) if held.any() else None
-    return Coloring._with_overflow(colors, weights)._note(**facts, _fixed=fixed, _max_group_size=size)
-
-
-def _solve(problem: Problem, options: Options, weights: Any) -> Coloring:
-    """Just as with no limits."""
+def _solve_unlimited(problem: Problem, options: Options, weights: ArrayLike | None) -> Solution:
+    """Return just the coloring that `color` or `color_constraints` gives with no limits."""
+    # A problem of vertices has no memberships, or at distance 2 is its own transpose.
     if problem.memberships is None or problem.memberships is problem.cliques:
         return solve(problem, options, weights)
     return solve_rows(problem.memberships, problem.cliques.size, options, weights)
 
 
-def solve_within(problem: Problem, options: Options, weights: Any, limits: Limits) -> Coloring:
-    fixed, count = _checked_fixed(problem, limits), problem.num_items
-    held, size, most = fixed >= 0, limits.max_group_size or max(count, 1), limits.max_colors
-    if not held.any():
-        plain = _solve(problem, options, weights)
-        if plain._sizes.max(initial=0) <= size and plain.num_colors <= (most or count):
-            return plain._note(_max_group_size=limits.max_group_size)
-    tight, conflicts = _solve(problem, replace(options, target=None), weights), conflicts_of(problem)
-    colors = _around(conflicts, fixed, tight._colors, options.algorithm) if held.any() else tight._colors
-    if np.bincount(colors).max() > size:
-        starts = [colors]
-        if not held.any():  # In an uneven coloring, the small groups all lie at the hubs, and can't merge.
-            starts.append(_solve(problem, replace(options, target=1.05), None)._colors)
-        colors = min(
-            (_without_gaps(_split(conflicts, start, held, size), fixed) for start in starts), key=np.max
-        )
-    colors = _without_gaps(colors, fixed)
-    if most is not None and colors.max() >= most:
-        if not held.any():  # The largest groups stay.
-            colors = _largest_first(colors)
-        for movable in (~held, colors >= most):
-            _pack(conflicts, colors, movable, size, most)
-        colors[colors >= most] = -1
-    bound = max(tight.lower_bound, int(fixed.max()) + 1, -(-count // size))
-    return evened(problem, colors, held, limits.max_group_size, options, weights)._note(lower_bound=bound)
+def solve_within_limits(
+    problem: Problem, options: Options, weights: ArrayLike | None, limits: Limits
+) -> Solution:
+    """Color a problem so that it keeps to the limits: the fixed colors first, and then each cap."""
+    num_items = problem.num_items
+    fixed = _checked_fixed(problem, limits)
+    is_fixed = fixed >= 0
+    has_fixed = is_fixed.any()
+    max_size = limits.max_group_size or max(num_items, 1)
+    max_colors = limits.max_colors
+    if not has_fixed:
+        usual = _solve_unlimited(problem, options, weights)
+        groups_fit = usual.arrays.sizes.max(initial=0) <= max_size
+        if groups_fit and usual.arrays.num_colors <= (max_colors or num_items):
+            return usual
+
+    fewest = _solve_unlimited(problem, replace(options, target=None), weights)
+    conflicts = conflicts_of(problem)
+    colors = to_host(fewest.arrays.colors)
+    if has_fixed:
+        colors = _color_around_fixed(conflicts, fixed, colors, options.algorithm)
+    if np.bincount(colors).max() > max_size:
+        candidates = [colors]
+        if not has_fixed:  # In an uneven coloring, the small groups all lie at the hubs, and can't merge.
+            even = _solve_unlimited(problem, replace(options, target=DEFAULT_TARGET), None)
+            candidates.append(to_host(even.arrays.colors))
+        splits = (split_large_groups(conflicts, candidate, is_fixed, max_size) for candidate in candidates)
+        colors = min((_close_gaps(split, fixed) for split in splits), key=np.max)
+    colors = _close_gaps(colors, fixed)
+    if max_colors is not None and colors.max() >= max_colors:
+        colors = cap_colors(conflicts, colors, is_fixed, max_size, max_colors)
+
+    groups_needed = -(-num_items // max_size)  # The quotient, rounded up.
+    bound = max(fewest.lower_bound, int(fixed.max()) + 1, groups_needed)
+    return balance_within_limits(problem, colors, is_fixed, limits.max_group_size, options, weights, bound)
 
 
 @compiled
-def _level(conflicts: Conflicts, levels: np.ndarray) -> None:
+def _schedule_levels(conflicts: Conflicts, levels: np.ndarray) -> None:
+    """Put each item one level above all its neighbors that come before it. `levels` starts as zeros."""
     highest = -1
     for item in range(len(levels)):
-        if is_crowded(conflicts, item):
+        if is_crowded(conflicts, item):  # Its neighbors are too many to visit, so it goes above all.
             levels[item] = highest + 1
         else:
             for at in range(*neighborhood(conflicts, item)):
-                if neighbor(conflicts, at) < item:
-                    levels[item] = max(levels[item], levels[neighbor(conflicts, at)] + 1)
+                other = neighbor(conflicts, at)
+                if other < item:
+                    levels[item] = max(levels[item], levels[other] + 1)
         highest = max(highest, levels[item])
 
 
 def overflow_as_colors(problem: Problem, colors: np.ndarray) -> np.ndarray:
-    """Further colors for the items that have -1, which give the same result as running them in turn."""
-    levels = np.zeros(np.count_nonzero(colors < 0), np.int32)
-    _level(conflicts_of(_among(problem, colors < 0)), levels)
-    (unfolded := colors.copy())[colors < 0] = colors.max(initial=-1) + 1 + levels
+    """Return `colors` with further ones for the items that have -1.
+
+    A sweep of those colors gives the same result as running the items in turn.
+    """
+    in_overflow = colors < 0
+    levels = np.zeros(np.count_nonzero(in_overflow), np.int32)
+    _schedule_levels(conflicts_of(_subproblem(problem, in_overflow)), levels)
+    unfolded = colors.copy()
+    unfolded[in_overflow] = colors.max(initial=-1) + 1 + levels
     return unfolded

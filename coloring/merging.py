@@ -1,4 +1,4 @@
-"""Colorings of scenes that don't touch, put together without coloring again."""
+"""Put together the colorings of scenes that don't touch, without coloring again."""
 
 from collections.abc import Iterable
 
@@ -6,11 +6,51 @@ import numpy as np
 
 from ..arrays.arguments import MAX_ITEMS, whole_number
 from ..runtime.devices import host_view
-from .result import Coloring
+from .record import ColorArrays, Provenance, build_arrays_with_overflow
+from .result import Coloring, arrays_of, new_coloring, output_library, provenance_of, unedited_arrays
+
+
+def _merge_colors(parts: list[ColorArrays], starts: np.ndarray) -> np.ndarray:
+    """Return the colors of all items, with each part's permuted to keep the groups even.
+
+    Part i has the items from `starts[i]` up to `starts[i + 1]`.
+    """
+    total_loads = np.zeros(max(part.num_colors for part in parts))
+    colors = np.empty(starts[-1], np.int32)
+    # A part may be listed many times, and is ranked only once.
+    heaviest_first = {part: np.argsort(-part.loads, kind="stable") for part in set(parts)}
+    # Big parts go first, so that small ones can fill what they leave; heavy groups go to light colors.
+    for i in np.argsort([-part.loads.max(initial=0) for part in parts], kind="stable"):
+        part = parts[i]
+        lightest_first = np.argsort(total_loads, kind="stable")
+        new_colors = np.empty(part.num_colors, np.int32)
+        new_colors[heaviest_first[part]] = lightest_first[: part.num_colors]
+        total_loads[new_colors] += part.loads
+        # The overflow's color -1 picks the appended -1.
+        colors[starts[i] : starts[i + 1]] = np.append(new_colors, -1)[host_view(part.colors, "a coloring")]
+    return colors
+
+
+def _merge_weights(parts: list[ColorArrays]) -> np.ndarray | None:
+    """Return the weights of all items, with 1 where a part has none, or None if no part has any."""
+    if all(part.weights is None for part in parts):
+        return None
+    return np.concatenate([np.ones(part.num_items) if part.weights is None else part.weights for part in parts])
+
+
+def _merge_clusters(parts: list[ColorArrays], starts: np.ndarray) -> np.ndarray | None:
+    """Return the clusters of all items, or None if no part has any. An item in none becomes its own."""
+    if all(part.clusters is None for part in parts):
+        return None
+    shifted = []
+    for part, start in zip(parts, starts[:-1], strict=True):
+        clusters = np.arange(part.num_items) if part.clusters is None else part.clusters
+        shifted.append(clusters + start)
+    return np.concatenate(shifted)
 
 
 def merge(colorings: Iterable[Coloring]) -> Coloring:
-    """One coloring of the items of all the parts, numbered in the order given.
+    """Return one coloring of the items of all the parts, numbered in the order given.
 
     No item of one part may conflict with an item of another. The result has as many colors as
     the part with the most. Each part's colors are permuted to keep the groups even, so copies
@@ -20,40 +60,33 @@ def merge(colorings: Iterable[Coloring]) -> Coloring:
     >>> merge([Coloring([0, 0, 1]), Coloring([0, 0, 1])]).colors.tolist()
     [0, 0, 1, 1, 1, 0]
     """
-    parts = list(colorings)
-    if not all(isinstance(part, Coloring) for part in parts):
+    colorings = list(colorings)
+    if not all(isinstance(coloring, Coloring) for coloring in colorings):
         raise TypeError("merge takes a list of Colorings")
-    for part in set(parts):
-        part._unedited()
-    if not parts:
+    if not colorings:
         return Coloring(np.empty(0, np.int32))
-    starts = np.cumsum([0, *(part._colors.size for part in parts)])
+    unedited = {coloring: unedited_arrays(coloring) for coloring in set(colorings)}
+    parts = [unedited[coloring] for coloring in colorings]
+    starts = np.cumsum([0, *(part.num_items for part in parts)])
     whole_number(int(starts[-1]), "the number of items")
-    totals = np.zeros(max(part.num_colors for part in parts))
-    colors = np.empty(starts[-1], np.int32)
-    ranked = {id(part): np.argsort(-part.loads, kind="stable") for part in {id(p): p for p in parts}.values()}
-    # Big parts go first, so that small ones can fill what they leave; heavy groups go to light colors.
-    for i in np.argsort([-part.loads.max(initial=0) for part in parts], kind="stable"):
-        part, renamed = parts[i], np.empty(parts[i].num_colors, np.int32)
-        renamed[ranked[id(part)]] = np.argsort(totals, kind="stable")[: part.num_colors]
-        totals[renamed] += part.loads
-        colors[starts[i] : starts[i + 1]] = np.append(renamed, -1)[host_view(part._colors, "a coloring")]
+    arrays = build_arrays_with_overflow(
+        _merge_colors(parts, starts), _merge_weights(parts), _merge_clusters(parts, starts)
+    )
 
-    weights = clusters = None
-    if any(part.weights is not None for part in parts):
-        weights = np.concatenate([np.ones(p._colors.size) if p.weights is None else p.weights for p in parts])
-    if any(part.clusters is not None for part in parts):
-        own = [np.arange(part._colors.size) if part.clusters is None else part.clusters for part in parts]
-        clusters = np.concatenate([ids + start for ids, start in zip(own, starts, strict=False)])
-    bound = max(part.lower_bound for part in parts)
-    target = max((part.target for part in parts if part.target is not None), default=None)
-    merged = Coloring._with_overflow(colors, weights=weights, clusters=clusters)
-    merged._note(_bending=all(p._bending for p in parts), _distance=min(p._distance for p in parts))
-    return merged._note(lower_bound=bound, target=target)._for(parts[0]._library)
+    # The result promises only what every part does.
+    origins = [provenance_of(coloring) for coloring in colorings]
+    provenance = Provenance(
+        lower_bound=max(origin.lower_bound for origin in origins),
+        target=max((origin.target for origin in origins if origin.target is not None), default=None),
+        bending=all(origin.bending for origin in origins),
+        distance=min(origin.distance for origin in origins),
+    )
+    return new_coloring(arrays, provenance, library=output_library(colorings[0]))
 
 
 def replicate(coloring: Coloring, copies: int) -> Coloring:
-    """`merge` of so many copies: item i of copy k is item `k * n + i`."""
+    """Return the `merge` of so many copies of a coloring of n items: item i of copy k is item `k * n + i`."""
     if not isinstance(coloring, Coloring):
         raise TypeError(f"replicate takes a Coloring, not a {type(coloring).__name__}")
-    return merge([coloring] * whole_number(copies, "copies", 0, MAX_ITEMS // max(coloring._colors.size, 1)))
+    max_copies = MAX_ITEMS // max(arrays_of(coloring).num_items, 1)
+    return merge([coloring] * whole_number(copies, "copies", 0, max_copies))

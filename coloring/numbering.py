@@ -1,4 +1,7 @@
-"""Numberings that keep a colored sweep in the cache. Our solvers use them too."""
+"""Numberings that keep a colored sweep in the cache. Our solvers use them too.
+
+An *order* lists the old index of each new one. Its inverse, the *ranks*, lists the new index of each old one.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,62 +13,83 @@ from ..arrays.rows import Rows, row_span, stable_order
 from ..runtime.compiling import compiled
 from ..runtime.devices import to_host
 from ..runtime.kinds import Array
-from .problem import Problem, particle_rows
-from .result import Coloring
+from .problem import Problem, num_nodes_used, particle_rows
+from .result import Coloring, arrays_of, provenance_of, unedited_arrays
 from .serial.conflicts import Conflicts, conflicts_of, is_crowded, neighbor, neighborhood
+
+# Two numberings are compared on a sample of at most this many pairs.
+_MAX_SAMPLED_PAIRS = 100_003
+# A given numbering is kept unless its pairs lie more than this many times as far apart as in ours.
+_TOLERATED_SPREAD = 4
 
 
 @compiled
-def _breadth_first(conflicts: Conflicts, roots: np.ndarray, order: np.ndarray, seen: np.ndarray) -> None:
-    done = found = 0
+def _breadth_first(conflicts: Conflicts, roots: np.ndarray, order: np.ndarray, is_seen: np.ndarray) -> None:
+    """Fill `order` by a search from each of `roots` that is not yet reached. `order` is the queue too."""
+    head = 0
+    tail = 0
     for root in roots:
-        if not seen[root]:
-            order[found], seen[root] = root, True
-            found += 1
-        while done < found:
-            if not is_crowded(conflicts, order[done]):
-                for at in range(*neighborhood(conflicts, order[done])):
+        if not is_seen[root]:
+            order[tail] = root
+            is_seen[root] = True
+            tail += 1
+        while head < tail:
+            if not is_crowded(conflicts, order[head]):
+                for at in range(*neighborhood(conflicts, order[head])):
                     other = neighbor(conflicts, at)
-                    if not seen[other]:
-                        order[found], seen[other] = other, True
-                        found += 1
-            done += 1
+                    if not is_seen[other]:
+                        order[tail] = other
+                        is_seen[other] = True
+                        tail += 1
+            head += 1
+
+
+def _total_spread(pairs: np.ndarray) -> int:
+    """Return the sum over (m, 2) pairs of how far apart their two indices are."""
+    return np.abs(np.diff(pairs)).sum()
 
 
 def local_order(elements: Rows, count: int, keep_if_local: bool = False) -> np.ndarray:
-    """Nodes breadth first, so that neighbors are close and a thread's share is one patch.
+    """Return `count` nodes in breadth-first order, so that neighbors are close and a thread has one patch.
 
-    `keep_if_local` is for pairs: it returns the given order unless that is far worse.
+    `keep_if_local` is for elements that are pairs: it returns the given order unless that is far worse.
     """
-    given, conflicts = np.arange(count, dtype=np.int32), conflicts_of(Problem(count, elements))
-    order = given.copy()
+    conflicts = conflicts_of(Problem(count, elements))
+    given_order = np.arange(count, dtype=np.int32)
+    order = given_order.copy()
     # The first search ends on the rim, and a search from the rim has narrow fronts.
     for _ in range(2):
-        _breadth_first(conflicts, order[::-1].copy(), order, np.zeros(count, bool))
+        roots = order[::-1].copy()
+        _breadth_first(conflicts, roots, order, np.zeros(count, bool))
     if not keep_if_local:
         return order
-    rank, pairs = np.empty_like(order), elements.table()[:: 1 + elements.size // 100_003]
-    rank[order] = given
-    return given if np.abs(np.diff(pairs)).sum() <= 4 * np.abs(np.diff(rank[pairs])).sum() else order
+    pairs = elements.table()[:: 1 + elements.size // _MAX_SAMPLED_PAIRS]
+    is_local = _total_spread(pairs) <= _TOLERATED_SPREAD * _total_spread(inverse(order)[pairs])
+    return given_order if is_local else order
 
 
 def matrix_order(matrix: Any) -> np.ndarray:
-    """`local_order` of the rows of a CSR matrix. Columns beyond the last row are not listed."""
+    """Return the rows of a CSR matrix in an order that keeps coupled rows close, as `local_order` does.
+
+    Columns beyond the last row are not listed.
+    """
+    num_rows, num_columns = matrix.shape
     entries = matrix.tocoo(copy=False)
-    order = local_order(
-        Rows.uniform(np.column_stack([entries.row, entries.col])), matrix.shape[1], keep_if_local=True
-    )
-    return order[order < matrix.shape[0]]
+    pairs = Rows.uniform(np.column_stack([entries.row, entries.col]))
+    order = local_order(pairs, num_columns, keep_if_local=True)
+    return order[order < num_rows]
 
 
 def inverse(order: np.ndarray) -> np.ndarray:
+    """Return the inverse of a permutation, as int32."""
     ranks = np.empty(len(order), np.int32)
     ranks[order] = np.arange(len(order), dtype=np.int32)
     return ranks
 
 
 @compiled
-def _lowest(rows: Rows, lowest: np.ndarray) -> None:
+def _find_lowest_nodes(rows: Rows, lowest: np.ndarray) -> None:
+    """Lower `lowest[row]` to the lowest node of each row."""
     for row in range(rows.size):
         for at in range(*row_span(rows, row)):
             if rows.entries[at] >= 0:
@@ -73,29 +97,35 @@ def _lowest(rows: Rows, lowest: np.ndarray) -> None:
 
 
 def nearby_rows(rows: Rows, num_nodes: int) -> np.ndarray:
-    """Rows by their lowest node, so that a sweep of any of them moves steadily through the nodes."""
-    _lowest(rows, lowest := np.full(rows.size, num_nodes, np.int32))
+    """Return the rows in the order of their lowest nodes, so that a sweep moves steadily through memory."""
+    lowest = np.full(rows.size, num_nodes, np.int32)  # Empty rows keep this, and come last.
+    _find_lowest_nodes(rows, lowest)
     return stable_order(lowest, num_nodes + 1)
 
 
 def renamed(rows: Rows, ranks: np.ndarray) -> Rows:
+    """Return the rows with each node replaced by its new number in `ranks`. Padding stays -1."""
     entries = np.append(ranks, np.int32(-1))[rows.entries]
     entries.flags.writeable = False
     return rows._replace(entries=entries)
 
 
 def in_solve_order(nearby: np.ndarray, coloring: Coloring) -> np.ndarray:
-    """The items of `nearby` by color. Clusters and the overflow run in turn, and so keep their own order."""
-    if coloring._clusters is not None:
-        return to_host(coloring._order).copy()
-    colors = to_host(coloring._colors)[nearby]
-    grouped = nearby[stable_order(colors, coloring.num_colors)]
-    return grouped if coloring._overflow is None else np.concatenate([grouped, coloring._overflow])
+    """Return the items sorted by color, and within a color as they are listed in `nearby`.
+
+    Clusters and the overflow run in turn, and so keep their own order. The overflow comes last.
+    """
+    arrays = arrays_of(coloring)
+    if arrays.clusters is not None:
+        return to_host(arrays.order).copy()
+    # The sort takes the overflow's color -1 for padding, and leaves those items out.
+    grouped = nearby[stable_order(to_host(arrays.colors)[nearby], arrays.num_colors)]
+    return grouped if arrays.overflow is None else np.concatenate([grouped, arrays.overflow])
 
 
 @dataclass(frozen=True, eq=False)
 class Renumbering:
-    """What `renumber` found. All are int32 arrays, of the library that the rows came from.
+    """The result of `renumber`. All are int32 arrays, of the library that the rows came from.
 
     Attributes:
         rows: The rows in their new order, with the nodes' new numbers, padded with -1.
@@ -110,13 +140,19 @@ class Renumbering:
     node_ranks: Array
 
 
-def _is_of_rows(coloring: Coloring, rows: Rows, least_nodes: int) -> bool:
-    count = coloring._colors.size
-    if coloring._of_constraints is not None:
-        return coloring._of_constraints
-    if count == rows.size >= least_nodes and count and coloring._clusters is None:
-        raise ValueError(f"{count} colors may be the rows' or the nodes'; pass constraints=True or False")
-    return bool(count == rows.size)
+def _is_coloring_of_rows(coloring: Coloring, rows: Rows, min_nodes: int) -> bool:
+    """Return whether a coloring is of the rows rather than of their nodes, or raise if it could be either."""
+    of_constraints = provenance_of(coloring).of_constraints
+    if of_constraints is not None:
+        return of_constraints
+    arrays = arrays_of(coloring)
+    fits_rows = arrays.num_items == rows.size
+    fits_nodes = arrays.num_items >= min_nodes and arrays.clusters is None
+    if fits_rows and fits_nodes and arrays.num_items > 0:
+        raise ValueError(
+            f"{arrays.num_items} colors may be the rows' or the nodes'; pass constraints=True or False"
+        )
+    return bool(fits_rows)
 
 
 def renumber(
@@ -141,19 +177,35 @@ def renumber(
     """
     if not isinstance(coloring, Coloring):
         raise TypeError(f"renumber takes rows and then a Coloring, not a {type(coloring).__name__}")
-    table, num_nodes = particle_rows(rows, num_nodes)
-    count, least = coloring._unedited()._colors.size, int(table.entries.max(initial=-1)) + 1
-    if of_rows := _is_of_rows(coloring, table, num_nodes or least) if constraints is None else constraints:
-        fits, num_nodes = count == table.size, num_nodes or least
+    old_rows, num_nodes = particle_rows(rows, num_nodes)
+    num_items = unedited_arrays(coloring).num_items
+    nodes_used = num_nodes_used(old_rows)
+    if constraints is None:
+        constraints = _is_coloring_of_rows(coloring, old_rows, num_nodes or nodes_used)
+    if constraints:
+        fits = num_items == old_rows.size
+        num_nodes = num_nodes or nodes_used
     else:
-        fits, num_nodes = count >= least and num_nodes in (None, count), num_nodes or count
+        fits = num_items >= nodes_used and num_nodes in (None, num_items)
+        num_nodes = num_nodes or num_items
     if not fits:
-        raise ValueError(f"there are {count} colors, for {table.size} rows on {max(least, num_nodes)} nodes")
-    nodes = local_order(table, num_nodes)
-    items = nearby_rows(renamed(table, inverse(nodes)), num_nodes).copy()
-    if of_rows:
+        raise ValueError(
+            f"there are {num_items} colors, for {old_rows.size} rows on {max(nodes_used, num_nodes)} nodes"
+        )
+
+    nodes = local_order(old_rows, num_nodes)
+    items = nearby_rows(renamed(old_rows, inverse(nodes)), num_nodes).copy()
+    if constraints:
         items = in_solve_order(items, coloring)
     else:
         nodes = in_solve_order(nodes, coloring)
-    new_rows = renamed(table.picked(items), node_ranks := inverse(nodes)).table().copy()
-    return Renumbering(*map(library_of(rows).array, (new_rows, items, nodes, inverse(items), node_ranks)))
+    node_ranks = inverse(nodes)
+    new_rows = renamed(old_rows.picked(items), node_ranks).table().copy()
+    library = library_of(rows)
+    return Renumbering(
+        rows=library.array(new_rows),
+        items=library.array(items),
+        nodes=library.array(nodes),
+        item_ranks=library.array(inverse(items)),
+        node_ranks=library.array(node_ranks),
+    )

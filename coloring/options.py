@@ -1,4 +1,4 @@
-"""The choices that every colorer takes, checked."""
+"""The choices that every colorer takes."""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,15 @@ from ..runtime.recording import refuse_while_recording
 from .serial.efforts import EFFORTS
 from .serial.orderings import ORDERINGS
 
+DEFAULT_TARGET = 1.05
+
 
 @dataclass(frozen=True)
 class Options:
+    """The checked arguments of `color` that say how to color. `target` is its argument `balance`."""
+
     effort: str = "default"
-    target: float | None = 1.05
+    target: float | None = DEFAULT_TARGET
     seed: int = 0
     algorithm: str = "mcs"
 

@@ -1,81 +1,102 @@
 """The colors that each clique holds, as bits, and first-fit on them. All four colorers use these.
 
-A clique has room for one word of 64 colors for every 16 members. A color beyond its words is looked up
-among the members, who are then few beside that color's number. So memory is linear, and colors have no cap.
+Colors are kept in words of 64: color c is bit `c & 63` of word `c >> 6`. A clique has room for one word for
+every 16 members. A color beyond its words is looked up among the members, who are then few beside that
+color's number. So memory is linear, and colors have no cap.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..arrays.rows import Rows, row_span
 from ..runtime.compiling import compiled, inline
-from ..runtime.devices import empty
+from ..runtime.devices import empty, to_host
 from ..runtime.intrinsics import count_bits
 from ..runtime.kernels import Launch, fill
-from ..runtime.kinds import Array, i64, u32, u64
+from ..runtime.kinds import DeviceArray, i64, u32, u64
 from .problem import Problem
 
-FULL = u64(2**64 - 1)
-MEMBERS_A_WORD = 16
+Bits: TypeAlias = int
+"""A set of up to 64 colors or items in compiled code, as the bits of a uint64."""
+
+ALL_BITS = u64(2**64 - 1)
+MEMBERS_PER_WORD = 16
 
 
 @inline
-def bit_of(color: int) -> Any:
+def bit_of(color: int) -> Bits:
+    """Return the bit that stands for a color in its word."""
     return u64(1) << u64(color & 63)
 
 
 @inline
-def lowest_clear(word: Any) -> Any:
-    return count_bits(word & ~(word + u64(1)))
+def lowest_clear(bits: Bits) -> int:
+    """Return the position of the lowest bit that is 0, or 64 if there is none."""
+    trailing_ones = bits & ~(bits + u64(1))
+    return count_bits(trailing_ones)
 
 
 @inline
-def place_of_word(start: int, stop: int, number: int) -> int:
-    """Where a clique whose members lie from `start` up to `stop` keeps its word `number`, or else -1."""
-    place = start // MEMBERS_A_WORD + number
-    return place if place < stop // MEMBERS_A_WORD else -1
+def place_of_word(start: int, stop: int, word: int) -> int:
+    """Return where a clique whose members lie from `start` up to `stop` keeps a word, or -1 if it can't."""
+    place = start // MEMBERS_PER_WORD + word
+    return place if place < stop // MEMBERS_PER_WORD else -1
 
 
 @inline
-def word_among(members: Array, start: int, stop: int, colors: Array, word: int) -> Any:
-    held = u64(0)
+def colors_among(members: DeviceArray, start: int, stop: int, colors: DeviceArray, word: int) -> Bits:
+    """Return the colors of one word that `members[start:stop]` have, by looking at each of them."""
+    bits = u64(0)
     for at in range(start, stop):
         if colors[members[at]] >> 6 == word:
-            held |= bit_of(colors[members[at]])
-    return held
+            bits |= bit_of(colors[members[at]])
+    return bits
 
 
 class Palette(NamedTuple):
-    """For cliques that don't change. Items that share no clique can use it at the same time.
+    """The colors in each clique, for cliques that don't change.
+
+    Items that share no clique can use it at the same time.
 
     Attributes:
-        words: Each clique's first 64 colors; then how many of its words are full; then the further words.
-        colors: -1 for an item not yet colored.
+        memberships: The cliques of each item.
+        cliques: The items of each clique.
+        words: uint64, in three parts: each clique's first 64 colors; each clique's first word that may not
+            be full; and the further words, placed by `place_of_word`.
+        colors: The int32 color of each item, or -1 for one that is not yet colored.
     """
 
     memberships: Rows
     cliques: Rows
-    words: Array
-    colors: Array
+    words: DeviceArray
+    colors: DeviceArray
 
 
 def new_palette(problem: Problem) -> Palette:
-    """For a problem that is listed both ways. `clearing` makes it ready."""
-    cliques, device = problem.cliques, problem.device
+    """Allocate the palette of a problem that has memberships. It must be cleared before it is used."""
     assert problem.memberships is not None
-    words = empty(2 * cliques.size + cliques.entries.size // MEMBERS_A_WORD, np.uint64, device)
-    return Palette(problem.memberships, cliques, words, empty(problem.num_items, np.int32, device))
-
-
-def clearing(palette: Palette) -> tuple[Launch, Launch]:
-    return fill.over(0, palette.words.size, palette.words, 0), fill.over(
-        0, palette.colors.size, palette.colors, -1
+    cliques = problem.cliques
+    device = problem.device
+    num_words = 2 * cliques.size + cliques.entries.size // MEMBERS_PER_WORD
+    return Palette(
+        memberships=problem.memberships,
+        cliques=cliques,
+        words=empty(num_words, np.uint64, device),
+        colors=empty(problem.num_items, np.int32, device),
     )
 
 
+def clearing_launches(palette: Palette) -> tuple[Launch, Launch]:
+    """Return the launches that take every color out of a palette."""
+    clear_words = fill.over(0, palette.words.size, palette.words, 0)
+    clear_colors = fill.over(0, palette.colors.size, palette.colors, -1)
+    return clear_words, clear_colors
+
+
 @inline
-def _place_of(cliques: Rows, clique: int, word: int) -> int:
+def _place_in_palette(cliques: Rows, clique: int, word: int) -> int:
+    """Return the index in `Palette.words` of one word of a clique, or -1 if that word is not stored."""
     if word == 0:
         return clique
     place = place_of_word(cliques.starts[clique], cliques.starts[clique + 1], word - 1)
@@ -83,97 +104,116 @@ def _place_of(cliques: Rows, clique: int, word: int) -> int:
 
 
 @inline
-def _word_of(palette: Palette, clique: int, word: int) -> Any:
+def _colors_in_clique(palette: Palette, clique: int, word: int) -> Bits:
+    """Return the colors of one word that a clique holds."""
     cliques = palette.cliques
-    place = _place_of(cliques, clique, word)
+    place = _place_in_palette(cliques, clique, word)
     if place >= 0:
         return palette.words[u64(place)]
-    return word_among(
+    return colors_among(
         cliques.entries, cliques.starts[clique], cliques.starts[clique + 1], palette.colors, word
     )
 
 
 @inline
-def taken_around(palette: Palette, item: int, word: int) -> Any:
-    """Which of the 64 colors from 64 * `word` the item or a neighbor has."""
-    (first, last), taken = row_span(palette.memberships, item), u64(0)
-    for at in range(first, last):
+def taken_around(palette: Palette, item: int, word: int) -> Bits:
+    """Return the colors of one word that the item or any of its neighbors has."""
+    start, stop = row_span(palette.memberships, item)
+    taken = u64(0)
+    for at in range(start, stop):
         clique = palette.memberships.entries[at]
         if clique >= 0:
-            taken |= _word_of(palette, i64(clique), word) if word else palette.words[u32(clique)]
+            taken |= _colors_in_clique(palette, i64(clique), word) if word else palette.words[u32(clique)]
     return taken
 
 
 @inline
-def mark_in(palette: Palette, clique: int, color: int, held: bool) -> None:
-    place, words = _place_of(palette.cliques, clique, color >> 6), palette.words
+def mark_in_clique(palette: Palette, clique: int, color: int, is_taken: bool) -> None:
+    """Set or clear a color's bit in one clique, if the clique stores that word."""
+    words = palette.words
+    place = _place_in_palette(palette.cliques, clique, color >> 6)
     if place >= 0:
-        words[u64(place)] = words[u64(place)] | bit_of(color) if held else words[u64(place)] & ~bit_of(color)
+        bits = words[u64(place)]
+        words[u64(place)] = bits | bit_of(color) if is_taken else bits & ~bit_of(color)
 
 
 @inline
-def mark(palette: Palette, item: int, color: int, held: bool) -> None:
-    """Note in the item's cliques that it holds `color`, or that it no longer does."""
-    first, last = row_span(palette.memberships, item)
-    for at in range(first, last):
+def mark_around(palette: Palette, item: int, color: int, is_taken: bool) -> None:
+    """Record in all of an item's cliques that it has taken `color`, or has given it up."""
+    start, stop = row_span(palette.memberships, item)
+    for at in range(start, stop):
         if palette.memberships.entries[at] >= 0:
-            mark_in(palette, i64(palette.memberships.entries[at]), color, held)
+            mark_in_clique(palette, i64(palette.memberships.entries[at]), color, is_taken)
 
 
 @inline
 def _first_open_word(palette: Palette, item: int) -> int:
-    """Skips the words that one clique fills alone, which keeps a hub linear. Colors must only be added."""
-    (first, last), cliques, found = row_span(palette.memberships, item), palette.cliques, 1
-    for at in range(first, last):
+    """Return the first word after word 0 that none of the item's cliques is known to fill alone.
+
+    Each large clique remembers how far it is full, which keeps a hub linear. That holds only while colors
+    are added and never taken away.
+    """
+    cliques = palette.cliques
+    start, stop = row_span(palette.memberships, item)
+    first_open = 1
+    for at in range(start, stop):
         clique = i64(palette.memberships.entries[at])
         if clique >= 0 and cliques.starts[clique + 1] - cliques.starts[clique] > 64:
             word = max(i64(palette.words[cliques.size + clique]), 1)
-            while _word_of(palette, clique, word) == FULL:
+            while _colors_in_clique(palette, clique, word) == ALL_BITS:
                 word += 1
-            palette.words[cliques.size + clique], found = word, max(found, word)
-    return found
+            palette.words[cliques.size + clique] = word
+            first_open = max(first_open, word)
+    return first_open
 
 
 @inline
 def take_lowest(palette: Palette, item: int) -> None:
-    """The first-fit rule: give an uncolored item the lowest color that no neighbor has."""
-    word, taken = 0, taken_around(palette, item, 0)
-    while taken == FULL:
+    """Give an uncolored item the lowest color that no neighbor has. This is the first-fit rule."""
+    word = 0
+    taken = taken_around(palette, item, 0)
+    while taken == ALL_BITS:
         word = word + 1 if word else _first_open_word(palette, item)
         taken = taken_around(palette, item, word)
     color = 64 * word + lowest_clear(taken)
     palette.colors[u32(item)] = color
-    mark(palette, item, color, True)
+    mark_around(palette, item, color, True)
 
 
 @compiled
-def _fit_in_turn(order: np.ndarray, palette: Palette) -> None:
+def _fit_items(order: np.ndarray, palette: Palette) -> None:
     for item in order:
         take_lowest(palette, i64(item))
 
 
-def fitted_in_turn(problem: Problem, order: np.ndarray) -> Palette:
-    """The palette with the colors that first-fit gives in `order`, on the host."""
+def fit_serially(problem: Problem, order: np.ndarray) -> Palette:
+    """Return a palette with the colors that first-fit gives the items of `order`, on the host."""
     palette = new_palette(problem)
-    palette.words[:], palette.colors[:] = 0, -1
-    _fit_in_turn(order, palette)
+    palette.words[:] = 0
+    palette.colors[:] = -1
+    _fit_items(order, palette)
     return palette
 
 
 @compiled
-def _keep_wished(order: np.ndarray, wished: np.ndarray, palette: Palette) -> None:
+def _take_preferred(order: np.ndarray, preferred: np.ndarray, palette: Palette) -> None:
+    """Give each uncolored item its preferred color, if it has one and no neighbor has taken it."""
     for item in order:
-        color = i64(wished[item])
-        is_open = color >= 0 and palette.colors[item] < 0
-        if is_open and not taken_around(palette, i64(item), color >> 6) & bit_of(color):
+        color = i64(preferred[item])
+        wants_color = color >= 0 and palette.colors[item] < 0
+        if wants_color and not taken_around(palette, i64(item), color >> 6) & bit_of(color):
             palette.colors[item] = color
-            mark(palette, i64(item), color, True)
+            mark_around(palette, i64(item), color, True)
 
 
-def fitted_after(problem: Problem, order: np.ndarray, *wishes: np.ndarray) -> np.ndarray:
-    """First-fit, once items have taken each array's color in turn, where that is not -1 and is free."""
-    palette = fitted_in_turn(problem, order[:0])
-    for wished in wishes:
-        _keep_wished(order, wished, palette)
-    _fit_in_turn(order[palette.colors[order] < 0], palette)
-    return palette.colors
+def fit_with_preferences(problem: Problem, order: np.ndarray, preferences: list[np.ndarray]) -> np.ndarray:
+    """Return the colors of first-fit, once the items have taken their preferred colors where those are free.
+
+    Each of `preferences` has a color or -1 for each item, and an earlier array outranks a later one.
+    """
+    palette = fit_serially(problem, order[:0])
+    for preferred in preferences:
+        _take_preferred(order, preferred, palette)
+    colors = to_host(palette.colors)
+    _fit_items(order[colors[order] < 0], palette)
+    return colors

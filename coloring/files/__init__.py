@@ -1,1 +1,1 @@
-"""Saved colorings."""
+"""Reading and writing saved colorings."""

@@ -1,4 +1,4 @@
-"""Colorings on disk. Every format but the bare .npy holds named arrays and a `format_version`."""
+"""Write and read colorings on disk. Every format but the bare .npy holds named arrays and a version."""
 
 import ast
 import os
@@ -17,39 +17,33 @@ FORMAT_VERSION = 1
 OVERFLOW_VERSION = 2  # In it, the color -1 marks the overflow. Only a coloring that has one is saved so.
 
 # With "elements", these are all that is unpacked of an .npz.
-_ARRAY_NAMES = {"colors", "order", "offsets", "loads_before", "weights", "labels", "label_literals"}
-_ARRAY_NAMES |= {"clusters", "cluster_starts", "cluster_offsets", "overflow", "fixed", "vertex_map"}
-_ARRAY_NAMES |= {
-    "format_version",
-    "lower_bound",
-    "target",
-    "max_group_size",
-    "of",
-    "bending",
-    "distance",
-    "weld",
+_ARRAY_NAMES = {
+    "bending", "cluster_offsets", "cluster_starts", "clusters", "colors", "distance", "fixed", "format_version",
+    "label_literals", "labels", "loads_before", "lower_bound", "max_group_size", "of", "offsets", "order",
+    "overflow", "target", "vertex_map", "weights", "weld",
 }
 
 
-def _literals(labels: np.ndarray) -> np.ndarray:
-    """Labels such as tuples, as Python literals. Pickles would let a file run code when it is loaded."""
-    texts = [repr(label.item() if isinstance(label, np.generic) else label) for label in labels]
-    for label, text in zip(labels, texts, strict=True):
+def _label_literals(labels: np.ndarray) -> np.ndarray:
+    """Return labels such as tuples as Python literals. Pickles would let a file run code when it is read."""
+    literals = [repr(label.item() if isinstance(label, np.generic) else label) for label in labels]
+    for label, literal in zip(labels, literals, strict=True):
         try:
-            same = ast.literal_eval(text) == label
+            reads_back = ast.literal_eval(literal) == label
         except (ValueError, SyntaxError):
-            same = False
-        if not same:
+            reads_back = False
+        if not reads_back:
             raise TypeError(
-                f"the label {text} can't be saved; use numbers, strings or tuples, or set labels to None"
+                f"the label {literal} can't be saved; use numbers, strings or tuples, or set labels to None"
             )
-    return np.array(texts, str)
+    return np.array(literals, str)
 
 
 def _write_npz(arrays: dict[str, Any], file: IO[bytes]) -> None:
-    # Rows padded to one huge polygon are nearly all -1.
-    padded = "elements" in arrays and (arrays["elements"] < 0).any()
-    (np.savez_compressed if padded else np.savez)(file, **arrays)
+    """Write all the arrays. Padded elements are compressed, since one huge polygon makes them mostly -1."""
+    is_padded = "elements" in arrays and (arrays["elements"] < 0).any()
+    save = np.savez_compressed if is_padded else np.savez
+    save(file, **arrays)
 
 
 def _write_npy(arrays: dict[str, Any], file: IO[bytes]) -> None:
@@ -57,6 +51,7 @@ def _write_npy(arrays: dict[str, Any], file: IO[bytes]) -> None:
 
 
 def _read_numpy(source: Source) -> dict[str, np.ndarray]:
+    """Return the arrays that we know in an .npz, or the one array of an .npy as the colors."""
     with opened_arrays(source) as stored:
         if not isinstance(stored, Archive):
             return {"colors": stored}
@@ -86,8 +81,12 @@ COLORING_TYPES = tuple(_WRITERS)
 
 
 def write_arrays(path: str | os.PathLike[str], arrays: dict[str, Any]) -> None:
-    """`format_version` is that of colorings, unless `arrays` has another."""
-    if (suffix := Path(path).suffix.lower()) not in _WRITERS:
+    """Write named arrays, whole or not at all, in the format that the path's suffix names.
+
+    The file's `format_version` is that of colorings, unless `arrays` has another.
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix not in _WRITERS:
         raise ValueError(f"{path}: the file name must end in {' or '.join(_WRITERS)}")
     if suffix == ".npy":
         if "clusters" in arrays:
@@ -100,62 +99,89 @@ def write_arrays(path: str | os.PathLike[str], arrays: dict[str, Any]) -> None:
     version = OVERFLOW_VERSION if "overflow" in arrays else FORMAT_VERSION
     arrays = {name: np.asarray(value) for name, value in {"format_version": version, **arrays}.items()}
     if "labels" in arrays and arrays["labels"].dtype == object and suffix != ".csv":
-        arrays["label_literals"] = _literals(arrays.pop("labels"))
+        arrays["label_literals"] = _label_literals(arrays.pop("labels"))
     with whole_file(path) as file:
         _WRITERS[suffix](arrays, file)
 
 
-def _runs(arrays: dict[str, np.ndarray], name: str, total: int) -> np.ndarray | None:
-    """The run that each of `total` places is in, if the array of that name lists their starts and the end."""
-    ends = arrays.get(name, np.empty(0))
-    if ends.ndim != 1 or ends.dtype.kind not in "iu" or ends[:1].tolist() != [0] or ends[-1] != total:
+def _expand_offsets(offsets: np.ndarray | None, total: int) -> np.ndarray | None:
+    """Return the number of the span that each of `total` places is in, given the spans' starts and their end.
+
+    Returns None unless `offsets` is a list of integers that rises from 0 to `total`.
+    """
+    if offsets is None or offsets.ndim != 1 or offsets.dtype.kind not in "iu" or len(offsets) == 0:
         return None
-    sizes: Any = np.diff(ends.astype(np.int64))
+    if offsets[0] != 0 or offsets[-1] != total:
+        return None
+    sizes: np.ndarray = np.diff(offsets.astype(np.int64))
     return None if (sizes < 0).any() else np.repeat(np.arange(len(sizes)), sizes)
 
 
-def _fault_in_groups(arrays: dict[str, np.ndarray]) -> str | None:
-    """Solvers run what these arrays list, so they must say what the colors and the clusters say."""
-    if not arrays.keys() & {"order", "offsets", "cluster_starts", "cluster_offsets"}:
-        return None
-    colors, order = arrays["colors"], arrays.get("order", np.empty(0))
-    grouped = np.setdiff1d(np.arange(colors.size), arrays.get("overflow", []), assume_unique=True)
-    listed = colors.ndim == order.ndim == 1 and order.dtype.kind in "iu"
-    listed = listed and np.array_equal(np.sort(order), grouped)
-    if not (listed and np.array_equal(colors[order], _runs(arrays, "offsets", len(order)))):  # type: ignore[arg-type]
-        return "its order and offsets don't list the groups of its colors"
-    if not arrays.keys() & {"cluster_starts", "cluster_offsets"}:
-        return None
-    clusters, by_place = arrays.get("clusters", np.empty(())), _runs(arrays, "cluster_starts", len(order))
-    if by_place is not None and clusters.shape == order.shape and np.array_equal(clusters[order], by_place):
-        by_cluster = _runs(arrays, "cluster_offsets", len(arrays["cluster_starts"]) - 1)
-        if by_cluster is not None and np.array_equal(by_cluster[by_place], colors[order]):
-            return None
-    return "its cluster_starts and cluster_offsets don't list its clusters"
+def _order_matches_colors(arrays: dict[str, np.ndarray]) -> bool:
+    """Return whether `order` and `offsets` list each item outside the overflow once, under its color."""
+    colors = arrays["colors"]
+    order = arrays.get("order")
+    if order is None or colors.ndim != 1 or order.ndim != 1 or order.dtype.kind not in "iu":
+        return False
+    grouped_items = np.setdiff1d(np.arange(colors.size), arrays.get("overflow", []), assume_unique=True)
+    if not np.array_equal(np.sort(order), grouped_items):
+        return False
+    color_of_place = _expand_offsets(arrays.get("offsets"), len(order))
+    return color_of_place is not None and np.array_equal(colors[order], color_of_place)
+
+
+def _order_matches_clusters(arrays: dict[str, np.ndarray]) -> bool:
+    """Return whether `cluster_starts` and `cluster_offsets` cut a sound `order` into its clusters."""
+    order = arrays["order"]
+    clusters = arrays.get("clusters")
+    cluster_of_place = _expand_offsets(arrays.get("cluster_starts"), len(order))
+    if cluster_of_place is None or clusters is None or clusters.shape != order.shape:
+        return False
+    if not np.array_equal(clusters[order], cluster_of_place):
+        return False
+    num_clusters = len(arrays["cluster_starts"]) - 1
+    color_of_cluster = _expand_offsets(arrays.get("cluster_offsets"), num_clusters)
+    if color_of_cluster is None:
+        return False
+    return np.array_equal(color_of_cluster[cluster_of_place], arrays["colors"][order])
+
+
+def _check_groups(source: Source, arrays: dict[str, np.ndarray]) -> None:
+    """Refuse a file whose lists of groups disagree with its colors or clusters. Solvers run those lists."""
+    lists_clusters = "cluster_starts" in arrays or "cluster_offsets" in arrays
+    lists_groups = lists_clusters or "order" in arrays or "offsets" in arrays
+    if lists_groups and not _order_matches_colors(arrays):
+        source.fail("its order and offsets don't list the groups of its colors")
+    if lists_clusters and not _order_matches_clusters(arrays):
+        source.fail("its cluster_starts and cluster_offsets don't list its clusters")
 
 
 def read_arrays(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
-    """The arrays in a file of ours, or at least `colors` from anyone's."""
+    """Return the checked arrays in a file of ours, or at least `colors` from anyone's."""
     source = Source(Path(path))
-    if (suffix := source.suffix) not in _READERS:
+    if source.suffix not in _READERS:
         source.fail(f"colors are read from {', '.join(_READERS)}")
     source.refuse_stand_in()
-    arrays = _READERS[suffix](source)
-    version = arrays.get("format_version", np.array(FORMAT_VERSION))
+    arrays = _READERS[source.suffix](source)
+
+    version = arrays.get("format_version", np.array(FORMAT_VERSION)).tolist()
     overflow = np.flatnonzero(arrays.get("colors", np.empty(0)) == -1)
-    if version.tolist() not in (FORMAT_VERSION, OVERFLOW_VERSION if len(overflow) else FORMAT_VERSION):
-        source.fail(f"format_version {version.tolist()!r} is unknown, or needs a newer colorsweep")
+    has_overflow = version == OVERFLOW_VERSION and len(overflow) > 0
+    if version != FORMAT_VERSION and not has_overflow:
+        source.fail(f"format_version {version!r} is unknown, or needs a newer colorsweep")
     if "colors" not in arrays:
         source.fail("it holds no array named 'colors'")
-    if version.tolist() != OVERFLOW_VERSION:
+    if has_overflow:
+        arrays.setdefault("overflow", overflow)  # Not every format lists it.
+        if not np.array_equal(arrays["overflow"], overflow):
+            source.fail("its overflow doesn't list the items of color -1")
+    else:
         arrays.pop("overflow", None)
-    elif not np.array_equal(arrays.setdefault("overflow", overflow), overflow):
-        source.fail("its overflow doesn't list the items of color -1")
+
     if "label_literals" in arrays:
         try:
             arrays["labels"] = np.fromiter(map(ast.literal_eval, arrays["label_literals"].tolist()), object)
         except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
             source.fail("its label_literals are not Python literals")
-    if fault := _fault_in_groups(arrays):
-        source.fail(fault)
+    _check_groups(source, arrays)
     return arrays

@@ -1,6 +1,8 @@
-"""Join items to cliques and part them, and find an element by its vertices."""
+"""Join items to cliques and part them, and find an element by its vertices.
 
-from typing import Any
+A batch of links is two arrays of one length, `items` and `cliques`. The links of a new element lie side by
+side.
+"""
 
 import numpy as np
 
@@ -8,105 +10,115 @@ from ...arrays.rows import spans
 from ...runtime.compiling import compiled, inline
 from ...runtime.intrinsics import prefetch
 from ...runtime.kinds import i64
-from .crowds import toggle, toggle_members
-from .groups import paint, touch
-from .lists import ahead, fetch_row
-from .tables import (
-    CREDIT,
-    CROWD,
-    CROWDED_LINKS,
-    CURSOR,
-    HOLDER,
-    LARGEST_CLIQUE,
-    LENGTH,
-    NONE,
-    NUM_EMPTIED,
-    PARTNER,
-    PLACE,
-    SCRATCH,
-    SIZE,
-    START,
-    TARGET,
-    Tables,
-)
+from .crowds import toggle_color, toggle_crowd
+from .groups import set_color, touch
+from .lists import prefetch_row, value_ahead
+from .tables import CREDIT, CROWD_CURSOR, CROWD_SIZE, CROWDED_LINKS, HOLDER, LARGEST_CLIQUE, LENGTH, NONE, NUM_EMPTIED, PARTNER, PLACE, SCRATCH, SIZE, START, TARGET, Tables
 
 # Each link made or broken pays for this many steps toward dropping a color.
-_CREDIT_A_LINK = 16
+_CREDIT_PER_LINK = 16
 
 
 @inline
-def _resize(tables: Tables, clique: int, step: int) -> None:
-    counts, tally, old = tables.clique_counts, tables.tally, tables.cliques[clique, LENGTH]
-    tables.cliques[clique, LENGTH] = new = old + step
-    counts[old] -= 1
-    counts[new] += 1
-    if new > tally[LARGEST_CLIQUE] or (old == tally[LARGEST_CLIQUE] and counts[old] == 0):
-        tally[LARGEST_CLIQUE] = new
-    tally[CROWDED_LINKS] += new * (new > CROWD) - old * (old > CROWD)
-    tally[CREDIT] += _CREDIT_A_LINK
+def _resize_clique(tables: Tables, clique: int, change: int) -> None:
+    """Change a clique's length by 1 or -1, and keep the counters that depend on it up to date."""
+    cliques_of_size = tables.cliques_of_size
+    counters = tables.counters
+    old_size = tables.cliques[clique, LENGTH]
+    new_size = old_size + change
+    tables.cliques[clique, LENGTH] = new_size
+    cliques_of_size[old_size] -= 1
+    cliques_of_size[new_size] += 1
+    largest = counters[LARGEST_CLIQUE]
+    if new_size > largest or (old_size == largest and cliques_of_size[old_size] == 0):
+        counters[LARGEST_CLIQUE] = new_size
+    old_crowded = old_size if old_size > CROWD_SIZE else 0
+    new_crowded = new_size if new_size > CROWD_SIZE else 0
+    counters[CROWDED_LINKS] += new_crowded - old_crowded
+    counters[CREDIT] += _CREDIT_PER_LINK
 
 
 @inline
-def _run_end(values: np.ndarray, first: int) -> Any:
-    last = first + 1
-    while last < len(values) and values[last] == values[first]:
-        last += 1
-    return last
+def _end_of_run(values: np.ndarray, start: int) -> int:
+    """Return where the run of equal values that begins at `start` stops."""
+    stop = start + 1
+    while stop < len(values) and values[stop] == values[start]:
+        stop += 1
+    return stop
 
 
 @compiled
-def link(tables: Tables, items: np.ndarray, cliques: np.ndarray, whole: bool) -> None:
-    """The lists must have room. With `whole`, each run of `cliques` is an element, and will not grow."""
-    first = 0
-    while first < len(items):
-        last = _run_end(cliques, first)
-        for at in range(first, last):
-            later = ahead(items, at)
-            fetch_row(tables.item_links, tables.items[later, START] + tables.items[later, LENGTH])
-            item, clique = items[at], i64(cliques[at])
-            in_item, in_clique = tables.items[item, LENGTH], tables.cliques[clique, LENGTH]
-            mine, theirs = tables.items[item, START] + in_item, tables.cliques[clique, START] + in_clique
-            partner = items[2 * first + 1 - at] if whole and last - first == 2 else NONE
-            tables.item_links[mine, TARGET], tables.item_links[mine, PLACE] = clique, in_clique
-            tables.clique_links[theirs, TARGET], tables.clique_links[theirs, PLACE] = item, in_item
-            tables.item_links[mine, PARTNER] = partner
+def add_links(tables: Tables, items: np.ndarray, cliques: np.ndarray, are_elements: bool) -> None:
+    """Add a batch of links to the lists of both their ends, which must have room.
+
+    With `are_elements`, each run of `cliques` is a whole element, which will not grow.
+    """
+    start = 0
+    while start < len(items):
+        stop = _end_of_run(cliques, start)
+        is_edge = are_elements and stop - start == 2
+        for at in range(start, stop):
+            later = value_ahead(items, at)
+            prefetch_row(tables.item_links, tables.items[later, START] + tables.items[later, LENGTH])
+            item = items[at]
+            clique = i64(cliques[at])
+            place_in_item = tables.items[item, LENGTH]
+            place_in_clique = tables.cliques[clique, LENGTH]
+            item_link = tables.items[item, START] + place_in_item
+            clique_link = tables.cliques[clique, START] + place_in_clique
+            # In an edge, `at` is `start` or `start + 1`, and this picks the other.
+            partner = items[2 * start + 1 - at] if is_edge else NONE
+            tables.item_links[item_link, TARGET] = clique
+            tables.item_links[item_link, PLACE] = place_in_clique
+            tables.item_links[item_link, PARTNER] = partner
+            tables.clique_links[clique_link, TARGET] = item
+            tables.clique_links[clique_link, PLACE] = place_in_item
             tables.items[item, LENGTH] += 1
-            _resize(tables, clique, i64(1))
-        first = last
+            _resize_clique(tables, clique, i64(1))
+        start = stop
 
 
 @compiled
 def uncolor_clashes(tables: Tables, items: np.ndarray, cliques: np.ndarray, losers: np.ndarray) -> int:
-    """Leave each color of each new element with its busiest vertex. Lists the others, and counts them."""
-    groups, first, count = tables.groups, 0, 0
-    while first < len(items):
-        last = _run_end(cliques, first)
-        for at in range(first, last):
-            prefetch(tables.colors, ahead(items, at))
+    """In each new element, leave each color with the vertex that is in the most elements.
+
+    The other vertices lose their colors, and are listed in `losers`. Returns how many they are.
+    """
+    groups = tables.groups
+    num_losers = 0
+    start = 0
+    while start < len(items):
+        stop = _end_of_run(cliques, start)
+        for at in range(start, stop):
+            prefetch(tables.colors, value_ahead(items, at))
             item = i64(items[at])
             touch(tables, item)
             color = tables.colors[item]
             if color == NONE:
                 continue
+            winner = item
             rival = groups[color, HOLDER] - 1
             if rival != NONE:
-                if tables.items[item, LENGTH] <= tables.items[rival, LENGTH]:
-                    item, rival = rival, item
-                paint(tables, rival, i64(NONE))
-                losers[count] = rival
-                count += 1
-            groups[color, HOLDER] = item + 1
-        for at in range(first, last):
+                is_busier = tables.items[item, LENGTH] > tables.items[rival, LENGTH]
+                winner = item if is_busier else rival
+                loser = rival if is_busier else item
+                set_color(tables, loser, i64(NONE))
+                losers[num_losers] = loser
+                num_losers += 1
+            groups[color, HOLDER] = winner + 1
+        for at in range(start, stop):
             if tables.colors[items[at]] != NONE:
                 groups[tables.colors[items[at]], HOLDER] = 0
-        first = last
-    return count
+        start = stop
+    return num_losers
 
 
 @inline
 def _touch_members(tables: Tables, clique: int) -> None:
-    start, length = tables.cliques[clique, START], tables.cliques[clique, LENGTH]
-    if length <= CROWD:
+    """Touch all the items of a clique, unless it is as large as a crowd."""
+    start = tables.cliques[clique, START]
+    length = tables.cliques[clique, LENGTH]
+    if length <= CROWD_SIZE:
         for at in range(start, start + length):
             touch(tables, i64(tables.clique_links[at, TARGET]))
 
@@ -119,99 +131,128 @@ def touch_cliques(tables: Tables, cliques: np.ndarray) -> None:
 
 @inline
 def _close_gap(
-    links: np.ndarray, start: int, place: int, last: int, other_heads: np.ndarray, other_links: np.ndarray
+    links: np.ndarray, start: int, gap: int, last: int, other_heads: np.ndarray, other_links: np.ndarray
 ) -> None:
-    """Move a list's last link to `place`, and tell its other end."""
-    if place != last:
+    """Move the link at place `last` of the list at `start` to place `gap`, and tell its other end."""
+    if gap != last:
         for column in range(links.shape[1]):
-            links[start + place, column] = links[start + last, column]
-        target, its_place = links[start + place, TARGET], links[start + place, PLACE]
-        other_links[other_heads[target, START] + its_place, PLACE] = place
+            links[start + gap, column] = links[start + last, column]
+        target = links[start + gap, TARGET]
+        place_in_target = links[start + gap, PLACE]
+        other_links[other_heads[target, START] + place_in_target, PLACE] = gap
 
 
 @inline
-def _unlink(tables: Tables, item: int, in_item: int, clique: int, in_clique: int) -> None:
-    items, cliques, mine, theirs = tables.items, tables.cliques, tables.item_links, tables.clique_links
-    _close_gap(mine, items[item, START], in_item, items[item, LENGTH] - 1, cliques, theirs)
-    _close_gap(theirs, cliques[clique, START], in_clique, cliques[clique, LENGTH] - 1, items, mine)
+def _remove_link(tables: Tables, item: int, place_in_item: int, clique: int, place_in_clique: int) -> None:
+    """Take one link out of the lists of both its ends."""
+    items = tables.items
+    cliques = tables.cliques
+    item_links = tables.item_links
+    clique_links = tables.clique_links
+    last_in_item = items[item, LENGTH] - 1
+    last_in_clique = cliques[clique, LENGTH] - 1
+    _close_gap(item_links, items[item, START], place_in_item, last_in_item, cliques, clique_links)
+    _close_gap(clique_links, cliques[clique, START], place_in_clique, last_in_clique, items, item_links)
     items[item, LENGTH] -= 1
-    _resize(tables, clique, i64(-1))
-    if cliques[clique, CURSOR]:
-        toggle(tables, clique, i64(tables.colors[item]))
-        if cliques[clique, LENGTH] <= CROWD:
-            toggle_members(tables, clique)
+    _resize_clique(tables, clique, i64(-1))
+    if cliques[clique, CROWD_CURSOR]:
+        toggle_color(tables, clique, i64(tables.colors[item]))
+        if cliques[clique, LENGTH] <= CROWD_SIZE:
+            toggle_crowd(tables, clique)
 
 
 @compiled
-def dissolve(tables: Tables, cliques: np.ndarray) -> None:
+def unlink_cliques(tables: Tables, cliques: np.ndarray) -> None:
+    """Take all items out of these cliques, and touch them."""
     for clique in cliques:
         for place in range(tables.cliques[clique, LENGTH] - 1, -1, -1):
             at = tables.cliques[clique, START] + place
             item = i64(tables.clique_links[at, TARGET])
             touch(tables, item)
-            _unlink(tables, item, i64(tables.clique_links[at, PLACE]), i64(clique), place)
+            _remove_link(tables, item, i64(tables.clique_links[at, PLACE]), i64(clique), place)
 
 
 @compiled
-def discard(tables: Tables, items: np.ndarray) -> None:
+def unlink_items(tables: Tables, items: np.ndarray) -> None:
     """Take items out of their cliques and their groups. The colors that this empties go on `stack`."""
     for number in items:
-        item, color = i64(number), tables.colors[number]
-        paint(tables, item, i64(NONE))
+        item = i64(number)
+        color = tables.colors[item]
+        set_color(tables, item, i64(NONE))
         if tables.groups[color, SIZE] == 0:
-            tables.stack[tables.tally[NUM_EMPTIED]] = color
-            tables.tally[NUM_EMPTIED] += 1
-        tables.tally[CREDIT] += _CREDIT_A_LINK
+            tables.stack[tables.counters[NUM_EMPTIED]] = color
+            tables.counters[NUM_EMPTIED] += 1
+        tables.counters[CREDIT] += _CREDIT_PER_LINK
         for place in range(tables.items[item, LENGTH] - 1, -1, -1):
             at = tables.items[item, START] + place
             clique = i64(tables.item_links[at, TARGET])
-            _unlink(tables, item, place, clique, i64(tables.item_links[at, PLACE]))
+            _remove_link(tables, item, place, clique, i64(tables.item_links[at, PLACE]))
             _touch_members(tables, clique)
 
 
 def cliques_of(tables: Tables, items: np.ndarray) -> np.ndarray:
-    """Each clique that holds any of `items`, once."""
-    starts, lengths = tables.items[items, START], tables.items[items, LENGTH]
-    places = spans(starts, lengths)
-    return np.unique(tables.item_links[places, TARGET])
+    """Return each clique that holds any of `items`, once."""
+    links = spans(tables.items[items, START], tables.items[items, LENGTH])
+    return np.unique(tables.item_links[links, TARGET])
 
 
 @inline
-def _marked_element(tables: Tables, item: int, size: int) -> Any:
-    """An unclaimed element of `item` that is exactly the `size` vertices marked in SCRATCH, or NONE."""
-    items, cliques = tables.items, tables.cliques
+def _find_marked_element(tables: Tables, item: int, size: int) -> int:
+    """Return an element of `item` that is exactly the `size` vertices marked in SCRATCH, or NONE.
+
+    Elements that are marked in their own SCRATCH are claimed by another row, and are passed over.
+    """
+    items = tables.items
+    cliques = tables.cliques
+    wants_edge = size == 2
     for at in range(items[item, START] + items[item, LENGTH] - 1, items[item, START] - 1, -1):
-        clique, partner = i64(tables.item_links[at, TARGET]), tables.item_links[at, PARTNER]
-        if (partner != NONE) != (size == 2) or (size == 2 and not items[partner, SCRATCH]):
+        clique = i64(tables.item_links[at, TARGET])
+        partner = tables.item_links[at, PARTNER]
+        # The link alone rules out most elements, which saves loading their rows.
+        is_edge = partner != NONE
+        if is_edge != wants_edge or (wants_edge and not items[partner, SCRATCH]):
             continue
         if cliques[clique, LENGTH] == size and not cliques[clique, SCRATCH]:
-            start, matched = cliques[clique, START], 0
-            while matched < size and items[tables.clique_links[start + matched, TARGET], SCRATCH]:
-                matched += 1
-            if matched == size:
+            start = cliques[clique, START]
+            num_matched = 0
+            while num_matched < size and items[tables.clique_links[start + num_matched, TARGET], SCRATCH]:
+                num_matched += 1
+            if num_matched == size:
                 return clique
     return i64(NONE)
 
 
 @compiled
-def find_elements(tables: Tables, row_of: np.ndarray, items: np.ndarray, found: np.ndarray) -> int:
-    """Find a different element for each row, and count them; or return ~row for one that has none."""
-    heads, first, count, missing = tables.items, 0, 0, NONE
-    while first < len(items) and missing == NONE:
-        last, quietest = _run_end(row_of, first), items[first]
-        for at in range(first, last):
-            fetch_row(tables.item_links, heads[ahead(items, at), START])
-            heads[items[at], SCRATCH] = 1
-            quietest = items[at] if heads[items[at], LENGTH] < heads[quietest, LENGTH] else quietest
-        clique = _marked_element(tables, quietest, last - first)
-        if clique == NONE:
-            missing = row_of[first]
+def find_elements(
+    tables: Tables, row_of_entry: np.ndarray, vertices: np.ndarray, elements: np.ndarray
+) -> tuple[int, int]:
+    """Find a different element for each row of vertices, and list them in `elements`.
+
+    Returns how many were found, and the first row that has none, or NONE if all have one.
+    """
+    items = tables.items
+    num_found = 0
+    missing_row = NONE
+    start = 0
+    while start < len(vertices) and missing_row == NONE:
+        stop = _end_of_run(row_of_entry, start)
+        # Mark the row's vertices, and search from the one that is in the fewest elements.
+        least_busy = vertices[start]
+        for at in range(start, stop):
+            prefetch_row(tables.item_links, items[value_ahead(vertices, at), START])
+            vertex = vertices[at]
+            items[vertex, SCRATCH] = 1
+            least_busy = vertex if items[vertex, LENGTH] < items[least_busy, LENGTH] else least_busy
+        element = _find_marked_element(tables, least_busy, stop - start)
+        if element == NONE:
+            missing_row = row_of_entry[start]
         else:
-            tables.cliques[clique, SCRATCH], found[count] = 1, clique
-            count += 1
-        for at in range(first, last):
-            heads[items[at], SCRATCH] = 0
-        first = last
-    for at in range(count):
-        tables.cliques[found[at], SCRATCH] = 0
-    return count if missing == NONE else ~missing
+            tables.cliques[element, SCRATCH] = 1
+            elements[num_found] = element
+            num_found += 1
+        for at in range(start, stop):
+            items[vertices[at], SCRATCH] = 0
+        start = stop
+    for at in range(num_found):
+        tables.cliques[elements[at], SCRATCH] = 0
+    return num_found, missing_row

@@ -1,1 +1,1 @@
-"""Coloring as kernels, for CPU threads and for CUDA."""
+"""The colorer of `algorithm="parallel"`, written as kernels for CPU threads and for CUDA."""

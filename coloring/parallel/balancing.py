@@ -12,28 +12,54 @@ import numpy as np
 from ...arrays import to_device
 from ...arrays.convert import convert
 from ...runtime.compiling import inline
-from ...runtime.kernels import fill, kernel
-from ...runtime.kinds import Array, Device, i64, u32, u64
+from ...runtime.kernels import Launch, fill, kernel
+from ...runtime.kinds import Device, DeviceArray, i64, u32, u64
 from ...runtime.programs import launch
 from ..loads import is_even
-from ..palette import Palette, bit_of, lowest_clear, mark, mark_in, taken_around
-from ..result import Coloring
+from ..palette import Palette, bit_of, lowest_clear, mark_around, mark_in_clique, taken_around
+from ..record import ColorArrays, build_arrays
 
-# Shares must stay coarse enough to tell heavy from light, and slices long enough to fill them.
-_SPREAD_A_LANE, _ITEMS_A_SLICE = 8, 32
+# A lane's shares of the heaviest and lightest colors must differ by this many items, to tell them apart.
+_SPREAD_PER_LANE = 8
+# A lane's slice of a color must hold this many items, to have enough to move.
+_ITEMS_PER_SLICE = 32
 # With very many colors, an item looks at only this many words of them.
-_MOST_WORDS = 4
+_MAX_WORDS = 4
 # Weights become integers, whose sums are exact on both devices. This is their total.
 _TOTAL_WEIGHT = 2.0**50
+# After this many passes, moves that only trade two shares are allowed, which open the way for others.
+_STRICT_PASSES = 2
+
+
+class _Pass(NamedTuple):
+    """The arguments of one pass over the items.
+
+    Attributes:
+        number: Counts the passes, so that each looks at other slices and words.
+        floor: A load. Only shares above a lane's share of it give items away.
+        min_gain: 1 if a move must make two shares more even, or 0 if it may just trade them.
+        offsets, order: Group k is `order[offsets[k]:offsets[k + 1]]`.
+        weights: The integer weight of each item. It is empty if all count alike.
+        shares: Of shape (lanes, colors): each lane's share of each color's load.
+    """
+
+    number: int
+    floor: int
+    min_gain: int
+    offsets: DeviceArray
+    order: DeviceArray
+    weights: DeviceArray
+    shares: DeviceArray
 
 
 @inline
-def _lightest_free(palette: Palette, item: int, shares: Array, lane: int, turn: int) -> int:
-    """The item's own color, if no free one has a smaller share."""
-    best, num_colors = i64(palette.colors[u32(item)]), shares.shape[1]
-    words = (num_colors + 63) >> 6
-    for step in range(min(words, _MOST_WORDS)):
-        word = (_MOST_WORDS * (item + turn) + step) % words if words > _MOST_WORDS else step
+def _lightest_free(palette: Palette, item: int, shares: DeviceArray, lane: int, pass_number: int) -> int:
+    """Return the free color with the lane's smallest share, or the item's own if none is smaller."""
+    num_colors = shares.shape[1]
+    num_words = (num_colors + 63) >> 6
+    best = i64(palette.colors[u32(item)])
+    for step in range(min(num_words, _MAX_WORDS)):
+        word = (_MAX_WORDS * (item + pass_number) + step) % num_words if num_words > _MAX_WORDS else step
         taken = taken_around(palette, item, word)
         while lowest_clear(taken) < min(64, num_colors - 64 * word):
             color = 64 * word + lowest_clear(taken)
@@ -42,82 +68,106 @@ def _lightest_free(palette: Palette, item: int, shares: Array, lane: int, turn: 
     return best
 
 
-class _Pass(NamedTuple):
-    """Only shares above that of `floor` give. A `least_gain` of 0 allows moves that just trade two shares."""
-
-    turn: int
-    floor: int
-    least_gain: int
-    offsets: Array
-    order: Array
-    weights: Array
-    shares: Array
-
-
 @kernel(cost=6)
-def _note_colors(clique: int, palette: Palette) -> None:
-    for at in range(u64(palette.cliques.starts[clique]), u64(palette.cliques.starts[clique + 1])):
-        mark_in(palette, clique, i64(palette.colors[u32(palette.cliques.entries[at])]), True)
+def _mark_members(clique: int, palette: Palette) -> None:
+    """Set the bits of the colors that a clique's members have."""
+    cliques = palette.cliques
+    for at in range(u64(cliques.starts[clique]), u64(cliques.starts[clique + 1])):
+        mark_in_clique(palette, clique, i64(palette.colors[u32(cliques.entries[at])]), True)
 
 
 @kernel(cost=40, grain=1)
 def _move_slice(task: int, this_pass: _Pass, palette: Palette) -> None:
-    turn, floor, least_gain, offsets, order, weights, shares = this_pass
-    lanes, colors = len(shares), palette.colors
-    group, lane = task // lanes, task % lanes
-    first, size = i64(offsets[group]), i64(offsets[group + 1] - offsets[group])
-    piece, kept = (lane + turn) % lanes, (floor + lane) // lanes
-    for place in range(first + size * piece // lanes, first + size * (piece + 1) // lanes):
-        item = i64(order[u64(place)])
-        own = i64(colors[u64(item)])
-        if shares[lane, own] > kept:
-            best = _lightest_free(palette, item, shares, lane, turn)
+    """Move the items of one lane's slice of one group to lighter colors. `task` is `group * lanes + lane`."""
+    shares = this_pass.shares
+    weights = this_pass.weights
+    num_lanes = len(shares)
+    group = task // num_lanes
+    lane = task % num_lanes
+    group_start = i64(this_pass.offsets[group])
+    group_size = i64(this_pass.offsets[group + 1] - this_pass.offsets[group])
+    slice_number = (lane + this_pass.number) % num_lanes
+    start = group_start + group_size * slice_number // num_lanes
+    stop = group_start + group_size * (slice_number + 1) // num_lanes
+    share_of_floor = (this_pass.floor + lane) // num_lanes
+    for place in range(start, stop):
+        item = i64(this_pass.order[u64(place)])
+        current = i64(palette.colors[u64(item)])
+        if shares[lane, current] > share_of_floor:
+            best = _lightest_free(palette, item, shares, lane, this_pass.number)
             weight = weights[item] if len(weights) else 1
-            if weight > 0 and shares[lane, own] - shares[lane, best] >= weight + least_gain:
-                mark(palette, item, own, False)
-                mark(palette, item, best, True)
-                colors[item] = best
-                shares[lane, own] -= weight
+            if weight > 0 and shares[lane, current] - shares[lane, best] >= weight + this_pass.min_gain:
+                mark_around(palette, item, current, False)
+                mark_around(palette, item, best, True)
+                palette.colors[item] = best
+                shares[lane, current] -= weight
                 shares[lane, best] += weight
 
 
-def _whole(weights: np.ndarray) -> np.ndarray:
+def _as_integers(weights: np.ndarray) -> np.ndarray:
+    """Return weights or loads, scaled to add up to _TOTAL_WEIGHT, and rounded to int64."""
     return np.round(weights / weights.sum() * _TOTAL_WEIGHT).astype(np.int64)
 
 
-def evened(palette: Palette, coloring: Coloring, target: float, passes: int, device: Device) -> Coloring:
-    """`coloring` with items moved until `is_even`, or `passes` are spent. It overwrites `palette`."""
-    weights, count, num_colors = coloring._weights, palette.colors.size, coloring.num_colors
-    if is_even(coloring.loads, target, weights is None):
-        return coloring
-    whole = to_device(np.empty(0, np.int64) if weights is None else _whole(weights), device)
-    copy = convert.over(0, count, coloring._colors, palette.colors)
+def _pass_launches(
+    palette: Palette, arrays: ColorArrays, integer_weights: DeviceArray, pass_number: int, device: Device
+) -> list[Launch]:
+    """Return the launches of one pass: one for each group that may give items away."""
+    by_count = arrays.weights is None
+    loads = arrays.loads.astype(np.int64) if by_count else _as_integers(arrays.loads)
+    mean_load = max(int(loads.sum()) // arrays.num_colors, 1)
+    mean_size = arrays.num_items // arrays.num_colors
+    spread_in_items = mean_size * int(np.ptp(loads)) // mean_load
+    num_lanes = max(min(mean_size // _ITEMS_PER_SLICE, spread_in_items // _SPREAD_PER_LANE), 1)
+    # These shares differ by at most one from lane to lane, and add up to the loads exactly.
+    shares = to_device((loads + np.arange(num_lanes)[:, None]) // num_lanes, device)
+    # At first only colors above the mean give.
+    floor = mean_load if pass_number == 0 else int(loads.min())
+
+    if num_lanes > 1:
+        sizes = arrays.sizes
+        offsets = arrays.offsets
+        giving_groups = np.flatnonzero(loads > floor).tolist()
+    else:  # One lane takes all colors as one group, in one launch, as a hub's may be thousands.
+        sizes = np.array([arrays.num_items])
+        offsets = to_device(np.array([0, arrays.num_items], np.int32), device)
+        giving_groups = [0]
+    this_pass = _Pass(
+        number=pass_number,
+        floor=floor,
+        min_gain=0 if by_count and pass_number >= _STRICT_PASSES else 1,
+        offsets=offsets,
+        order=arrays.order,
+        weights=integer_weights,
+        shares=shares,
+    )
+    return [
+        _move_slice.over(k * num_lanes, (k + 1) * num_lanes, this_pass, palette, weight=sizes[k] / num_lanes)
+        for k in giving_groups
+    ]
+
+
+def even_out_in_lanes(
+    palette: Palette, arrays: ColorArrays, target: float, max_passes: int, device: Device
+) -> ColorArrays:
+    """Return a coloring with items moved until it is even, or the passes are spent. It overwrites `palette`."""
+    weights = arrays.weights
+    by_count = weights is None
+    if is_even(arrays.loads, target, by_count):
+        return arrays
+    integer_weights = to_device(np.empty(0, np.int64) if weights is None else _as_integers(weights), device)
     launch(
         device,
         fill.over(0, palette.words.size, palette.words, 0),
-        copy,
-        _note_colors.over(0, palette.cliques.size, palette),
+        convert.over(0, arrays.num_items, arrays.colors, palette.colors),
+        _mark_members.over(0, palette.cliques.size, palette),
     )
-    for turn in range(passes):
-        loads = coloring.loads.astype(np.int64) if weights is None else _whole(coloring.loads)
-        mean = max(int(loads.sum()) // num_colors, 1)
-        items = count // num_colors
-        lanes = max(min(items // _ITEMS_A_SLICE, items * int(np.ptp(loads)) // mean // _SPREAD_A_LANE), 1)
-        shares = to_device((loads + np.arange(lanes)[:, None]) // lanes, device)
-        # One lane takes all colors in one launch, as a hub's may be thousands.
-        sizes = coloring.sizes if lanes > 1 else np.array([count])
-        offsets = coloring._offsets if lanes > 1 else to_device(np.array([0, count], np.int32), device)
-        # At first only colors above the mean give. Later, trades open the way for other moves.
-        floor, least_gain = int(loads.min()) if turn else mean, int(turn < 2 or weights is not None)
-        args = _Pass(turn, floor, least_gain, offsets, coloring._order, whole, shares), palette
-        givers = np.flatnonzero(loads > floor).tolist() if lanes > 1 else [0]
-        slices = [
-            _move_slice.over(k * lanes, (k + 1) * lanes, *args, weight=sizes[k] / lanes) for k in givers
-        ]
-        launch(device, *slices)
-        before, coloring = coloring, Coloring(palette.colors, weights=weights)
-        if is_even(coloring.loads, target, weights is None):
+    for pass_number in range(max_passes):
+        launch(device, *_pass_launches(palette, arrays, integer_weights, pass_number, device))
+        loads_before = arrays.loads
+        arrays = build_arrays(palette.colors, weights)
+        if is_even(arrays.loads, target, by_count):
             break
-        if turn > 2 and np.array_equal(coloring.loads, before.loads):
+        if pass_number > _STRICT_PASSES and np.array_equal(arrays.loads, loads_before):
             break
-    return coloring
+    return arrays

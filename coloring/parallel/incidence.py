@@ -1,4 +1,4 @@
-"""Items and their cliques, listed both ways on either device. No pairs are listed, so the size is linear."""
+"""List items and their cliques both ways, on either device. No pairs are listed, so the size is linear."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from ...runtime.compiling import inline
 from ...runtime.devices import device_of, empty, scratch
 from ...runtime.intrinsics import atomic_max
 from ...runtime.kernels import kernel
-from ...runtime.kinds import Array
+from ...runtime.kinds import Array, DeviceArray, GpuArray
 from ...runtime.programs import launch
 from ..problem import Problem
 
@@ -17,19 +17,21 @@ from ..problem import Problem
 LANES = {"cpu": 256, "cuda": 1 << 15}
 
 
-def uniform_rows(entries: Array, count: int, width: int) -> Rows:
-    """On the GPU."""
-    starts = empty(0, np.int64, "cuda") if width else to_device(np.zeros(count + 1, np.int64))
-    return Rows(entries, starts, int(width), int(count))
+def uniform_gpu_rows(entries: Array, num_rows: int, width: int) -> Rows:
+    """Return int32 entries that are on the GPU as rows of one width, as `Rows.uniform` does on the host."""
+    # A width of 0 means ragged rows, so rows with no entries need their starts.
+    starts = empty(0, np.int64, "cuda") if width else to_device(np.zeros(num_rows + 1, np.int64))
+    return Rows(entries, starts, int(width), int(num_rows))
 
 
 @inline
-def first_at_least(values: Array, least: int) -> int:
-    """The first place in ascending `values` that holds `least` or more."""
-    low, high = 0, len(values)
+def first_at_least(values: DeviceArray, wanted: int) -> int:
+    """Return the first place in ascending `values` that holds `wanted` or more, by binary search."""
+    low = 0
+    high = len(values)
     while low < high:
         middle = (low + high) >> 1
-        if values[middle] < least:
+        if values[middle] < wanted:
             low = middle + 1
         else:
             high = middle
@@ -37,67 +39,81 @@ def first_at_least(values: Array, least: int) -> int:
 
 
 @kernel(cost=20)
-def _pair_up(at: int, rows: Rows, padding: int, keys: Array, owners: Array) -> None:
-    keys[at] = rows.entries[at] if rows.entries[at] >= 0 else padding
-    owners[at] = at // rows.width if rows.width else first_at_least(rows.starts, at + 1) - 1
+def _pair_with_row(at: int, rows: Rows, padding_key: int, nodes: GpuArray, row_numbers: GpuArray) -> None:
+    """Write one entry's node and row. Padding gets a key that sorts after every node."""
+    nodes[at] = rows.entries[at] if rows.entries[at] >= 0 else padding_key
+    row_numbers[at] = at // rows.width if rows.width else first_at_least(rows.starts, at + 1) - 1
 
 
 @kernel(cost=1)
-def _mark_distinct(at: int, keys: Array, owners: Array, padding: int, places: Array) -> None:
-    is_real = at < len(keys) and keys[at] != padding
-    places[at] = is_real and (at == 0 or keys[at] != keys[at - 1] or owners[at] != owners[at - 1])
+def _mark_distinct(at: int, nodes: GpuArray, row_numbers: GpuArray, padding_key: int, marks: GpuArray) -> None:
+    """Mark a sorted pair with 1 unless it is padding, repeats the one before, or lies past the end."""
+    is_real = at < len(nodes) and nodes[at] != padding_key
+    marks[at] = is_real and (at == 0 or nodes[at] != nodes[at - 1] or row_numbers[at] != row_numbers[at - 1])
 
 
 @kernel(cost=1)
-def _keep_distinct(at: int, owners: Array, places: Array, entries: Array) -> None:
+def _keep_distinct(at: int, row_numbers: GpuArray, places: GpuArray, entries: GpuArray) -> None:
+    """Write a pair's row to its place, if the pair was marked. `places` is the scan of the marks."""
     if places[at + 1] > places[at]:
-        entries[places[at]] = owners[at]
+        entries[places[at]] = row_numbers[at]
 
 
 @kernel(cost=20)
-def _find_start(key: int, keys: Array, places: Array, starts: Array) -> None:
-    starts[key] = places[first_at_least(keys, key)]
+def _find_start(node: int, nodes: GpuArray, places: GpuArray, starts: GpuArray) -> None:
+    starts[node] = places[first_at_least(nodes, node)]
 
 
-def inverted(rows: Rows, count: int) -> Rows:
-    """`transposed`, on either device."""
-    device, size = device_of(rows=rows.entries), rows.entries.size
+def _transpose(rows: Rows, num_nodes: int) -> Rows:
+    """Return, for each node, the rows that hold it: each once, ascending, on the device of `rows`."""
+    device = device_of(rows=rows.entries)
     if device == "cpu":
-        return transposed(rows, count)
-    keys, owners = (scratch(name, size, np.int32, device) for name in ("list keys", "list owners"))
-    places = scratch("list places", size + 1, np.int64, device)
-    starts, entries = empty(count + 1, np.int64, device), empty(size, np.int32, device)
-    launch(device, _pair_up.over(0, size, rows, count, keys, owners))
-    radix_sort_pairs(keys, owners, end_bit=count.bit_length())
-    launch(device, _mark_distinct.over(0, size + 1, keys, owners, count, places))
+        return transposed(rows, num_nodes)
+    num_entries = rows.entries.size
+    nodes = scratch("list keys", num_entries, np.int32, device)
+    row_numbers = scratch("list owners", num_entries, np.int32, device)
+    places = scratch("list places", num_entries + 1, np.int64, device)
+    starts = empty(num_nodes + 1, np.int64, device)
+    entries = empty(num_entries, np.int32, device)
+    launch(device, _pair_with_row.over(0, num_entries, rows, num_nodes, nodes, row_numbers))
+    radix_sort_pairs(nodes, row_numbers, end_bit=num_nodes.bit_length())
+    launch(device, _mark_distinct.over(0, num_entries + 1, nodes, row_numbers, num_nodes, places))
     array_scan(places, places, inclusive=False)
-    compact = _keep_distinct.over(0, size, owners, places, entries)
-    launch(device, compact, _find_start.over(0, count + 1, keys, places, starts))
-    return Rows(first_rows(entries, int(to_host(starts[count:])[0])), starts, 0, int(count))
+    launch(
+        device,
+        _keep_distinct.over(0, num_entries, row_numbers, places, entries),
+        _find_start.over(0, num_nodes + 1, nodes, places, starts),
+    )
+    num_kept = int(to_host(starts[num_nodes:])[0])
+    return Rows(first_rows(entries, num_kept), starts, width=0, size=int(num_nodes))
 
 
-def of_constraints(rows: Rows, num_particles: int) -> Problem:
-    return Problem(rows.size, inverted(rows, num_particles), rows)
+def problem_of_memberships(memberships: Rows, num_cliques: int) -> Problem:
+    """Return the problem whose items are in the given cliques, as constraints are in their particles."""
+    return Problem(memberships.size, _transpose(memberships, num_cliques), memberships)
 
 
-def both_ways(problem: Problem) -> Problem:
-    """The same problem, with `memberships`."""
+def with_memberships(problem: Problem) -> Problem:
+    """Return the same conflicts, as a problem that has `memberships`."""
     if problem.memberships is not None:
         return problem
-    return of_constraints(inverted(problem.cliques, problem.num_items), problem.cliques.size)
+    return problem_of_memberships(_transpose(problem.cliques, problem.num_items), problem.cliques.size)
 
 
 @kernel(cost=1, grain=1)
-def _find_longest(lane: int, lanes: int, starts: Array, longest: Array) -> None:
-    count, most = len(starts) - 1, 0
-    for i in range(count * lane // lanes, count * (lane + 1) // lanes):
-        most = max(most, starts[i + 1] - starts[i])
-    atomic_max(longest, 0, most)
+def _find_longest(lane: int, num_lanes: int, starts: DeviceArray, longest: DeviceArray) -> None:
+    """Raise `longest[0]` to the length of the longest row in one lane's share of the rows."""
+    num_rows = len(starts) - 1
+    longest_here = 0
+    for row in range(num_rows * lane // num_lanes, num_rows * (lane + 1) // num_lanes):
+        longest_here = max(longest_here, starts[row + 1] - starts[row])
+    atomic_max(longest, 0, longest_here)
 
 
 def largest_clique(problem: Problem) -> int:
-    """An item in no clique counts as one of its own."""
-    device, lanes = problem.device, min(problem.cliques.size, LANES[problem.device])
+    """Return the size of the largest listed clique. An item in none counts as a clique of its own."""
+    device = problem.device
+    num_lanes = min(problem.cliques.size, LANES[device])
     longest = to_device(np.array([min(problem.num_items, 1)], np.int64), device)
-    launch(device, _find_longest.over(0, lanes, lanes, problem.cliques.starts, longest))
+    launch(device, _find_longest.over(0, num_lanes, num_lanes, problem.cliques.starts, longest))
     return int(to_host(longest)[0])

@@ -4,29 +4,36 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...runtime.devices import to_host
 from ...runtime.kinds import Device
 from ...runtime.programs import launch
 from ..loads import is_even
-from ..palette import Palette, clearing
+from ..palette import Palette, clearing_launches
 from ..problem import Problem
-from ..result import Coloring
-from ..serial.efforts import WARP
-from .balancing import evened
-from .incidence import both_ways, largest_clique
-from .order import busiest_first, shuffled
-from .rounds import fit_item, fitted
+from ..record import ColorArrays, Solution, build_arrays
+from ..serial.efforts import WARP_SIZE
+from .balancing import even_out_in_lanes
+from .incidence import largest_clique, with_memberships
+from .order import busiest_first, random_order
+from .rounds import fit_in_rounds, fit_item
 
 # Recoloring costs a launch a color, and so many colors come from hubs, which it can't help.
-_MOST_RECOLORED = 1024
+_MAX_RECOLORED_COLORS = 1024
 # Beyond the cache, a shuffled pass and the balancing that it needs take several times as long on a CPU.
-_MOST_SHUFFLED = 1 << 16
+_MAX_SHUFFLED_ITEMS = 1 << 16
+# One recoloring in so many takes the colors in a random order, and the others take them in reverse.
+_RECOLORINGS_PER_SHUFFLE = 4
 
 
 @dataclass(frozen=True)
 class _Effort:
-    """`shuffles` says, for each first pass, whether it shuffles ties or leaves them in the input's order.
+    """The work that the parallel colorer may do.
 
-    The input's order keeps the pattern of a regular mesh, which saves colors, but takes more rounds.
+    Attributes:
+        shuffles: For each first pass, whether it shuffles ties or leaves them in the input's order. The
+            input's order keeps the pattern of a regular mesh, which saves colors, but takes more rounds.
+        recolorings: How often each first pass may be recolored.
+        balancing_passes: How many passes may even out one coloring.
     """
 
     shuffles: tuple[bool, ...]
@@ -35,55 +42,65 @@ class _Effort:
 
 
 _EFFORTS = {
-    "fast": _Effort((True,), 0, 8),
-    "default": _Effort((False,), 2, 24),
-    "best": _Effort((False, True), 48, 96),
+    "fast": _Effort(shuffles=(True,), recolorings=0, balancing_passes=8),
+    "default": _Effort(shuffles=(False,), recolorings=2, balancing_passes=24),
+    "best": _Effort(shuffles=(False, True), recolorings=48, balancing_passes=96),
 }
 
 
-def _recolored(palette: Palette, coloring: Coloring, turn: int, seed: int, device: Device) -> Coloring:
-    """First-fit again, a whole color at a time, which never needs more colors (Culberson 1992)."""
-    count, ends = coloring.num_colors, [0, *np.cumsum(coloring.sizes).tolist()]
-    colors = shuffled(count, seed + turn, "cpu") if turn % 4 == 3 else range(count - 1, -1, -1)
-    launches = [fit_item.over(ends[k], ends[k + 1], coloring._order, palette) for k in colors]
-    launch(device, *clearing(palette), *launches)
-    return Coloring(palette.colors, weights=coloring._weights)
+def _recolor(palette: Palette, arrays: ColorArrays, attempt: int, seed: int, device: Device) -> ColorArrays:
+    """Run first-fit again, a whole color at a time, which never needs more colors (Culberson 1992)."""
+    if (attempt + 1) % _RECOLORINGS_PER_SHUFFLE == 0:
+        color_order = to_host(random_order(arrays.num_colors, seed + attempt, "cpu"))
+    else:
+        color_order = np.arange(arrays.num_colors)[::-1]
+    offsets = [0, *np.cumsum(arrays.sizes).tolist()]
+    launches = [fit_item.over(offsets[k], offsets[k + 1], arrays.order, palette) for k in color_order.tolist()]
+    launch(device, *clearing_launches(palette), *launches)
+    return build_arrays(palette.colors, arrays.weights)
 
 
 def _fewest_that_balance(
-    palette: Palette, found: list[Coloring], target: float, passes: int, device: Device
-) -> Coloring:
-    """The first of `found` that reaches the target, or else the very first."""
-    tried: list[Coloring] = []
-    for coloring in found:
-        if tried and coloring.num_colors > palette.colors.size // WARP:
+    palette: Palette, candidates: list[ColorArrays], target: float, max_passes: int, bound: int, device: Device
+) -> Solution:
+    """Balance the candidates in turn. Return the first that reaches the target, or else the very first."""
+    attempts: list[Solution] = []
+    for candidate in candidates:
+        if attempts and candidate.num_colors > candidate.num_items // WARP_SIZE:
             break
-        tried.append(evened(palette, coloring, target, passes, device)._note(loads_before=coloring.loads))
-        if is_even(tried[-1].loads, target, coloring._weights is None):
-            return tried[-1]
-    return tried[0]
+        balanced = even_out_in_lanes(palette, candidate, target, max_passes, device)
+        attempts.append(Solution(balanced, bound, loads_before=candidate.loads))
+        if is_even(balanced.loads, target, by_count=balanced.weights is None):
+            return attempts[-1]
+    return attempts[0]
 
 
 def color_in_parallel(
-    problem: Problem, effort: str, target: float | None, weights: np.ndarray | None, seed: int
-) -> Coloring:
-    problem = both_ways(problem)
-    plan, device, bound = _EFFORTS[effort], problem.device, largest_clique(problem)
-    by_count: dict[int, Coloring] = {}
-    for shuffle in (False,) if effort == "fast" and problem.num_items > _MOST_SHUFFLED else plan.shuffles:
-        palette = fitted(problem, busiest_first(problem, seed if shuffle else None))
-        coloring = Coloring(palette.colors, weights=weights)
-        by_count.setdefault(coloring.num_colors, coloring)
-        for turn in range(plan.recolorings):
-            if min(by_count) <= bound or coloring.num_colors > _MOST_RECOLORED:
+    problem: Problem, effort_name: str, target: float | None, weights: np.ndarray | None, seed: int
+) -> Solution:
+    """Color a problem on the device where it is. The result is the same on both, and for any thread count."""
+    problem = with_memberships(problem)
+    effort = _EFFORTS[effort_name]
+    device = problem.device
+    bound = largest_clique(problem)
+    shuffles = effort.shuffles
+    if effort_name == "fast" and problem.num_items > _MAX_SHUFFLED_ITEMS:
+        shuffles = (False,)
+
+    # The first coloring with each number of colors is kept, since one with more may balance better.
+    by_num_colors: dict[int, ColorArrays] = {}
+    for shuffle in shuffles:
+        palette = fit_in_rounds(problem, busiest_first(problem, seed if shuffle else None))
+        arrays = build_arrays(palette.colors, weights)
+        by_num_colors.setdefault(arrays.num_colors, arrays)
+        for attempt in range(effort.recolorings):
+            if min(by_num_colors) <= bound or arrays.num_colors > _MAX_RECOLORED_COLORS:
                 break
-            coloring = _recolored(palette, coloring, turn, int(seed), device)
-            by_count.setdefault(coloring.num_colors, coloring)
-    most = next(iter(by_count))
-    found = [by_count[count] for count in sorted(by_count) if count <= most]
-    best = (
-        found[0]
-        if target is None
-        else _fewest_that_balance(palette, found, target, plan.balancing_passes, device)
-    )
-    return best._note(lower_bound=bound)
+            arrays = _recolor(palette, arrays, attempt, int(seed), device)
+            by_num_colors.setdefault(arrays.num_colors, arrays)
+
+    colors_of_first_pass = next(iter(by_num_colors))
+    candidates = [by_num_colors[count] for count in sorted(by_num_colors) if count <= colors_of_first_pass]
+    if target is None:
+        return Solution(candidates[0], bound)
+    return _fewest_that_balance(palette, candidates, target, effort.balancing_passes, bound, device)

@@ -4,7 +4,7 @@ Every change moves load from one color to a lighter one, and no more than their 
 the heaviest never grows, the lightest never shrinks, and the ratio never gets worse.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,26 @@ from ..loads import is_even
 from ..random import random_below
 from .conflicts import Conflicts, is_crowded, neighbor, neighborhood
 
-_MOST_PASSES = 400
+_MAX_MOVE_PASSES = 8
+_MAX_CHAIN_PASSES = 400
+_MAX_FEW_MOVE_PASSES = 16
+# Single moves give way to chains once a pass leaves more than this fraction of the loads' deviation.
+_STALLED_FRACTION = 0.7
 # Tells a change that only trades two loads from one that evens them, in spite of rounding.
 _SLACK = 1e-9
+# With very many colors, an item looks at only this many more than it has neighbors.
+_EXTRA_CANDIDATES = 8
+# The room for a Kempe chain starts small, and doubles after every cycle of passes.
+_FIRST_CHAIN_ROOM = 8
+_MAX_CHAIN_ROOM = 64
+_PASSES_PER_CYCLE = 4
+# A chain is given up at an item with more than this many neighbors for each place of its room.
+_MAX_DEGREE_PER_PLACE = 256
+_WORK_PER_LINK = 4  # What an item of a chain costs besides its neighbors, in visits to a neighbor.
 
 
 class _Groups(NamedTuple):
-    """`weights` is empty if all items count alike."""
+    """Each item's color and weight, and each color's load. `weights` is empty if all items count alike."""
 
     colors: np.ndarray
     weights: np.ndarray
@@ -28,7 +41,7 @@ class _Groups(NamedTuple):
 
 
 @inline
-def _weight(weights: np.ndarray, item: int) -> Any:
+def _weight(weights: np.ndarray, item: int) -> float:
     return weights[item] if len(weights) else 1.0
 
 
@@ -37,88 +50,122 @@ def _move_items(
     conflicts: Conflicts,
     groups: _Groups,
     floor: float,
-    light: np.ndarray,
-    taken: np.ndarray,
-    most: int,
+    light_colors: np.ndarray,
+    forbidden_for: np.ndarray,
+    max_moves: int,
     slack: float,
 ) -> int:
-    """Move up to `most` items from colors above `floor` to the lightest free color in `light`.
+    """Move items from colors with loads above `floor` to the lightest free one of `light_colors`.
 
-    Returns how many. A negative `slack` also allows moves that only trade two loads.
+    `forbidden_for[color]` is the last item that had a neighbor of that color. A negative `slack` also allows
+    moves that only trade two loads. Returns the number of moves.
     """
-    (colors, weights, loads), moved, cursor = groups, 0, 0
+    colors, weights, loads = groups
+    num_moves = 0
+    cursor = 0
     for item in range(len(colors)):
-        if moved == most:
+        if num_moves == max_moves:
             break
-        own = best = u32(colors[item])
-        if loads[own] <= floor or is_crowded(conflicts, item):
+        current = u32(colors[item])
+        if loads[current] <= floor or is_crowded(conflicts, item):
             continue
-        first, last = neighborhood(conflicts, item)
-        for at in range(first, last):
-            taken[u32(colors[neighbor(conflicts, at)])] = item
-        # With very many colors, an item looks at only a few more than it has neighbors.
-        for _ in range(min(len(light), i64(last - first) + 8)):
-            cursor = cursor + 1 if cursor + 1 < len(light) else 0
-            color = u32(light[u32(cursor)])
-            best = color if (taken[color] != item) & (loads[color] < loads[best]) else best
+        start, stop = neighborhood(conflicts, item)
+        for at in range(start, stop):
+            forbidden_for[u32(colors[neighbor(conflicts, at)])] = item
+        best = current
+        for _ in range(min(len(light_colors), i64(stop - start) + _EXTRA_CANDIDATES)):
+            cursor = cursor + 1 if cursor + 1 < len(light_colors) else 0
+            color = u32(light_colors[u32(cursor)])
+            best = color if (forbidden_for[color] != item) & (loads[color] < loads[best]) else best
         weight = _weight(weights, item)
-        if weight > 0 and loads[best] + weight * (1 + slack) < loads[own]:
+        if weight > 0 and loads[best] + weight * (1 + slack) < loads[current]:
             colors[item] = best
-            loads[own] -= weight
+            loads[current] -= weight
             loads[best] += weight
-            moved += 1
-    return moved
+            num_moves += 1
+    return num_moves
 
 
 @compiled
 def _swap_chains(
     conflicts: Conflicts,
     groups: _Groups,
-    light: np.ndarray,
+    light_colors: np.ndarray,
     chain: np.ndarray,
     in_chain: np.ndarray,
-    state: np.ndarray,
-    stir: bool,
+    rng: np.ndarray,
+    allow_neutral: bool,
     budget: int,
 ) -> int:
     """Swap the two colors of connected two-color pieces (Kempe chains) that fit in `chain`.
 
-    `stir` also makes swaps that gain nothing, which open the way for others. Returns the work done.
+    Each item in turn starts a chain of its own color and a random one of `light_colors`. `allow_neutral`
+    also makes swaps that gain nothing, which open the way for others. Returns the work done.
     """
     colors, weights, loads = groups
-    work, start = 0, random_below(state, len(colors))
-    for turn in range(len(colors)):
-        item = start + turn - (len(colors) if start + turn >= len(colors) else 0)
-        own, partner = colors[item], light[random_below(state, len(light))]
-        gap = loads[own] - loads[partner]
-        if own == partner or gap < 0 or (gap == 0 and not stir):
+    work = 0
+    first_item = random_below(rng, len(colors))
+    for step in range(len(colors)):
+        item = first_item + step - (len(colors) if first_item + step >= len(colors) else 0)
+        heavy = colors[item]
+        light = light_colors[random_below(rng, len(light_colors))]
+        gap = loads[heavy] - loads[light]
+        if heavy == light or gap < 0 or (gap == 0 and not allow_neutral):
             continue
         if work > budget:
             break
-        chain[0], in_chain[item], done, found, shift = item, True, 0, 1, 0.0
-        while done < found < len(chain) and not is_crowded(conflicts, chain[done]):
-            link = u32(chain[done])
-            if conflicts.degrees[link] > 256 * len(chain):
+
+        # Grow the chain breadth first. `transfer` is the load that a swap would move from heavy to light.
+        chain[0] = item
+        in_chain[item] = True
+        head = 0
+        tail = 1
+        transfer = 0.0
+        while head < tail < len(chain) and not is_crowded(conflicts, chain[head]):
+            link = u32(chain[head])
+            if conflicts.degrees[link] > _MAX_DEGREE_PER_PLACE * len(chain):
                 break
-            opposite = own + partner - colors[link]
-            shift += _weight(weights, link) if opposite == partner else -_weight(weights, link)
-            work += conflicts.degrees[link] + 4
-            done += 1
+            opposite = heavy + light - colors[link]
+            transfer += _weight(weights, link) if opposite == light else -_weight(weights, link)
+            work += conflicts.degrees[link] + _WORK_PER_LINK
+            head += 1
             for at in range(*neighborhood(conflicts, link)):
                 other = neighbor(conflicts, at)
-                if colors[other] == opposite and not in_chain[other] and found < len(chain):
-                    chain[found], in_chain[other] = other, True
-                    found += 1
-        swap = done == found and (0 <= shift <= gap if stir else 0 < shift < gap)
-        for place in range(found):
+                if colors[other] == opposite and not in_chain[other] and tail < len(chain):
+                    chain[tail] = other
+                    in_chain[other] = True
+                    tail += 1
+
+        # Only a whole chain can be swapped without making a conflict.
+        is_whole = head == tail
+        should_swap = is_whole and (0 <= transfer <= gap if allow_neutral else 0 < transfer < gap)
+        for place in range(tail):
             link = u32(chain[place])
             in_chain[link] = False
-            if swap:
-                colors[link] = own + partner - colors[link]
-        if swap:
-            loads[own] -= shift
-            loads[partner] += shift
+            if should_swap:
+                colors[link] = heavy + light - colors[link]
+        if should_swap:
+            loads[heavy] -= transfer
+            loads[light] += transfer
     return work + len(colors)
+
+
+def _even_out_by_moves(conflicts: Conflicts, groups: _Groups, mean: float, target: float, by_count: bool) -> None:
+    """Move single items, in place, until the loads are even or a pass gains little."""
+    loads = groups.loads
+    for pass_number in range(_MAX_MOVE_PASSES):
+        if is_even(loads, target, by_count):
+            return
+        # At first only colors above the mean give, so that few items move twice.
+        is_first = pass_number == 0
+        floor = mean if is_first else loads.min()
+        ceiling = mean if is_first else loads.max()
+        light_colors = np.flatnonzero(loads < ceiling)
+        forbidden_for = np.full(len(loads), -1, np.int32)
+        deviation_before = loads.std()
+        _move_items(conflicts, groups, floor, light_colors, forbidden_for, len(groups.colors), _SLACK)
+        if not is_first and loads.std() > _STALLED_FRACTION * deviation_before:
+            return
 
 
 def even_out(
@@ -127,45 +174,53 @@ def even_out(
     loads: np.ndarray,
     weights: np.ndarray | None,
     target: float,
-    state: np.ndarray,
+    rng: np.ndarray,
     budget: int,
 ) -> np.ndarray:
-    """Recolor in place until `loads`, one a color, are even, or `budget` is spent. Returns the new loads."""
-    loads, num_colors, by_count = loads.astype(float), len(loads), weights is None
+    """Recolor in place until `loads`, one a color, are even, or `budget` is spent. Return the new loads.
+
+    Single items move first, and then Kempe chains are swapped. Only the chains count against the budget,
+    which is in visits to a neighbor.
+    """
+    loads = loads.astype(float)
+    by_count = weights is None
     groups = _Groups(colors, np.empty(0) if weights is None else weights, loads)
-    mean = loads.sum() / max(num_colors, 1)
-    for turn in range(8):
-        if is_even(loads, target, by_count):
-            return loads
-        # At first only colors above the mean give, so that few items move twice.
-        floor, light = (loads.min(), loads < loads.max()) if turn else (mean, loads < mean)
-        taken, spread = np.full(num_colors, -1, np.int32), loads.std()
-        _move_items(conflicts, groups, floor, np.flatnonzero(light), taken, len(colors), _SLACK)
-        if turn and loads.std() > 0.7 * spread:
-            break
+    mean = loads.sum() / max(len(loads), 1)
+    _even_out_by_moves(conflicts, groups, mean, target, by_count)
 
     in_chain = np.zeros(len(colors), bool)
-    for turn in range(_MOST_PASSES):
+    for pass_number in range(_MAX_CHAIN_PASSES):
         if budget <= 0 or is_even(loads, target, by_count):
             break
-        light = np.flatnonzero(loads <= (max(mean, loads.min()) if turn % 4 < 3 else np.inf))
-        chain = np.empty(min(8 << turn // 4, 64), np.int32)
-        budget -= _swap_chains(conflicts, groups, light, chain, in_chain, state, turn > 1, budget)
+        cycle, pass_in_cycle = divmod(pass_number, _PASSES_PER_CYCLE)
+        # Colors up to the mean receive load, and in the last pass of a cycle any color may.
+        ceiling = np.inf if pass_in_cycle == _PASSES_PER_CYCLE - 1 else max(mean, loads.min())
+        light_colors = np.flatnonzero(loads <= ceiling)
+        chain = np.empty(min(_FIRST_CHAIN_ROOM << cycle, _MAX_CHAIN_ROOM), np.int32)
+        allow_neutral = pass_number > 1
+        budget -= _swap_chains(conflicts, groups, light_colors, chain, in_chain, rng, allow_neutral, budget)
     return loads
 
 
-def move_few(conflicts: Conflicts, colors: np.ndarray, num_colors: int, target: float, most: int) -> None:
-    """Even out counts in place by at most so many moves, from the largest groups first."""
+def move_few(conflicts: Conflicts, colors: np.ndarray, num_colors: int, target: float, max_moves: int) -> None:
+    """Even out the groups' sizes in place by at most `max_moves` moves, from the largest groups first."""
     loads = np.bincount(colors, minlength=num_colors).astype(float)
+    groups = _Groups(colors, np.empty(0), loads)
     mean = loads.mean()
 
     def move(floor: float, ceiling: float, count: int, slack: float) -> int:
-        light, taken = np.flatnonzero(loads < ceiling), np.full(num_colors, -1, np.int32)
-        return _move_items(conflicts, _Groups(colors, np.empty(0), loads), floor, light, taken, count, slack)
+        """Move up to `count` items from colors above `floor` to colors below `ceiling`."""
+        light_colors = np.flatnonzero(loads < ceiling)
+        forbidden_for = np.full(num_colors, -1, np.int32)
+        return _move_items(conflicts, groups, floor, light_colors, forbidden_for, count, slack)
 
-    for turn in range(1, 17):
-        if most == 0 or is_even(loads, target, by_count=True):
+    for halvings in range(1, _MAX_FEW_MOVE_PASSES + 1):
+        if max_moves == 0 or is_even(loads, target, by_count=True):
             return
-        # Only the extremes set the ratio. Where none can move between them, a trade may open the way.
-        high, low = mean + (loads.max() - mean) / 2**turn, mean - (mean - loads.min()) / 2**turn
-        most -= move(high, low, most, _SLACK) or move(loads.min(), low, 1, -_SLACK)
+        # Only the extremes set the ratio, so they move first. Each pass takes in colors nearer the mean.
+        floor = mean + (loads.max() - mean) / 2**halvings
+        ceiling = mean - (mean - loads.min()) / 2**halvings
+        num_moves = move(floor, ceiling, max_moves, _SLACK)
+        if num_moves == 0:  # A move that only trades two loads may open the way.
+            num_moves = move(loads.min(), ceiling, 1, -_SLACK)
+        max_moves -= num_moves

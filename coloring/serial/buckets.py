@@ -1,37 +1,45 @@
 """A priority queue for small integer keys: one circular list of items for each key.
 
-`links[node]` holds a node's previous and next. Items are nodes 0 to n - 1, and the list for key
-k has its head at node n + k. Each list is first in, first out.
+`links[2 * node]` is a node's previous, and `links[2 * node + 1]` its next. Items are nodes 0 to n - 1, and
+the list for key k has its head at node n + k. Each list is first in, first out.
 """
-
-from typing import Any
 
 import numpy as np
 
 from ...runtime.compiling import inline
 from ...runtime.kinds import u32
 
+_PREVIOUS = 0
+_NEXT = 1
+
 
 def empty_buckets(num_items: int, num_keys: int) -> np.ndarray:
+    """Return the links of empty lists, in which every node is its own previous and next."""
     links = np.empty((num_items + num_keys, 2), np.uint32)
-    links[:, 0] = links[:, 1] = np.arange(len(links), dtype=np.uint32)
+    links[:, _PREVIOUS] = links[:, _NEXT] = np.arange(len(links), dtype=np.uint32)
     return links.reshape(-1)
 
 
 @inline
-def first_in(links: np.ndarray, head: int) -> Any:
-    """The list's oldest item, or `head` itself if it is empty."""
-    return links[u32(2 * head + 1)]
+def first_in(links: np.ndarray, head: int) -> int:
+    """Return a list's oldest item, or `head` itself if the list is empty."""
+    return links[u32(2 * head + _NEXT)]
 
 
 @inline
 def unlink(links: np.ndarray, item: int) -> None:
-    before, after = links[u32(2 * item)], links[u32(2 * item + 1)]
-    links[u32(2 * before + 1)], links[u32(2 * after)] = after, before
+    """Take an item out of its list. It does nothing to an item that has never been in one."""
+    before = links[u32(2 * item + _PREVIOUS)]
+    after = links[u32(2 * item + _NEXT)]
+    links[u32(2 * before + _NEXT)] = after
+    links[u32(2 * after + _PREVIOUS)] = before
 
 
 @inline
 def append(links: np.ndarray, head: int, item: int) -> None:
-    last = links[u32(2 * head)]
-    links[u32(2 * item)], links[u32(2 * item + 1)] = last, head
-    links[u32(2 * last + 1)] = links[u32(2 * head)] = item
+    """Put an item at the end of a list."""
+    last = links[u32(2 * head + _PREVIOUS)]
+    links[u32(2 * item + _PREVIOUS)] = last
+    links[u32(2 * item + _NEXT)] = head
+    links[u32(2 * last + _NEXT)] = item
+    links[u32(2 * head + _PREVIOUS)] = item

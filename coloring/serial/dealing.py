@@ -3,9 +3,9 @@
 Where hubs force far more colors than other particles need, nearly every row can take the color that it is
 dealt. A particle has a few bits for each of its rows, which stand for colors modulo their number. So a color
 may look taken when it is free, but never the reverse.
-"""
 
-from typing import Any
+Particle p keeps its bits in `words[word_starts[p]:word_starts[p + 1]]`.
+"""
 
 import numpy as np
 
@@ -15,82 +15,116 @@ from ...runtime.intrinsics import prefetch, trailing_zeros
 from ...runtime.kinds import i64, u32, u64
 from ..palette import bit_of
 
-_ROWS_A_WORD, _MOST_SKIPS = 8, 8
+_ROWS_PER_WORD = 8
+# The dealer passes over at most this many colors that have had more than their share.
+_MAX_SKIPS = 8
+# A row is at a hub unless the degrees of its particles add up to less than the colors divided by this.
+_HUB_DIVISOR = 8
+# How many rows ahead of the next each of a row's three loads is asked for.
+_PREFETCH_STEP = 8
 
 
 @compiled
-def _count_rows(rows: Rows, degrees: np.ndarray, last_row: np.ndarray, sums: np.ndarray) -> None:
-    """At each particle, and then at all the particles of each row."""
+def _count_degrees(rows: Rows, degrees: np.ndarray, last_row: np.ndarray, degree_sums: np.ndarray) -> None:
+    """Count the rows at each particle, and then add up those degrees over the particles of each row."""
     for row in range(rows.size):
         for at in range(*row_span(rows, row)):
-            if rows.entries[at] >= 0 and last_row[u32(rows.entries[at])] != row:
-                last_row[u32(rows.entries[at])] = row
-                degrees[u32(rows.entries[at])] += 1
+            particle = rows.entries[at]
+            if particle >= 0 and last_row[u32(particle)] != row:
+                last_row[u32(particle)] = row
+                degrees[u32(particle)] += 1
     for row in range(rows.size):
         for at in range(*row_span(rows, row)):
-            sums[row] += degrees[u32(rows.entries[at])] if rows.entries[at] >= 0 else 0
+            particle = rows.entries[at]
+            degree_sums[row] += degrees[u32(particle)] if particle >= 0 else 0
 
 
 @inline
-def _place(starts: np.ndarray, particle: int, color: int) -> Any:
-    first = starts[u32(particle)]
-    return u64(first + u32(color >> 6) % u32(starts[u32(particle + 1)] - first))
+def _word_index(word_starts: np.ndarray, particle: int, color: int) -> int:
+    """Return the index of the word in which a particle keeps a color's bit."""
+    start = word_starts[u32(particle)]
+    num_words = u32(word_starts[u32(particle + 1)] - start)
+    return u64(start + u32(color >> 6) % num_words)
 
 
 @inline
-def _look_ahead(rows: Rows, order: np.ndarray, turn: int, starts: np.ndarray, words: np.ndarray) -> None:
-    """A row's three loads depend on each other, so each is asked for some turns before the next."""
-    if turn + 24 < len(order):
-        prefetch(rows.entries, i64(row_span(rows, i64(order[turn + 24]))[0]))
-        for at in range(*row_span(rows, i64(order[turn + 16]))):
-            prefetch(starts, max(i64(rows.entries[at]), 0))
-        for at in range(*row_span(rows, i64(order[turn + 8]))):
-            prefetch(words, i64(starts[max(rows.entries[at], 0)]))
+def _prefetch_rows(rows: Rows, order: np.ndarray, place: int, word_starts: np.ndarray, words: np.ndarray) -> None:
+    """Ask early for what later rows will read: their particles, where those keep words, and the words.
+
+    Each of the three loads depends on the one before, so each is asked for at its own distance.
+    """
+    if place + 3 * _PREFETCH_STEP < len(order):
+        far_start, _ = row_span(rows, i64(order[place + 3 * _PREFETCH_STEP]))
+        prefetch(rows.entries, i64(far_start))
+        for at in range(*row_span(rows, i64(order[place + 2 * _PREFETCH_STEP]))):
+            prefetch(word_starts, max(i64(rows.entries[at]), 0))
+        for at in range(*row_span(rows, i64(order[place + _PREFETCH_STEP]))):
+            prefetch(words, i64(word_starts[max(rows.entries[at], 0)]))
 
 
 @compiled
 def _deal(
     rows: Rows,
     order: np.ndarray,
-    starts: np.ndarray,
+    word_starts: np.ndarray,
     words: np.ndarray,
     colors: np.ndarray,
     sizes: np.ndarray,
 ) -> bool:
-    count, due = len(sizes), 0
-    for turn in range(len(order)):
-        _look_ahead(rows, order, turn, starts, words)
-        for _ in range(_MOST_SKIPS):
-            if sizes[due] * count <= turn:  # It has not had more than its share.
+    """Give each row the color that is due, or the next free one after it. Return whether all found one."""
+    num_colors = len(sizes)
+    due_color = 0
+    for place in range(len(order)):
+        _prefetch_rows(rows, order, place, word_starts, words)
+        for _ in range(_MAX_SKIPS):
+            if sizes[due_color] * num_colors <= place:  # It has not had more than its share.
                 break
-            due = due + 1 if due + 1 < count else 0
-        (first, last), color, tries = row_span(rows, i64(order[turn])), due, count // 64 + 2
+            due_color = due_color + 1 if due_color + 1 < num_colors else 0
+
+        # Search a word at a time from the due color on, and wrap around once.
+        start, stop = row_span(rows, i64(order[place]))
+        color = due_color
+        words_left = num_colors // 64 + 2
         while True:
             taken = u64(0)
-            for at in range(first, last):
-                taken |= words[_place(starts, rows.entries[at], color)] if rows.entries[at] >= 0 else u64(0)
-            free = ~taken >> u64(color & 63)
-            if free and color + trailing_zeros(free) < count:
+            for at in range(start, stop):
+                particle = rows.entries[at]
+                taken |= words[_word_index(word_starts, particle, color)] if particle >= 0 else u64(0)
+            free_from_color = ~taken >> u64(color & 63)
+            if free_from_color and color + trailing_zeros(free_from_color) < num_colors:
                 break
-            if not tries:
+            if not words_left:
                 return False
-            color, tries = (color | 63) + 1 if (color | 63) + 1 < count else 0, tries - 1
-        color += trailing_zeros(free)
-        colors[order[turn]], sizes[color], due = color, sizes[color] + 1, due + 1 if due + 1 < count else 0
-        for at in range(first, last):
+            words_left -= 1
+            next_word_color = (color | 63) + 1
+            color = next_word_color if next_word_color < num_colors else 0
+        color += trailing_zeros(free_from_color)
+
+        colors[order[place]] = color
+        sizes[color] += 1
+        due_color = due_color + 1 if due_color + 1 < num_colors else 0
+        for at in range(start, stop):
             if rows.entries[at] >= 0:
-                words[_place(starts, rows.entries[at], color)] |= bit_of(color)
+                words[_word_index(word_starts, rows.entries[at], color)] |= bit_of(color)
     return True
 
 
-def dealt(rows: Rows, num_particles: int) -> np.ndarray | None:
-    """Colors that meet the lower bound, or None if some row finds none."""
-    degrees, sums = np.zeros(num_particles, np.int32), np.zeros(rows.size, np.int64)
-    _count_rows(rows, degrees, np.full(num_particles, -1, np.int32), sums)
-    count = int(degrees.max())
-    # Rows at hubs go first, while they have a choice. The rest keep their order, for the cache.
-    keys = np.where(sums < count // 8, 2 * count, np.maximum(2 * count - sums, 0))
-    starts = np.append(0, np.cumsum(np.minimum(degrees // _ROWS_A_WORD, count // 64) + 1)).astype(np.uint32)
-    words, colors = np.zeros(starts[-1], np.uint64), np.empty(rows.size, np.int32)
-    order = stable_order(keys, 2 * count + 1)
-    return colors if _deal(rows, order, starts, words, colors, np.zeros(count, np.int64)) else None
+def deal_colors(rows: Rows, num_particles: int) -> np.ndarray | None:
+    """Return colors of the rows that meet the lower bound, or None if some row finds none."""
+    degrees = np.zeros(num_particles, np.int32)
+    degree_sums = np.zeros(rows.size, np.int64)
+    _count_degrees(rows, degrees, np.full(num_particles, -1, np.int32), degree_sums)
+    num_colors = int(degrees.max())
+
+    # Rows at hubs go first, the busiest ahead, while they have a choice. The rest keep their order, for the
+    # cache.
+    last_key = 2 * num_colors
+    keys = np.where(degree_sums < num_colors // _HUB_DIVISOR, last_key, np.maximum(last_key - degree_sums, 0))
+    order = stable_order(keys, last_key + 1)
+
+    word_counts = np.minimum(degrees // _ROWS_PER_WORD, num_colors // 64) + 1
+    word_starts = np.append(0, np.cumsum(word_counts)).astype(np.uint32)
+    words = np.zeros(word_starts[-1], np.uint64)
+    colors = np.empty(rows.size, np.int32)
+    succeeded = _deal(rows, order, word_starts, words, colors, np.zeros(num_colors, np.int64))
+    return colors if succeeded else None

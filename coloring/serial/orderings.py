@@ -1,79 +1,94 @@
-"""The orders in which first-fit meets the items. Each takes linear time."""
+"""The orders in which first-fit meets the items. Each takes linear time.
+
+Three of them keep the waiting items in the lists of `buckets`, where the list for key k has its head at
+`first_head + k`.
+"""
 
 import numpy as np
 
 from ...arrays.rows import stable_order, starts_of
 from ...runtime.compiling import compiled
 from ...runtime.kinds import i64, u64
-from ..palette import FULL, bit_of, lowest_clear
+from ..palette import ALL_BITS, bit_of, lowest_clear
 from .buckets import append, empty_buckets, first_in, unlink
 from .conflicts import Conflicts, has_hubs, neighbor, neighborhood
 
 _DEGREE_CLASSES = 8
+_ORDERED = -1  # The key of an item that has its place in the order.
 
 
-def _highest_degree(conflicts: Conflicts) -> int:
+def _max_degree(conflicts: Conflicts) -> int:
     return int(conflicts.degrees.max(initial=0))
 
 
 def largest_first(conflicts: Conflicts) -> np.ndarray:
-    """By falling degree (Welsh and Powell 1967)."""
-    highest = _highest_degree(conflicts)
-    return stable_order(highest - conflicts.degrees, highest + 1).copy()
+    """Return the items by falling degree (Welsh and Powell 1967)."""
+    max_degree = _max_degree(conflicts)
+    return stable_order(max_degree - conflicts.degrees, max_degree + 1).copy()
 
 
 @compiled
-def _by_cardinality(conflicts: Conflicts, order: np.ndarray, counts: np.ndarray, links: np.ndarray) -> None:
-    heads = len(order)
-    top = unreached = 0
+def _order_by_cardinality(
+    conflicts: Conflicts, order: np.ndarray, cardinalities: np.ndarray, links: np.ndarray
+) -> None:
+    """Fill `order`. An item's cardinality counts its ordered neighbors; while it is 0, it is in no list."""
+    first_head = len(order)
+    top_key = 0
+    next_unreached = 0
     for place in range(len(order)):
-        while top > 0 and first_in(links, heads + top) == heads + top:
-            top -= 1
-        if top > 0:
-            item = i64(first_in(links, heads + top))
+        while top_key > 0 and first_in(links, first_head + top_key) == first_head + top_key:
+            top_key -= 1
+        if top_key > 0:
+            item = i64(first_in(links, first_head + top_key))
             unlink(links, item)
-        else:
-            while counts[unreached] < 0:
-                unreached += 1
-            item = unreached
-        order[place], counts[u64(item)] = item, -1
+        else:  # A new connected component starts.
+            while cardinalities[next_unreached] < 0:
+                next_unreached += 1
+            item = next_unreached
+        order[place] = item
+        cardinalities[u64(item)] = _ORDERED
         for at in range(*neighborhood(conflicts, item)):
             other = neighbor(conflicts, at)
-            count = counts[other] + 1
-            if count > 0:
-                counts[other], top = count, max(top, count)
+            cardinality = cardinalities[other] + 1
+            if cardinality > 0:  # It is not yet ordered.
+                cardinalities[other] = cardinality
+                top_key = max(top_key, cardinality)
                 unlink(links, other)
-                append(links, heads + count, other)
+                append(links, first_head + cardinality, other)
 
 
 def maximum_cardinality(conflicts: Conflicts) -> np.ndarray:
-    """Next comes an item with the most neighbors already ordered (Tarjan and Yannakakis 1984)."""
-    count = len(conflicts.degrees)
-    order, links = np.empty(count, np.int32), empty_buckets(count, _highest_degree(conflicts) + 1)
-    _by_cardinality(conflicts, order, np.zeros(count, np.int32), links)
+    """Return the order in which each item has the most neighbors before it (Tarjan and Yannakakis 1984)."""
+    num_items = len(conflicts.degrees)
+    order = np.empty(num_items, np.int32)
+    links = empty_buckets(num_items, _max_degree(conflicts) + 1)
+    _order_by_cardinality(conflicts, order, np.zeros(num_items, np.int32), links)
     return order
 
 
 @compiled
-def _by_removal(conflicts: Conflicts, order: np.ndarray, degrees: np.ndarray, links: np.ndarray) -> None:
-    heads = len(order)
+def _order_by_removal(conflicts: Conflicts, order: np.ndarray, degrees: np.ndarray, links: np.ndarray) -> None:
+    """Fill `order` from its end. `degrees` is room for each item's count of neighbors that remain."""
+    first_head = len(order)
     for item in range(len(order)):
-        first, last = neighborhood(conflicts, item)
-        degrees[item] = last - first
-        append(links, heads + degrees[item], item)
-    low = 0
+        start, stop = neighborhood(conflicts, item)
+        degrees[item] = stop - start
+        append(links, first_head + degrees[item], item)
+    min_degree = 0
     for place in range(len(order) - 1, -1, -1):
-        while first_in(links, heads + low) == heads + low:
-            low += 1
-        item = i64(first_in(links, heads + low))
+        while first_in(links, first_head + min_degree) == first_head + min_degree:
+            min_degree += 1
+        item = i64(first_in(links, first_head + min_degree))
         unlink(links, item)
-        order[place], degrees[item], low = item, -1, max(low - 1, 0)
+        order[place] = item
+        degrees[item] = _ORDERED
+        min_degree = max(min_degree - 1, 0)  # A removal lowers a degree by at most one.
         for at in range(*neighborhood(conflicts, item)):
             other = neighbor(conflicts, at)
             if degrees[other] > 0:
                 degrees[other] -= 1
                 unlink(links, other)
-                append(links, heads + degrees[other], other)
+                append(links, first_head + degrees[other], other)
 
 
 def smallest_last(conflicts: Conflicts) -> np.ndarray:
@@ -81,51 +96,64 @@ def smallest_last(conflicts: Conflicts) -> np.ndarray:
 
     A planar graph then takes at most 6 colors.
     """
-    count = len(conflicts.degrees)
-    order, links = np.empty(count, np.int32), empty_buckets(count, _highest_degree(conflicts) + 1)
-    _by_removal(conflicts, order, np.empty(count, np.int32), links)
+    num_items = len(conflicts.degrees)
+    order = np.empty(num_items, np.int32)
+    links = empty_buckets(num_items, _max_degree(conflicts) + 1)
+    _order_by_removal(conflicts, order, np.empty(num_items, np.int32), links)
     return order
 
 
 @compiled
-def _by_saturation(
-    conflicts: Conflicts, order: np.ndarray, keys: np.ndarray, seen_colors: np.ndarray, links: np.ndarray
+def _order_by_saturation(
+    conflicts: Conflicts, order: np.ndarray, keys: np.ndarray, neighbor_colors: np.ndarray, links: np.ndarray
 ) -> None:
-    heads, top = len(order), _DEGREE_CLASSES - 1
+    """Fill `order`, coloring as first-fit will.
+
+    An item's key is its saturation times _DEGREE_CLASSES, plus its class of degree. `neighbor_colors` has,
+    as bits, which of the first 64 colors each item's neighbors have.
+    """
+    first_head = len(order)
+    top_key = _DEGREE_CLASSES - 1
     for item in range(len(order)):
-        append(links, heads + keys[item], item)
+        append(links, first_head + keys[item], item)
     for place in range(len(order)):
-        while first_in(links, heads + top) == heads + top:
-            top -= 1
-        item = i64(first_in(links, heads + top))
+        while first_in(links, first_head + top_key) == first_head + top_key:
+            top_key -= 1
+        item = i64(first_in(links, first_head + top_key))
         unlink(links, item)
-        order[place], keys[item] = item, -1
-        # The color that first-fit will give it. Past the 64th, each is taken to be a new one.
-        bit = bit_of(lowest_clear(seen_colors[item])) if seen_colors[item] != FULL else u64(0)
+        order[place] = item
+        keys[item] = _ORDERED
+        # This is the color that first-fit will give it. Past the 64th, each is taken to be a new one.
+        taken = neighbor_colors[item]
+        color_bit = bit_of(lowest_clear(taken)) if taken != ALL_BITS else u64(0)
         for at in range(*neighborhood(conflicts, item)):
             other = neighbor(conflicts, at)
-            if keys[other] >= 0 and not seen_colors[other] & bit:
-                seen_colors[other] |= bit
+            if keys[other] >= 0 and not neighbor_colors[other] & color_bit:
+                neighbor_colors[other] |= color_bit
                 keys[other] += _DEGREE_CLASSES
-                top = max(top, keys[other])
+                top_key = max(top_key, keys[other])
                 unlink(links, other)
-                append(links, heads + keys[other], other)
+                append(links, first_head + keys[other], other)
 
 
 def saturation(conflicts: Conflicts) -> np.ndarray:
-    """DSATUR (Brelaz 1979): next comes an item whose neighbors have the most different colors.
+    """Return the order of DSATUR (Brelaz 1979): next is an item whose neighbors have the most colors.
 
     Ties go to the higher degree, in eight classes, which keeps the queue's operations constant.
     """
-    degrees, count = conflicts.degrees, len(conflicts.degrees)
-    tally = np.bincount(degrees)
-    keys = (_DEGREE_CLASSES * starts_of(tally) // max(count, 1)).astype(np.int32)[degrees]
-    order, links = np.empty(count, np.int32), empty_buckets(count, _DEGREE_CLASSES * (len(tally) + 1))
-    _by_saturation(conflicts, order, keys, np.zeros(count, np.uint64), links)
+    num_items = len(conflicts.degrees)
+    histogram = np.bincount(conflicts.degrees)
+    # The classes are quantiles: a degree's class follows from the share of items whose degree is lower.
+    class_of_degree = (_DEGREE_CLASSES * starts_of(histogram) // max(num_items, 1)).astype(np.int32)
+    keys = class_of_degree[conflicts.degrees]
+    order = np.empty(num_items, np.int32)
+    links = empty_buckets(num_items, _DEGREE_CLASSES * (len(histogram) + 1))
+    _order_by_saturation(conflicts, order, keys, np.zeros(num_items, np.uint64), links)
     return order
 
 
 def natural(conflicts: Conflicts) -> np.ndarray:
+    """Return the items in the input's own order."""
     return np.arange(len(conflicts.degrees), dtype=np.int32)
 
 
@@ -138,6 +166,12 @@ ORDERINGS = {
 }
 
 
-def ordered(conflicts: Conflicts, algorithm: str) -> np.ndarray:
-    """The others walk around each item, which hubs would make quadratic."""
-    return ORDERINGS["greedy" if algorithm != "natural" and has_hubs(conflicts) else algorithm](conflicts)
+def order_items(conflicts: Conflicts, algorithm: str) -> np.ndarray:
+    """Return the items in the order that `algorithm` names.
+
+    All orders but "greedy" and "natural" walk around each item. Where hubs would make that quadratic,
+    "greedy" takes their place.
+    """
+    if algorithm != "natural" and has_hubs(conflicts):
+        algorithm = "greedy"
+    return ORDERINGS[algorithm](conflicts)

@@ -15,9 +15,9 @@ from colorsweep.arrays.layouts import permuted
 from colorsweep.arrays.rows import Rows
 from colorsweep.coloring import check, color, color_constraints
 from colorsweep.coloring.parallel import rounds as parallel_rounds
-from colorsweep.coloring.parallel.incidence import of_constraints, uniform_rows
-from colorsweep.coloring.parallel.order import shuffled
-from colorsweep.coloring.parallel.rounds import fitted
+from colorsweep.coloring.parallel.incidence import problem_of_memberships, uniform_gpu_rows
+from colorsweep.coloring.parallel.order import random_order
+from colorsweep.coloring.parallel.rounds import fit_in_rounds
 from colorsweep.meshes import grid, load
 from colorsweep.runtime.foreign import on_gpu
 
@@ -66,11 +66,11 @@ def assert_same(found, expected, device):
 
 @pytest.mark.parametrize(("count", "particles"), [(1, 1), (500, 300), (900, 20), (1500, 6)])
 def test_rows_get_the_colors_of_serial_first_fit(device, count, particles):
-    rows, order = random_rows(count, particles), shuffled(count, 7, "cpu")
+    rows, order = random_rows(count, particles), random_order(count, 7, "cpu")
     assert sorted(order) == list(range(count))
-    table = Rows.uniform(rows) if device == "cpu" else uniform_rows(to_device(rows.ravel()), *rows.shape)
-    problem = of_constraints(table, particles)
-    colors = fitted(problem, shuffled(count, 7, device)).colors
+    table = Rows.uniform(rows) if device == "cpu" else uniform_gpu_rows(to_device(rows.ravel()), *rows.shape)
+    problem = problem_of_memberships(table, particles)
+    colors = fit_in_rounds(problem, random_order(count, 7, device)).colors
     assert colors.dtype == np.int32
     np.testing.assert_array_equal(to_host(colors), first_fit(rows, order))
 
@@ -123,8 +123,8 @@ def test_threads_and_rounds_change_nothing(monkeypatch):
         serial = constraints(rows, effort="fast"), constraints(rows)
     finally:
         numba.set_num_threads(threads)
-    monkeypatch.setattr(parallel_rounds, "LEAST_THREADS", 1)
-    monkeypatch.setattr(parallel_rounds, "LEAST_ITEMS", 1)
+    monkeypatch.setattr(parallel_rounds, "MIN_THREADS", 1)
+    monkeypatch.setattr(parallel_rounds, "MIN_ITEMS", 1)
     assert_same(constraints(rows, effort="fast"), serial[0], "cpu")
     assert_same(constraints(rows), serial[1], "cpu")
     assert (constraints(rows, effort="fast", seed=1).colors != serial[0].colors).any()
