@@ -67,7 +67,9 @@ def _checked_highest(colors: np.ndarray) -> int:
     return highest
 
 
-def _group_by_radix_sort(colors: DeviceArray, order: DeviceArray, highest: int, device: Device) -> DeviceArray:
+def _group_by_radix_sort(
+    colors: DeviceArray, order: DeviceArray, highest: int, device: Device
+) -> DeviceArray:
     """Fill `order` with the items sorted by color, and return the offsets, which are on `device`."""
     num_items = colors.size
     keys = scratch("sorted colors", num_items, np.int32, device)

@@ -35,7 +35,9 @@ def _merge_weights(parts: list[ColorArrays]) -> np.ndarray | None:
     """Return the weights of all items, with 1 where a part has none, or None if no part has any."""
     if all(part.weights is None for part in parts):
         return None
-    return np.concatenate([np.ones(part.num_items) if part.weights is None else part.weights for part in parts])
+    return np.concatenate(
+        [np.ones(part.num_items) if part.weights is None else part.weights for part in parts]
+    )
 
 
 def _merge_clusters(parts: list[ColorArrays], starts: np.ndarray) -> np.ndarray | None:

@@ -74,6 +74,7 @@ class Provenance:
         lower_bound: No valid coloring has fewer colors than this.
         target: The ratio of the largest load to the smallest that balancing aimed for, or None.
         loads_before: The load of each color before balancing, or None if they are the present loads.
+        effort: The effort that `color` or `color_constraints` was given, or None if neither made it.
         of_constraints: Whether the items are constraints rather than vertices, or None if that is unknown.
         has_static: Whether static particles were given, which cause no conflict.
         bending: Whether the four vertices of each hinge were kept apart.
@@ -85,6 +86,7 @@ class Provenance:
     lower_bound: int
     target: float | None = None
     loads_before: np.ndarray | None = None
+    effort: str | None = None
     of_constraints: bool | None = None
     has_static: bool = False
     bending: bool = False

@@ -105,7 +105,7 @@ class Coloring:
         """Return the fields, without the copies that were lent. A copy of the coloring lends its own."""
         return {
             "arrays": unedited_arrays(self),
-            "provenance": replace(self._provenance, of_constraints=None, has_static=False),
+            "provenance": replace(self._provenance, effort=None, of_constraints=None, has_static=False),
             "labels": self._labels,
             "library": self._library,
         }
@@ -151,7 +151,9 @@ class Coloring:
         weights = None
         if isinstance(colors, Coloring):
             if is_limited(colors):  # Renumbering would break its fixed colors, so it stays as it is.
-                provenance = replace(colors._provenance, of_constraints=bool(constraints), has_static=False)
+                provenance = replace(
+                    colors._provenance, effort=None, of_constraints=bool(constraints), has_static=False
+                )
                 return colors._from_fields(colors._arrays, provenance, problem.labels, colors._library)
             weights = colors._arrays.weights
             colors = colors.colors
@@ -260,6 +262,7 @@ class Coloring:
 
     @property
     def num_colors(self) -> int:
+        """The number of groups, which leaves out the overflow."""
         return self._arrays.num_colors
 
     @property

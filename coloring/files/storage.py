@@ -18,9 +18,27 @@ OVERFLOW_VERSION = 2  # In it, the color -1 marks the overflow. Only a coloring 
 
 # With "elements", these are all that is unpacked of an .npz.
 _ARRAY_NAMES = {
-    "bending", "cluster_offsets", "cluster_starts", "clusters", "colors", "distance", "fixed", "format_version",
-    "label_literals", "labels", "loads_before", "lower_bound", "max_group_size", "of", "offsets", "order",
-    "overflow", "target", "vertex_map", "weights", "weld",
+    "bending",
+    "cluster_offsets",
+    "cluster_starts",
+    "clusters",
+    "colors",
+    "distance",
+    "fixed",
+    "format_version",
+    "label_literals",
+    "labels",
+    "loads_before",
+    "lower_bound",
+    "max_group_size",
+    "of",
+    "offsets",
+    "order",
+    "overflow",
+    "target",
+    "vertex_map",
+    "weights",
+    "weld",
 }
 
 

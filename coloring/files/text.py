@@ -18,8 +18,23 @@ ITEM_KINDS_BY_NAME = {name: kind for kind, name in ITEM_NAMES.items()}
 
 # The names that a column of item numbers or of colors may have, as `column_name` gives them, best first.
 _INDEX_NAMES = (
-    *ITEM_NAMES.values(), "item", "index", "idx", "node", "id", "vertexid", "nodeid", "",
-    "particle", "constraint", "point", "row", "i", "vertexindex", "nodeindex", "unnamed0",
+    *ITEM_NAMES.values(),
+    "item",
+    "index",
+    "idx",
+    "node",
+    "id",
+    "vertexid",
+    "nodeid",
+    "",
+    "particle",
+    "constraint",
+    "point",
+    "row",
+    "i",
+    "vertexindex",
+    "nodeindex",
+    "unnamed0",
 )
 _COLOR_NAMES = ("color", "colour", "colors", "colours", "colorid", "group")
 # The other columns that we write or read, which therefore don't number the items.
@@ -29,7 +44,15 @@ _KNOWN_NAMES = re.compile(
 # What holds for a whole file. CSV has no place for that, so each is a constant column.
 _SETTINGS = ("bending", "weld", "format_version")
 _INTEGER_ARRAYS = {
-    "colors", "order", "offsets", "clusters", "cluster_starts", "cluster_offsets", "elements", "overflow", "fixed",
+    "colors",
+    "order",
+    "offsets",
+    "clusters",
+    "cluster_starts",
+    "cluster_offsets",
+    "elements",
+    "overflow",
+    "fixed",
 }
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")  # With the quote that guards against them.
@@ -155,7 +178,7 @@ def _find_layout(source: Source, lines: list[str]) -> _Layout:
     for k, line in enumerate(lines[:_MAX_LINES_BEFORE_TABLE]):
         for delimiter, cells in _ways_to_split(source, line):
             names = [column_name(cell) for cell in cells]
-            # A title may have the word "color" too, so a header split at white space must start with an index.
+            # A title may have the word "color" too, so a header split at spaces must start with an index.
             if any(name in _COLOR_NAMES for name in names) and (delimiter or names[0] in _INDEX_NAMES):
                 return _Layout(k + 1, delimiter, names)
             while not cells[-1]:

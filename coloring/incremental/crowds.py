@@ -8,7 +8,19 @@ import numpy as np
 from ...runtime.compiling import compiled, inline
 from ...runtime.kinds import i64
 from ..palette import MEMBERS_PER_WORD, Bits, bit_of, colors_among, place_of_word
-from .tables import CAPACITY, CROWD_CURSOR, CROWD_SIZE, CROWDED_LINKS, ENTERED_AT, LENGTH, NONE, START, TARGET, Tables, grow
+from .tables import (
+    CAPACITY,
+    CROWD_CURSOR,
+    CROWD_SIZE,
+    CROWDED_LINKS,
+    ENTERED_AT,
+    LENGTH,
+    NONE,
+    START,
+    TARGET,
+    Tables,
+    grow,
+)
 
 
 @inline

@@ -5,7 +5,26 @@ import numpy as np
 from ...runtime.compiling import compiled, inline
 from ...runtime.kinds import i64
 from .crowds import toggle_color
-from .tables import BEFORE_TRIAL, BEFORE_UPDATE, CROWD_CURSOR, CROWDED_LINKS, FIRST, LENGTH, NEXT, NONE, NUM_COLORS, NUM_TOUCHED, NUM_TRIED, PREVIOUS, SAVED_OFFSET, SCRATCH, SIZE, START, TARGET, Tables
+from .tables import (
+    BEFORE_TRIAL,
+    BEFORE_UPDATE,
+    CROWD_CURSOR,
+    CROWDED_LINKS,
+    FIRST,
+    LENGTH,
+    NEXT,
+    NONE,
+    NUM_COLORS,
+    NUM_TOUCHED,
+    NUM_TRIED,
+    PREVIOUS,
+    SAVED_OFFSET,
+    SCRATCH,
+    SIZE,
+    START,
+    TARGET,
+    Tables,
+)
 
 
 @inline

@@ -13,7 +13,24 @@ from ...runtime.kinds import i64
 from .crowds import toggle_color, toggle_crowd
 from .groups import set_color, touch
 from .lists import prefetch_row, value_ahead
-from .tables import CREDIT, CROWD_CURSOR, CROWD_SIZE, CROWDED_LINKS, HOLDER, LARGEST_CLIQUE, LENGTH, NONE, NUM_EMPTIED, PARTNER, PLACE, SCRATCH, SIZE, START, TARGET, Tables
+from .tables import (
+    CREDIT,
+    CROWD_CURSOR,
+    CROWD_SIZE,
+    CROWDED_LINKS,
+    HOLDER,
+    LARGEST_CLIQUE,
+    LENGTH,
+    NONE,
+    NUM_EMPTIED,
+    PARTNER,
+    PLACE,
+    SCRATCH,
+    SIZE,
+    START,
+    TARGET,
+    Tables,
+)
 
 # Each link made or broken pays for this many steps toward dropping a color.
 _CREDIT_PER_LINK = 16

@@ -47,7 +47,7 @@ def _list_distinct(rows: Rows, heads: np.ndarray, row_of_entry: np.ndarray, node
 
 
 def distinct_entries(rows: Rows, heads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the row and the node of each entry, less padding and repeats. `heads` has a row for each node."""
+    """Return the row and the node of each entry, less padding and repeats. `heads` has a row a node."""
     row_of_entry = np.empty(len(rows.entries), np.int32)
     nodes = np.empty(len(rows.entries), np.int32)
     count = _list_distinct(rows, heads, row_of_entry, nodes)
@@ -64,7 +64,7 @@ def _new_capacity(heads: np.ndarray, owner: int, spare_links: int) -> int:
 
 @compiled
 def _count_room(heads: np.ndarray, owners: np.ndarray, spare_links: int) -> int:
-    """Count each owner's new links in its SCRATCH, and return the room that the lists which move will take."""
+    """Count each owner's new links in its SCRATCH, and return the room needed by the lists that move."""
     room = 0
     for at in range(len(owners)):
         prefetch_row(heads, value_ahead(owners, at))
@@ -76,7 +76,9 @@ def _count_room(heads: np.ndarray, owners: np.ndarray, spare_links: int) -> int:
 
 
 @compiled
-def _move_full_lists(heads: np.ndarray, links: np.ndarray, owners: np.ndarray, spare_links: int, end: int) -> None:
+def _move_full_lists(
+    heads: np.ndarray, links: np.ndarray, owners: np.ndarray, spare_links: int, end: int
+) -> None:
     """Move the lists that are too small for their new links to `end` and beyond, and clear SCRATCH."""
     for at in range(len(owners)):
         prefetch_row(links, heads[value_ahead(owners, at), START])

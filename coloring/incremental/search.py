@@ -15,7 +15,25 @@ from ..random import random_below
 from .crowds import colors_in_crowd
 from .groups import end_trial, set_color, touch, try_color
 from .lists import PREFETCH_DISTANCE, prefetch_row, value_ahead
-from .tables import CREDIT, CROWD_CURSOR, CROWDED_LINKS, FAILURES, FIRST, LARGEST_CLIQUE, LENGTH, NONE, NUM_COLORS, NUM_EMPTIED, NUM_TOUCHED, PARTNER, SCRATCH, SIZE, START, TARGET, Tables
+from .tables import (
+    CREDIT,
+    CROWD_CURSOR,
+    CROWDED_LINKS,
+    FAILURES,
+    FIRST,
+    LARGEST_CLIQUE,
+    LENGTH,
+    NONE,
+    NUM_COLORS,
+    NUM_EMPTIED,
+    NUM_TOUCHED,
+    PARTNER,
+    SCRATCH,
+    SIZE,
+    START,
+    TARGET,
+    Tables,
+)
 
 # These are the steps that one item's trial may take. Dropping a color gives up sooner than adding one is put
 # off, so that a color which goes is not needed again at once.
@@ -146,7 +164,9 @@ def _cheapest_to_evict(tables: Tables, item: int, num_colors: int, costs: np.nda
 
 
 @compiled
-def _try_to_place(tables: Tables, item: int, num_colors: int, steps_left: int, costs: np.ndarray) -> tuple[bool, int]:
+def _try_to_place(
+    tables: Tables, item: int, num_colors: int, steps_left: int, costs: np.ndarray
+) -> tuple[bool, int]:
     """As part of a trial, find colors below `num_colors` for an item and for all that it evicts.
 
     Returns whether it did, and the work. An item's SCRATCH holds what its evictions have added to its cost.

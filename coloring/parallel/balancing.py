@@ -150,7 +150,7 @@ def _pass_launches(
 def even_out_in_lanes(
     palette: Palette, arrays: ColorArrays, target: float, max_passes: int, device: Device
 ) -> ColorArrays:
-    """Return a coloring with items moved until it is even, or the passes are spent. It overwrites `palette`."""
+    """Move items until the groups are even or the passes are spent. This overwrites `palette`."""
     weights = arrays.weights
     by_count = weights is None
     if is_even(arrays.loads, target, by_count):

@@ -46,7 +46,9 @@ def _pair_with_row(at: int, rows: Rows, padding_key: int, nodes: GpuArray, row_n
 
 
 @kernel(cost=1)
-def _mark_distinct(at: int, nodes: GpuArray, row_numbers: GpuArray, padding_key: int, marks: GpuArray) -> None:
+def _mark_distinct(
+    at: int, nodes: GpuArray, row_numbers: GpuArray, padding_key: int, marks: GpuArray
+) -> None:
     """Mark a sorted pair with 1 unless it is padding, repeats the one before, or lies past the end."""
     is_real = at < len(nodes) and nodes[at] != padding_key
     marks[at] = is_real and (at == 0 or nodes[at] != nodes[at - 1] or row_numbers[at] != row_numbers[at - 1])

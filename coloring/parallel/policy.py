@@ -55,13 +55,20 @@ def _recolor(palette: Palette, arrays: ColorArrays, attempt: int, seed: int, dev
     else:
         color_order = np.arange(arrays.num_colors)[::-1]
     offsets = [0, *np.cumsum(arrays.sizes).tolist()]
-    launches = [fit_item.over(offsets[k], offsets[k + 1], arrays.order, palette) for k in color_order.tolist()]
+    launches = [
+        fit_item.over(offsets[k], offsets[k + 1], arrays.order, palette) for k in color_order.tolist()
+    ]
     launch(device, *clearing_launches(palette), *launches)
     return build_arrays(palette.colors, arrays.weights)
 
 
 def _fewest_that_balance(
-    palette: Palette, candidates: list[ColorArrays], target: float, max_passes: int, bound: int, device: Device
+    palette: Palette,
+    candidates: list[ColorArrays],
+    target: float,
+    max_passes: int,
+    bound: int,
+    device: Device,
 ) -> Solution:
     """Balance the candidates in turn. Return the first that reaches the target, or else the very first."""
     attempts: list[Solution] = []

@@ -92,7 +92,9 @@ def _link_to_successor(
 
 
 @kernel(cost=2)
-def _queue_if_ready(item: int, wait_counts: DeviceArray, queues: DeviceArray, queue_lengths: DeviceArray) -> None:
+def _queue_if_ready(
+    item: int, wait_counts: DeviceArray, queues: DeviceArray, queue_lengths: DeviceArray
+) -> None:
     """Put an item in the first queue, if it waits for nobody."""
     if wait_counts[item] == 0:
         queues[atomic_add(queue_lengths, 0, 1)] = item

@@ -150,7 +150,9 @@ def _swap_chains(
     return work + len(colors)
 
 
-def _even_out_by_moves(conflicts: Conflicts, groups: _Groups, mean: float, target: float, by_count: bool) -> None:
+def _even_out_by_moves(
+    conflicts: Conflicts, groups: _Groups, mean: float, target: float, by_count: bool
+) -> None:
     """Move single items, in place, until the loads are even or a pass gains little."""
     loads = groups.loads
     for pass_number in range(_MAX_MOVE_PASSES):
@@ -202,7 +204,9 @@ def even_out(
     return loads
 
 
-def move_few(conflicts: Conflicts, colors: np.ndarray, num_colors: int, target: float, max_moves: int) -> None:
+def move_few(
+    conflicts: Conflicts, colors: np.ndarray, num_colors: int, target: float, max_moves: int
+) -> None:
     """Even out the groups' sizes in place by at most `max_moves` moves, from the largest groups first."""
     loads = np.bincount(colors, minlength=num_colors).astype(float)
     groups = _Groups(colors, np.empty(0), loads)

@@ -86,7 +86,9 @@ def _order_nodes(adjacency: np.ndarray, num_nodes: int, order: np.ndarray) -> in
 
 
 @inline
-def _cannot_color(workspace: _Workspace, num_nodes: int, clique_size: int, num_colors: int) -> tuple[bool, int]:
+def _cannot_color(
+    workspace: _Workspace, num_nodes: int, clique_size: int, num_colors: int
+) -> tuple[bool, int]:
     """Return whether backtracking proves that `num_colors` are too few, and the steps that it took.
 
     The first `clique_size` nodes of the order are a clique, so their colors can be settled beforehand.

@@ -105,7 +105,7 @@ def _grow_clusters(rows: Rows, rows_at: Rows, hubs: np.ndarray, max_size: int, g
 
 
 def find_clusters(problem: Problem, max_size: int) -> np.ndarray:
-    """Return a cluster for each constraint. They grow around the busiest particles first, and stay compact."""
+    """Return a cluster for each constraint. Clusters grow compactly around the busiest particles."""
     assert problem.memberships is not None
     rows_at = problem.cliques
     degrees = rows_at.lengths()

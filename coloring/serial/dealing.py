@@ -48,7 +48,9 @@ def _word_index(word_starts: np.ndarray, particle: int, color: int) -> int:
 
 
 @inline
-def _prefetch_rows(rows: Rows, order: np.ndarray, place: int, word_starts: np.ndarray, words: np.ndarray) -> None:
+def _prefetch_rows(
+    rows: Rows, order: np.ndarray, place: int, word_starts: np.ndarray, words: np.ndarray
+) -> None:
     """Ask early for what later rows will read: their particles, where those keep words, and the words.
 
     Each of the three loads depends on the one before, so each is asked for at its own distance.

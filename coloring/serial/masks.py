@@ -61,7 +61,9 @@ def _mark_row(rows: Rows, row: int, words: np.ndarray, kept: Bits, added: Bits) 
 
 
 @compiled
-def _fit_one_word(rows: Rows, words: np.ndarray, first_color: int, colors: np.ndarray, sizes: np.ndarray) -> int:
+def _fit_one_word(
+    rows: Rows, words: np.ndarray, first_color: int, colors: np.ndarray, sizes: np.ndarray
+) -> int:
     """Hand out the 64 colors from `first_color` to the rows that have none. Return how many found none."""
     num_uncolored = 0
     for row in range(rows.size):

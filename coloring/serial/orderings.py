@@ -67,7 +67,9 @@ def maximum_cardinality(conflicts: Conflicts) -> np.ndarray:
 
 
 @compiled
-def _order_by_removal(conflicts: Conflicts, order: np.ndarray, degrees: np.ndarray, links: np.ndarray) -> None:
+def _order_by_removal(
+    conflicts: Conflicts, order: np.ndarray, degrees: np.ndarray, links: np.ndarray
+) -> None:
     """Fill `order` from its end. `degrees` is room for each item's count of neighbors that remain."""
     first_head = len(order)
     for item in range(len(order)):

@@ -1,5 +1,6 @@
 """Colorings of other libraries' objects, from other people, merged, and on disk."""
 
+import dataclasses
 from pathlib import Path
 
 import networkx as nx
@@ -108,8 +109,11 @@ def test_save_and_load_keep_everything(tmp_path):
     coloring = color_constraints(faces, cluster=3, weights=np.arange(len(faces)))
     coloring.save(tmp_path / "c.npz")
     again = Coloring.load(tmp_path / "c.npz")
-    assert again.__getstate__().keys() == coloring.__getstate__().keys()
-    assert all(np.array_equal(value, getattr(again, name)) for name, value in coloring.__getstate__().items())
+    saved, loaded = coloring.__getstate__(), again.__getstate__()
+    for record in ("arrays", "provenance"):
+        for field in dataclasses.fields(saved[record]):
+            assert np.array_equal(getattr(saved[record], field.name), getattr(loaded[record], field.name))
+    assert (loaded["labels"], loaded["library"]) == (saved["labels"], saved["library"])
 
 
 def test_files_of_format_version_1_open():

@@ -160,7 +160,8 @@ def test_an_update_that_fails_half_way_refuses_further_use(monkeypatch):
     live = IncrementalColoring([[0, 1], [1, 2]])
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
         patch.setattr(
-            "colorsweep.coloring.incremental.base.place_items", lambda *args: (_ for _ in ()).throw(MemoryError)
+            "colorsweep.coloring.incremental.base.place_items",
+            lambda *args: (_ for _ in ()).throw(MemoryError),
         )
         live.add_elements([[0, 2]])
     with pytest.raises(RuntimeError, match="half way"):
