@@ -1,4 +1,4 @@
-"""The stages in order: routing, the serial first pass, rounds on the border, fewer colors, balance."""
+"""The public functions that color over ranks. They check the input, and send each rank its part."""
 
 from typing import Any
 
@@ -9,89 +9,49 @@ from ...arrays.arguments import MAX_ID, one_of, whole_number
 from ...runtime.devices import host_view
 from ..loads import checked_weights
 from ..options import Options
-from ..random import random_state
-from ..serial.bounds import lower_bound
-from ..serial.conflicts import Conflicts, conflicts_of
-from ..serial.efforts import EFFORTS, Effort, color_counts, fewest_that_balance
-from ..serial.first_fit import first_fit, fit_as_numbered
-from ..serial.orderings import ORDERINGS, ordered
-from .alignment import aligned
-from .balancing import even_out_across
-from .constraints import all_static, as_elements
-from .directory import fetched, sliced
+from ..serial.conflicts import conflicts_of
+from ..serial.orderings import ORDERINGS
+from .constraints import constraints_as_elements, gather_static
+from .directory import fetch_values, own_slice
 from .halo import Halo
-from .ownership import given_ranges
-from .partitioning import renaming_for
-from .result import DistributedColoring
-from .rounds import evict_across, settle
-from .routing import routed
+from .ownership import checked_ranges
+from .partitioning import Repartition, repartition_nodes
+from .policy import solve_across
+from .result import DistributedColoring, Layout
+from .routing import route_elements
 from .shares import checked_share
 from .team import Team
 
 
-def _compacted(halo: Halo, colors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The colors renumbered so that each is in use on some rank, and their sizes over all ranks."""
-    count = halo.team.count_of(colors)
-    sizes = halo.team.total(np.bincount(colors[: halo.part.num_owned], minlength=count))
-    if sizes.all():
-        return colors, sizes
-    return (np.cumsum(sizes > 0, dtype=np.int32) - 1).take(colors), sizes[sizes > 0]
+def _require_same_call(
+    team: Team, options: Options, ownership: Any, owners: Any, partition: Any, weights: ArrayLike | None
+) -> None:
+    """Check that the owners are chosen in at most one way, and that all ranks have the same settings."""
+    is_given = {
+        "ownership": ownership is not None,
+        "owners": owners is not None,
+        "partition": partition is not False,
+    }
+    if sum(is_given.values()) > 1:
+        raise ValueError("give only one of ownership, owners and partition")
+    team.roll_call(
+        {
+            "algorithm": options.algorithm,
+            "effort": options.effort,
+            "balance": None if options.target is None else float(options.target),
+            "seed": options.seed,
+            **{f"whether to give {name}": answer for name, answer in is_given.items()},
+            "whether partition is True": partition is True,
+            "whether to give weights": weights is not None,
+        }
+    )
 
 
-def _joined(halo: Halo, conflicts: Conflicts, colors: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """One valid coloring and its sizes, from each rank's coloring of its own graph."""
-    colors = aligned(halo, colors)
-    settle(halo, conflicts, colors, seed)
-    return _compacted(halo, colors)
-
-
-def _reduced(
-    halo: Halo,
-    conflicts: Conflicts,
-    colors: np.ndarray,
-    sizes: np.ndarray,
-    bound: int,
-    effort: Effort,
-    state: np.ndarray,
-    seed: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    team, budget = halo.team, effort.reducing.on(conflicts)
-    while len(sizes) > bound and not team.largest(budget <= 0 or conflicts.crowded.size > 0):
-        fewer, work = evict_across(halo, conflicts, colors, sizes, effort, state, budget, seed)
-        if fewer is None:
-            break
-        (colors, sizes), budget = _compacted(halo, fewer), budget - work
-    if effort.reducing.passes and len(sizes) > bound:
-        plain = fit_as_numbered(conflicts)
-        if team.count_of(plain) < len(sizes):
-            return min(
-                (colors, sizes), _joined(halo, conflicts, plain, seed), key=lambda found: len(found[1])
-            )
-    return colors, sizes
-
-
-def _solve(
-    halo: Halo, conflicts: Conflicts, options: Options, weights: np.ndarray | None
-) -> DistributedColoring:
-    team, part, effort, seed = halo.team, halo.part, EFFORTS[options.effort], int(options.seed)
-    state = random_state((seed + team.rank * 0x9E3779B97F4A7C15) % 2**64)
-    colors = first_fit(conflicts, ordered(conflicts, options.algorithm))
-    # A rank's graph is part of the whole, so its bound holds for the whole.
-    bound = team.largest(lower_bound(conflicts, colors, effort.bounding.on(conflicts)))
-    colors, sizes = _joined(halo, conflicts, colors, seed)
-    most = len(sizes)
-    colors, sizes = _reduced(halo, conflicts, colors, sizes, bound, effort, state, seed)
-
-    if (target := options.target) is not None and len(sizes) > 1:
-        padded = None if weights is None else np.pad(weights, (0, len(part.ghosts)))
-
-        def balance(trial: np.ndarray, count: int, budget: int) -> np.ndarray:
-            return even_out_across(halo, conflicts, trial, count, padded, target, state, budget, seed)
-
-        counts, budget = color_counts(len(sizes), most, int(part.ranges[-1])), effort.balancing.on(conflicts)
-        even = fewest_that_balance(colors, counts, balance, budget, target, weights is None)
-        colors, sizes = _compacted(halo, even)
-    return DistributedColoring(team, part.ranges, colors[: part.num_owned], sizes, weights, bound, target)
+def _send_weights_to_owners(team: Team, weights: ArrayLike, repartition: Repartition) -> np.ndarray:
+    """Return the weights of the nodes that this rank comes to own, given weights in the user's numbering."""
+    checked = np.asarray(checked_weights(weights, host_view(weights, "weights").size))
+    homes, home_weights = own_slice(team, checked, int(repartition.ranges[-1]), "weights")
+    return fetch_values(team, homes, home_weights, repartition.old_ids)
 
 
 def color_on(
@@ -103,45 +63,33 @@ def color_on(
     weights: ArrayLike | None = None,
     owners: Any = None,
     partition: Any = False,
+    static: np.ndarray | None = None,
 ) -> DistributedColoring:
+    """Do what `color` does, inside `team.together()`. `static` is only recorded, as in `Layout`."""
     one_of(options.algorithm, "algorithm", ORDERINGS)
-    partition = bool(partition) if partition is None or isinstance(partition, bool | np.bool_) else partition
-    ways = {
-        "ownership": ownership is not None,
-        "owners": owners is not None,
-        "partition": partition is not False,
-    }
-    if sum(ways.values()) > 1:
-        raise ValueError("give only one of ownership, owners and partition")
-    team.roll_call(
-        {
-            "algorithm": options.algorithm,
-            "effort": options.effort,
-            "balance": options.target and float(options.target),
-            "seed": options.seed,
-            **{f"whether to give {name}": is_given for name, is_given in ways.items()},
-            "whether partition is True": partition is True,
-            "whether to give weights": weights is not None,
-        }
-    )
-    ranges = None if ownership is None else given_ranges(team, ownership)
-    (rows, ranges), renaming = checked_share(team, source, num_nodes, ranges), None
-    if ways["owners"] or ways["partition"]:
-        renaming = renaming_for(team, rows, count := int(ranges[-1]), owners, partition)
-        rows, ranges = renaming.rows(team, rows), renaming.ranges
+    if partition is None or isinstance(partition, bool | np.bool_):
+        partition = bool(partition)
+    _require_same_call(team, options, ownership, owners, partition, weights)
+    given_ranges = None if ownership is None else checked_ranges(team, ownership)
+    rows, ranges = checked_share(team, source, num_nodes, given_ranges)
+
+    repartition = None
+    if owners is not None or partition is not False:
+        repartition = repartition_nodes(team, rows, int(ranges[-1]), owners, partition)
+        rows = repartition.renumber_rows(team, rows)
+        ranges = repartition.ranges
         if weights is not None:
-            weights = checked_weights(weights, host_view(weights, "weights").size)
-            weights = fetched(team, *sliced(team, np.asarray(weights), count, "weights"), renaming.nodes)
-    part, problem = routed(team, rows, ranges)
-    checked, halo, conflicts = (
-        checked_weights(weights, part.num_owned),
-        Halo(team, part),
-        conflicts_of(problem),
-    )
-    del problem, rows  # As large as the input.
-    coloring = _solve(halo, conflicts, options, checked)
-    coloring._renaming = renaming
-    return coloring
+            weights = _send_weights_to_owners(team, weights, repartition)
+
+    part, problem = route_elements(team, rows, ranges)
+    own_weights = checked_weights(weights, part.num_owned)
+    halo = Halo(team, part)
+    conflicts = conflicts_of(problem)
+    del problem, rows  # They are as large as the input.
+    found, bound = solve_across(halo, conflicts, options, own_weights)
+    layout = Layout(part.ranges, repartition, static)
+    own_colors = found.colors[: part.num_owned]
+    return DistributedColoring(team, layout, own_colors, found.sizes, own_weights, bound, options.target)
 
 
 def color(
@@ -207,9 +155,10 @@ def color_constraints(
     """
     team = Team(comm)
     with team.together():
-        options, fixed = Options(effort, balance, seed, algorithm), all_static(team, static)
-        limit = None if num_nodes is None else whole_number(num_nodes, "num_nodes", 0, MAX_ID)
-        elements, ranges = as_elements(team, rows, fixed, limit)
-        coloring = color_on(team, elements, options, None, ranges[team.rank : team.rank + 2], weights)
-        coloring._static = fixed
-        return coloring
+        options = Options(effort, balance, seed, algorithm)
+        static_ids = gather_static(team, static)
+        if num_nodes is not None:
+            num_nodes = whole_number(num_nodes, "num_nodes", 0, MAX_ID)
+        elements, ranges = constraints_as_elements(team, rows, static_ids, num_nodes)
+        ownership = ranges[team.rank : team.rank + 2]
+        return color_on(team, elements, options, ownership=ownership, weights=weights, static=static_ids)

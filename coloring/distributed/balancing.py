@@ -11,17 +11,26 @@ from ..serial.balancing import even_out
 from ..serial.conflicts import Conflicts
 from .halo import Halo
 
-_MOST_ROUNDS = 64
-_MOST_IDLE_ROUNDS = 10
+_MAX_ROUNDS = 64
+
+# A round is idle unless it brings the deviation of the loads below this fraction of the best coloring's.
+_PROGRESS = 0.9
+_IDLE_ROUNDS_BEFORE_ONE_RANK = 2
+_MAX_IDLE_ROUNDS = 10
+
+# The first round may spend a half of the budget, and each later one an eighth.
+_FIRST_BUDGET_DIVISOR = 2
+_LATER_BUDGET_DIVISOR = 8
 
 
-def _fixed(halo: Halo, conflicts: Conflicts, precedence: np.ndarray) -> np.ndarray:
-    fixed = conflicts.crowded.copy() if conflicts.crowded.size else np.zeros(len(conflicts.degrees), bool)
-    fixed[halo.part.num_owned :] = True
+def _frozen_nodes(halo: Halo, conflicts: Conflicts, precedence: np.ndarray) -> np.ndarray:
+    """Mark what may not move in this round: crowded nodes, ghosts, and the neighbors of earlier ranks."""
+    is_frozen = conflicts.crowded.copy() if conflicts.crowded.size else np.zeros(len(conflicts.degrees), bool)
+    is_frozen[halo.part.num_owned :] = True
     for rank, span in halo.readers.items():
         if precedence[rank] < precedence[halo.team.rank]:
-            fixed[halo.exports[span]] = True
-    return fixed
+            is_frozen[halo.exports[span]] = True
+    return is_frozen
 
 
 def even_out_across(
@@ -31,45 +40,61 @@ def even_out_across(
     num_colors: int,
     weights: np.ndarray | None,
     target: float,
-    state: np.ndarray,
+    rng: np.ndarray,
     budget: int,
     seed: int,
 ) -> np.ndarray:
-    """Recolor in place. Returns the loads over all ranks. `weights` has zeros for the ghosts."""
-    team, owned, by_count = halo.team, slice(halo.part.num_owned), weights is None
+    """Recolor in place toward `target`, and return the loads over all ranks. Ghosts' `weights` are zero."""
+    team = halo.team
+    owned_colors = colors[: halo.part.num_owned]  # A view, which follows the recoloring.
+    owned_weights = None if weights is None else weights[: halo.part.num_owned]
 
-    def own_loads() -> np.ndarray:
-        return np.bincount(colors[owned], None if weights is None else weights[owned], num_colors).astype(
-            float
-        )
+    def count_own_loads() -> np.ndarray:
+        return np.bincount(owned_colors, owned_weights, num_colors).astype(float)
 
-    own = own_loads()
-    totals = np.array(team.all_of(own.sum()))
-    loads, idle, busy = team.total(own), 0, np.flatnonzero(totals)
-    best, best_loads = colors.copy(), loads
-    for turn in range(_MOST_ROUNDS if len(busy) else 0):
+    own_loads = count_own_loads()
+    rank_totals = np.array(team.all_of(own_loads.sum()))
+    loads = team.sum(own_loads)
+    loaded_ranks = np.flatnonzero(rank_totals)
+    if len(loaded_ranks) == 0:
+        return loads
+    own_fraction = rank_totals[team.rank] / rank_totals.sum()
+
+    best_colors = colors.copy()
+    best_loads = loads
+    idle_rounds = 0
+    for round_number in range(_MAX_ROUNDS):
         precedence = np.random.default_rng([seed, team.rounds]).permutation(team.size)
-        leader, share = busy[precedence[busy].argmin()], totals[team.rank] / totals.sum()
-        if turn == 0:
+        if round_number == 0:
             # A color of a sweep takes as long as its busiest rank, so each starts with its own loads.
-            goal, aim = own, target
+            loads_to_even = own_loads
+            round_target = target
+            round_budget = budget // _FIRST_BUDGET_DIVISOR
         else:
             # Each rank mends its share of what is left, aiming past the target to make up for any that
             # can't. A share can be too small to move an item by, so if that stalls, one rank mends all.
-            alone = idle >= _MOST_IDLE_ROUNDS // 4
-            goal, aim = loads * (float(team.rank == leader) if alone else share), (1 + target) / 2
-        before = colors[owned].copy()
-        if goal.any():
-            movable = conflicts._replace(crowded=_fixed(halo, conflicts, precedence))
-            even_out(movable, colors, goal, weights, aim, state, budget // 8 if turn else budget // 2)
-        halo.send_changes(colors, colors[owned] != before)
-        loads = team.total(own := own_loads())
-        if is_even(loads, target, by_count):
+            fraction = own_fraction
+            if idle_rounds >= _IDLE_ROUNDS_BEFORE_ONE_RANK:
+                leader = loaded_ranks[precedence[loaded_ranks].argmin()]
+                fraction = 1.0 if team.rank == leader else 0.0
+            loads_to_even = loads * fraction
+            round_target = (1 + target) / 2
+            round_budget = budget // _LATER_BUDGET_DIVISOR
+
+        colors_before = owned_colors.copy()
+        if loads_to_even.any():
+            restricted = conflicts._replace(crowded=_frozen_nodes(halo, conflicts, precedence))
+            even_out(restricted, colors, loads_to_even, weights, round_target, rng, round_budget)
+        halo.send_changes(colors, owned_colors != colors_before)
+        loads = team.sum(count_own_loads())
+        if is_even(loads, target, by_count=weights is None):
             return loads
-        idle = 0 if loads.std() < 0.9 * best_loads.std() else idle + 1
+
+        idle_rounds = 0 if loads.std() < _PROGRESS * best_loads.std() else idle_rounds + 1
         if load_ratio(loads) <= load_ratio(best_loads):
-            best[:], best_loads = colors, loads
-        if idle >= _MOST_IDLE_ROUNDS:
+            best_colors[:] = colors
+            best_loads = loads
+        if idle_rounds >= _MAX_IDLE_ROUNDS:
             break
-    colors[:] = best
+    colors[:] = best_colors
     return best_loads

@@ -7,40 +7,46 @@ import numpy as np
 
 from ...arrays.arguments import MAX_ID, integer_array
 from ...runtime.devices import host_view
-from ..checking import MOST_NAMED, Verdict, clashing_pairs, described
+from ..checking import MOST_NAMED, Verdict, clashing_pairs, describe_conflicts
 from ..groups import compact_numbers
 from ..result import Coloring
-from .constraints import all_static, as_elements
-from .directory import stored
+from .constraints import constraints_as_elements, gather_static
+from .directory import send_home
 from .halo import Halo
 from .ownership import even_ranges, ranges_of_lengths
-from .result import DistributedColoring
-from .routing import routed
+from .result import DistributedColoring, Layout, layout_of
+from .routing import route_elements
 from .shares import checked_share
 from .team import Team
 
 
 @dataclass(frozen=True, eq=False)
 class DistributedVerdict(Verdict):
-    """What `check` found. It is true, on every rank, if the whole coloring is valid.
+    """The result of `check`. It is true, on every rank, if the whole coloring is valid.
 
     Attributes:
         conflicts: As in `Verdict`, in int64 global ids: the pairs whose lower node this rank owns.
-        num_conflicts: Over all ranks.
+        num_conflicts: The number of conflicts over all ranks.
     """
 
     num_conflicts: int
-    _first: np.ndarray = field(repr=False)  # Over all ranks: two nodes and their color in each row.
+    # The first few conflicts over all ranks. Each row has two nodes and their color.
+    _first: np.ndarray = field(repr=False)
 
     def __bool__(self) -> bool:
         return self.num_conflicts == 0
 
     def __str__(self) -> str:
-        return described(self.num_conflicts, self._first[:, :2])
+        return describe_conflicts(self.num_conflicts, self._first[:, :2])
+
+
+def first_conflicts(verdict: DistributedVerdict) -> np.ndarray:
+    """Return the first few conflicts over all ranks, as rows of two nodes and their color."""
+    return verdict._first
 
 
 def owned_colors(colors: Any) -> np.ndarray:
-    """Anyone's colors of this rank's nodes, as int64."""
+    """Check the colors of this rank's nodes, given as an array or a coloring, and return them as int64."""
     given = colors.colors if isinstance(colors, DistributedColoring | Coloring) else colors
     array = host_view(integer_array(given, "colors"), "colors")
     if array.size and not 0 <= int(array.min()) <= int(array.max()) <= MAX_ID:
@@ -50,43 +56,57 @@ def owned_colors(colors: Any) -> np.ndarray:
 
 
 def _is_partitioned(colors: Any) -> bool:
-    return isinstance(colors, DistributedColoring) and colors._renaming is not None
+    """Return whether these are the colors of scattered nodes, rather than of one range of them."""
+    return isinstance(colors, DistributedColoring) and layout_of(colors).repartition is not None
+
+
+def _concatenate_on_root(team: Team, array: np.ndarray) -> np.ndarray:
+    """Return all ranks' arrays end to end on rank 0, and an empty array on the others."""
+    return np.concatenate([array[:0], *team.gather(array)])
 
 
 def colors_in_use(team: Team, colors: np.ndarray) -> np.ndarray:
-    """The different values among all ranks' `colors`, sorted."""
-    return np.asarray(
-        team.first_of(np.unique(np.concatenate([colors[:0], *team.gathered(np.unique(colors))])))
-    )
+    """Return the different values among all ranks' `colors`, sorted."""
+    in_use = np.unique(_concatenate_on_root(team, np.unique(colors)))
+    return np.asarray(team.first_of(in_use))
 
 
 def verdict_on(
     team: Team, source: Any, colors: np.ndarray, num_nodes: int | None = None
 ) -> DistributedVerdict:
-    ranges = ranges_of_lengths(team, len(colors))
-    part, problem = routed(team, *checked_share(team, source, num_nodes, ranges))
+    """Find the conflicts in a coloring of vertices, of which each rank has one slice, in rank order."""
+    rows, ranges = checked_share(team, source, num_nodes, ranges_of_lengths(team, len(colors)))
+    part, problem = route_elements(team, rows, ranges)
+    del rows
     with_ghosts = np.concatenate([colors, Halo(team, part).ghost_values(colors)])
-    pairs = np.sort(part.global_ids(clashing_pairs(problem, compact_numbers(with_ghosts))), axis=1)
-    pairs = pairs[(pairs[:, 0] >= part.start) & (pairs[:, 0] < part.start + part.num_owned)]
-    pairs = pairs[np.lexsort(pairs.T[::-1])]
-    named = np.column_stack([pairs[:MOST_NAMED], colors[pairs[:MOST_NAMED, 0] - part.start]])
-    first = team.first_of(np.concatenate([named[:0], *team.gathered(named)])[:MOST_NAMED])
-    return DistributedVerdict(pairs, int(team.total([len(pairs)])[0]), first)
+    local_pairs = clashing_pairs(problem, compact_numbers(with_ghosts))
+    pairs = np.sort(part.global_ids(local_pairs), axis=1)
+
+    # Several ranks may see a conflict. The owner of its lower node reports it.
+    lower_nodes = pairs[:, 0]
+    pairs = pairs[(lower_nodes >= part.start) & (lower_nodes < part.stop)]
+    pairs = pairs[np.lexsort([pairs[:, 1], pairs[:, 0]])]
+
+    own_first = pairs[:MOST_NAMED]
+    with_colors = np.column_stack([own_first, colors[own_first[:, 0] - part.start]])
+    first = team.first_of(_concatenate_on_root(team, with_colors)[:MOST_NAMED])
+    return DistributedVerdict(pairs, team.sum_of_counts(len(pairs)), first)
 
 
 def adopted(team: Team, matrix: Any, ranges: np.ndarray, colors: Any) -> DistributedColoring:
-    """A user's colors for this rank's rows, renumbered from 0 with no gaps. Conflicts are an error."""
+    """Return a user's colors of this rank's rows, renumbered from 0 with no gaps. A conflict is an error."""
     given = owned_colors(colors)
     if team.largest(_is_partitioned(colors)):
-        given = stored(team, ranges, colors.nodes, given)
+        given = send_home(team, ranges, colors.nodes, given)
     if len(given) != matrix.shape[0]:
         raise ValueError(f"there are {len(given)} colors for {matrix.shape[0]} rows")
-    if not (verdict := verdict_on(team, matrix, given)):
+    verdict = verdict_on(team, matrix, given)
+    if not verdict:
         raise ValueError(f"the coloring has {verdict}")
     in_use = colors_in_use(team, given)
     compact = np.searchsorted(in_use, given).astype(np.int32)
-    sizes = team.total(np.bincount(compact, minlength=len(in_use)))
-    return DistributedColoring(team, ranges, compact, sizes)
+    sizes = team.sum(np.bincount(compact, minlength=len(in_use)))
+    return DistributedColoring(team, Layout(ranges), compact, sizes)
 
 
 def check(
@@ -109,11 +129,13 @@ def check(
         own = owned_colors(colors)
         team.roll_call({"constraints": bool(constraints), "partitioning": _is_partitioned(colors)})
         if constraints:
-            source, ranges = as_elements(team, source, all_static(team, static), num_nodes)
-            if len(own) != (count := ranges[team.rank + 1] - ranges[team.rank]):
-                raise ValueError(f"there are {len(own)} colors for {count} rows")
-        elif static is not None:
+            elements, ranges = constraints_as_elements(team, source, gather_static(team, static), num_nodes)
+            num_rows = ranges[team.rank + 1] - ranges[team.rank]
+            if len(own) != num_rows:
+                raise ValueError(f"there are {len(own)} colors for {num_rows} rows")
+            return verdict_on(team, elements, own)
+        if static is not None:
             raise ValueError("static applies to constraint colorings; pass constraints=True")
-        elif _is_partitioned(colors):
-            own = stored(team, even_ranges(colors.num_nodes, team.size), colors.nodes, own)
-        return verdict_on(team, source, own, None if constraints else num_nodes)
+        if _is_partitioned(colors):
+            own = send_home(team, even_ranges(colors.num_nodes, team.size), colors.nodes, own)
+        return verdict_on(team, source, own, num_nodes)

@@ -1,6 +1,4 @@
-"""Values by global id, of which each rank keeps one range: its home ids."""
-
-from typing import Any
+"""A distributed directory: values by global id, kept by the rank whose range has the id, its home."""
 
 import numpy as np
 
@@ -9,34 +7,43 @@ from .ownership import even_ranges, ranges_of_lengths
 from .team import Team
 
 
-def sent(team: Team, ranks: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
-    """Send each row of the columns to its rank. Returns the senders' ranks, and the columns that came."""
-    order, counts = stable_order(ranks, team.size), np.bincount(ranks, minlength=team.size)
-    trades = [team.trade(column[order], counts) for column in columns]
-    return [np.repeat(np.arange(team.size), trades[0][1]), *(values for values, _ in trades)]
+def send_rows(team: Team, destinations: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
+    """Send row i of the columns to rank `destinations[i]`.
+
+    Returns:
+        The sender of each row that arrived here, and then each column of those rows.
+    """
+    by_destination = stable_order(destinations, team.size)
+    counts = np.bincount(destinations, minlength=team.size)
+    arrivals = [team.all_to_all(column[by_destination], counts) for column in columns]
+    senders = np.repeat(np.arange(team.size), arrivals[0].counts)
+    return [senders, *(arrival.values for arrival in arrivals)]
 
 
-def homes_of(ranges: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    return np.searchsorted(ranges, ids, side="right") - 1
+def fetch_values(team: Team, ranges: np.ndarray, values: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Return the value of each id, or -1 for the id -1. This rank has the `values` of its own range."""
+    wanted, place_in_wanted = np.unique(ids.astype(np.int64), return_inverse=True)
+    num_padding = int(np.count_nonzero(wanted < 0))
+    requests = team.all_to_all(wanted[num_padding:], np.diff(np.searchsorted(wanted, ranges)))
+    answers = team.all_to_all(values[requests.values - ranges[team.rank]], requests.counts)
+    return np.concatenate([np.full(num_padding, -1, values.dtype), answers.values])[place_in_wanted]
 
 
-def fetched(team: Team, ranges: np.ndarray, values: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """The value of each id, or -1 for -1. This rank has the `values` of its own range."""
-    wanted, places = np.unique(ids.astype(np.int64), return_inverse=True)
-    padding = int(np.count_nonzero(wanted < 0))
-    asked, counts = team.trade(wanted[padding:], np.diff(np.searchsorted(wanted, ranges)))
-    answers = team.trade(values[asked - ranges[team.rank]], counts)[0]
-    return np.concatenate([np.full(padding, -1, values.dtype), answers])[places]
+def send_home(team: Team, ranges: np.ndarray, ids: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Send each value to the home of its id, and return those of this rank's range, in order.
+
+    The ranks together must have each id once.
+    """
+    homes = np.searchsorted(ranges, ids, side="right") - 1
+    _, own_ids, own_values = send_rows(team, homes, ids.astype(np.int64), values)
+    return own_values[np.argsort(own_ids)]
 
 
-def stored(team: Team, ranges: np.ndarray, ids: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The values of this rank's range, where the ranks together have each id once."""
-    _, own, arrived = sent(team, homes_of(ranges, ids), ids.astype(np.int64), values)
-    return arrived[np.argsort(own)]
+def own_slice(team: Team, values: np.ndarray, count: int, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ranks' ranges, and this rank's slice, of a user's array of `count` values.
 
-
-def sliced(team: Team, values: np.ndarray, count: int, name: str) -> tuple[np.ndarray, Any]:
-    """Ranges, and this rank's values, of an array that every rank has whole or that each has a slice of."""
+    Either every rank passes the whole array, or each passes a slice of it.
+    """
     ranges = ranges_of_lengths(team, len(values))
     if (np.diff(ranges) == count).all():
         ranges = even_ranges(count, team.size)

@@ -1,60 +1,116 @@
-"""The HaloExchange class."""
+"""The public `HaloExchange`, by which users run their own colored sweeps over ranks."""
 
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...arrays.arguments import whole_number
 from ...arrays.rows import Rows, frozen, index_rows, spans
 from ...runtime.devices import view
-from .directory import fetched, sent
-from .result import DistributedColoring
-from .routing import routed
+from .directory import fetch_values, send_rows
+from .result import DistributedColoring, layout_of
+from .routing import route_elements
 from .shares import checked_share
 from .team import Team, mpi
 
-_Lists = list[dict[int, np.ndarray]]
+# The local nodes whose values go to each other rank, or come from it, in the order of the message.
+_NodesByRank = dict[int, np.ndarray]
 
 
-def _by_color_and_rank(count: int, colors: np.ndarray, ranks: np.ndarray, places: np.ndarray) -> _Lists:
-    lists: _Lists = [{} for _ in range(count)]
-    order = np.lexsort([ranks, colors])
-    changes = np.flatnonzero(np.diff(colors[order], prepend=-1) | np.diff(ranks[order], prepend=-1))
-    for start, stop in itertools.pairwise([*changes.tolist(), len(order)]):
-        lists[colors[order[start]]][int(ranks[order[start]])] = places[order[start:stop]]
-    return lists
+class _LocalMesh(NamedTuple):
+    """The nodes that a rank holds, and when it writes them.
 
-
-def _paired(
-    team: Team, nodes: np.ndarray, written: np.ndarray, colors: np.ndarray, count: int
-) -> tuple[_Lists, _Lists]:
-    """What to send and to receive, if this rank holds `nodes`, and writes those places in those colors.
-
-    All who hold or write a node tell one rank, which introduces them.
+    Attributes:
+        nodes: The global id of each local node.
+        rows: The elements or constraints, in local nodes.
+        written, write_colors: The rank writes local node `written[i]` during color `write_colors[i]`.
     """
-    holders, held, places = sent(team, nodes % team.size, nodes, np.arange(len(nodes)))
-    writers, ids, sources, turns = sent(team, nodes[written] % team.size, nodes[written], written, colors)
-    order = np.argsort(held, kind="stable")
-    first, last = (np.searchsorted(held[order], ids, side) for side in ("left", "right"))
-    write, hold = np.repeat(np.arange(len(ids)), last - first), order[spans(first, last - first)]
-    write, hold = (each[writers[write] != holders[hold]] for each in (write, hold))
-    _, readers, sources, places, turns = sent(
-        team, writers[write], holders[hold], sources[write], places[hold], turns[write]
-    )
-    senders, arrivals, their_turns = sent(team, readers, places, turns)
-    return (
-        _by_color_and_rank(count, turns, readers, sources),
-        _by_color_and_rank(count, their_turns, senders, arrivals),
-    )
+
+    nodes: np.ndarray
+    rows: Rows
+    written: np.ndarray
+    write_colors: np.ndarray
 
 
-def _around_vertices(team: Team, source: Any, coloring: DistributedColoring) -> tuple[np.ndarray, Rows]:
-    rows, ranges = checked_share(team, source, None, coloring._ranges)
-    renaming = coloring._renaming
-    part, problem = routed(team, rows if renaming is None else renaming.rows(team, rows), ranges)
-    ghosts = part.ghosts if renaming is None else fetched(team, ranges, renaming.nodes, part.ghosts)
-    return np.concatenate([coloring.nodes, ghosts]), problem.cliques
+def _mesh_of_vertices(team: Team, source: Any, coloring: DistributedColoring) -> _LocalMesh:
+    """Return this rank's vertices, followed by their neighbors, and every element that touches the former."""
+    layout = layout_of(coloring)
+    repartition = layout.repartition
+    rows, ranges = checked_share(team, source, None, layout.ranges)
+    if repartition is not None:
+        rows = repartition.renumber_rows(team, rows)
+    part, problem = route_elements(team, rows, ranges)
+    ghosts = part.ghosts
+    if repartition is not None:
+        ghosts = fetch_values(team, ranges, repartition.old_ids, ghosts)
+    nodes = np.concatenate([coloring.nodes, ghosts])
+    return _LocalMesh(nodes, problem.cliques, np.arange(len(coloring.colors)), coloring.colors)
+
+
+def _mesh_of_constraints(source: Any, colors: np.ndarray, static: np.ndarray) -> _LocalMesh:
+    """Return this rank's constraints, and all the particles that they use."""
+    rows = index_rows(source, "rows", wide=True)
+    if rows.size != len(colors):
+        raise ValueError(f"there are {len(colors)} colors for {rows.size} rows")
+    is_particle = rows.entries >= 0
+    is_moved = is_particle & ~np.isin(rows.entries, static)
+    nodes = np.unique(rows.entries[is_particle]).astype(np.int64)
+    local_entries = np.where(is_particle, np.searchsorted(nodes, rows.entries), -1)
+    local_rows = rows._replace(entries=local_entries.astype(np.int32))
+    return _LocalMesh(nodes, local_rows, local_entries[is_moved], colors[local_rows.row_of_entry()[is_moved]])
+
+
+def _group_by_color_and_rank(
+    num_colors: int, colors: np.ndarray, ranks: np.ndarray, nodes: np.ndarray
+) -> list[_NodesByRank]:
+    """Return the nodes of each color and rank, in the order that they are given in."""
+    groups: list[_NodesByRank] = [{} for _ in range(num_colors)]
+    order = np.lexsort([ranks, colors])
+    starts = np.flatnonzero(np.diff(colors[order], prepend=-1) | np.diff(ranks[order], prepend=-1))
+    for start, stop in itertools.pairwise([*starts.tolist(), len(order)]):
+        first = order[start]
+        groups[colors[first]][int(ranks[first])] = nodes[order[start:stop]]
+    return groups
+
+
+def _matching_pairs(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the i and the j of every pair for which `left[i] == right[j]`, sorted by i."""
+    order = np.argsort(right, kind="stable")
+    sorted_right = right[order]
+    starts = np.searchsorted(sorted_right, left, "left")
+    lengths = np.searchsorted(sorted_right, left, "right") - starts
+    return np.repeat(np.arange(len(left)), lengths), order[spans(starts, lengths)]
+
+
+def _plan_messages(
+    team: Team, mesh: _LocalMesh, num_colors: int
+) -> tuple[list[_NodesByRank], list[_NodesByRank]]:
+    """Return what this rank sends after each color, and what it receives.
+
+    The ranks that read or write a node don't know of each other. All tell the rank `id % team.size`, which
+    introduces them. A "source" is the node's local number on its writer, and a "target" that on a reader.
+    """
+    local_nodes = np.arange(len(mesh.nodes))
+    readers, read_ids, targets = send_rows(team, mesh.nodes % team.size, mesh.nodes, local_nodes)
+    own_ids = mesh.nodes[mesh.written]
+    writers, written_ids, sources, colors = send_rows(
+        team, own_ids % team.size, own_ids, mesh.written, mesh.write_colors
+    )
+
+    writes, reads = _matching_pairs(written_ids, read_ids)
+    is_remote = writers[writes] != readers[reads]
+    writes = writes[is_remote]
+    reads = reads[is_remote]
+
+    # Each writer hears of its readers, and tells them itself, so that both list a message in one order.
+    _, destinations, sent_sources, sent_targets, sent_colors = send_rows(
+        team, writers[writes], readers[reads], sources[writes], targets[reads], colors[writes]
+    )
+    senders, received_targets, received_colors = send_rows(team, destinations, sent_targets, sent_colors)
+    sends = _group_by_color_and_rank(num_colors, sent_colors, destinations, sent_sources)
+    receives = _group_by_color_and_rank(num_colors, received_colors, senders, received_targets)
+    return sends, receives
 
 
 class HaloExchange:
@@ -75,55 +131,52 @@ class HaloExchange:
     """
 
     def __init__(self, comm: Any, source: Any, coloring: DistributedColoring) -> None:
-        self._team = team = Team(comm)
+        team = Team(comm)
+        self._team = team
         with team.together():
             if not isinstance(coloring, DistributedColoring):
                 raise TypeError(f"coloring must be a DistributedColoring, not a {type(coloring).__name__}")
-            if len(coloring._ranges) != team.size + 1:
-                raise ValueError(f"the coloring is for {len(coloring._ranges) - 1} ranks, not {team.size}")
-            if coloring._static is None:
-                nodes, rows = _around_vertices(team, source, coloring)
-                written, colors = np.arange(len(coloring.colors)), coloring.colors
+            layout = layout_of(coloring)
+            num_ranks = len(layout.ranges) - 1
+            if num_ranks != team.size:
+                raise ValueError(f"the coloring is for {num_ranks} ranks, not {team.size}")
+            if layout.static is None:
+                mesh = _mesh_of_vertices(team, source, coloring)
             else:
-                if (rows := index_rows(source, "rows", wide=True)).size != len(coloring.colors):
-                    raise ValueError(f"there are {len(coloring.colors)} colors for {rows.size} rows")
-                nodes = np.unique(rows.entries[rows.entries >= 0]).astype(np.int64)
-                moves = (rows.entries >= 0) & ~np.isin(rows.entries, coloring._static)
-                local = np.where(rows.entries < 0, -1, np.searchsorted(nodes, rows.entries))
-                rows = rows._replace(entries=local.astype(np.int32))
-                written, colors = local[moves], coloring.colors[rows.row_of_entry()[moves]]
-            self.nodes, self.rows = frozen(nodes), rows.table().copy()
-            self._sends, self._receipts = _paired(team, nodes, written, colors, coloring.num_colors)
+                mesh = _mesh_of_constraints(source, coloring.colors, layout.static)
+            self.nodes = frozen(mesh.nodes)
+            self.rows = mesh.rows.table().copy()
+            self._sends, self._receives = _plan_messages(team, mesh, coloring.num_colors)
 
     def update(self, values: np.ndarray, color: int | None = None) -> None:
         """Copy, in place, the values that one color has changed to the other ranks that hold them.
 
         `values` has a number or a row for each of `nodes`. With no `color`, all are sent, a color at a time.
         """
-        team, count = self._team, len(self._sends)
+        team = self._team
+        num_colors = len(self._sends)
         with team.together():
-            if not isinstance(values := view(values, "values", writable=True), np.ndarray):
+            values = view(values, "values", writable=True)
+            if not isinstance(values, np.ndarray):
                 raise TypeError("values must be on the host")
             if values.shape[:1] != self.nodes.shape:
                 raise ValueError(
                     f"values has shape {values.shape}, but this rank holds {len(self.nodes)} nodes"
                 )
-            colors = range(count) if color is None else [whole_number(color, "color", 0, count - 1)]
+            colors = range(num_colors) if color is None else [whole_number(color, "color", 0, num_colors - 1)]
             team.roll_call({"color": color, "the type of a value": (values.dtype, values.shape[1:])})
             with team.exchanging():
                 for each in colors:
-                    self._swap(values, self._sends[each], self._receipts[each])
+                    self._exchange(values, self._sends[each], self._receives[each])
 
-    def _swap(
-        self, values: np.ndarray, sends: dict[int, np.ndarray], receipts: dict[int, np.ndarray]
-    ) -> None:
-        comm, byte = self._team.comm, mpi().BYTE
-        outgoing, arriving = (
-            {rank: np.ascontiguousarray(values[places]) for rank, places in lists.items()}
-            for lists in (sends, receipts)
-        )
-        requests = [comm.Irecv([room, byte], rank) for rank, room in arriving.items()]
+    def _exchange(self, values: np.ndarray, sends: _NodesByRank, receives: _NodesByRank) -> None:
+        """Send and receive the values of one color, as bytes, so that any type will do."""
+        comm = self._team.comm
+        outgoing = {rank: np.ascontiguousarray(values[nodes]) for rank, nodes in sends.items()}
+        incoming = {rank: np.ascontiguousarray(values[nodes]) for rank, nodes in receives.items()}
+        byte = mpi().BYTE
+        requests = [comm.Irecv([buffer, byte], rank) for rank, buffer in incoming.items()]
         requests += [comm.Isend([message, byte], rank) for rank, message in outgoing.items()]
         mpi().Request.Waitall(requests)
-        for rank, places in receipts.items():
-            values[places] = arriving[rank]
+        for rank, nodes in receives.items():
+            values[nodes] = incoming[rank]

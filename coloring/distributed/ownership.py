@@ -10,24 +10,27 @@ from .team import Team
 
 
 def even_ranges(count: int, parts: int) -> np.ndarray:
-    """As PETSc splits rows: the first ranks take one more."""
+    """Return ranges of nearly equal lengths. As in PETSc, the first ranks take one more."""
     ranks = np.arange(parts + 1, dtype=np.int64)
     return ranks * (count // parts) + np.minimum(ranks, count % parts)
 
 
 def ranges_of_lengths(team: Team, length: int) -> np.ndarray:
+    """Return the ranges in which each rank has the `length` that it passes."""
     return np.cumsum([0, *team.all_of(length)], dtype=np.int64)
 
 
-def given_ranges(team: Team, ownership: Any) -> np.ndarray:
-    """From this rank's (start, stop), or from all the ranges."""
+def checked_ranges(team: Team, ownership: Any) -> np.ndarray:
+    """Return the ranges for a user's `ownership`: this rank's (start, stop), or all the boundaries."""
     if isinstance(ownership, range) and ownership.step == 1:
         ownership = ownership.start, ownership.stop
     ends = host_view(integer_array(ownership, "ownership"), "ownership").tolist()
     if len(ends) not in (2, team.size + 1):
         wanted = f"this rank's (start, stop), or {team.size + 1} boundaries"
         raise ValueError(f"ownership must be {wanted}, not {len(ends)} numbers")
-    spans, reached = team.all_of(ends if len(ends) == 2 else ends[team.rank : team.rank + 2]), 0
+    own_span = ends if len(ends) == 2 else ends[team.rank : team.rank + 2]
+    spans = team.all_of(own_span)
+    reached = 0
     for rank, (start, stop) in enumerate(spans):
         if start != reached or not 0 <= stop - start <= MAX_ITEMS:
             raise ValueError(

@@ -4,24 +4,30 @@ These are the rounds of Bozdag et al. (2008). The same rounds carry the serial s
 across ranks: a node may take a ghost's color, and evicts it so.
 """
 
-from typing import Any
-
 import numpy as np
 
 from ...runtime.compiling import compiled, inline
 from ...runtime.kinds import i64, u64
 from ..serial.conflicts import Conflicts, neighbor, neighborhood
 from ..serial.efforts import Effort
-from ..serial.first_fit import fit_again
+from ..serial.first_fit import fit_uncolored
 from ..serial.reduction import Eviction
 from .halo import Halo
 
+# Odd multipliers that mix the bits of a number. Multiplying by an odd number is a bijection of uint64.
+_FIRST_MIXER = 0x9E3779B97F4A7C15
+_SECOND_MIXER = 0xD6E8FEB86659FD93
+_SALT_STEP_PER_ROUND = 0xD1B54A32D192ED03
+
+# A round of a search gains if it leaves fewer than this fraction of the fewest uncolored nodes so far.
+_PROGRESS = 0.9
+
 
 @inline
-def _priority(node: int, salt: Any) -> Any:
-    """A bijection, so there are no ties."""
-    mixed = (u64(node) + salt) * u64(0x9E3779B97F4A7C15)
-    return (mixed ^ mixed >> u64(32)) * u64(0xD6E8FEB86659FD93)
+def _priority(global_id: int, salt: int) -> int:
+    """Return a node's random priority. It is a bijection of the id, so there are no ties."""
+    mixed = (u64(global_id) + salt) * u64(_FIRST_MIXER)
+    return (mixed ^ (mixed >> u64(32))) * u64(_SECOND_MIXER)
 
 
 @compiled
@@ -29,76 +35,90 @@ def _find_losers(
     conflicts: Conflicts,
     colors: np.ndarray,
     moved_ghosts: np.ndarray,
-    moved: np.ndarray,
-    start: int,
-    ghosts: np.ndarray,
-    salt: Any,
+    has_moved: np.ndarray,
+    first_id: int,
+    ghost_ids: np.ndarray,
+    salt: int,
     no_color: int,
-    losses: np.ndarray,
+    losers: np.ndarray,
+    winners: np.ndarray,
 ) -> int:
-    """A node loses to a ghost that moved to its color, unless it moved too and has the higher priority.
+    """Uncolor the owned nodes that lose a conflict, list each with the ghost that won, and return how many.
 
-    Both ranks reach the same verdict. Lists each loser with its rival, and returns how many.
+    A node loses to a ghost that moved to its color, unless it moved too and has the higher priority. Both
+    ranks reach the same verdict.
     """
-    count, num_owned = 0, len(moved)
+    num_owned = len(has_moved)
+    num_losers = 0
     for ghost in moved_ghosts:
         if colors[ghost] == no_color:  # Its rank's search gave up.
             continue
-        rival = _priority(ghosts[ghost - num_owned], salt)
+        ghost_priority = _priority(ghost_ids[ghost - num_owned], salt)
         for at in range(*neighborhood(conflicts, ghost)):
             node = i64(neighbor(conflicts, at))
             clashes = node < num_owned and colors[node] == colors[ghost]
-            if clashes and (not moved[node] or _priority(start + node, salt) < rival):
-                colors[node], losses[0, count], losses[1, count] = no_color, node, ghost
-                count += 1
-    return count
+            if clashes and (not has_moved[node] or _priority(first_id + node, salt) < ghost_priority):
+                colors[node] = no_color
+                losers[num_losers] = node
+                winners[num_losers] = ghost
+                num_losers += 1
+    return num_losers
 
 
 class _Border:
-    """A rank's `colors`, and what its neighbors know of them."""
+    """The nodes of a rank that others have as ghosts, and the colors that those ranks know them by."""
 
     def __init__(
         self, halo: Halo, conflicts: Conflicts, colors: np.ndarray, no_color: int, seed: int
     ) -> None:
-        self._halo, self._conflicts, self._colors, self._no_color = halo, conflicts, colors, no_color
-        self._nodes, self._seed = np.unique(halo.exports), seed
-        self._moved, self._known = np.zeros(halo.part.num_owned, bool), colors[self._nodes]
+        self._halo = halo
+        self._conflicts = conflicts
+        self._colors = colors  # The caller's own array, which it changes between rounds.
+        self._no_color = no_color
+        self._seed = seed
+        self._nodes = np.unique(halo.exports)
+        self._announced = colors[self._nodes]
+        self._has_moved = np.zeros(halo.part.num_owned, bool)
 
-    def forget(self) -> None:
-        self._known[:] = self._no_color
+    def mark_all_moved(self) -> None:
+        """Make the next round send every color, for neighbors that know none yet."""
+        self._announced[:] = self._no_color
 
     def exchange(self) -> tuple[np.ndarray, np.ndarray]:
-        """One round. Returns the nodes that lost their colors, and the ghosts that took them."""
-        halo, colors, part = self._halo, self._colors, self._halo.part
-        self._moved[self._nodes] = colors[self._nodes] != self._known
-        moved_ghosts = halo.send_changes(colors, self._moved)
-        salt = u64((self._seed + halo.team.rounds * 0xD1B54A32D192ED03) % 2**64)
-        losses = np.empty((2, len(self._nodes)), np.int64)
-        count = _find_losers(
+        """Run one round. Return the nodes that lost their colors, and the ghosts that took them."""
+        halo = self._halo
+        colors = self._colors
+        self._has_moved[self._nodes] = colors[self._nodes] != self._announced
+        moved_ghosts = halo.send_changes(colors, self._has_moved)
+        salt = u64((self._seed + halo.team.rounds * _SALT_STEP_PER_ROUND) % 2**64)
+        losers = np.empty(len(self._nodes), np.int64)
+        winners = np.empty_like(losers)
+        num_losers = _find_losers(
             self._conflicts,
             colors,
             moved_ghosts,
-            self._moved,
-            part.start,
-            part.ghosts,
+            self._has_moved,
+            halo.part.start,
+            halo.part.ghosts,
             salt,
             self._no_color,
-            losses,
+            losers,
+            winners,
         )
         # A loser counts as moved in the next round, even if it takes its old color back.
-        self._known = colors[self._nodes]
-        return losses[0, :count], losses[1, :count]
+        self._announced = colors[self._nodes]
+        return losers[:num_losers], winners[:num_losers]
 
 
-def settle(halo: Halo, conflicts: Conflicts, colors: np.ndarray, seed: int) -> None:
+def resolve_conflicts(halo: Halo, conflicts: Conflicts, colors: np.ndarray, seed: int) -> None:
     """Make the ranks' colorings one valid one, in place. It ends, since the highest priority never loses."""
-    border = _Border(halo, conflicts, colors, -1, seed)
-    border.forget()
+    border = _Border(halo, conflicts, colors, no_color=-1, seed=seed)
+    border.mark_all_moved()
     while True:
         losers, _ = border.exchange()
-        if not halo.team.largest(len(losers)):
+        if halo.team.largest(len(losers)) == 0:
             return
-        fit_again(conflicts, losers.astype(np.int32), colors)
+        fit_uncolored(conflicts, losers.astype(np.int32), colors)
 
 
 def evict_across(
@@ -107,22 +127,29 @@ def evict_across(
     colors: np.ndarray,
     sizes: np.ndarray,
     effort: Effort,
-    state: np.ndarray,
+    rng: np.ndarray,
     budget: int,
     seed: int,
 ) -> tuple[np.ndarray | None, int]:
-    """A coloring with one color fewer on all ranks, or None on all, and this rank's work."""
+    """Search for a coloring with one color fewer. Return it, or None on all ranks, and this rank's work."""
     search = Eviction(conflicts, colors, sizes, halo.part.num_owned)
     border = _Border(halo, conflicts, search.colors, search.no_color, seed)
-    uncolored, advance, fewest, waited = search.uncolored(), effort.stalling.on(conflicts), np.inf, 0
-    while waited <= effort.patience:
-        placed = search.place(uncolored, state, advance, budget - search.work)
-        uncolored, rivals = border.exchange()
-        search.evicted_by[uncolored] = rivals
-        failed, left = halo.team.total([int(not placed), len(uncolored)])
-        if failed:
+    head_start = effort.head_start.on(conflicts)
+    uncolored = search.uncolored()
+    fewest_uncolored = np.inf
+    idle_rounds = 0
+    while idle_rounds <= effort.patience:
+        succeeded = search.place(uncolored, rng, head_start, budget - search.work)
+        uncolored, winners = border.exchange()
+        search.evicted_by[uncolored] = winners
+        num_failed, num_uncolored = halo.team.sum([int(not succeeded), len(uncolored)])
+        if num_failed:
             break
-        if not left:
+        if num_uncolored == 0:
             return search.colors, search.work
-        fewest, waited = (left, 0) if left < 0.9 * fewest else (fewest, waited + 1)
+        if num_uncolored < _PROGRESS * fewest_uncolored:
+            fewest_uncolored = num_uncolored
+            idle_rounds = 0
+        else:
+            idle_rounds += 1
     return None, search.work

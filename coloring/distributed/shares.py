@@ -14,7 +14,7 @@ from .team import Team
 
 
 def ranges_of_matrix(team: Team, matrix: Any) -> np.ndarray:
-    """Each rank has a block of rows, with all the columns."""
+    """Return the ranges of a square matrix of which each rank has a block of rows, with all the columns."""
     if matrix.ndim != 2:
         raise ValueError(f"a matrix must be 2-D, not of shape {matrix.shape}")
     ranges = ranges_of_lengths(team, matrix.shape[0])
@@ -27,17 +27,22 @@ def ranges_of_matrix(team: Team, matrix: Any) -> np.ndarray:
 
 
 def _matrix_edges(matrix: Any, start: int, num_nodes: int) -> Rows:
+    """Return an edge of global ids for each stored entry of a block of rows that begins at `start`."""
     entries = stored_entries(matrix)
-    edges: Any = np.empty((entries.nnz, 2), np.int32 if num_nodes <= MAX_ITEMS else np.int64)
-    edges[:, 0], edges[:, 1] = entries.row, entries.col
+    edges: np.ndarray = np.empty((entries.nnz, 2), np.int32 if num_nodes <= MAX_ITEMS else np.int64)
+    edges[:, 0] = entries.row
     edges[:, 0] += start
+    edges[:, 1] = entries.col
     return index_rows(edges, "the matrix", num_nodes, wide=True)
 
 
 def checked_share(
     team: Team, source: Any, num_nodes: int | None, ranges: np.ndarray | None
 ) -> tuple[Rows, np.ndarray]:
-    """With no `ranges`, a matrix has its own, and elements get even ones."""
+    """Check this rank's share of the source. Return it as rows of global ids, and the ranks' ranges.
+
+    With no `ranges`, those of a matrix are its blocks of rows, and those of elements are even.
+    """
     if isinstance(from_other_library(source, with_points=False), Mesh):
         raise TypeError(
             "a Mesh is numbered for one process; pass rows of global ids, such as a slice of its faces"
@@ -60,7 +65,9 @@ def checked_share(
     if not is_sparse(source):
         rows = index_rows(source, "elements", num_nodes, wide=True)
     if num_nodes is None:
-        num_nodes = team.count_of(rows.entries)
+        num_nodes = team.max_plus_one(rows.entries)
     if num_nodes > team.size * MAX_ITEMS:
         raise ValueError(f"{num_nodes:,} nodes need more ranks than {team.size}; each may own {MAX_ITEMS:,}")
-    return rows, even_ranges(num_nodes, team.size) if ranges is None else ranges
+    if ranges is None:
+        ranges = even_ranges(num_nodes, team.size)
+    return rows, ranges

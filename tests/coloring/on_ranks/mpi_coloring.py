@@ -12,7 +12,7 @@ from colorsweep import coloring as serial
 from colorsweep.coloring.distributed import check, color, color_constraints
 from colorsweep.coloring.distributed.halo import Halo
 from colorsweep.coloring.distributed.rounds import _Border
-from colorsweep.coloring.distributed.routing import routed
+from colorsweep.coloring.distributed.routing import route_elements
 from colorsweep.coloring.distributed.shares import checked_share
 from colorsweep.coloring.distributed.team import Team
 from colorsweep.coloring.serial.conflicts import conflicts_of
@@ -102,7 +102,7 @@ def test_long_runs_of_a_ranks_own_elements_are_kept():
         own = rows[len(rows) * RANK // 4 : len(rows) * (RANK + 1) // 4]
         team = Team(WORLD)
         with team.together():
-            part, problem = routed(team, *checked_share(team, own, 1600, None))
+            part, problem = route_elements(team, *checked_share(team, own, 1600, None))
         found = np.split(part.global_ids(problem.cliques.entries), np.cumsum(problem.cliques.lengths())[:-1])
         assert sorted(map(list, found)) == sorted(
             list(row) for row in rows if any(i // 400 == RANK for i in row)
@@ -122,7 +122,7 @@ def test_a_search_that_gives_up_evicts_no_one():
     """Two ranks have nodes with no color, side by side. Each would be listed once for each such neighbor."""
     team, edges = Team(WORLD), np.array(list(itertools.combinations(range(8), 2)))
     with team.together():
-        part, problem = routed(team, *checked_share(team, edges[RANK::4], 8, None))
+        part, problem = route_elements(team, *checked_share(team, edges[RANK::4], 8, None))
         colors = np.full(problem.num_items, 3, np.int32)
         border = _Border(Halo(team, part), conflicts_of(problem), colors, 2, 0)
         colors[: part.num_owned] = 2
@@ -173,7 +173,7 @@ def test_ids_beyond_32_bits_are_routed():
         [[k * each + each - 1, (k + 1) % 4 * each + 5] for k in range(4)] + [[3 * each, 3 * each + 1]]
     )
     with team.together():
-        part, problem = routed(team, *checked_share(team, ring[RANK::4], 4 * each, None))
+        part, problem = route_elements(team, *checked_share(team, ring[RANK::4], 4 * each, None))
         exports = Halo(team, part).exports
     touching = [row for row in ring.tolist() if RANK in (row[0] // each, row[1] // each)]
     assert sorted(part.global_ids(problem.cliques.entries).reshape(-1, 2).tolist()) == sorted(touching)

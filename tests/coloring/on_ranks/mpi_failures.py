@@ -72,7 +72,7 @@ def test_a_failure_in_any_stage_raises_on_all():
 def test_bad_partitions_and_exchanges_fail_on_all_ranks(monkeypatch):
     edges = np.array([[RANK, RANK + 1]])
     halo = HaloExchange(WORLD, edges, color(WORLD, edges))
-    monkeypatch.setattr(partitioning, "MOST_GATHERED", 7)
+    monkeypatch.setattr(partitioning, "MAX_GATHERED", 7)
     for message, call in (
         ("node 3 has the owner 4", lambda: color(WORLD, edges, owners=[0, 0, 1, 4, 2])),
         ("for all 5 nodes", lambda: color(WORLD, edges, owners=[0, 1])),
