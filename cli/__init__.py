@@ -1,5 +1,5 @@
 """The colorsweep command. Nothing heavy is imported until a command runs, so help is instant."""
 
-from .app import main
+from .entry import main
 
 __all__ = ["main"]

@@ -1,3 +1,5 @@
+"""Runs the command, for `python -m colorsweep.cli`."""
+
 import sys
 
 from . import main

@@ -1,22 +1,18 @@
-"""Commands, flags and exit codes."""
+"""The commands and their flags.
 
-import atexit
-import gc
-import io
-import sys
-from collections import Counter
-from collections.abc import Sequence
+Each command gathers its flags, and only then imports the module that does the work. So `--help` imports
+no Numba, and the choices that the library has are repeated here.
+"""
+
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
-from typer.core import TyperCommand
 
 from .. import __version__
-from .obstacles import Obstacles, with_optional_values
-from .terminal import cause_of, discard_output, is_first_rank, note
+from .parsing import Command
 
 app = typer.Typer(
     help="Color meshes so that Gauss-Seidel solves run in parallel.",
@@ -33,7 +29,7 @@ Solver = StrEnum("Solver", "xpbd vbd implicit")
 LinearSolver = StrEnum("LinearSolver", "multigrid gauss-seidel")
 Device = StrEnum("Device", "cpu cuda")
 Precision = StrEnum("Precision", "float32 float64")
-Shown = StrEnum("Shown", "strain stress")
+ShownField = StrEnum("ShownField", "strain stress")
 Axis = StrEnum("Axis", "y z")
 
 _FORMATS = "OBJ, PLY, OFF, STL, glTF, USD, Gmsh, VTK, Medit, TetGen, Matrix Market, DIMACS, edge lists, NumPy"
@@ -55,27 +51,9 @@ Bending = Annotated[
 ]
 
 
-def _end_with_closed_pipe() -> int:
-    """Return the exit code for a stdout that was closed, as by `| head`."""
-    discard_output(sys.stdout.fileno())
-    return 141
-
-
-class _Command(TyperCommand):
-    """A command that refuses a second value for a flag that takes one, where Typer would drop the first."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(ctx).parse_args(list(args))
-        for parameter, count in Counter(given).items():
-            if count > 1 and not (parameter.multiple or getattr(parameter, "is_flag", False)):
-                raise ValueError(f"{parameter.opts[0]} is given {count} times, but takes one value")
-        return super().parse_args(ctx, args)
-
-    def invoke(self, ctx: Any) -> Any:
-        try:
-            return super().invoke(ctx)
-        except BrokenPipeError:  # Typer would exit with 1, which is our code for conflicts.
-            return _end_with_closed_pipe()
+def _value_of(choice: StrEnum | None) -> str | None:
+    """Return a flag's choice as a plain string, or None if the flag was not given."""
+    return None if choice is None else choice.value
 
 
 def _show_version(wanted: bool) -> None:
@@ -90,10 +68,10 @@ def options(
         bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    pass
+    """Declare the flags that come before any command."""
 
 
-@app.command(cls=_Command)
+@app.command(cls=Command)
 def color(
     files: Annotated[list[Path], Argument(metavar="FILE...", help=f"Meshes or graphs: {_FORMATS}.")],
     of: Annotated[Items, Option(help="What to color.")] = Items.vertices,
@@ -140,13 +118,24 @@ def color(
 
     With several files, put {name} in each output's name, as in -o 'colors/{name}.npz'.
     """
-    from .color import Job, Outputs, run
+    from .color import run
+    from .color_flags import Job, Outputs
 
-    options = {"algorithm": algorithm.value, "effort": effort.value, "seed": seed}
-    limits = {"max_colors": max_colors, "max_group_size": max_group_size, "fixed": fixed}
-    limits = {name: value for name, value in limits.items() if value is not None}
-    job = Job(of.value, bending, balance, cluster, options, {"weld": weld, "max_nodes": max_nodes}, limits)
-    outputs = Outputs(output or [], plot, report, renumber)
+    job = Job(
+        of=of.value,
+        bending=bending,
+        algorithm=algorithm.value,
+        effort=effort.value,
+        seed=seed,
+        cluster=cluster,
+        balance=balance,
+        max_colors=max_colors,
+        max_group_size=max_group_size,
+        fixed=fixed,
+        weld=weld,
+        max_nodes=max_nodes,
+    )
+    outputs = Outputs(saved=output or [], plot=plot, report=report, renumber=renumber)
     if mpi:
         from .distributed import run_color
 
@@ -154,7 +143,7 @@ def color(
     return run(files, job, outputs, as_json)
 
 
-@app.command(cls=_Command)
+@app.command(cls=Command)
 def check(
     file: MeshFile,
     colors: Annotated[
@@ -170,13 +159,13 @@ def check(
     if mpi:
         from .distributed import run_check
 
-        return run_check(file, colors, of.value if of else None, bending, weld, max_nodes)
+        return run_check(file, colors, _value_of(of), bending, weld, max_nodes)
     from .check import run
 
-    return run(file, colors, of.value if of else None, bending, weld, max_nodes)
+    return run(file, colors, _value_of(of), bending, weld, max_nodes)
 
 
-@app.command(cls=_Command)
+@app.command(cls=Command)
 def simulate(
     file: MeshFile,
     solver: Annotated[
@@ -224,7 +213,8 @@ def simulate(
         ),
     ] = None,
     show: Annotated[
-        Shown | None, Option(help="Color the .gif by the largest principal strain, or the von Mises stress.")
+        ShownField | None,
+        Option(help="Color the .gif by the largest principal strain, or the von Mises stress."),
     ] = None,
     fields: Annotated[
         bool, Option("--fields", help="Put strain, stress and reactions in .pvd, .usd and .npz outputs.")
@@ -281,29 +271,65 @@ def simulate(
 ) -> int:
     """Let a mesh hang or fall: as a soft body if it has volume cells, and as cloth if not."""
     from .exports import Files
-    from .simulate import Staging, run
+    from .obstacles import Obstacles
+    from .scene import SceneFlags
+    from .simulate import run
     from .stepping import Method
 
-    obstacles = Obstacles(ground, sphere or [], self_collision, friction, collider or [])
-    pin = pin if pin is not None else "none" if ground or sphere or collider else "top"
-    given: dict[str, object] = {"density": density, "young": young, "poisson": poisson}
-    given |= {"stretch": stretch, "bend": bend, "fabric": fabric, "grain": grain, "sew": sew}
-    given |= {"strain_limit": strain_limit, "pressure": pressure, "wind": wind, "tethers": tethers or None}
-    material = {name: value for name, value in given.items() if value is not None}
-    name = solver.value if solver else "implicit" if static or tolerance is not None else "xpbd"
-    precision = dtype.value if dtype else "float64" if name == "implicit" else "float32"
-    method = Method(name, static, tolerance, substeps, iterations, damping, device.value, precision)
-    return run(
-        file,
-        Files(output or [], checkpoint, resume, show.value if show else None, fields),
-        Staging(frames, fps, pin, scale, up.value if up else None, obstacles),
-        material,
-        method,
-        {"weld": weld, "max_nodes": max_nodes},
+    if pin is None:
+        pin = "none" if ground or sphere or collider else "top"
+    if solver is None:
+        solver = Solver.implicit if static or tolerance is not None else Solver.xpbd
+    if dtype is None:
+        dtype = Precision.float64 if solver is Solver.implicit else Precision.float32
+    material = {
+        "density": density,
+        "young": young,
+        "poisson": poisson,
+        "stretch": stretch,
+        "bend": bend,
+        "fabric": fabric,
+        "grain": grain,
+        "sew": sew,
+        "strain_limit": strain_limit,
+        "pressure": pressure,
+        "wind": wind,
+        "tethers": tethers or None,
+    }
+    obstacles = Obstacles(
+        ground=ground,
+        spheres=sphere or [],
+        files=collider or [],
+        self_collision=self_collision,
+        friction=friction,
     )
+    scene_flags = SceneFlags(
+        fps=fps,
+        pin=pin,
+        scale=scale,
+        up=_value_of(up),
+        obstacles=obstacles,
+        material={name: value for name, value in material.items() if value is not None},
+        weld=weld,
+        max_nodes=max_nodes,
+    )
+    method = Method(
+        solver=solver.value,
+        is_static=static,
+        tolerance=tolerance,
+        substeps=substeps,
+        iterations=iterations,
+        damping=damping,
+        device=device.value,
+        dtype=dtype.value,
+    )
+    files = Files(
+        outputs=output or [], checkpoint=checkpoint, resume=resume, show=_value_of(show), with_fields=fields
+    )
+    return run(file, frames, scene_flags, method, files)
 
 
-@app.command(cls=_Command)
+@app.command(cls=Command)
 def solve(
     file: Annotated[Path, Argument(metavar="A.mtx", help="A square, real matrix in Matrix Market format.")],
     rhs: Annotated[
@@ -333,45 +359,15 @@ def solve(
 
     if maxiter is None:
         maxiter = 1000 if method.value == "multigrid" else 10_000
-    return run(
-        file,
-        rhs,
-        output,
-        plot,
-        Method(method.value, block, near_null, rtol, maxiter, device.value),
-        max_nodes,
+    settings = Method(
+        name=method.value, block=block, near_null=near_null, rtol=rtol, maxiter=maxiter, device=device.value
     )
+    return run(file, rhs, output, plot, settings, max_nodes)
 
 
-@app.command(cls=_Command)
+@app.command(cls=Command)
 def info() -> None:
     """Show versions, threads, and the GPU or why there is none."""
     from .info import run
 
     run()
-
-
-def main(args: Sequence[str] | None = None) -> int:
-    """Run the command. Returns 0, 1 for conflicts or a solve that did not converge, or 2 on bad input."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    if args is None:
-        # Importing Numba makes many objects and no garbage; sweeping them costs a fifth of a short run.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
-        args = sys.argv[1:]
-    try:
-        code = app(with_optional_values(args) or ["--help"], prog_name="colorsweep", standalone_mode=False)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        return _end_with_closed_pipe()
-    except (KeyboardInterrupt, typer.Abort):
-        return 130
-    except Exception as error:
-        if (cause := cause_of(error)) is None:
-            raise
-        if "--mpi" not in args or is_first_rank():  # Every rank has the same error.
-            note(cause)
-        return 2
-    return code or 0

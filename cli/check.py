@@ -1,4 +1,4 @@
-"""colorsweep check"""
+"""`colorsweep check`: match a saved coloring to a mesh, and look for conflicts."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,60 +11,73 @@ from ..coloring.checking import MOST_NAMED
 from ..meshes import Mesh
 from ..meshes.mesh import item_rows
 from ..meshes.welding import welded
-from .color import constraint_rows, require_vertices_for_bending
-from .matching import Match, matched
-from .numberings import file_numbers
-from .renumbering import DERIVED_KINDS, renumbered
+from .color_flags import constraint_rows, require_vertices_for_bending
+from .matching import Match, match_items
+from .numberings import can_weld, file_numbers
+from .renumbering import DERIVED_KINDS, renumber_mesh
 from .saved import SavedColoring, read_saved
 from .summaries import show_conflicts, show_valid
-from .terminal import announce_compiling, note, read_mesh, say
+from .terminal import EXIT_FAILED, announce_compiling, note, read_mesh, say
+
+_MOST_VERTICES_NAMED = 8  # Of an element that has no color.
 
 
-def _is_whole(match: Match, saved: SavedColoring) -> bool:
+def _is_one_to_one(match: Match, saved: SavedColoring) -> bool:
+    """Return whether each of the mesh's items has a saved item of its own, with none left over."""
     return match.count == len(match.saved_items) == len(saved.colors) and not match.numbering.is_welded
 
 
-def _as_colored(saved: SavedColoring, mesh: Mesh, of: str) -> tuple[Mesh, Match]:
-    """Match the file to the mesh, welded if only that fits. A renumbered file doesn't say that it was."""
-    match = matched(saved, mesh, of)
-    can_weld = saved.is_ours and mesh.points is not None and mesh.vertex_map is None
-    if can_weld and not _is_whole(match, saved):
-        merged = welded(mesh)
-        again = matched(saved, merged, of)
-        if match.numbering.is_welded or _is_whole(again, saved):
-            return merged, again
+def _find_colored_mesh(saved: SavedColoring, mesh: Mesh, of: str) -> tuple[Mesh, Match]:
+    """Return the mesh as it was colored, and its match. It is welded if only that fits.
+
+    A file from `--weld` says so, but one from `--weld --renumber` doesn't.
+    """
+    match = match_items(saved, mesh, of)
+    if saved.is_ours and can_weld(mesh) and not _is_one_to_one(match, saved):
+        welded_mesh = welded(mesh)
+        welded_match = match_items(saved, welded_mesh, of)
+        if match.numbering.is_welded or _is_one_to_one(welded_match, saved):
+            return welded_mesh, welded_match
     return mesh, match
 
 
-def _require_all(match: Match, saved: SavedColoring, mesh: Mesh, file: Path, of: str) -> None:
-    """Every item needs a color. Only labels can show that a file with more items is for this mesh."""
+def _require_full_match(match: Match, saved: SavedColoring, mesh: Mesh, file: Path, of: str) -> None:
+    """Raise unless the file has a color for each of the mesh's items, and is plainly for this mesh."""
     missing = np.flatnonzero(match.saved_items < 0)
     if len(missing) and of == "vertices":
-        name = mesh.labels[missing[:1]].tolist()[0]
-        raise ValueError(f"its labels are not those of the mesh: it has no color for {name!r}")
+        (label,) = mesh.labels[missing[:1]].tolist()
+        raise ValueError(f"its labels are not those of the mesh: it has no color for {label!r}")
     if len(missing):
-        vertices = item_rows(mesh, of).picked(missing[:1]).entries[:8].tolist()
+        vertices = item_rows(mesh, of).picked(missing[:1]).entries[:_MOST_VERTICES_NAMED].tolist()
         raise ValueError(f"its elements are not the {of} of {file}: none has the vertices {vertices}")
+
+    # Only labels can show that a file with more items is for this mesh.
     if match.count < len(saved.colors) and not match.numbering.is_by_label:
         raise ValueError(f"it colors {len(saved.colors):,} {of}, but {file} has only {match.count:,} of them")
+
     # A solver may take the colors by index, so another order needs a reason. `--renumber` is one: it
     # saves edges and hinges in an order that not even its own mesh has.
-    is_explained = match.numbering.is_by_label or match.numbering.is_renumbered
-    if not (match.is_in_order or is_explained or (saved.is_ours and of in DERIVED_KINDS)):
+    has_reason = (
+        match.numbering.is_by_label
+        or match.numbering.is_renumbered
+        or (saved.is_ours and of in DERIVED_KINDS)
+    )
+    if not match.is_in_order and not has_reason:
         raise ValueError(f"its elements are not the {of} of {file}, in colorsweep's order")
 
 
-def _given(match: Match, saved: SavedColoring) -> Coloring | np.ndarray:
+def _coloring_in_mesh_order(match: Match, saved: SavedColoring) -> Coloring | np.ndarray:
     """Return the saved coloring in the mesh's order, as `check` takes it."""
-    colors = match.pick(saved.colors)
+    colors = match.in_mesh_order(saved.colors)
     if saved.has_overflow:
         return Coloring._with_overflow(colors)
     if saved.clusters is not None:
-        return Coloring(colors, clusters=match.pick(saved.clusters))
+        return Coloring(colors, clusters=match.in_mesh_order(saved.clusters))
     return colors
 
 
-def _scope(saved: SavedColoring, colors: np.ndarray, of: str, bending: bool) -> str:
+def _describe_scope(saved: SavedColoring, colors: np.ndarray, of: str, bending: bool) -> str:
+    """Return what was checked, with the conditions under which the verdict holds."""
     scope = f"{len(colors):,} {of}"
     if bending:
         scope += ", with bending"
@@ -77,76 +90,92 @@ def _scope(saved: SavedColoring, colors: np.ndarray, of: str, bending: bool) -> 
     return scope
 
 
-def _pair_name(pair: np.ndarray, mesh: Mesh, of: str, is_weld_asked_for: bool) -> str:
+def _name_pair(pair: np.ndarray, mesh: Mesh, of: str, has_weld_flag: bool) -> str:
     """Name two items. Vertices have the numbers of the mesh's file, unless `--weld` was given."""
     if of != "vertices":
         return f"{of} {pair[0]} and {pair[1]}"
-    first, second = pair if is_weld_asked_for else file_numbers(mesh)[pair]
+    first, second = pair if has_weld_flag else file_numbers(mesh)[pair]
     name = f"vertices {first} and {second}"
     if mesh.labels is not None:
-        name += " (labelled {} and {})".format(*mesh.labels[pair].tolist())
+        first_label, second_label = mesh.labels[pair].tolist()
+        name += f" (labelled {first_label} and {second_label})"
     return name
 
 
 def _may_be_renumbered(saved: SavedColoring, match: Match, mesh: Mesh, of: str) -> bool:
-    """Whether conflicts may only mean that the file is for a renumbered mesh, and has no way to say so."""
+    """Return whether conflicts may only mean that the file is for a renumbered mesh, and can't say so."""
     has_numbering = saved.elements is not None or saved.vertex_map is not None
     if has_numbering or match.numbering.is_by_label or match.numbering.is_renumbered:
         return False
-    colors = saved.colors
     if of in DERIVED_KINDS and not saved.is_ours:  # Our own files list them, but for a bare .npy.
-        # The vertices' new order doesn't depend on the colors, so any coloring will do to find it.
-        rows = item_rows(mesh, of)
-        new = renumbered(mesh, color_constraints(rows, effort="fast", balance=None), of, bending=False).mesh
-        return bool(check(item_rows(new, of), colors, constraints=True))
-    grouped = colors[colors >= 0]
-    return bool(grouped[0] < grouped[-1] and (grouped[:-1] <= grouped[1:]).all())
+        # See if the colors are valid on the renumbered mesh. The vertices' new order doesn't depend on
+        # the colors, so any coloring will do to find it.
+        any_coloring = color_constraints(item_rows(mesh, of), effort="fast", balance=None)
+        renumbered = renumber_mesh(mesh, any_coloring, of, bending=False).mesh
+        return bool(check(item_rows(renumbered, of), saved.colors, constraints=True))
+    # In solve order the colors never fall, and end higher than they start.
+    colors = saved.colors[saved.colors >= 0]
+    return bool(colors[0] < colors[-1] and (colors[:-1] <= colors[1:]).all())
+
+
+def _say_how_matched(match: Match, file: Path, colors_file: Path, of: str) -> None:
+    """Tell the user if the colors were not taken in the file's own order."""
+    if match.numbering.is_renumbered:
+        say(f"{colors_file} is renumbered, and {file} was read as the original mesh.")
+    elif not match.is_in_order and of != "vertices":
+        say(f"{colors_file} lists the {of} in an order of its own, so they were matched by their vertices.")
+
+
+def _note_why_conflicts_may_mislead(
+    saved: SavedColoring, match: Match, mesh: Mesh, of: str, bending: bool
+) -> None:
+    """Tell the user if the conflicts that were found may not be ones that their solver would meet."""
+    if _may_be_renumbered(saved, match, mesh, of):
+        note(
+            f"{saved.path} looks renumbered, but doesn't say how. If --renumber wrote it, these conflicts "
+            "are not real: check the renumbered mesh, or save .npz or .json"
+        )
+    elif bending and is_cut_by_solver(mesh):
+        note("bending counts the hinges of every way to cut the polygons; for one way, check its triangles")
 
 
 def run(
     file: Path, colors_file: Path, of: str | None, bending: bool, weld: bool, max_nodes: int | None
 ) -> int:
+    """Run the command, and return its exit code. What the flags leave open is taken from the saved file."""
     announce_compiling()
     saved = read_saved(colors_file, max_nodes)
     of = of or saved.of or "vertices"
     saved.require_kind(of)
-    if of == "vertices":  # Only constraints have clusters. Another program's column means something else.
+    if of == "vertices":
+        bending = bending or saved.bending
+        # Only constraints have clusters. Another program's column of that name means something else.
         saved = replace(saved, clusters=None)
-    bending = bending or (of == "vertices" and saved.bending)
     require_vertices_for_bending(of, bending)
-    mesh = read_mesh(file, weld=weld or saved.weld, max_nodes=max_nodes)
-    mesh, match = _as_colored(saved, mesh, of)
-    rows = constraint_rows(mesh, file, of)
 
+    mesh = read_mesh(file, weld=weld or saved.weld, max_nodes=max_nodes)
+    mesh, match = _find_colored_mesh(saved, mesh, of)
+    rows = constraint_rows(mesh, file, of)
     try:
-        _require_all(match, saved, mesh, file, of)
+        _require_full_match(match, saved, mesh, file, of)
+        coloring = _coloring_in_mesh_order(match, saved)
         if rows is None:
-            verdict = check(mesh, _given(match, saved), bending=bending, distance=saved.distance)
+            verdict = check(mesh, coloring, bending=bending, distance=saved.distance)
         else:
-            verdict = check(rows, _given(match, saved), constraints=True)
+            verdict = check(rows, coloring, constraints=True)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{colors_file}: {error}") from error
 
-    colors = match.pick(saved.colors)
-    scope = _scope(saved, colors, of, bending)
+    colors = match.in_mesh_order(saved.colors)
+    scope = _describe_scope(saved, colors, of, bending)
     if verdict:
-        show_valid(scope, len(np.unique(colors[colors >= 0])))
-    else:
-        pairs = verdict.conflicts[:MOST_NAMED]
-        named = [(_pair_name(pair, mesh, of, weld), colors[pair[0]]) for pair in pairs]
-        show_conflicts(scope, len(verdict.conflicts), named)
-    if match.numbering.is_renumbered:
-        say(f"{colors_file} is renumbered, and {file} was read as the original mesh.")
-    elif not match.is_in_order and of != "vertices":
-        say(f"{colors_file} lists the {of} in an order of its own, so they were matched by their vertices.")
-    if verdict:
+        show_valid(scope, num_colors=len(np.unique(colors[colors >= 0])))
+        _say_how_matched(match, file, colors_file, of)
         return 0
-
-    if _may_be_renumbered(saved, match, mesh, of):
-        note(
-            f"{colors_file} looks renumbered, but doesn't say how. If --renumber wrote it, these conflicts "
-            "are not real: check the renumbered mesh, or save .npz or .json"
-        )
-    elif bending and is_cut_by_solver(mesh):
-        note("bending counts the hinges of every way to cut the polygons; for one way, check its triangles")
-    return 1
+    examples = [
+        (_name_pair(pair, mesh, of, weld), colors[pair[0]]) for pair in verdict.conflicts[:MOST_NAMED]
+    ]
+    show_conflicts(scope, len(verdict.conflicts), examples)
+    _say_how_matched(match, file, colors_file, of)
+    _note_why_conflicts_may_mislead(saved, match, mesh, of, bending)
+    return EXIT_FAILED

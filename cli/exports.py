@@ -1,16 +1,13 @@
-"""`simulate`'s outputs, in the input's own units and axes."""
+"""The files that `simulate` writes. All but the GIF are in the input's own units and axes."""
 
 import functools
-import itertools
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..coloring.files.storage import write_arrays
-from ..meshes import Mesh, save, save_frames
+from ..meshes import save, save_frames
 from ..meshes.files import MESH_TYPES
 from ..meshes.formats.usd import USD_TYPES, require_usd
 from ..meshes.frames import FRAME_TYPES, SIMULATION_VERSION
@@ -18,15 +15,17 @@ from ..meshes.mesh import rebuilt
 from ..meshes.series import Series
 from ..meshes.volumes import surface_of
 from ..plots import save_animation
-from .bodies import TO_Y_UP, Body
-from .color import vertex_map
-from .fields import EXPORTED, in_file_axes, label_of
-from .outputs import Inputs, check_output
+from .fields import EXPORTED_TRACKS, color_bar_label, fields_in_file_axes, shown_track
+from .outputs import Inputs, Writers, check_output
+from .saved import welding_record
+from .scene import Scene
 from .takes import Take
 
 
 @dataclass(frozen=True)
 class Files:
+    """The flags `-o`, `--checkpoint`, `--resume`, `--show` and `--fields`."""
+
     outputs: list[Path]
     checkpoint: Path | None
     resume: Path | None
@@ -34,12 +33,16 @@ class Files:
     with_fields: bool
 
     @property
-    def fields(self) -> list[str]:
-        """What must be read at each frame, beside the positions."""
-        return [*EXPORTED] * self.with_fields + [f"shown {self.show}"] * bool(self.show)
+    def field_tracks(self) -> list[str]:
+        """The names of the tracks that must be read at each frame, beside the positions."""
+        names = list(EXPORTED_TRACKS) if self.with_fields else []
+        if self.show:
+            names.append(shown_track(self.show))
+        return names
 
     @property
     def need_every_frame(self) -> bool:
+        """Whether some output holds more than the last frame."""
         return any(output.suffix.lower() not in MESH_TYPES for output in self.outputs)
 
     def check(self, meshes: list[Path], frame_count: int) -> None:
@@ -54,19 +57,27 @@ class Files:
             if self.checkpoint and output.resolve() == self.checkpoint.resolve():
                 raise ValueError(f"{output}: -o and --checkpoint need a file each")
         if self.checkpoint:
+            # It may replace the checkpoint that the run goes on from. It also keeps the fields for the
+            # outputs of a later run, so this run needs none for them.
             check_output(self.checkpoint, Inputs(meshes), [".npz"])
-            return  # It keeps the fields for the outputs of a later run.
+        else:
+            self._require_outputs_for_fields()
+
+    def _require_outputs_for_fields(self) -> None:
+        """Raise if `--show` or `--fields` asks for something that no output can hold."""
         suffixes = {output.suffix.lower() for output in self.outputs}
         if self.show and ".gif" not in suffixes:
             raise ValueError("--show colors an animation; add -o with a .gif")
-        if self.with_fields and not suffixes & {".npz", *FRAME_TYPES}:
+        if self.with_fields and suffixes.isdisjoint({".npz", *FRAME_TYPES}):
             raise ValueError("--fields needs -o with a .pvd, .usd or .npz")
 
     def _check_series(self, index: Path, frame_count: int, inputs: Inputs) -> None:
+        """Check the files, one for each frame, that are written or removed along with a .pvd `index`."""
         series = Series(index, frame_count)
         earlier_frames = series.earlier_frames()
         for frame in earlier_frames:
-            if role := inputs.role_of(frame):
+            role = inputs.role_of(frame)
+            if role:
                 raise ValueError(f"{index}: it would replace {frame}, {role}, which is never overwritten")
         replaced = {frame.resolve() for frame in earlier_frames}
         for output in self.outputs:
@@ -75,67 +86,95 @@ class Files:
         series.require_room()
 
     def spare_checkpoint(self) -> Path | None:
-        """Return where a checkpoint goes after an interrupt, if none was asked for.
+        """Return where a checkpoint goes after an interrupt, if none was asked for: beside the first output.
 
         It takes the place of no file but the checkpoint that the run went on from.
         """
         if not self.outputs:
             return None
         outputs = {output.resolve() for output in self.outputs}
+
+        def is_available(path: Path) -> bool:
+            if self.resume is not None and path.resolve() == self.resume.resolve():
+                return True
+            return not path.exists() and path.resolve() not in outputs
+
         path = self.outputs[0].with_suffix(".checkpoint.npz")
-        for number in itertools.count(2):
-            is_ours = self.resume is not None and path.resolve() == self.resume.resolve()
-            if is_ours or not (path.exists() or path.resolve() in outputs):
-                break
+        number = 1
+        while not is_available(path):
+            number += 1
             path = self.outputs[0].with_suffix(f".checkpoint-{number}.npz")
         return path
 
 
-@dataclass(frozen=True)
-class Scene:
-    """`staged` is `mesh` as the solver saw it."""
+def _positions_in_file(scene: Scene, frames: np.ndarray) -> np.ndarray:
+    """Convert frames of the solver's positions to the file's coordinates."""
+    # Adding displacements returns the pins, and the first frame, exactly.
+    displacements = frames - scene.solver_mesh.points.astype(frames.dtype)
+    return scene.file_mesh.points + scene.placement.displacements_to_file(displacements)
 
-    mesh: Mesh
-    staged: Mesh
-    scale: float
-    up: str
-    fps: float
-    pins: np.ndarray
-    bodies: list[Body]
-    shapes: list[Any]
-    is_sewn: bool
 
-    def _draw(self, take: Take, output: Path, show: str | None) -> None:
-        colliders = [*((body.collider, body.poses_until(take.done)) for body in self.bodies), *self.shapes]
-        options: dict[str, Any] = {"fps": self.fps, "pins": self.pins, "colliders": colliders}
-        if show:
-            options |= {
-                "field": take.tracks[f"shown {show}"],
-                "label": label_of(show, len(self.mesh.cells) > 0),
-            }
-        save_animation(self.staged, take.positions, output, **options)
+def _write_gif(scene: Scene, take: Take, files: Files, output: Path) -> None:
+    """Draw all the frames, as the solver saw them."""
+    bodies = [(body.collider, body.poses_until(take.done)) for body in scene.bodies]
+    field = None
+    label = ""
+    if files.show:
+        field = take.tracks[shown_track(files.show)]
+        label = color_bar_label(files.show, is_solid=len(scene.file_mesh.cells) > 0)
+    save_animation(
+        scene.solver_mesh,
+        take.positions,
+        output,
+        fps=scene.flags.fps,
+        pins=scene.pins,
+        colliders=[*bodies, *scene.shapes],
+        field=field,
+        label=label,
+    )
 
-    def writers(self, take: Take, files: Files) -> dict[Path, Callable[[], object]]:
-        """Return a function that writes each output. Drawing comes last, as a batch queue won't wait long."""
-        outputs = sorted(files.outputs, key=lambda output: output.suffix.lower() == ".gif")
-        return {output: functools.partial(self._write, take, output, files) for output in outputs}
 
-    def _write(self, take: Take, output: Path, files: Files) -> None:
-        if (suffix := output.suffix.lower()) == ".gif":
-            self._draw(take, output, files.show)
-            return
-        mesh, frames = self.mesh, take.positions[-1:] if suffix in MESH_TYPES else take.positions
-        # Adding displacements returns pins, and the first frame, exactly.
-        moves = frames - self.staged.points.astype(frames.dtype)
-        positions = mesh.points + moves @ TO_Y_UP[self.up].T / self.scale
-        if suffix in MESH_TYPES:
-            last = rebuilt(mesh, positions[-1])
-            save(surface_of(last)[0] if len(mesh.cells) and suffix != ".vtu" else last, output)
-            return
-        on_points, on_cells = in_file_axes(take.tracks, TO_Y_UP[self.up]) if files.with_fields else ({}, {})
-        if suffix in FRAME_TYPES:
-            data: dict[str, Any] = {"point_data": on_points, "cell_data": on_cells} if on_points else {}
-            save_frames(mesh, positions, output, fps=self.fps, up=self.up, **data)
+def _write_last_frame(scene: Scene, take: Take, output: Path) -> None:
+    """Write the last frame as a mesh. Only a .vtu holds cells, so the others get a solid's surface."""
+    (points,) = _positions_in_file(scene, take.positions[-1:])
+    mesh = rebuilt(scene.file_mesh, points)
+    if len(mesh.cells) and output.suffix.lower() != ".vtu":
+        mesh, _ = surface_of(mesh)
+    save(mesh, output)
+
+
+def _write_all_frames(scene: Scene, take: Take, files: Files, output: Path) -> None:
+    """Write every frame, with the fields if they were asked for, as .npz or as an animated mesh."""
+    mesh = scene.file_mesh
+    fps = scene.flags.fps
+    positions = _positions_in_file(scene, take.positions)
+    point_data: dict[str, np.ndarray] = {}
+    cell_data: dict[str, np.ndarray] = {}
+    if files.with_fields:
+        point_data, cell_data = fields_in_file_axes(take.tracks, scene.placement.rotation)
+    if output.suffix.lower() in FRAME_TYPES:
+        up = scene.placement.up
+        save_frames(mesh, positions, output, fps=fps, up=up, point_data=point_data, cell_data=cell_data)
+    else:
+        arrays = {
+            "format_version": SIMULATION_VERSION,
+            "positions": positions,
+            "fps": fps,
+            "pins": scene.pins,
+        }
+        write_arrays(output, arrays | point_data | cell_data | welding_record(mesh))
+
+
+def output_writers(scene: Scene, take: Take, files: Files) -> Writers:
+    """Return a function that writes each output. Drawing comes last, as a batch queue won't wait long."""
+    writers: Writers = {}
+    gif_writers: Writers = {}
+    for output in files.outputs:
+        suffix = output.suffix.lower()
+        if suffix == ".gif":
+            gif_writers[output] = functools.partial(_write_gif, scene, take, files, output)
+        elif suffix in MESH_TYPES:
+            writers[output] = functools.partial(_write_last_frame, scene, take, output)
         else:
-            arrays = {"positions": positions, "fps": self.fps, "pins": self.pins} | on_points | on_cells
-            write_arrays(output, {"format_version": SIMULATION_VERSION} | arrays | vertex_map(mesh))
+            writers[output] = functools.partial(_write_all_frames, scene, take, files, output)
+    return writers | gif_writers

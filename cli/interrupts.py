@@ -16,11 +16,12 @@ from .terminal import discard_output, note
 _SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGXCPU") if hasattr(signal, name)
 ]
+_STDOUT_AND_STDERR = (1, 2)
 
 
 @dataclass
 class Interrupt:
-    """`signal` is the number of the first signal that came, or 0."""
+    """A request to stop. `signal` is the number of the first signal that came, or 0 while none has."""
 
     signal: int = 0
 
@@ -30,7 +31,7 @@ class Interrupt:
         return 128 + self.signal if self.signal else 0
 
 
-def _unhandled_signals() -> dict[int, Any]:
+def _replaceable_handlers() -> dict[int, Any]:
     """Return the present handlers of the signals that we may take over.
 
     A program that calls `main` may have handlers of its own, `nohup` ignores SIGHUP, and only the main
@@ -39,8 +40,8 @@ def _unhandled_signals() -> dict[int, Any]:
     if threading.current_thread() is not threading.main_thread():
         return {}
     handlers = {number: signal.getsignal(number) for number in _SIGNALS}
-    usual = signal.SIG_DFL, signal.default_int_handler
-    return {number: handler for number, handler in handlers.items() if handler in usual}
+    defaults = signal.SIG_DFL, signal.default_int_handler
+    return {number: handler for number, handler in handlers.items() if handler in defaults}
 
 
 def _silence_if_closed(terminals: list[int]) -> None:
@@ -52,28 +53,32 @@ def _silence_if_closed(terminals: list[int]) -> None:
 
 @contextlib.contextmanager
 def deferred_interrupt() -> Iterator[Interrupt]:
-    """Note a signal, rather than stop. Only a second Ctrl-C stops at once, since the others often repeat."""
-    interrupt = Interrupt()
-    handlers = _unhandled_signals()
-    terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
+    """Record a signal that comes during the block, rather than stop.
 
-    def defer(number: int, _: Any) -> None:
+    After the first, only Ctrl-C stops at once, since the other signals often repeat.
+    """
+    interrupt = Interrupt()
+    original_handlers = _replaceable_handlers()
+    terminals = [descriptor for descriptor in _STDOUT_AND_STDERR if os.isatty(descriptor)]
+
+    def defer(number: int, _frame: object) -> None:
+        """Record the first signal, and give Ctrl-C its usual effect back."""
         _silence_if_closed(terminals)
         if interrupt.signal:
             return
         interrupt.signal = number
-        if signal.SIGINT in handlers:
-            signal.signal(signal.SIGINT, handlers[signal.SIGINT])
+        if signal.SIGINT in original_handlers:
+            signal.signal(signal.SIGINT, original_handlers[signal.SIGINT])
         with contextlib.suppress(RuntimeError):  # The signal may have come in the middle of a write.
             again = " again" if number == signal.SIGINT else ""
             note(f"stopping once the results so far are written; Ctrl-C{again} stops at once")
 
-    for number in handlers:
+    for number in original_handlers:
         signal.signal(number, defer)
     try:
         yield interrupt
     finally:
-        for number, handler in handlers.items():
+        for number, handler in original_handlers.items():
             signal.signal(number, handler)
 
 

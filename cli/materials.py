@@ -1,4 +1,4 @@
-"""From `simulate`'s flags of material and load to a model."""
+"""Making a model from `simulate`'s flags of material and load."""
 
 from typing import Any
 
@@ -7,50 +7,76 @@ import numpy as np
 from ..meshes import Mesh
 from ..solver import Fabric, Model, cloth, soft_body
 
-_OF_CLOTH = {"stretch", "bend", "fabric", "grain", "strain_limit", "sew"}
-_OF_SOLIDS = {"young", "poisson"}
+_ONLY_FOR_CLOTH = {"stretch", "bend", "fabric", "grain", "strain_limit", "sew"}
+_ONLY_FOR_SOLIDS = {"young", "poisson"}
 
 
-def _three_numbers(text: str, flag: str, wanted: str) -> np.ndarray:
+def _parse_three_numbers(text: str, flag: str, expected: str) -> np.ndarray:
+    """Return the three numbers between a flag's commas. `expected` describes them in the error."""
     try:
         numbers = np.array([float(word) for word in text.split(",")])
-        if len(numbers) == 3 and not np.isnan(numbers).any():
-            return numbers
     except ValueError:
-        pass
-    raise ValueError(f"{flag} takes {wanted}, not {text!r}")
+        numbers = np.empty(0)
+    if len(numbers) != 3 or np.isnan(numbers).any():
+        raise ValueError(f"{flag} takes {expected}, not {text!r}")
+    return numbers
 
 
-def _fabric(text: str) -> Fabric:
+def _parse_vector(text: str, flag: str, expected: str, rotation: np.ndarray) -> tuple[float, ...]:
+    """Return a vector that is given along the file's axes, along the solver's."""
+    vector = _parse_three_numbers(text, flag, expected)
+    if not np.isfinite(vector).all():
+        raise ValueError(f"{flag} must be finite, not {text!r}")
+    return tuple((vector @ rotation).tolist())
+
+
+def _parse_fabric(text: str) -> Fabric:
+    """Return the preset that `--fabric` names, or the weave whose stiffnesses it lists."""
     if text[:1].isalpha() and "," not in text:
         return Fabric.preset(text)
-    warp, weft, shear = _three_numbers(text, "--fabric", "WARP,WEFT,SHEAR or a preset's name").tolist()
+    warp, weft, shear = _parse_three_numbers(text, "--fabric", "WARP,WEFT,SHEAR or a preset's name").tolist()
     return Fabric(warp=warp, weft=weft, shear=shear)
 
 
-def model_of(mesh: Mesh, pins: np.ndarray, material: dict[str, Any], rotation: np.ndarray) -> Model:
-    """`material` has the flags that were given. A direction of the file is staged as `vector @ rotation`."""
-    is_solid, options = len(mesh.cells) > 0, dict(material)
-    if misplaced := options.keys() & (_OF_CLOTH if is_solid else _OF_SOLIDS):
-        flag, kind = min(misplaced).replace("_", "-"), "a solid" if is_solid else "cloth"
+def _check_flags(material: dict[str, Any], is_solid: bool) -> None:
+    """Refuse flags that don't apply to this kind of mesh, or that don't go together."""
+    misplaced = material.keys() & (_ONLY_FOR_CLOTH if is_solid else _ONLY_FOR_SOLIDS)
+    if misplaced:
+        flag = min(misplaced).replace("_", "-")
+        kind = "a solid" if is_solid else "cloth"
         raise ValueError(f"--{flag} does not apply to {kind}, which this mesh is")
-    if options.keys() >= {"fabric", "stretch"}:
+    if "fabric" in material and "stretch" in material:
         raise ValueError("--stretch does not go with --fabric, which has its own stiffnesses")
 
-    def direction(text: str, flag: str, wanted: str) -> tuple[float, ...]:
-        if not np.isfinite(vector := _three_numbers(text, flag, wanted)).all():
-            raise ValueError(f"{flag} must be finite, not {text!r}")
-        return tuple((vector @ rotation).tolist())
 
-    pressure, wind, has_tethers = (options.pop(name, None) for name in ("pressure", "wind", "tethers"))
-    wind = None if wind is None else direction(wind, "--wind", "X,Y,Z")
-    if options.get("grain", "uv") != "uv":
-        options["grain"] = direction(options["grain"], "--grain", "X,Y,Z or uv")
+def make_model(mesh: Mesh, pins: np.ndarray, material: dict[str, Any], rotation: np.ndarray) -> Model:
+    """Return a soft body if the mesh has cells, and cloth if not.
+
+    Args:
+        mesh: The mesh in the solver's coordinates.
+        material: The flags that were given, under names such as "strain_limit".
+        rotation: Turns a direction of the file into the solver's, as `direction @ rotation`.
+    """
+    is_solid = len(mesh.cells) > 0
+    _check_flags(material, is_solid)
+
+    # Three flags add to a model. The rest are arguments of its maker.
+    options = dict(material)
+    pressure = options.pop("pressure", None)
+    wind = options.pop("wind", None)
+    has_tethers = options.pop("tethers", False)
+    if wind is not None:
+        wind = _parse_vector(wind, "--wind", "X,Y,Z", rotation)
+    if "grain" in options and options["grain"] != "uv":
+        options["grain"] = _parse_vector(options["grain"], "--grain", "X,Y,Z or uv", rotation)
     if "fabric" in options:
-        options["fabric"] = _fabric(options["fabric"])
+        options["fabric"] = _parse_fabric(options["fabric"])
+
     model = soft_body(mesh, pins=pins, **options) if is_solid else cloth(mesh, pins=pins, **options)
     if pressure is not None:
         model = model.with_pressure(pressure)
     if wind is not None:
         model = model.with_wind(wind)
-    return model.with_tethers() if has_tethers else model
+    if has_tethers:
+        model = model.with_tethers()
+    return model

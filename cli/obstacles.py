@@ -1,80 +1,107 @@
-"""What `simulate` puts in the mesh's way."""
+"""What `simulate` puts in the mesh's way, from its flags. Lengths in a flag are in the file's units."""
 
-import re
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-AUTO = "auto"
-_NUMBERS = re.compile(r"(,?[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)+,?")
-_MOST_WORDS = {"--ground": 1, "--sphere": 4, "--self-collision": 1}
+import numpy as np
 
+from ..arrays.arguments import real_number
+from ..meshes import Mesh
+from ..solver import Collider, Plane, Sphere
+from .bodies import Body, collider_transform, load_collider
+from .parsing import AUTO
+from .placement import Placement
+from .terminal import warnings_as_notes
 
-def with_optional_values(args: Sequence[str]) -> list[str]:
-    """Join each of these flags to the numbers after it, or to AUTO: in Typer a value can't be optional."""
-    joined, rest = list[str](), list(args)
-    while rest:
-        word, values = rest.pop(0), list[str]()
-        if word == "--":
-            return [*joined, word, *rest]
-        while (
-            len(values) < _MOST_WORDS.get(word, 0)
-            and rest
-            and (rest[0] == AUTO or _NUMBERS.fullmatch(rest[0]))
-        ):
-            values.append(rest.pop(0))
-        joined.append(f"{word}={','.join(values) or AUTO}" if word in _MOST_WORDS else word)
-    return joined
+# Thicknesses, as shares of the simulated mesh's median edge.
+_SHAPE_THICKNESS = 0.1
+_BODY_THICKNESS = 0.2
+_SELF_THICKNESS = 0.4
 
 
-def _numbers(text: str, count: int, flag: str, wanted: str) -> list[float]:
+def _parse_numbers(text: str, count: int, flag: str, expected: str) -> list[float]:
+    """Return the `count` numbers between a flag's commas. `expected` describes them in the error."""
     try:
-        if len(numbers := [float(word) for word in text.split(",") if word]) == count:
-            return numbers
+        numbers = [float(word) for word in text.split(",") if word]
     except ValueError:
-        pass
-    raise ValueError(f"{flag} takes {wanted}, or nothing, not {text!r}")
+        numbers = []
+    if len(numbers) != count:
+        raise ValueError(f"{flag} takes {expected}, or nothing, not {text!r}")
+    return numbers
+
+
+def _place_sphere(
+    text: str, low: np.ndarray, high: np.ndarray, placement: Placement
+) -> tuple[np.ndarray, float]:
+    """Return a sphere's center and radius. By default it lies just under the box from `low` to `high`."""
+    if text == AUTO:
+        radius = (high - low).max() / 4
+        center = (low + high) / 2
+        center[1] = low[1] - 1.2 * radius
+        return center, radius
+    x, y, z, radius = _parse_numbers(text, 4, "--sphere", "X,Y,Z,RADIUS")
+    return placement.to_solver([x, y, z]), real_number(radius, "the radius of --sphere") * placement.scale
 
 
 @dataclass(frozen=True)
 class Obstacles:
+    """The flags `--ground`, `--sphere`, `--collider`, `--self-collision` and `--friction`.
+
+    A flag that was given with no value has AUTO. In the methods, `edge_length` is that of the simulated
+    mesh's median edge, in meters.
+    """
+
     ground: str | None
     spheres: list[str]
+    files: list[Path]
     self_collision: str | None
     friction: float
-    files: list[Path]
 
-    def options(
-        self, points: Any, edge: float, stage: Callable[[Any], Any], scale: float, bodies: list[Any]
-    ) -> dict[str, Any]:
-        """The solver's arguments. `points` and `edge` are staged already, and `stage` takes a point there."""
-        from ..arrays.arguments import real_number
-        from ..solver import Plane, Sphere
+    def load_bodies(
+        self, simulated: Mesh, placement: Placement, edge_length: float, fps: float, max_nodes: int | None
+    ) -> list[Body]:
+        """Return a body for each of the files. `simulated` is the main mesh, as its file has it."""
+        with warnings_as_notes():
+            animations = [load_collider(path, fps, max_nodes) for path in self.files]
+        thickness = _BODY_THICKNESS * edge_length
+        bodies = []
+        for path, animation in zip(self.files, animations, strict=True):
+            to_solver = collider_transform(path, animation.mesh, simulated, placement)
+            bodies.append(Body(path, animation, fps, to_solver, friction=self.friction, thickness=thickness))
+        return bodies
 
-        thickness = None
+    def self_collision_options(self, placement: Placement, edge_length: float) -> dict[str, float]:
+        """Return the solver's arguments for self-collision, if that was asked for."""
+        if self.self_collision is None:
+            return {}
         if self.self_collision == AUTO:
-            thickness = 0.4 * edge
-        elif self.self_collision is not None:
-            (given_thickness,) = _numbers(self.self_collision, 1, "--self-collision", "a thickness")
-            thickness = real_number(given_thickness, "--self-collision") * scale
-        low, high = points.min(axis=0), points.max(axis=0)
-        extent, colliders = (high - low).max(), [body.collider for body in bodies]
-        floor = min([low[1], *(body.points_in(0)[:, 1].min() for body in bodies)])
-        surface = {"friction": self.friction, "thickness": 0.1 * edge}
+            thickness = _SELF_THICKNESS * edge_length
+        else:
+            (given,) = _parse_numbers(self.self_collision, 1, "--self-collision", "a thickness")
+            thickness = real_number(given, "--self-collision") * placement.scale
+        return {"self_collision": thickness, "self_friction": self.friction}
+
+    def make_shapes(
+        self, points: np.ndarray, bodies: list[Body], placement: Placement, edge_length: float
+    ) -> list[Collider]:
+        """Return the spheres and the ground. `points` are the simulated ones, as the solver sees them."""
+        low = points.min(axis=0)
+        high = points.max(axis=0)
+        thickness = _SHAPE_THICKNESS * edge_length
+        shapes: list[Collider] = []
+        lowest = min([low[1], *(body.points_in(0)[:, 1].min() for body in bodies)])
         for text in self.spheres:
-            radius = extent / 4
-            center = (low + high) / 2
-            center[1] = low[1] - 1.2 * radius
-            if text != AUTO:
-                *given, size = _numbers(text, 4, "--sphere", "X,Y,Z,RADIUS")
-                center, radius = stage(given), real_number(size, "the radius of --sphere") * scale
-            colliders.append(Sphere(center, radius, **surface))
-            floor = min(floor, center[1] - radius)
-        if self.ground is not None:
-            height = floor - 0.1 * extent * (floor == low[1])
-            if self.ground != AUTO:
-                height = stage(_numbers(self.ground, 1, "--ground", "a height") * 3)[1]
-            colliders.append(Plane((0, height, 0), **surface))
-        contacts = {} if thickness is None else {"self_collision": thickness, "self_friction": self.friction}
-        return {"colliders": colliders, **contacts}
+            center, radius = _place_sphere(text, low, high, placement)
+            shapes.append(Sphere(center, radius, friction=self.friction, thickness=thickness))
+            lowest = min(lowest, center[1] - radius)
+        if self.ground is None:
+            return shapes
+
+        if self.ground != AUTO:
+            (given,) = _parse_numbers(self.ground, 1, "--ground", "a height")
+            height = placement.to_solver([given, given, given])[1]  # This holds whichever axis is up.
+        elif lowest == low[1]:  # Nothing is under the mesh, so it gets some room to fall.
+            height = lowest - 0.1 * (high - low).max()
+        else:
+            height = lowest
+        return [*shapes, Plane((0, height, 0), friction=self.friction, thickness=thickness)]

@@ -1,4 +1,7 @@
-"""A whole mesh and its coloring in solve order, for `color --renumber`."""
+"""Putting a whole mesh and its coloring in solve order, for `color --renumber`.
+
+An order lists old indices, in the sequence that the items get. Its inverse has each item's new index.
+"""
 
 import copy
 from typing import NamedTuple
@@ -10,7 +13,7 @@ from ..coloring.numbering import in_solve_order, inverse, local_order, nearby_ro
 from ..coloring.problem import vertex_problem
 from ..meshes import Mesh
 from ..meshes.mesh import assembled, corner_counts, element_rows, item_rows
-from .pairing import paired_rows
+from .pairing import pair_elements
 
 # A mesh file doesn't list these. They are found from its elements, and always come sorted.
 DERIVED_KINDS = ("edges", "hinges")
@@ -21,61 +24,75 @@ class Renumbered(NamedTuple):
 
     mesh: Mesh
     coloring: Coloring
-    ranks: np.ndarray
+    new_indices: np.ndarray
 
 
-def nearby_vertices(mesh: Mesh, bending: bool) -> np.ndarray:
-    """Return the order that the vertices get, or that they get within each color if they are colored."""
+def local_vertex_order(mesh: Mesh, bending: bool) -> np.ndarray:
+    """Return the vertices breadth first. They get that order, within each color if they are colored."""
     return local_order(vertex_problem(mesh, None, bending).cliques, mesh.num_nodes)
 
 
-def nearby_elements(mesh: Mesh, vertices: np.ndarray) -> dict[str, np.ndarray]:
-    """Return the order in which faces, cells and lines follow those vertices."""
-    ranks = inverse(vertices)
+def local_element_orders(mesh: Mesh, vertex_order: np.ndarray) -> dict[str, np.ndarray]:
+    """Return orders for the faces, cells and lines, each by its earliest vertex in `vertex_order`."""
+    new_indices = inverse(vertex_order)
     return {
-        kind: nearby_rows(renamed(rows, ranks), mesh.num_nodes) for kind, rows in element_rows(mesh).items()
+        kind: nearby_rows(renamed(rows, new_indices), mesh.num_nodes)
+        for kind, rows in element_rows(mesh).items()
     }
 
 
-def _permuted(coloring: Coloring, items: np.ndarray) -> Coloring:
-    clusters = None if coloring._clusters is None else coloring._clusters[items]
-    new = Coloring._with_overflow(coloring._colors[items], clusters=clusters)
-    facts = {
-        name: getattr(coloring, name)
-        for name in ("lower_bound", "loads_before", "target", "_max_group_size", "_bending", "_effort")
+def _reorder_coloring(coloring: Coloring, order: np.ndarray) -> Coloring:
+    """Return the coloring with its items in the given order, and with all that is known of it."""
+    clusters = None if coloring._clusters is None else coloring._clusters[order]
+    fixed = None if coloring._fixed is None else inverse(order)[coloring._fixed]
+    reordered = Coloring._with_overflow(coloring._colors[order], clusters=clusters)
+    return reordered._note(
+        lower_bound=coloring.lower_bound,
+        loads_before=coloring.loads_before,
+        target=coloring.target,
+        _max_group_size=coloring._max_group_size,
+        _bending=coloring._bending,
+        _effort=coloring._effort,
+        _fixed=fixed,
+    )
+
+
+def _reorder_mesh(mesh: Mesh, orders: dict[str, np.ndarray]) -> Mesh:
+    """Return the mesh with its vertices, and each kind of element, in the order given for them."""
+    vertex_order = orders["vertices"]
+    new_indices = inverse(vertex_order)
+    elements = {
+        kind: renamed(rows.picked(orders[kind]), new_indices) for kind, rows in element_rows(mesh).items()
     }
-    return new._note(**facts, _fixed=None if coloring._fixed is None else inverse(items)[coloring._fixed])
-
-
-def _reordered(mesh: Mesh, orders: dict[str, np.ndarray]) -> Mesh:
-    """Return the mesh with its vertices and each kind of element in the given order."""
-    vertices = orders["vertices"]
-    ranks = inverse(vertices)
-    rows = {kind: renamed(part.picked(orders[kind]), ranks) for kind, part in element_rows(mesh).items()}
-    corners = {kind: each[orders[kind]] for kind, each in corner_counts(mesh).items() if each is not None}
-    points = None if mesh.points is None else mesh.points[vertices]
-    labels = None if mesh.labels is None else mesh.labels[vertices]
+    corners = {
+        kind: counts[orders[kind]] for kind, counts in corner_counts(mesh).items() if counts is not None
+    }
+    points = None if mesh.points is None else mesh.points[vertex_order]
+    labels = None if mesh.labels is None else mesh.labels[vertex_order]
     uvs = None if mesh.uvs is None else mesh.uvs[orders["faces"]]
-    return assembled(points, rows, corners, labels=labels, num_nodes=mesh.num_nodes, uvs=uvs)
+    return assembled(points, elements, corners, labels=labels, num_nodes=mesh.num_nodes, uvs=uvs)
 
 
-def renumbered(mesh: Mesh, coloring: Coloring, of: str, bending: bool) -> Renumbered:
-    """Put colored vertices, faces or cells in solve order. Edges and hinges stay sorted, as plots need."""
-    vertices = nearby_vertices(mesh, bending)
-    orders = {"vertices": vertices, **nearby_elements(mesh, vertices)}
+def renumber_mesh(mesh: Mesh, coloring: Coloring, of: str, bending: bool) -> Renumbered:
+    """Put colored vertices, faces or cells in solve order, and all else in an order that keeps it local.
+
+    Edges and hinges stay sorted, as plots need, even if it is they that are colored.
+    """
+    vertex_order = local_vertex_order(mesh, bending)
+    orders = {"vertices": vertex_order, **local_element_orders(mesh, vertex_order)}
     if of not in DERIVED_KINDS:
         orders[of] = in_solve_order(orders[of], coloring)
-    new = _reordered(mesh, orders)
-    ranks = inverse(orders["vertices"])
-    if of in DERIVED_KINDS:
-        orders[of] = paired_rows(getattr(new, of), ranks[getattr(mesh, of)], of)
-    return Renumbered(new, _permuted(coloring, orders[of]), ranks)
+    new_mesh = _reorder_mesh(mesh, orders)
+    new_indices = inverse(orders["vertices"])
+    if of in DERIVED_KINDS:  # The new mesh finds its own, so each is traced to the old one by its vertices.
+        orders[of] = pair_elements(getattr(new_mesh, of), new_indices[getattr(mesh, of)], of)
+    return Renumbered(new_mesh, _reorder_coloring(coloring, orders[of]), new_indices)
 
 
 def with_rows_in_solve_order(mesh: Mesh, coloring: Coloring, of: str) -> tuple[Mesh, Coloring]:
     """Return a copy of the mesh whose edges or hinges come color by color, and their coloring."""
     rows = item_rows(mesh, of)
     order = in_solve_order(nearby_rows(rows, mesh.num_nodes), coloring)
-    ordered = copy.copy(mesh)
-    setattr(ordered, of, rows.picked(order))
-    return ordered, _permuted(coloring, order)
+    new_mesh = copy.copy(mesh)
+    setattr(new_mesh, of, rows.picked(order))
+    return new_mesh, _reorder_coloring(coloring, order)

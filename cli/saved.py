@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +15,21 @@ from ..meshes import Mesh, MeshFileWarning, load
 from ..meshes.formats.ply import ply_contents
 from ..meshes.formats.source import Source
 from ..meshes.mesh import ITEM_KINDS
-from ..plots.export import COLORED_TYPES
+from ..plots.export import COLORED_TYPES, HINGE_AS_QUAD
 
 
 @dataclass(frozen=True)
 class SavedColoring:
-    """What a file holds. Each optional field is None where the file doesn't say.
+    """What a file of colors holds. Each optional field is None where the file doesn't say.
 
     Attributes:
+        colors: The color of each item, in the file's order.
+        clusters: The cluster of each item.
+        has_overflow: Whether a color of -1 marks an overflow.
         is_ours: Whether colorsweep wrote it, or the file that it was edited from.
+        of: The kind of item that was colored, such as "edges".
+        bending, distance: What counted as a conflict between vertices, as in `color`.
+        weld: Whether the file says that the mesh was welded.
         elements: The vertices of each colored constraint, padded with -1.
         labels: The name of each vertex.
         vertex_map: The saved number of each vertex of the file that was colored.
@@ -46,31 +53,43 @@ class SavedColoring:
     def require_kind(self, of: str) -> None:
         """Refuse colors that were made for other items, even if there are as many."""
         # Other programs call the faces of a surface its cells.
-        is_same_thing = not self.is_ours and {self.of, of} == {"faces", "cells"}
-        if self.of not in (None, of) and not is_same_thing:
+        is_synonym = not self.is_ours and {self.of, of} == {"faces", "cells"}
+        if self.of not in (None, of) and not is_synonym:
             raise ValueError(f"{self.path}: it colors {self.of}, not {of}; use --of {self.of}")
 
 
+def welding_record(mesh: Mesh) -> dict[str, Any]:
+    """Return the entries by which a saved file says how its mesh was welded, if it was."""
+    return {} if mesh.vertex_map is None else {"weld": True, "vertex_map": mesh.vertex_map}
+
+
 def _colored_rows(source: Source, mesh: Mesh, of: str) -> np.ndarray | None:
-    """Return the constraints that `save_colored_mesh` wrote, in their order."""
+    """Return the constraints that `save_colored_mesh` wrote, in their order. `mesh` is the file's."""
     if of == "edges":
         return mesh.lines
     if of == "faces":
         return mesh.faces
-    if source.suffix == ".vtu":  # A hinge is stored as the quad that its two triangles make.
-        return mesh.cells if of == "cells" else mesh.faces.reshape(-1, 4)[:, [0, 2, 1, 3]]
-    for element in ply_contents(source)[0]:  # `load` skips a PLY file's cells and hinges.
+    if source.suffix == ".vtu":
+        return mesh.cells if of == "cells" else mesh.faces.reshape(-1, 4)[:, HINGE_AS_QUAD]
+    ply_elements = ply_contents(source)[0]  # `load` skips a PLY file's cells and hinges.
+    for element in ply_elements:
         if element.name == ITEM_NAMES[of] and "vertex_indices" in element.lengths:
             entries = element.values["vertex_indices"].integers("vertex index")
             return Rows.from_lengths(entries, element.lengths["vertex_indices"]).table()
     return None
 
 
-def _list(stored: dict[str, np.ndarray], name: str) -> np.ndarray | None:
+def _optional_integers(stored: dict[str, np.ndarray], name: str) -> np.ndarray | None:
     return np.asarray(integer_array(stored[name], name)) if name in stored else None
 
 
+def _has_setting(stored: dict[str, np.ndarray], name: str, value: int) -> bool:
+    """Return whether the file has just this value under `name`. Anyone's file may have anything there."""
+    return name in stored and np.array_equal(stored[name], value)
+
+
 def read_saved(path: Path, max_nodes: int | None) -> SavedColoring:
+    """Read a coloring in any format, ours or another program's, and check that its arrays agree."""
     stored = read_arrays(path)
     of = one_of(str(stored["of"]), f"{path}: 'of'", ITEM_KINDS) if "of" in stored else None
     is_ours = "format_version" in stored or "vertex_map" in stored
@@ -85,8 +104,8 @@ def read_saved(path: Path, max_nodes: int | None) -> SavedColoring:
 
     try:
         colors = np.asarray(integer_array(stored["colors"], "colors"))
-        clusters = _list(stored, "clusters")
-        vertex_map = _list(stored, "vertex_map")
+        clusters = _optional_integers(stored, "clusters")
+        vertex_map = _optional_integers(stored, "vertex_map")
         if elements is not None:
             elements = index_rows(elements, "elements").table()
         for name, values in (("clusters", clusters), ("elements", elements)):
@@ -105,9 +124,9 @@ def read_saved(path: Path, max_nodes: int | None) -> SavedColoring:
         has_overflow="overflow" in stored,
         is_ours=is_ours,
         of=of,
-        bending=np.array_equal(stored.get("bending", False), True),
-        distance=2 if np.array_equal(stored.get("distance", 1), 2) else 1,
-        weld=np.array_equal(stored.get("weld", False), True),
+        bending=_has_setting(stored, "bending", True),
+        distance=2 if _has_setting(stored, "distance", 2) else 1,
+        weld=_has_setting(stored, "weld", True),
         elements=elements,
         labels=labels if labels is not None and labels.ndim == 1 else None,
         vertex_map=vertex_map,

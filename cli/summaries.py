@@ -4,86 +4,115 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..plots import captions
+from ..plots.captions import AnyColoring, counted
 from .terminal import note, printable, say
 
-_BAR_WIDTH, _MOST_BARS = 40, 64
+_BAR_WIDTH = 40  # In characters.
+_MOST_BARS = 64
 
 
-def figures(coloring: Any, seconds: float) -> dict[str, Any]:
-    """For a Coloring or a DistributedColoring."""
-    counts = {
-        "items": int(coloring.sizes.sum()) + captions.overflow_size(coloring),
+def _num_items(coloring: AnyColoring) -> int:
+    return int(coloring.sizes.sum()) + captions.overflow_size(coloring)
+
+
+def json_summary(coloring: AnyColoring, seconds: float) -> dict[str, Any]:
+    """Return what `--json` prints for a coloring."""
+    summary: dict[str, Any] = {
+        "items": _num_items(coloring),
         "colors": coloring.num_colors,
         "lower_bound": coloring.lower_bound,
     }
-    counts |= {"overflow": captions.overflow_size(coloring)} if captions.overflow_size(coloring) else {}
-    return {**counts, "ratio": coloring.ratio, "sizes": coloring.sizes.tolist(), "seconds": seconds}
+    if captions.overflow_size(coloring):
+        summary["overflow"] = captions.overflow_size(coloring)
+    return summary | {"ratio": coloring.ratio, "sizes": coloring.sizes.tolist(), "seconds": seconds}
+
+
+def _show_bars(sizes: np.ndarray) -> None:
+    """Print a bar chart of the groups' sizes."""
+    is_unicode = (sys.stdout.encoding or "").lower().startswith("utf")
+    block = "█" if is_unicode else "#"
+    for color, size in enumerate(sizes[:_MOST_BARS].tolist()):
+        length = round(_BAR_WIDTH * size / sizes.max())
+        if size > 0:
+            length = max(length, 1)
+        say(f"{color:4} {block * length:{_BAR_WIDTH}} {size:,}")
+    rest = sizes[_MOST_BARS:]
+    if len(rest):
+        say(f"     and {len(rest):,} more, of {rest.min():,} to {rest.max():,}")
+
+
+def _guarantee(coloring: AnyColoring, of: str, bending: bool) -> str:
+    """Return a sentence on what the coloring lets a solver do in parallel."""
+    if getattr(coloring, "clusters", None) is not None:  # A DistributedColoring has none.
+        return f"Clusters of one color may be solved in parallel, the {of} of each cluster in turn."
+    if of != "vertices":
+        return f"{of.capitalize()} of one color share no vertex: their constraints may be solved in parallel."
+    if bending:
+        return "Vertices of one color share no element and no hinge: they may be updated in parallel."
+    return "Vertices of one color share no element: they may be updated in parallel, if nothing bends."
 
 
 def show_groups(
-    file: Path, coloring: Any, seconds: float, of: str = "vertices", bending: bool = False, why: str = ""
+    file: Path,
+    coloring: AnyColoring,
+    seconds: float,
+    of: str = "vertices",
+    bending: bool = False,
+    bound_explanation: str = "",
 ) -> None:
-    count, sizes, clustered = (
-        coloring.num_colors,
-        coloring.sizes,
-        getattr(coloring, "clusters", None) is not None,
-    )
-    say(f"{file}: {sizes.sum() + captions.overflow_size(coloring):,} {of}{', with bending' * bending}")
-    say(f"{captions.counted(count, 'colors')}: {captions.verdict(coloring)}")
-    if why:
-        say(why)
-    block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
-    for k, size in enumerate(sizes[:_MOST_BARS].tolist()):
-        say(f"{k:4} {block * max(size > 0, round(_BAR_WIDTH * size / sizes.max())):{_BAR_WIDTH}} {size:,}")
-    if count > _MOST_BARS:
-        rest = sizes[_MOST_BARS:]
-        say(f"     and {len(rest):,} more, of {rest.min():,} to {rest.max():,}")
+    """Print the full summary of one file's coloring."""
+    say(f"{file}: {_num_items(coloring):,} {of}{', with bending' if bending else ''}")
+    say(f"{counted(coloring.num_colors, 'colors')}: {captions.optimality(coloring)}")
+    if bound_explanation:
+        say(bound_explanation)
+    _show_bars(coloring.sizes)
     ratio = captions.ratio_text(coloring.ratio, coloring.target)
     say(f"ratio {ratio} (largest group / smallest), in {seconds * 1e3:,.1f} ms")
-    for sentence in filter(None, [captions.extremes(coloring, of), captions.limits(coloring, of)]):
-        say(sentence)
-    if clustered:
-        say(f"Clusters of one color may be solved in parallel, the {of} of each cluster in turn.")
-    elif of != "vertices":
-        say(f"{of.capitalize()} of one color share no vertex: their constraints may be solved in parallel.")
-    elif bending:
-        say("Vertices of one color share no element and no hinge: they may be updated in parallel.")
-    else:
-        say("Vertices of one color share no element: they may be updated in parallel, if nothing bends.")
+    for sentence in (captions.describe_extremes(coloring, of), captions.describe_limits(coloring, of)):
+        if sentence:
+            say(sentence)
+    say(_guarantee(coloring, of, bending))
 
 
-def note_missed_balance(file: Path, coloring: Any) -> None:
-    if missed := captions.miss(coloring):
-        note(f"{file}: {missed[0].lower()}{missed[1:]}")
+def note_missed_balance(file: Path, coloring: AnyColoring) -> None:
+    """Tell the user if the balance target was missed."""
+    text = captions.describe_missed_target(coloring)
+    if text:
+        note(f"{file}: {text[0].lower()}{text[1:]}")
 
 
 def show_valid(scope: str, num_colors: int) -> None:
+    """Print that a check passed. `scope` says what was checked."""
     say(f"valid: no conflicts among {scope}, in {num_colors:,} colors")
 
 
-def show_conflicts(scope: str, count: int, named: list[tuple[str, int]]) -> None:
-    """`named` has the first few pairs, each with its color."""
-    say(f"invalid: {count:,} conflict{'s' * (count > 1)} among {scope} (numbered from 0)")
-    for pair, color in named:
+def show_conflicts(scope: str, count: int, examples: list[tuple[str, int]]) -> None:
+    """Print that a check failed. `examples` name the first few pairs that conflict, each with its color."""
+    say(f"invalid: {counted(count, 'conflicts')} among {scope} (numbered from 0)")
+    for pair, color in examples:
         say(f"  {pair} both have color {color}")
-    if count > len(named):
-        say(f"  and {count - len(named):,} more")
+    if count > len(examples):
+        say(f"  and {count - len(examples):,} more")
 
 
 class Table:
-    """A row for each of several files, printed as it is done."""
+    """A table with a row for each of several files. Making it prints the headings."""
 
     def __init__(self, files: list[Path], of: str) -> None:
-        self._width = max(len(printable(name)) for name in [*files, "file"])
-        self._say("file", f"{of:>12} {'colors':>7} {'bound':>7} {'ratio':>7} {'ms':>9}")
+        self._name_width = max(len(printable(name)) for name in [*files, "file"])
+        self._print_row("file", f"{of:>12} {'colors':>7} {'bound':>7} {'ratio':>7} {'ms':>9}")
 
-    def _say(self, name: object, rest: str) -> None:
-        print(f"{printable(name):{self._width}} {rest}", flush=True)
+    def _print_row(self, name: str, columns: str) -> None:
+        print(f"{printable(name):{self._name_width}} {columns}", flush=True)
 
     def add(self, row: dict[str, Any]) -> None:
-        layout = "{items:12,} {colors:7,} {lower_bound:7,} {ratio:7.3f} {ms:9,.1f}"
-        self._say(
-            row["file"],
-            f"{'failed':>12}" if "error" in row else layout.format(**row, ms=row["seconds"] * 1e3),
-        )
+        """Print a row at once. It has a "file", and either an "error" or the entries of `json_summary`."""
+        if "error" in row:
+            columns = f"{'failed':>12}"
+        else:
+            layout = "{items:12,} {colors:7,} {lower_bound:7,} {ratio:7.3f} {ms:9,.1f}"
+            columns = layout.format(**row, ms=row["seconds"] * 1e3)
+        self._print_row(row["file"], columns)

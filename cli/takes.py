@@ -1,36 +1,46 @@
 """The frames that `simulate` has made so far."""
 
-from typing import Any
-
 import numpy as np
 
 from .fields import READERS
 
 
 class Take:
-    """Arrays by name, with room for `count` frames after the first, or else only for the latest.
+    """The tracks of one run, in arrays that have room for all of its frames, or else only for the latest.
+
+    Args:
+        tracks: The frames so far, by the names in `READERS`.
 
     Attributes:
         done: The number of the latest frame. Frame 0 is the start.
+        count: The number of the frame at which the run ends.
+        every_frame: Whether all frames are kept.
     """
 
     def __init__(self, tracks: dict[str, np.ndarray], done: int, count: int, every_frame: bool) -> None:
-        self.done, self.count, self.every_frame = done, count, every_frame
-        self._room = {}
+        self.done = done
+        self.count = count
+        self.every_frame = every_frame
+        capacity = count + 1 if every_frame else 1
+        self._buffers = {}
         for name, track in tracks.items():
-            self._room[name] = np.empty((count + 1 if every_frame else 1, *track.shape[1:]), track.dtype)
-            self._room[name][: done + 1] = track if every_frame else track[-1:]
+            buffer = np.empty((capacity, *track.shape[1:]), track.dtype)
+            buffer[: done + 1] = track if every_frame else track[-1:]
+            self._buffers[name] = buffer
 
     @property
     def tracks(self) -> dict[str, np.ndarray]:
-        return {name: room[: self.done + 1] for name, room in self._room.items()}
+        """The frames that are kept of each track. The last is the latest."""
+        return {name: buffer[: self.done + 1] for name, buffer in self._buffers.items()}
 
     @property
     def positions(self) -> np.ndarray:
-        return self._room["positions"][: self.done + 1]
+        """The (frames, n, 3) positions that are kept, in the solver's coordinates."""
+        return self._buffers["positions"][: self.done + 1]
 
-    def add(self, source: Any) -> None:
-        """The next frame, from a simulation or an equilibrium."""
-        for name, room in self._room.items():
-            room[(self.done + 1) * self.every_frame] = READERS[name](source)
+    def add(self, source: object) -> None:
+        """Read the next frame from a simulation or an equilibrium."""
+        slot = self.done + 1 if self.every_frame else 0
+        for name, buffer in self._buffers.items():
+            buffer[slot] = READERS[name](source)
         self.done += 1

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from colorsweep import solver
-from colorsweep.cli.exports import TO_Y_UP
 from colorsweep.cli.fields import _largest_principal, _von_mises
+from colorsweep.cli.placement import TO_Y_UP
 from colorsweep.meshes import Mesh, grid, save
 
 from ..samples import G, stepped

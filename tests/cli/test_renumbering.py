@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from colorsweep.cli import color as color_command
-from colorsweep.cli.pairing import paired
+from colorsweep.cli.pairing import pair_equal_rows
 from colorsweep.coloring import Coloring, check, color
 from colorsweep.meshes import Mesh, beam, grid, load, save
 
@@ -53,7 +53,7 @@ def test_equal_rows_are_paired_in_turn(wanted, offered):
         expected.append(next((place for place, other in left.items() if other == row), -1))
         left.pop(expected[-1], None)
     tables = [np.array(rows, int).reshape(-1, 2) for rows in (wanted, offered)]
-    assert paired(*tables).tolist() == expected
+    assert pair_equal_rows(*tables).tolist() == expected
 
 
 @pytest.mark.parametrize("flags", ["", " --cluster 4", " --max-colors 4"])

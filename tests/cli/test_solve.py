@@ -13,7 +13,9 @@ MATRIX, B = poisson(18, 18), np.arange(324) / 4 - 7
 
 @pytest.fixture
 def solve(command, monkeypatch):
-    monkeypatch.setattr("colorsweep.cli.solve._SECONDS_A_NOTE", np.inf)  # A first run compiles for longer.
+    monkeypatch.setattr(
+        "colorsweep.cli.solve._SECONDS_BETWEEN_NOTES", np.inf
+    )  # A first run compiles for longer.
     scipy.io.mmwrite("A.mtx", MATRIX, symmetry="symmetric")
     return lambda line: command(f"solve {line}")
 
@@ -46,7 +48,7 @@ def test_an_unsymmetric_matrix_goes_to_gauss_seidel(solve):
 
 
 def test_a_solve_that_does_not_converge_says_so_and_shows_progress(solve, monkeypatch):
-    monkeypatch.setattr("colorsweep.cli.solve._SECONDS_A_NOTE", -1)
+    monkeypatch.setattr("colorsweep.cli.solve._SECONDS_BETWEEN_NOTES", -1)
     code, out, err = solve("A.mtx --maxiter 2")
     assert code == 1 and "did not converge in 2 iterations" in out
     assert "iteration 1: residual" in err[0] and "--maxiter" in err[-1]
