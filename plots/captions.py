@@ -1,11 +1,11 @@
 """What a coloring means, in words. The command, the plot and the report all take theirs from here.
 
-Those that take `Any` also take a DistributedColoring.
+Throughout, `of` names the items that were colored, in the plural. A function that has nothing to say
+returns an empty string.
 """
 
-import itertools
 import unicodedata
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -17,209 +17,273 @@ from ..coloring.serial.efforts import EFFORTS
 from ..meshes.mesh import element_rows
 from .hubs import Hubs
 
+if TYPE_CHECKING:
+    from ..coloring.distributed import DistributedColoring
+
+AnyColoring: TypeAlias = "Coloring | DistributedColoring"
+
 # Controls that would reverse the words after a name, and the two code points that XML, and so SVG, forbids.
-_UNSHOWN = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff"
+_UNPRINTABLE_CHARACTERS = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff"
+# Controls, surrogates, and the separators of lines and of paragraphs.
+_UNPRINTABLE_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
+_LONGEST_LABEL = 40
 
 
-def _is_shown(character: str) -> bool:
-    return unicodedata.category(character) not in ("Cc", "Cs", "Zl", "Zp") and character not in _UNSHOWN
+def _is_printable(character: str) -> bool:
+    category = unicodedata.category(character)
+    return category not in _UNPRINTABLE_CATEGORIES and character not in _UNPRINTABLE_CHARACTERS
 
 
 def printable(text: object) -> str:
-    """With a mark for each control character, and each byte of a file name that isn't Unicode."""
-    return "".join(character if _is_shown(character) else "\ufffd" for character in str(text))
+    """Return `text` with a mark for each control character, and each byte of a name that isn't Unicode."""
+    return "".join(character if _is_printable(character) else "\ufffd" for character in str(text))
 
 
 def counted(count: float, plural: str) -> str:
-    return f"{count:,} {plural if count != 1 else 'vertex' if plural == 'vertices' else plural[:-1]}"
+    """Return a count with its noun, such as "1 vertex" or "1,200 edges"."""
+    singular = "vertex" if plural == "vertices" else plural[:-1]
+    return f"{count:,} {singular if count == 1 else plural}"
 
 
-def overflow_size(coloring: Any) -> int:
-    return 0 if (items := _fact(coloring, "overflow")) is None else len(items)
-
-
-def _fact(coloring: Any, name: str) -> Any:
+def _recorded(coloring: AnyColoring, name: str) -> Any:
+    """Return what a Coloring records under this name, or None. A DistributedColoring records none of it."""
     return getattr(coloring, f"_{name}", None)
 
 
+def overflow_size(coloring: AnyColoring) -> int:
+    """Return the number of items that are in no group."""
+    overflow = _recorded(coloring, "overflow")
+    return 0 if overflow is None else len(overflow)
+
+
 def heading(coloring: Coloring, of: str, title: str) -> str:
+    """Return a heading such as "dress.obj: 7,000 vertices in 4 colors"."""
     summary = f"{counted(coloring._colors.size, of)} in {counted(coloring.num_colors, 'colors')}"
-    summary += "" if coloring.clusters is None else ", by cluster"
-    summary += f", but for a gray overflow of {size:,}" if (size := overflow_size(coloring)) else ""
+    if coloring.clusters is not None:
+        summary += ", by cluster"
+    if overflow_size(coloring):
+        summary += f", but for a gray overflow of {overflow_size(coloring):,}"
     return f"{printable(title)}: {summary}" if title else summary
 
 
-def load_name(coloring: Coloring, of: str) -> str:
+def load_unit(coloring: Coloring, of: str) -> str:
+    """Return what a group's load is measured in."""
     return of if coloring.weights is None else f"weight of {of}"
 
 
-def scope(coloring: Any) -> str:
-    """Other clusters, or other limits, might do with fewer colors than the lower bound."""
-    if _fact(coloring, "clusters") is not None:
+def bound_qualifier(coloring: AnyColoring) -> str:
+    """Return the words that follow a lower bound which other clusters, or other limits, might beat."""
+    if _recorded(coloring, "clusters") is not None:
         return " for these clusters"
-    is_limited = any(_fact(coloring, name) is not None for name in ("fixed", "max_group_size"))
-    return " within these limits" * is_limited
+    if _recorded(coloring, "fixed") is not None or _recorded(coloring, "max_group_size") is not None:
+        return " within these limits"
+    return ""
 
 
-def verdict(coloring: Any) -> str:
+def optimality(coloring: AnyColoring) -> str:
+    """Return a phrase that says that the number of colors is optimal, or else gives the lower bound."""
     is_optimal = coloring.num_colors == coloring.lower_bound and not overflow_size(coloring)
-    return ("optimal" if is_optimal else f"the lower bound is {coloring.lower_bound:,}") + scope(coloring)
+    phrase = "optimal" if is_optimal else f"the lower bound is {coloring.lower_bound:,}"
+    return phrase + bound_qualifier(coloring)
 
 
-def _vertex(hubs: Hubs, vertex: Any) -> str:
-    labels = hubs.mesh.labels
-    return f"vertex {vertex}" + ("" if labels is None else f" (labeled {printable(labels[vertex])[:40]})")
+def _vertex_name(hubs: Hubs, vertex: int) -> str:
+    """Return a vertex's number, with its label if the mesh has labels."""
+    if hubs.mesh.labels is None:
+        return f"vertex {vertex}"
+    return f"vertex {vertex} (labeled {printable(hubs.mesh.labels[vertex])[:_LONGEST_LABEL]})"
 
 
-def _among_vertices(hubs: Hubs, bound: int) -> str | None:
+def _cause_among_vertices(hubs: Hubs, bound: int) -> str | None:
+    """Name an element or a neighborhood whose vertices need `bound` colors, if one can be found."""
     for kind, rows in element_rows(hubs.mesh).items():
-        if rows.size and (lengths := rows.lengths()).max() >= bound:
-            row = int(lengths.argmax())
-            if len(set(rows.picked(np.array([row])).entries.tolist())) == bound:
-                return f"the {bound:,} vertices of {kind[:-1]} {row} all conflict"
-    if hubs.problem.large_faces is not None:  # A search of its cliques would find conflicts that are none.
-        is_their_bound = bound == hubs.problem.large_faces.lower_bound
-        return f"the {bound:,} corners of two neighboring faces all conflict" if is_their_bound else None
+        lengths = rows.lengths()
+        if rows.size and lengths.max() >= bound:
+            longest = int(lengths.argmax())
+            vertices = set(rows.picked(np.array([longest])).entries.tolist())
+            if len(vertices) == bound:
+                return f"the {bound:,} vertices of {kind[:-1]} {longest} all conflict"
+
+    large_faces = hubs.problem.large_faces
+    if large_faces is not None:  # A search of this problem's cliques would find conflicts that are none.
+        if bound == large_faces.lower_bound:
+            return f"the {bound:,} corners of two neighboring faces all conflict"
+        return None
+
     colors = np.asarray(to_host(hubs.coloring._colors))
-    if overflow_size(hubs.coloring):  # Each would need a color of its own.
+    if overflow_size(hubs.coloring):  # The search needs a valid coloring, so each gets a color of its own.
         colors = np.where(colors < 0, colors.max() + np.cumsum(colors < 0), colors).astype(np.int32)
-    vertex = hardest_item(hubs.conflicts, colors, bound, EFFORTS["best"].bounding.on(hubs.conflicts))
+    budget = EFFORTS["best"].bounding.on(hubs.conflicts)
+    vertex = hardest_item(hubs.conflicts, colors, bound, budget)
     if vertex is None:
         return None
-    others = counted(len(hubs.items_at(vertex)), "vertices")
-    return f"{_vertex(hubs, vertex)} and the {others} that it conflicts with need that many"
+    neighbors = counted(len(hubs.items_at(vertex)), "vertices")
+    return f"{_vertex_name(hubs, vertex)} and the {neighbors} that it conflicts with need that many"
 
 
-def cause(hubs: Hubs) -> str | None:
-    """What the lower bound comes from, where one place or one limit shows it."""
-    coloring, of = hubs.coloring, hubs.of
-    if (bound := coloring.lower_bound) < 2:
+def _cause_among_constraints(hubs: Hubs, bound: int) -> str | None:
+    """Name a vertex at which `bound` constraints, or clusters of them, meet, if there is one."""
+    has_clusters = hubs.coloring._clusters is not None
+    counts = hubs.cluster_counts() if has_clusters else hubs.counts
+    vertices = np.flatnonzero((counts == bound) & hubs.is_moved)
+    if len(vertices) == 0:
         return None
-    if coloring._max_group_size and bound == -(-coloring._colors.size // coloring._max_group_size):
-        return f"a group may hold only {counted(coloring._max_group_size, of)}"
+    return f"{bound:,} {'clusters' if has_clusters else hubs.of} meet at {_vertex_name(hubs, vertices[0])}"
+
+
+def cause_of_bound(hubs: Hubs) -> str | None:
+    """Return a clause that explains the lower bound, or None if no one place or limit shows it."""
+    coloring = hubs.coloring
+    bound = coloring.lower_bound
+    if bound < 2:
+        return None
+    group_limit = coloring._max_group_size
+    if group_limit and bound == (coloring._colors.size + group_limit - 1) // group_limit:
+        return f"a group may hold only {counted(group_limit, hubs.of)}"
     if coloring._fixed is not None and bound == coloring._colors[coloring._fixed].max(initial=-1) + 1:
-        return f"some {of} are fixed to color {bound - 1}"
-    if of == "vertices":
-        return _among_vertices(hubs, bound)
-    counts, items = (hubs.counts, of) if coloring._clusters is None else (hubs.cluster_counts(), "clusters")
-    found = np.flatnonzero((counts == bound) & hubs.is_moved)
-    return f"{bound:,} {items} meet at {_vertex(hubs, found[0])}" if len(found) else None
+        return f"some {hubs.of} are fixed to color {bound - 1}"
+    if hubs.of == "vertices":
+        return _cause_among_vertices(hubs, bound)
+    return _cause_among_constraints(hubs, bound)
 
 
-def least(hubs: Hubs) -> str:
-    """For beside the verdict."""
-    reason = cause(hubs)
-    return f"It takes at least {hubs.coloring.lower_bound:,}, since {reason}." if reason else ""
+def explain_bound(hubs: Hubs) -> str:
+    """Return a sentence on the cause of the lower bound, to follow the phrase from `optimality`."""
+    cause = cause_of_bound(hubs)
+    return f"It takes at least {hubs.coloring.lower_bound:,}, since {cause}." if cause else ""
 
 
-def why(hubs: Hubs) -> str:
-    """Why there are this many colors."""
-    coloring, reason = hubs.coloring, cause(hubs)
-    spare, bound = coloring.num_colors - coloring.lower_bound, coloring.lower_bound
-    since = f", since {reason}" if reason else ""
+def explain_color_count(hubs: Hubs) -> str:
+    """Return sentences on why there are this many colors, and whether fewer might do."""
+    coloring = hubs.coloring
+    bound = coloring.lower_bound
+    qualifier = bound_qualifier(coloring)
+    cause = cause_of_bound(hubs)
+    since = f", since {cause}" if cause else ""
+    excess = coloring.num_colors - bound
     if overflow_size(coloring):
-        outcome = "An overflow can't be avoided" if spare < 0 else "A longer search might leave no overflow"
-    elif spare > 0:
-        outcome = f"At most {counted(spare, 'colors')} could be saved"
+        outlook = "An overflow can't be avoided" if excess < 0 else "A longer search might leave no overflow"
+    elif excess > 0:
+        outlook = f"At most {counted(excess, 'colors')} could be saved"
     else:
-        return f"Optimal{scope(coloring)}: the lower bound is {bound:,}{since or ', and it is met'}."
-    return f"The lower bound is {bound:,}{scope(coloring)}{since}. {outcome}."
+        return f"Optimal{qualifier}: the lower bound is {bound:,}{since or ', and it is met'}."
+    return f"The lower bound is {bound:,}{qualifier}{since}. {outlook}."
 
 
 def was_balanced(coloring: Coloring) -> bool:
+    """Return whether there is a before and an after to show."""
     return coloring.target is not None or not np.array_equal(coloring.loads_before, coloring.loads)
 
 
 def ratio_text(ratio: float, target: float | None) -> str:
-    """With digits enough to show on which side of the target it is."""
-    for digits in itertools.count(3):
-        if target is None or digits > 12 or (round(ratio, digits) > target) == (ratio > target):
-            break
+    """Return a ratio with three decimals, or with enough more to show on which side of the target it is."""
+    digits = 3
+    while target is not None and digits <= 12 and (round(ratio, digits) > target) != (ratio > target):
+        digits += 1
     return f"{ratio:.{digits}f}"
 
 
-def ratios(coloring: Coloring) -> tuple[str, str]:
-    """Before balancing, and after."""
-    before, target = coloring.loads_before, coloring.target
-    return ratio_text(load_ratio(before[before > 0]), target), ratio_text(coloring.ratio, target)
+def ratio_texts(coloring: Coloring) -> tuple[str, str]:
+    """Return the ratio of the largest load to the smallest, before balancing and after."""
+    loads_before = coloring.loads_before
+    ratio_before = load_ratio(loads_before[loads_before > 0])
+    return ratio_text(ratio_before, coloring.target), ratio_text(coloring.ratio, coloring.target)
 
 
-def evenness(coloring: Coloring) -> str:
-    before, after = ratios(coloring)
-    both = f"{before} before balancing, {after} after"
-    return f"Largest / smallest: {both if was_balanced(coloring) else after}."
+def describe_balance(coloring: Coloring) -> str:
+    """Return a sentence on how even the groups are."""
+    before, after = ratio_texts(coloring)
+    if was_balanced(coloring):
+        return f"Largest / smallest: {before} before balancing, {after} after."
+    return f"Largest / smallest: {after}."
 
 
-def extremes(coloring: Any, of: str = "vertices") -> str:
-    """Which groups are lightest and heaviest. Unused colors don't count."""
+def _is_unweighted(coloring: AnyColoring) -> bool:
+    return np.array_equal(coloring.loads, coloring.sizes)
+
+
+def describe_extremes(coloring: AnyColoring, of: str = "vertices") -> str:
+    """Return sentences on which groups are lightest and heaviest. Unused colors don't count."""
     used = np.flatnonzero(coloring.sizes)
-    if len(loads := coloring.loads[used]) < 2:
+    loads = coloring.loads[used]
+    if len(loads) < 2:
         return ""
 
-    def amount(load: Any) -> str:
-        return (
-            counted(int(load), of)
-            if np.array_equal(coloring.loads, coloring.sizes)
-            else f"a weight of {load:,.7g}"
-        )
+    def amount(load: float) -> str:
+        return counted(int(load), of) if _is_unweighted(coloring) else f"a weight of {load:,.7g}"
 
-    def named(load: Any) -> str:
+    def groups_with(load: float) -> str:
         first, *others = used[loads == load].tolist()
-        return f"color {first}{f' and {len(others):,} more' * bool(others)}, with {amount(load)}"
+        more = f" and {len(others):,} more" if others else ""
+        return f"color {first}{more}, with {amount(load)}"
 
-    unused = coloring.num_colors - len(used)
-    empty = f" That leaves out {counted(unused, 'unused colors')}." * bool(unused)
+    num_unused = coloring.num_colors - len(used)
     if loads.min() == loads.max():
-        return f"Every group{' in use' * bool(unused)} has {amount(loads[0])}.{empty}"
-    return f"Lightest: {named(loads.min())}. Heaviest: {named(loads.max())}.{empty}"
+        text = f"Every group{' in use' if num_unused else ''} has {amount(loads[0])}."
+    else:
+        text = f"Lightest: {groups_with(loads.min())}. Heaviest: {groups_with(loads.max())}."
+    if num_unused:
+        text += f" That leaves out {counted(num_unused, 'unused colors')}."
+    return text
 
 
-def _is_too_heavy(weight: float, coloring: Any) -> bool:
-    others = np.count_nonzero(coloring.sizes) - 1
-    return bool(weight * others > coloring.target * (coloring.loads.sum() - weight))
+def _is_too_heavy(weight: float, coloring: AnyColoring) -> bool:
+    """Return whether one item breaks the target even alone in its group, with all other groups even."""
+    other_groups = np.count_nonzero(coloring.sizes) - 1
+    other_load = coloring.loads.sum() - weight
+    return bool(weight * other_groups > coloring.target * other_load)
 
 
-def miss(coloring: Any) -> str:
-    """Empty unless the balance target was missed."""
+def _balancing_advice(coloring: AnyColoring) -> str:
+    """Return what to try after a balance target was missed."""
+    if _is_unweighted(coloring) and is_even(coloring.sizes[coloring.sizes > 0], 1, True):
+        return "Groups differ by one item, which is as even as so few can be, so loosen the target"
+    weights = _recorded(coloring, "weights")
+    if weights is not None and _is_too_heavy(weights.max(), coloring):
+        return f"Item {weights.argmax()} alone is too heavy for it, so loosen the target"
+    if _recorded(coloring, "clusters") is not None:
+        return "Try smaller clusters, or a looser target"
+    if _recorded(coloring, "fixed") is not None:
+        return "Fixed items can't move, so try fixing fewer, or a looser target"
+    if _recorded(coloring, "effort") == "best":
+        return "Try another seed or algorithm, or a looser target"
+    return "Try a higher effort, another seed or algorithm, or a looser target"
+
+
+def describe_missed_target(coloring: AnyColoring) -> str:
+    """Return sentences on a balance target that was missed, and on what to try."""
     if coloring.balanced:
         return ""
-    if np.array_equal(coloring.loads, coloring.sizes) and is_even(
-        coloring.sizes[coloring.sizes > 0], 1, True
-    ):
-        advice = "Groups differ by one item, which is as even as so few can be, so loosen the target"
-    elif (weights := _fact(coloring, "weights")) is not None and _is_too_heavy(weights.max(), coloring):
-        advice = f"Item {weights.argmax()} alone is too heavy for it, so loosen the target"
-    elif _fact(coloring, "clusters") is not None:
-        advice = "Try smaller clusters, or a looser target"
-    elif _fact(coloring, "fixed") is not None:
-        advice = "Fixed items can't move, so try fixing fewer, or a looser target"
-    else:
-        effort = "a higher effort, " * (_fact(coloring, "effort") != "best")
-        advice = f"Try {effort}another seed or algorithm, or a looser target"
     ratio = ratio_text(coloring.ratio, coloring.target)
+    advice = _balancing_advice(coloring)
     return f"The balance target of {coloring.target:.15g} was missed; the ratio is {ratio}. {advice}."
 
 
-def limits(coloring: Any, of: str = "vertices") -> str:
-    """Of the overflow, and of fixed colors."""
-    said = []
-    if size := overflow_size(coloring):
-        said.append(
-            f"An overflow of {counted(size, of)} is in no group: it may conflict, and must run in turn."
-        )
-    if (fixed := _fact(coloring, "fixed")) is not None:
-        said.append(f"Fixed colors: {counted(len(fixed), of)}.")
-    return " ".join(said)
+def describe_limits(coloring: AnyColoring, of: str = "vertices") -> str:
+    """Return sentences on the overflow and on fixed colors."""
+    sentences = []
+    if overflow_size(coloring):
+        items = counted(overflow_size(coloring), of)
+        sentences.append(f"An overflow of {items} is in no group: it may conflict, and must run in turn.")
+    fixed = _recorded(coloring, "fixed")
+    if fixed is not None:
+        sentences.append(f"Fixed colors: {counted(len(fixed), of)}.")
+    return " ".join(sentences)
 
 
-def busy(hubs: Hubs, listed: np.ndarray) -> str:
-    """What the busiest vertices are ranked by, and who else would rank."""
-    ranking = f"By the {hubs.of} that meet at each."
-    if hubs.of == "vertices":
-        ranking = f"By the vertices that each conflicts with{', bending included' * hubs.coloring._bending}."
-    if not len(listed):
-        return ranking
-    last = hubs.counts[listed[-1]]
-    ties = int(np.count_nonzero(hubs.counts == last) - np.count_nonzero(hubs.counts[listed] == last))
-    tied = f" The last is tied at {last:,} with {counted(ties, 'vertices')} not listed."
-    return ranking + tied if ties else ranking
+def describe_ranking(hubs: Hubs, listed: np.ndarray) -> str:
+    """Return sentences on what the `listed` busiest vertices are ranked by, and who ties with the last."""
+    if hubs.of != "vertices":
+        text = f"By the {hubs.of} that meet at each."
+    elif hubs.coloring._bending:
+        text = "By the vertices that each conflicts with, bending included."
+    else:
+        text = "By the vertices that each conflicts with."
+    if len(listed) == 0:
+        return text
+    last_count = hubs.counts[listed[-1]]
+    is_tied = hubs.counts == last_count
+    unlisted = int(np.count_nonzero(is_tied) - np.count_nonzero(is_tied[listed]))
+    if unlisted:
+        text += f" The last is tied at {last_count:,} with {counted(unlisted, 'vertices')} not listed."
+    return text

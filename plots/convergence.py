@@ -1,4 +1,4 @@
-"""Residuals against iterations."""
+"""A chart of a linear solve's residuals against its iterations."""
 
 from pathlib import Path
 
@@ -6,19 +6,26 @@ import numpy as np
 
 from .figure import PLAIN_TEXT, save_figure, wrapped
 
+_SMALLEST_SHOWN = 1e-18  # An exact zero has no place on a logarithmic scale.
+_MOST_LABELED_CURVES = 10
+_MOST_MARKERS = 60
 
-def plot_residuals(relative: np.ndarray, goal: float, title: str, path: Path) -> None:
-    """`relative` has the relative residuals, with a column for each right-hand side."""
+
+def plot_residuals(relative: np.ndarray, tolerance: float, title: str, path: Path) -> None:
+    """Save a chart of `relative` residuals, which have a column for each right-hand side."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
     figure = Figure(figsize=(7.5, 4.8), dpi=130, layout="constrained")
     axes = figure.subplots()
-    shown = np.maximum(relative, 1e-18)  # An exact zero has no place on the scale.
-    for number, column in enumerate(shown.T):
-        label = f"column {number}" if 1 < shown.shape[1] <= 10 else None
-        axes.semilogy(column, marker="o" if len(column) <= 60 else None, markersize=4, label=label)
-    axes.axhline(max(goal, 1e-18), color="0.4", linestyle="--", linewidth=1, label=f"tolerance {goal:g}")
+    curves = np.maximum(relative, _SMALLEST_SHOWN).T
+    for number, curve in enumerate(curves):
+        label = f"column {number}" if 1 < len(curves) <= _MOST_LABELED_CURVES else None
+        marker = "o" if len(curve) <= _MOST_MARKERS else None
+        axes.semilogy(curve, marker=marker, markersize=4, label=label)
+    level = max(tolerance, _SMALLEST_SHOWN)
+    axes.axhline(level, color="0.4", linestyle="--", linewidth=1, label=f"tolerance {tolerance:g}")
+
     axes.set(xlabel="iteration", ylabel="relative residual")
     figure.suptitle(wrapped(title, figure, 12), fontsize=12, **PLAIN_TEXT)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

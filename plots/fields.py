@@ -1,85 +1,129 @@
-"""A field's values as the colors of a GIF."""
+"""A field's values as the colors of a GIF.
 
-from typing import Any
+A pixel of a GIF is an index into a palette. This one has each level of the color map, and then the gray of
+NaN, under each of a few lights. Grays from black to white follow, for colliders, outlines and text.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..meshes.fields import data_elements, real_array
 from ..meshes.mesh import Mesh, polygons
+from .cutaway import per_triangle
 from .raster import Fragments
-from .scale import drawn_bar, scale_of
+from .scale import LARGEST_VALUE, draw_color_bar, scale_of
 
-# The palette has each level of the map and NaN's gray, in each light; then grays from black to white.
-_LEVELS, _GRAYS = 36, 30
+_NUM_LEVELS = 36
+_NAN_LEVEL = _NUM_LEVELS
+_NAN_GRAY = (150, 150, 150)
 _LIGHTS = np.linspace(0.85, 1.03, 6)  # Lightness carries the value, so shading must stay slight.
-_FULL_LIGHT = 4
-_BLACK = (_LEVELS + 1) * len(_LIGHTS)
-_UNKNOWN = (150, 150, 150)
+_FULL_LIGHT = 4  # The index of the light that is nearest to 1.
+_NUM_GRAYS = 30
+_FIRST_GRAY = (_NUM_LEVELS + 1) * len(_LIGHTS)
+_OUTLINE = _FIRST_GRAY + 2
+
+_RIBBON_ENDS = [0, 1, 1, 0, 1, 0]  # The end of its line at which each corner of `with_ribbons` lies.
 
 
-def _colors(shares: np.ndarray, lights: Any) -> np.ndarray:
-    levels = np.where(np.isnan(shares), _LEVELS, (shares.clip(0, 1) * _LEVELS).clip(max=_LEVELS - 1))
+def _color_indices(fractions: np.ndarray, lights: np.ndarray | int) -> np.ndarray:
+    """Return the palette's entries for places on the scale, from 0 to 1 or NaN, under the given lights."""
+    levels = (fractions.clip(0, 1) * _NUM_LEVELS).clip(max=_NUM_LEVELS - 1)
+    levels = np.where(np.isnan(fractions), _NAN_LEVEL, levels)
     return levels.astype(int) * len(_LIGHTS) + lights
 
 
-def _grays(brightness: np.ndarray) -> np.ndarray:
-    return _BLACK + (brightness * (_GRAYS - 1)).round().astype(int)
+def _gray_indices(brightness: np.ndarray) -> np.ndarray:
+    """Return the palette's entries for grays from 0, which is black, to 1."""
+    return _FIRST_GRAY + (brightness * (_NUM_GRAYS - 1)).round().astype(int)
 
 
-def _outlines(seen: Fragments) -> np.ndarray:
-    """Which covered pixels lie just behind a nearer surface. They show folds, as slight shading can't."""
-    depth = np.pad(np.where(seen.covered, seen.nearness, np.nan), 1, constant_values=np.nan)
-    middle, jump = depth[1:-1, 1:-1], max(depth.shape[1] / 80, 4)
-    found = np.zeros(middle.shape, bool)
-    for one, other in ((depth[:-2, 1:-1], depth[2:, 1:-1]), (depth[1:-1, :-2], depth[1:-1, 2:])):
-        found |= (np.maximum(one, other) - middle > jump) & (one + other - 2 * middle > jump)
-    return found[seen.covered]
+def _is_outline(fragments: Fragments) -> np.ndarray:
+    """Mark the covered pixels that lie just behind a nearer surface. They show folds, as shading can't."""
+    nearness = np.pad(np.where(fragments.covered, fragments.nearness, np.nan), 1, constant_values=np.nan)
+    least_jump = max(nearness.shape[1] / 80, 4)
+    center = nearness[1:-1, 1:-1]
+    above_and_below = nearness[:-2, 1:-1], nearness[2:, 1:-1]
+    left_and_right = nearness[1:-1, :-2], nearness[1:-1, 2:]
+    is_outline = np.zeros(center.shape, bool)
+    for before, after in (above_and_below, left_and_right):
+        is_behind = np.maximum(before, after) - center > least_jump
+        # A steep slope has a nearer neighbor too, but no second difference.
+        is_step = before + after - 2 * center > least_jump
+        is_outline |= is_behind & is_step
+    return is_outline[fragments.covered]
 
 
 class FieldColors:
-    """`surface` is what is drawn of `mesh`, and `owners` are the cells of its faces, if it is a solid."""
+    """The colors that a scalar field gives to a mesh in each frame.
 
-    def __init__(self, mesh: Mesh, surface: Mesh, owners: Any, field: ArrayLike, frames: int) -> None:
-        self._values, (kind, count) = real_array(field, "field"), data_elements(mesh)
-        if self._values.shape not in ((frames, count), (frames, mesh.num_nodes)):
+    Args:
+        surface: What is drawn of `mesh`: its boundary if it is a solid, and else itself.
+        owners: For a solid, the cell behind each of the surface's faces.
+        field: The values, with a row for each frame and a column for each element or for each vertex.
+    """
+
+    def __init__(
+        self, mesh: Mesh, surface: Mesh, owners: np.ndarray | None, field: ArrayLike, num_frames: int
+    ) -> None:
+        self._values = real_array(field, "field")
+        kind, num_elements = data_elements(mesh)
+        by_element = num_frames, num_elements
+        by_vertex = num_frames, mesh.num_nodes
+
+        # The mesh's triangles come first, and then two for each line's ribbon. `_columns` has the columns
+        # of the field that each shows: one, or one for each corner. A ribbon has no element, and gets -1.
+        if self._values.shape == by_element:
+            face_columns = np.arange(polygons(surface).size) if owners is None else owners
+            ribbon_columns = np.full(2 * len(surface.lines), -1)
+            self._columns = np.append(per_triangle(face_columns, surface), ribbon_columns)[:, None]
+        elif self._values.shape == by_vertex:
+            ribbons = surface.lines[:, _RIBBON_ENDS].reshape(-1, 3)
+            self._columns = np.vstack([surface.triangles, ribbons])
+        else:
             raise ValueError(
-                f"field must have shape {(frames, count)} by {kind[:-1]} or {(frames, mesh.num_nodes)} "
+                f"field must have shape {by_element} by {kind[:-1]} or {by_vertex} "
                 f"by vertex, not {self._values.shape}"
             )
-        # For each triangle and then each half of a line's ribbon, the columns that it shows; -1 for none.
-        if self._values.shape[1] == count:
-            faces = polygons(surface)
-            columns = np.repeat(np.arange(faces.size) if owners is None else owners, faces.lengths() - 2)
-            self._columns = np.append(columns, np.full(2 * len(surface.lines), -1))[:, None]
-        else:
-            ribbons = surface.lines[:, [0, 1, 1, 0, 1, 0]].reshape(-1, 3)
-            self._columns = np.vstack([surface.triangles, ribbons])
-        self._scale = scale_of(self._values[:, np.unique(self._columns[self._columns >= 0])])
+        shown_columns = np.unique(self._columns[self._columns >= 0])
+        self._scale = scale_of(self._values[:, shown_columns])
 
     @staticmethod
     def palette() -> np.ndarray:
+        """Return the palette as rows of 8-bit RGB."""
         from matplotlib import colormaps
 
-        levels = np.vstack([255 * colormaps["viridis"](np.linspace(0, 1, _LEVELS))[:, :3], _UNKNOWN])
-        lit = (levels[:, None] * _LIGHTS[:, None]).reshape(-1, 3)
-        return (
-            np.vstack([lit, np.linspace(0, 255, _GRAYS)[:, None].repeat(3, 1)]).clip(0, 255).astype(np.uint8)
-        )
+        viridis = 255 * colormaps["viridis"](np.linspace(0, 1, _NUM_LEVELS))[:, :3]
+        levels = np.vstack([viridis, _NAN_GRAY])
+        lit_levels = (levels[:, None] * _LIGHTS[:, None]).reshape(-1, 3)
+        grays = np.linspace(0, 255, _NUM_GRAYS)[:, None].repeat(3, axis=1)
+        return np.vstack([lit_levels, grays]).clip(0, 255).astype(np.uint8)
 
-    def bar(self, label: str, size: int) -> np.ndarray:
-        ink, along = drawn_bar(self._scale, label, size)
-        return np.where(np.isnan(along), _grays(1 - ink), _colors(along, _FULL_LIGHT)).astype(np.uint8)
+    def color_bar(self, label: str, width: int) -> np.ndarray:
+        """Return the pixels of a strip that shows the scale."""
+        bar = draw_color_bar(self._scale, label, width)
+        on_bar = _color_indices(bar.fractions, _FULL_LIGHT)
+        around_bar = _gray_indices(1 - bar.ink)
+        return np.where(np.isnan(bar.fractions), around_bar, on_bar).astype(np.uint8)
 
-    def paint(self, frame: int, seen: Fragments, brightness: np.ndarray, props: int) -> np.ndarray:
-        """The color of each covered pixel. The first `props` triangles are the colliders'."""
-        light, own = brightness[seen.triangle], seen.triangle >= props
+    def paint(self, frame: int, fragments: Fragments, brightness: np.ndarray, num_scenery: int) -> np.ndarray:
+        """Return the palette's entry for each covered pixel.
+
+        `brightness` is by triangle. The first `num_scenery` triangles are the colliders', and are gray.
+        """
+        is_mesh = fragments.triangle >= num_scenery
+        values = np.append(self._values[frame].astype(float), np.nan)  # Column -1 reads the NaN.
+        values = values.clip(-LARGEST_VALUE, LARGEST_VALUE)
+        corner_values = values[self._columns[fragments.triangle[is_mesh] - num_scenery]]
+        if corner_values.shape[1] == 1:
+            pixel_values = corner_values[:, 0]
+        else:
+            pixel_values = (corner_values * fragments.weights[is_mesh]).sum(axis=1)
         low, high = self._scale.ticks[[0, -1]]
-        values = np.append(self._values[frame].astype(float), np.nan).clip(-1e300, 1e300)
-        corners = values[self._columns[seen.triangle[own] - props]]
-        shown = corners[:, 0] if corners.shape[1] == 1 else (corners * seen.weights[own]).sum(axis=1)
-        pixels = _grays(0.62 + 0.33 * light)
-        lights = (light[own] * (len(_LIGHTS) - 1)).round().astype(int)
-        pixels[own] = _colors((shown.clip(low, high) - low) / (high - low), lights)
-        pixels[own & _outlines(seen)] = _BLACK + 2
+        fractions = (pixel_values.clip(low, high) - low) / (high - low)
+
+        pixel_brightness = brightness[fragments.triangle]
+        lights = (pixel_brightness[is_mesh] * (len(_LIGHTS) - 1)).round().astype(int)
+        pixels = _gray_indices(0.62 + 0.33 * pixel_brightness)
+        pixels[is_mesh] = _color_indices(fractions, lights)
+        pixels[is_mesh & _is_outline(fragments)] = _OUTLINE
         return pixels

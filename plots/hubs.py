@@ -11,14 +11,19 @@ from ..coloring.problem import Problem, vertex_problem, within
 from ..coloring.serial.conflicts import Conflicts, conflicts_of
 from ..meshes.mesh import Mesh, item_rows
 
-_RECOUNTED = 100
+_MOST_COUNTED_EXACTLY = 100  # Vertices, where only upper bounds on their degrees are known.
 
 
 class Hubs:
-    """For a coloring of the mesh's `of`."""
+    """The items that meet at each vertex of a colored mesh. Everything is worked out on first use.
+
+    `of` names the items that were colored. Any but "vertices" are constraints.
+    """
 
     def __init__(self, mesh: Mesh, coloring: Coloring, of: str) -> None:
-        self.mesh, self.coloring, self.of = mesh, coloring, of
+        self.mesh = mesh
+        self.coloring = coloring
+        self.of = of
 
     @cached_property
     def problem(self) -> Problem:
@@ -28,54 +33,73 @@ class Hubs:
     @cached_property
     def rows(self) -> Rows:
         """The colored constraints, or else the sets of vertices that conflict."""
-        if self.of != "vertices":
-            return item_rows(self.mesh, self.of)
-        return self.problem.cliques
+        if self.of == "vertices":
+            return self.problem.cliques
+        return item_rows(self.mesh, self.of)
 
     @cached_property
     def conflicts(self) -> Conflicts:
+        """The graph that joins the vertices of each of `rows`."""
         return conflicts_of(Problem(self.mesh.num_nodes, self.rows))
 
     @cached_property
-    def _rows_at(self) -> Rows:
+    def _rows_by_vertex(self) -> Rows:
+        """For each vertex, the indices of the `rows` that hold it."""
         return transposed(self.rows, self.mesh.num_nodes)
 
     def items_at(self, vertex: int) -> np.ndarray:
-        """The constraints that move it, or the vertices that it conflicts with."""
-        own = self._rows_at.picked(np.array([vertex])).entries
-        return own if self.of != "vertices" else np.setdiff1d(self.rows.picked(own).entries, [vertex, -1])
+        """Return the constraints that hold `vertex`, or the vertices that it conflicts with."""
+        incident = self._rows_by_vertex.picked(np.array([vertex])).entries
+        if self.of == "vertices":
+            return np.setdiff1d(self.rows.picked(incident).entries, [vertex, -1])
+        return incident
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """How many `items_at` each vertex."""
-        if self.of != "vertices":
-            return self._rows_at.lengths() * (self.is_moved if self.coloring._has_static else 1)
+        """The number of items at each vertex. A static vertex has none."""
+        if self.of == "vertices":
+            return self._degrees()
+        counts = self._rows_by_vertex.lengths()
+        return np.where(self.is_moved, counts, 0) if self.coloring._has_static else counts
+
+    def _degrees(self) -> np.ndarray:
+        """Return how many vertices each conflicts with. Among huge elements, all but the busiest get 0."""
         degrees = self.conflicts.degrees
         if not self.conflicts.memberships.size:
             return degrees
         # Huge elements leave only upper bounds, and counting them all would be quadratic.
-        counts, top = np.zeros_like(degrees), np.argsort(-degrees, kind="stable")[:_RECOUNTED]
-        counts[top] = [len(self.items_at(vertex)) for vertex in top]
-        return counts
+        busiest = np.argsort(-degrees, kind="stable")[:_MOST_COUNTED_EXACTLY]
+        exact = np.zeros_like(degrees)
+        exact[busiest] = [len(self.items_at(vertex)) for vertex in busiest]
+        return exact
 
-    def _distinct(self, values: np.ndarray) -> np.ndarray:
-        """How many different values the constraints at each vertex have. -1 is none."""
-        at = self._rows_at
-        by_value = transposed(at._replace(entries=frozen(values[at.entries])), int(values.max(initial=0)) + 1)
-        return np.bincount(by_value.entries, minlength=self.mesh.num_nodes)
+    def _count_distinct(self, values: np.ndarray) -> np.ndarray:
+        """Return how many different `values` the constraints at each vertex have. A -1 doesn't count."""
+        incident = self._rows_by_vertex
+        values_by_vertex = incident._replace(entries=frozen(values[incident.entries]))
+        # Transposing lists a vertex only once under each value.
+        vertices_by_value = transposed(values_by_vertex, int(values.max(initial=0)) + 1)
+        return np.bincount(vertices_by_value.entries, minlength=self.mesh.num_nodes)
 
     @cached_property
     def is_moved(self) -> np.ndarray:
-        """A static vertex causes no conflict, and shows by a color that comes twice."""
-        coloring = self.coloring
-        colors = to_host(coloring._colors)
-        units = np.arange(len(colors), dtype=np.int32) if coloring._clusters is None else coloring._clusters
-        return self._distinct(colors) == self._distinct(np.where(colors < 0, colors, units))
+        """The mask of the vertices that the constraints seem to move.
+
+        A coloring doesn't list its static vertices. But they cause no conflict, so one shows where two
+        constraints, or two clusters, have the same color.
+        """
+        colors = to_host(self.coloring._colors)
+        clusters = self.coloring._clusters
+        if clusters is None:  # Each constraint is then a cluster of its own.
+            clusters = np.arange(len(colors), dtype=np.int32)
+        clusters_outside_overflow = np.where(colors < 0, colors, clusters)
+        return self._count_distinct(colors) == self._count_distinct(clusters_outside_overflow)
 
     def cluster_counts(self) -> np.ndarray:
-        return self._distinct(self.coloring._clusters)
+        """Return the number of clusters that meet at each vertex."""
+        return self._count_distinct(self.coloring._clusters)
 
     def busiest(self, count: int) -> np.ndarray:
-        """Of equals, the first."""
+        """Return up to `count` vertices that have items, those with the most first. Ties go by index."""
         top = np.argsort(-self.counts, kind="stable")[:count]
         return top[self.counts[top] > 0]

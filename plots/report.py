@@ -1,4 +1,4 @@
-"""A coloring as one web page that needs no network."""
+"""A coloring as one web page that needs no network. The page's template, style and scripts are in page/."""
 
 import html
 import json
@@ -17,61 +17,90 @@ from ..meshes.foreign import MeshLike, as_mesh
 from ..meshes.writing import whole_file
 from . import captions
 from .buffers import is_volume, viewer_data
-from .captions import printable
 from .hubs import Hubs
-from .palette import DISTINCT, UNCOLORED, palette
+from .palette import NUM_DISTINCT, UNCOLORED, palette
 from .scene import Scene, checked_colors, scene_of
 from .stars import star_of
 
 REPORT_TYPES = (".html", ".htm")
 
-_BUSIEST = 10
-_SCRIPTS = ("data", "camera", "shapes", "picking", "marks", "tables", "input", "main")
+_NUM_BUSIEST = 10
 _OVERFLOW_SHADE = (0.45, 0.45, 0.45)
+# These are joined into one script, in this order, so they share their top-level names.
+_SCRIPTS = ("data", "vectors", "camera", "shapes", "picking", "marks", "tables", "input", "main")
 
 
-def _busy_vertex(hubs: Hubs, vertex: int, scene: Scene, colors: np.ndarray, is_drawn: bool) -> dict[str, Any]:
+def _busiest_data(hubs: Hubs, busiest: np.ndarray, scene: Scene, colors: np.ndarray) -> list[dict[str, Any]]:
+    """Return what the page needs to list and to show each of the `busiest` vertices."""
     mesh = hubs.mesh
-    is_tangled = is_volume(mesh) or (mesh.points is None and hubs.of in ("vertices", "edges"))
-    star = star_of(hubs, vertex, scene.points, colors) if is_tangled else {}
-    return {
-        "vertex": vertex,
-        "label": None if mesh.labels is None else printable(mesh.labels[vertex]),
-        "count": int(hubs.counts[vertex]),
-        "position": None if mesh.points is None else ", ".join(f"{x:.4g}" for x in mesh.points[vertex]),
-        "shownAt": scene.points[vertex].tolist(),
-        "isDrawn": is_drawn,
-        "star": {name: array.round(7).ravel().tolist() for name, array in star.items()} or None,
-    }
+    is_drawn = scene.drawn_mask()
+    # In a volume or a graph other items would hide a vertex's own, so its close-up shows only its star.
+    needs_star = is_volume(mesh) or (mesh.points is None and hubs.of in ("vertices", "edges"))
+    entries = []
+    for rank, vertex in enumerate(busiest.tolist()):
+        star = None
+        if needs_star:
+            shapes = star_of(hubs, vertex, scene.points, colors)
+            star = {name: array.round(7).ravel().tolist() for name, array in shapes.items()}
+        entry = {
+            "vertex": vertex,
+            "label": None if mesh.labels is None else captions.printable(mesh.labels[vertex]),
+            "count": int(hubs.counts[vertex]),
+            "position": None if mesh.points is None else ", ".join(f"{x:.4g}" for x in mesh.points[vertex]),
+            "shownAt": scene.points[vertex].tolist(),
+            "isDrawn": bool(is_drawn[vertex]),
+            "star": star,
+            "rank": rank,
+        }
+        entries.append(entry)
+    return entries
 
 
-def _groups(coloring: Coloring, colors: np.ndarray) -> dict[str, Any]:
-    """`colors` number the overflow as one more group."""
-    count, has_overflow = coloring.num_colors, coloring._overflow is not None
-    shades = np.vstack([palette(DISTINCT), UNCOLORED])
-    if has_overflow:
-        shades[count % DISTINCT] = _OVERFLOW_SHADE
+def _group_data(coloring: Coloring, colors: np.ndarray) -> dict[str, Any]:
+    """Return the groups' shades and loads. In `colors`, the overflow is the group after the last."""
+    shades = np.vstack([palette(NUM_DISTINCT), UNCOLORED])
+    overflow_load = None
+    if coloring._overflow is not None:
+        overflow_group = coloring.num_colors
+        shades[overflow_group % NUM_DISTINCT] = _OVERFLOW_SHADE
+        overflow_load = np.bincount(colors, coloring.weights)[overflow_group].item()
     fixed = coloring._fixed
     return {
         "shades": ["#" + shade.tobytes().hex() for shade in (255 * shades).round().astype(np.uint8)],
         "before": coloring.loads_before.tolist() if captions.was_balanced(coloring) else None,
         "after": coloring.loads.tolist(),
-        "overflow": np.bincount(colors, coloring.weights)[count].item() if has_overflow else None,
+        "overflow": overflow_load,
         "fixed": None if fixed is None else np.bincount(colors[fixed]).tolist(),
     }
 
 
-def _own(name: str) -> str:
+def _read_page_file(name: str) -> str:
     return resources.files(__package__).joinpath("page", name).read_text("utf-8")
 
 
-def _viewer_library() -> tuple[str, str]:
-    """plotly.js, fit to stand inside a script element, and its license."""
+def _plotly_script() -> str:
+    """Return plotly.js, with any text escaped that would end a script element or open a comment in it."""
     from plotly.offline import get_plotlyjs
 
+    return re.sub(r"<(?=/script|!--)", r"\\x3C", get_plotlyjs(), flags=re.IGNORECASE)
+
+
+def _plotly_license() -> str:
+    """Return the text of the licenses that were installed with plotly."""
     files = metadata.files("plotly") or []
-    notices = [file.read_text("utf-8") for file in files if re.search(r"-info/.*LICENSE", file.as_posix())]
-    return re.sub(r"<(?=/script|!--)", r"\\x3C", get_plotlyjs(), flags=re.IGNORECASE), "\n".join(notices)
+    licenses = [file for file in files if re.search(r"-info/.*LICENSE", file.as_posix())]
+    return "\n".join(file.read_text("utf-8") for file in licenses)
+
+
+def _fill_template(texts: dict[str, str], data: dict[str, Any]) -> str:
+    """Return the whole page. `texts` fill the template's places, and `data` is for its script."""
+    return Template(_read_page_file("index.html")).substitute(
+        {name: html.escape(text) for name, text in texts.items()},
+        data=json.dumps(data).replace("<", "\\u003c"),  # No label can then end the script element.
+        library=_plotly_script(),
+        style=_read_page_file("style.css"),
+        script="\n".join(_read_page_file(f"{name}.js") for name in _SCRIPTS),
+    )
 
 
 def save_report(
@@ -81,41 +110,38 @@ def save_report(
 
     The arguments are as for `plot_coloring`. The page holds all that it needs, and makes no requests.
     """
-    colors = checked_colors(mesh := as_mesh(mesh, "save_report"), coloring, of)
+    mesh = as_mesh(mesh, "save_report")
+    colors = checked_colors(mesh, coloring, of)
     one_of(Path(path).suffix.lower(), f"the extension of {path}", REPORT_TYPES)
+
+    # The overflow can be isolated like any group, so it gets the number after the last.
     colors = np.where(colors < 0, np.int32(coloring.num_colors), colors)
-    scene, hubs = scene_of(mesh, colors, of), Hubs(mesh, coloring, of)
-    busiest, is_drawn = hubs.busiest(_BUSIEST), scene.used()
-    names = {
+    scene = scene_of(mesh, colors, of)
+    hubs = Hubs(mesh, coloring, of)
+    busiest = hubs.busiest(_NUM_BUSIEST)
+    load_unit = captions.load_unit(coloring, of)
+    counted_at_vertex = "conflicts" if of == "vertices" else of
+    data = {
+        **viewer_data(scene, mesh, colors, of),
+        **_group_data(coloring, colors),
         "of": of,
-        "unit": captions.load_name(coloring, of),
-        "counted": "conflicts" if of == "vertices" else of,
+        "unit": load_unit,
+        "counted": counted_at_vertex,
+        "busiest": _busiest_data(hubs, busiest, scene, colors),
     }
-    data = viewer_data(scene, mesh, colors, of) | _groups(coloring, colors) | names
-    data["busiest"] = [
-        _busy_vertex(hubs, vertex, scene, colors, bool(is_drawn[vertex])) | {"rank": rank}
-        for rank, vertex in enumerate(busiest.tolist())
-    ]
-    library, notice = _viewer_library()
-    text = {
+    texts = {
         "heading": captions.heading(coloring, of, title),
-        "why": captions.why(hubs),
-        "extremes": captions.extremes(coloring, of),
-        "limits": captions.limits(coloring, of),
-        "missed": captions.miss(coloring),
+        "why": captions.explain_color_count(hubs),
+        "extremes": captions.describe_extremes(coloring, of),
+        "limits": captions.describe_limits(coloring, of),
+        "missed": captions.describe_missed_target(coloring),
         "groups": captions.counted(coloring.num_colors, "groups"),
-        "unit": names["unit"],
-        "evenness": captions.evenness(coloring),
-        "busy": captions.busy(hubs, busiest),
-        "counted": names["counted"].capitalize(),
-        "notice": notice,
+        "unit": load_unit,
+        "balance": captions.describe_balance(coloring),
+        "ranking": captions.describe_ranking(hubs, busiest),
+        "counted": counted_at_vertex.capitalize(),
+        "license": _plotly_license(),
     }
-    page = Template(_own("index.html")).substitute(
-        {name: html.escape(value) for name, value in text.items()},
-        data=json.dumps(data).replace("<", "\\u003c"),  # No label can then end the script element.
-        library=library,
-        style=_own("style.css"),
-        script="\n".join(_own(f"{name}.js") for name in _SCRIPTS),
-    )
+    page = _fill_template(texts, data)
     with whole_file(path) as file:
         file.write(page.encode("utf-8"))

@@ -1,108 +1,127 @@
-// Where the camera is, and where that puts a point on the screen.
+// Where the camera is, and where that puts a point on the screen. The mesh is centered, and 1 across.
 
 const FOCAL_LENGTH = 1 / Math.tan(Math.PI / 8); // Plotly's, in half heights of the view.
-const NEAREST = 0.25; // Plotly clips what is near, so a closer look enlarges the mesh instead.
+const NEAREST_DISTANCE = 0.25; // Plotly clips what is near, so a closer look enlarges the mesh instead.
 
-const xyz = ([x, y, z]) => ({ x, y, z });
-const listed = ({ x, y, z }) => [x, y, z];
-const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
-const cross = (a, b) => [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]];
-const scaled = (a, factor) => a.map((value) => factor * value);
-const plus = (a, factor, b) => a.map((value, axis) => value + factor * b[axis]);
-const unit = (a) => scaled(a, 1 / (Math.hypot(...a) || 1));
-const pointOf = (points, index) => [points[3 * index], points[3 * index + 1], points[3 * index + 2]];
+// Return the factor by which the camera must back away because the view is taller than it is wide.
 const narrowness = () => Math.max(1, view.clientHeight / view.clientWidth);
 
-function reachOf(points, center) {
-  let square = 0;
+// Return the distance from `center` to the farthest of the points.
+function boundingRadius(points, center) {
+  let largestSquare = 0;
   for (let index = 0; index < points.length / 3; index++) {
-    const offset = plus(pointOf(points, index), -1, center);
-    square = Math.max(square, dot(offset, offset));
+    const offset = subtract(pointAt(points, index), center);
+    largestSquare = Math.max(largestSquare, dot(offset, offset));
   }
-  return Math.sqrt(square);
+  return Math.sqrt(largestSquare);
 }
 
+// Set `scene.isFlat`, and `scene.distance`, from which the camera sees all of it.
 function measureScene() {
-  const reach = [0, 0, 0];
-  scene.points.forEach((value, at) => (reach[at % 3] = Math.max(reach[at % 3], Math.abs(value))));
-  scene.isFlat = Math.min(...reach) < 0.03;
-  scene.distance = scene.isFlat ? 1.5 : 2.7 * Math.max(0.1, reachOf(scene.points, [0, 0, 0]));
+  const halfExtent = [0, 0, 0];
+  scene.points.forEach((coordinate, index) => {
+    const axis = index % 3;
+    halfExtent[axis] = Math.max(halfExtent[axis], Math.abs(coordinate));
+  });
+  scene.isFlat = Math.min(...halfExtent) < 0.03;
+  scene.distance = scene.isFlat ? 1.5 : 2.7 * Math.max(0.1, boundingRadius(scene.points, ORIGIN));
 }
 
-// The mean normal of the triangles at a place, on the side away from the middle.
-function outwardAt(place) {
+// Return the mean normal of the triangles that have a corner at `place`, on the side away from the middle.
+function outwardNormalAt(place) {
+  const isAtPlace = (point) => place.every((value, axis) => scene.points[3 * point + axis] === Math.fround(value));
   let sum = [0, 0, 0];
-  const isHere = (index) => [0, 1, 2].every((axis) => scene.points[3 * index + axis] === Math.fround(place[axis]));
-  for (let at = 0; at < scene.triangles.length; at++) {
-    if (!isHere(scene.triangles[at])) continue;
-    const [a, b, c] = [0, 1, 2].map((k) => pointOf(scene.points, scene.triangles[at - (at % 3) + k]));
-    const normal = cross(plus(b, -1, a), plus(c, -1, a));
-    sum = plus(sum, dot(sum, normal) < 0 ? -1 : 1, normal);
+  for (let corner = 0; corner < scene.triangles.length; corner++) {
+    if (!isAtPlace(scene.triangles[corner])) continue;
+    const firstCorner = corner - (corner % 3);
+    const [a, b, c] = [0, 1, 2].map((k) => pointAt(scene.points, scene.triangles[firstCorner + k]));
+    const normal = cross(subtract(b, a), subtract(c, a));
+    sum = addScaled(sum, dot(sum, normal) < 0 ? -1 : 1, normal); // Triangles may be wound either way.
   }
-  return unit(dot(sum, sum) ? scaled(sum, dot(sum, place) < 0 ? -1 : 1) : plus(data.toward, 20, place));
+  // A vertex with no triangles is seen from outside the mesh, or from the first view if it is in the middle.
+  if (!dot(sum, sum)) return normalize(addScaled(data.toward, 20, place));
+  return normalize(scale(sum, dot(sum, place) < 0 ? -1 : 1));
 }
 
-// How far a camera can back away before another part of the mesh comes between.
-function roomFrom(place, toward, most) {
+// Return how far, up to `limit`, a camera can back away from `place` before the mesh comes between.
+function clearDistance(place, toward, limit) {
+  let distance = limit;
   for (let index = 0; index < scene.points.length / 3; index++) {
-    const offset = plus(pointOf(scene.points, index), -1, place);
+    const offset = subtract(pointAt(scene.points, index), place);
     const ahead = dot(offset, toward);
-    if (ahead > 1e-4 && dot(offset, offset) < 1.1 * ahead ** 2) most = Math.min(most, 0.9 * ahead);
+    const isInNarrowCone = ahead > 1e-4 && dot(offset, offset) < 1.1 * ahead ** 2;
+    if (isInNarrowCone) distance = Math.min(distance, 0.9 * ahead);
   }
-  return most;
+  return distance;
 }
 
-// The way to a close-up's camera, and its distance. `seenFrom` is a way that is known to be clear.
-function framing({ star, shownAt }, seenFrom) {
-  if (star) return { toward: data.toward, distance: 3.4 * narrowness() * (reachOf(star.points, shownAt) || 0.01) };
-  const most = narrowness() * Math.max(0.04, Math.min(0.7, 16 / Math.sqrt(scene.points.length / 3)));
-  if (seenFrom || scene.isFlat) return { toward: seenFrom ?? data.toward, distance: most };
-  const outward = outwardAt(shownAt);
-  const [outside, inside] = [outward, scaled(outward, -1)].map((toward) => ({
-    toward,
-    distance: roomFrom(shownAt, toward, most),
-  }));
-  return inside.distance > 2 * outside.distance ? inside : outside;
+// Return the direction toward a close-up's camera, and its distance.
+// `clearDirection`, if it is given, is one from which the place is known to be in sight.
+function frameCloseUp({ star, shownAt }, clearDirection) {
+  if (star) {
+    const radius = boundingRadius(star.points, shownAt) || 0.01;
+    return { toward: data.toward, distance: 3.4 * narrowness() * radius };
+  }
+  // The finer the mesh, the closer the camera comes.
+  const distance = narrowness() * clamp(16 / Math.sqrt(scene.points.length / 3), 0.04, 0.7);
+  if (clearDirection || scene.isFlat) return { toward: clearDirection ?? data.toward, distance };
+
+  const outward = outwardNormalAt(shownAt);
+  const inward = scale(outward, -1);
+  const fromOutside = { toward: outward, distance: clearDistance(shownAt, outward, distance) };
+  const fromInside = { toward: inward, distance: clearDistance(shownAt, inward, distance) };
+  return fromInside.distance > 2 * fromOutside.distance ? fromInside : fromOutside;
 }
 
-const magnification = () => (state.focus ? Math.max(1, NEAREST / state.focus.distance) : 1);
+// Return the factor by which the mesh is enlarged, to keep the camera at NEAREST_DISTANCE or more.
+const magnification = () => (state.focus ? Math.max(1, NEAREST_DISTANCE / state.focus.distance) : 1);
 
-function firstCamera() {
-  const whole = { shownAt: [0, 0, 0], toward: data.toward, distance: narrowness() * scene.distance };
+// Return Plotly's camera for the close-up, or for the whole mesh, before the user has moved it.
+function initialCamera() {
+  const whole = { shownAt: ORIGIN, toward: data.toward, distance: narrowness() * scene.distance };
   const { shownAt: center, toward, distance } = state.focus ?? whole;
-  const [eye, zoom] = [plus(center, distance, toward), magnification()];
-  const up = Math.abs(toward[1]) < 0.999 ? [0, 1, 0] : [0, 0, -1];
-  return { center: xyz(scaled(center, zoom)), eye: xyz(scaled(eye, zoom)), up: xyz(up) };
+  const eye = addScaled(center, distance, toward);
+  const zoom = magnification();
+  const isVertical = Math.abs(toward[1]) >= 0.999;
+  const up = isVertical ? [0, 0, -1] : [0, 1, 0];
+  return { center: toXyz(scale(center, zoom)), eye: toXyz(scale(eye, zoom)), up: toXyz(up) };
 }
 
 // The public layout lags behind a drag or the wheel, so it is only the fallback.
 const currentCamera = () => view._fullLayout?.scene?._scene?.getCamera?.() ?? view.layout.scene.camera;
 
-function cameraAxes() {
+// Return the camera's place, what it looks at, its three unit axes, and its distance.
+function cameraFrame() {
   const camera = currentCamera();
-  const [eye, center] = [listed(camera.eye), listed(camera.center)];
-  const back = unit(plus(eye, -1, center));
-  const right = unit(cross(listed(camera.up), back));
-  return { eye, center, back, right, up: cross(back, right), distance: Math.hypot(...plus(eye, -1, center)) };
+  const eye = fromXyz(camera.eye);
+  const center = fromXyz(camera.center);
+  const offset = subtract(eye, center);
+  const back = normalize(offset);
+  const right = normalize(cross(fromXyz(camera.up), back));
+  return { eye, center, back, right, up: cross(back, right), distance: Math.hypot(...offset) };
 }
 
-// A function from a point to its pixel's column and row in the view, and its depth.
-function projection() {
-  const { eye, back, right, up } = cameraAxes();
-  const [zoom, width, height] = [magnification(), view.clientWidth, view.clientHeight];
+// Return a function from a point's coordinates to its column and row in the view, and its depth.
+function makeProjection() {
+  const { eye, back, right, up } = cameraFrame();
+  const zoom = magnification();
+  const { clientWidth: width, clientHeight: height } = view;
   return (x, y, z) => {
     const offset = [zoom * x - eye[0], zoom * y - eye[1], zoom * z - eye[2]];
     const depth = -dot(offset, back);
-    const pixels = (FOCAL_LENGTH * height) / 2 / depth;
-    return [width / 2 + pixels * dot(offset, right), height / 2 - pixels * dot(offset, up), depth];
+    const pixelsPerUnit = (FOCAL_LENGTH * height) / 2 / depth;
+    const column = width / 2 + pixelsPerUnit * dot(offset, right);
+    const row = height / 2 - pixelsPerUnit * dot(offset, up);
+    return [column, row, depth];
   };
 }
 
-// By radians to the right and upward, and by a factor on the distance.
-function orbit(across, along, factor) {
-  const { center, back, right, up, distance } = cameraAxes();
-  const toward = unit(plus(plus(back, -Math.tan(across), right), -Math.tan(along), up));
-  const eye = plus(center, factor * distance, toward);
-  const camera = { center: xyz(center), eye: xyz(eye), up: xyz(unit(plus(up, -dot(up, toward), toward))) };
-  return Plotly.relayout(view, { "scene.camera": camera });
+// Turn the mesh to the right and upward, in radians, and multiply the camera's distance by a factor.
+function orbit({ rightward = 0, upward = 0, distanceFactor = 1 }) {
+  const { center, back, right, up, distance } = cameraFrame();
+  const turned = addScaled(back, -Math.tan(rightward), right);
+  const newBack = normalize(addScaled(turned, -Math.tan(upward), up));
+  const newUp = normalize(addScaled(up, -dot(up, newBack), newBack));
+  const eye = addScaled(center, distanceFactor * distance, newBack);
+  return Plotly.relayout(view, { "scene.camera": { center: toXyz(center), eye: toXyz(eye), up: toXyz(newUp) } });
 }

@@ -1,53 +1,83 @@
 // Clicks, taps, pinches and keys on the view. Plotly handles drags and the wheel.
 
-const TURN = Math.PI / 12;
-const ORBITS = {
-  ArrowLeft: [-TURN, 0, 1],
-  ArrowRight: [TURN, 0, 1],
-  ArrowUp: [0, TURN, 1],
-  ArrowDown: [0, -TURN, 1],
-  "+": [0, 0, 0.8],
-  "=": [0, 0, 0.8],
-  "-": [0, 0, 1.25],
+const KEY_ANGLE = Math.PI / 12;
+const ORBIT_BY_KEY = {
+  ArrowLeft: { rightward: -KEY_ANGLE },
+  ArrowRight: { rightward: KEY_ANGLE },
+  ArrowUp: { upward: KEY_ANGLE },
+  ArrowDown: { upward: -KEY_ANGLE },
+  "+": { distanceFactor: 0.8 },
+  "=": { distanceFactor: 0.8 },
+  "-": { distanceFactor: 1.25 },
 };
 
+// The pixels that a pointer may move between a press and a release that count as a click.
+const TOUCH_SLOP = 10;
+const MOUSE_SLOP = 3;
+
+// A click isolates the group under it, or else brings all groups back. With shift, it makes a close-up.
 function onClick(event) {
-  if (state.group !== null && !event.shiftKey) return show({ group: null });
+  if (state.group !== null && !event.shiftKey) {
+    show({ group: null });
+    return;
+  }
   const box = view.getBoundingClientRect();
-  const found = pickerOf(view.data)(event.clientX - box.left, event.clientY - box.top);
-  if (found && event.shiftKey) show({ focus: { ...found, ...framing(found, cameraAxes().back) } });
-  else if (found?.group >= 0) show({ group: found.group }).then(() => revealGroup(found.group));
+  const pick = makePicker(view.data);
+  const hit = pick(event.clientX - box.left, event.clientY - box.top);
+  if (!hit) return;
+  if (event.shiftKey) {
+    show({ focus: { ...hit, ...frameCloseUp(hit, cameraFrame().back) } });
+  } else if (hit.group >= 0) {
+    show({ group: hit.group }).then(() => scrollToGroup(hit.group));
+  }
 }
 
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === "Escape") reset();
-  else if (event.key in ORBITS) orbit(...ORBITS[event.key]);
-  else return;
-  event.preventDefault();
+  if (event.key === "Escape") {
+    reset();
+    event.preventDefault();
+  } else if (event.key in ORBIT_BY_KEY) {
+    orbit(ORBIT_BY_KEY[event.key]);
+    event.preventDefault();
+  }
 }
 
-// Plotly would take two fingers for a drag.
+// Zoom on a pinch, and hide it from Plotly, which would take two fingers for a drag.
 function listenToPinches() {
-  let last = 0;
-  const onTouch = (event) => {
-    const [one, other] = event.touches;
-    const spread = other ? Math.hypot(one.clientX - other.clientX, one.clientY - other.clientY) : 0;
-    if (spread && last) orbit(0, 0, last / spread);
+  let lastSpread = 0; // The pixels between two fingers, or 0 if there are fewer.
+  function onTouch(event) {
+    const [first, second] = event.touches;
+    const spread = second ? Math.hypot(first.clientX - second.clientX, first.clientY - second.clientY) : 0;
+    if (spread && lastSpread) orbit({ distanceFactor: lastSpread / spread });
     if (spread) event.stopPropagation();
-    last = spread;
-  };
-  for (const type of ["touchstart", "touchmove", "touchend"]) view.addEventListener(type, onTouch, true);
+    lastSpread = spread;
+  }
+  for (const type of ["touchstart", "touchmove", "touchend"]) view.addEventListener(type, onTouch, { capture: true });
 }
 
 // Plotly swallows a tap's click, and sends one during a drag. So a click is a release where the press was.
+function listenToClicks() {
+  let press = null; // The event that may yet become a click.
+  function isNearPress(event) {
+    if (!press) return false;
+    const slop = press.pointerType === "touch" ? TOUCH_SLOP : MOUSE_SLOP;
+    return Math.hypot(event.x - press.x, event.y - press.y) <= slop;
+  }
+  const listen = (type, listener) => view.addEventListener(type, listener, { capture: true });
+  listen("pointerdown", (event) => {
+    press = event.isPrimary && event.button === 0 ? event : null;
+  });
+  listen("pointermove", (event) => {
+    if (!isNearPress(event)) press = null;
+  });
+  listen("pointerup", (event) => {
+    if (isNearPress(event)) onClick(event);
+  });
+}
+
 function listenToView() {
-  let press = null;
-  const hasStayed = (event) =>
-    press && Math.hypot(event.x - press.x, event.y - press.y) <= (press.pointerType === "touch" ? 10 : 3);
-  view.addEventListener("pointerdown", (event) => (press = event.isPrimary && event.button === 0 && event), true);
-  view.addEventListener("pointermove", (event) => (press = hasStayed(event) && press), true);
-  view.addEventListener("pointerup", (event) => hasStayed(event) && onClick(event), true);
+  listenToClicks();
   view.addEventListener("keydown", onKey);
   listenToPinches();
 }

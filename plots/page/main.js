@@ -1,33 +1,42 @@
-// Showing what is chosen.
+// Drawing what the user has chosen, and starting the page.
 
 let lastDrawing = Promise.resolve();
-let drawingsLeft = 0;
+let pendingDrawings = 0;
 
-function layout(moveCamera) {
-  const axis = () => ({ visible: false, range: [-0.55, 0.55], showspikes: false });
+const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+const viewSize = () => ({ width: view.clientWidth, height: view.clientHeight });
+
+// Return Plotly's layout: a cube with no axes, a little larger than the mesh.
+function plotLayout(resetCamera) {
+  const hiddenAxis = () => ({ visible: false, range: [-0.55, 0.55], showspikes: false });
+  const side = 1.1 * magnification();
   return {
+    ...viewSize(),
     margin: { l: 0, r: 0, t: 0, b: 0 },
     showlegend: false,
     scene: {
-      xaxis: axis(),
-      yaxis: axis(),
-      zaxis: axis(),
+      xaxis: hiddenAxis(),
+      yaxis: hiddenAxis(),
+      zaxis: hiddenAxis(),
       aspectmode: "manual",
-      aspectratio: xyz(Array(3).fill(1.1 * magnification())),
+      aspectratio: { x: side, y: side, z: side },
       dragmode: "orbit",
-      camera: moveCamera ? firstCamera() : currentCamera(),
+      camera: resetCamera ? initialCamera() : currentCamera(),
     },
   };
 }
 
+// Return the line that says what is chosen, and what the user can do next.
 function statusText() {
   const { group, focus } = state;
   if (group !== null) return `${groupName(group)} alone. Click the view, or its row, to see all.`;
-  if (focus?.count)
-    return `Vertex ${focus.vertex} and its ${formatted(focus.count)} ${data.counted}. Choose it again to go back.`;
+  if (focus?.count) {
+    return `Vertex ${focus.vertex} and its ${formatNumber(focus.count)} ${data.counted}. Choose it again to go back.`;
+  }
   return "Drag or use the arrow keys to rotate; scroll, + or − to zoom. Click a group to isolate it, shift-click for a close-up.";
 }
 
+// Return the line that says what the view leaves out or simplifies.
 function noteText() {
   if (state.focus?.star) {
     return scene.triangles.length
@@ -38,48 +47,59 @@ function noteText() {
   const detail = state.focus
     ? "Only the nearest triangles are drawn."
     : "At this size each triangle takes one of its colors; a close-up is exact.";
-  return `${data.note} ${tooFineToSplit() ? detail : ""}`;
+  return `${data.note} ${isTooFineToSplit() ? detail : ""}`;
 }
 
-async function draw(moveCamera) {
-  await new Promise((resolve) => setTimeout(resolve, 20)); // Lets the page show that it is busy.
+async function draw(resetCamera) {
+  await sleep(20); // This lets the page show that it is busy.
   byId("status").textContent = statusText();
   byId("note").textContent = noteText();
-  const drawn = traces();
-  const size = { width: view.clientWidth, height: view.clientHeight };
-  await Plotly.react(
-    view,
-    drawn.length ? drawn : [{ type: "scatter3d" }],
-    { ...layout(moveCamera), ...size },
-    { displayModeBar: false },
-  );
-  await new Promise((resolve) => setTimeout(resolve, 40)); // Plotly's camera arrives a frame late.
+  const traces = currentTraces();
+  if (!traces.length) traces.push({ type: "scatter3d" }); // Plotly makes no 3-D scene without a trace.
+  await Plotly.react(view, traces, plotLayout(resetCamera), { displayModeBar: false });
+  await sleep(40); // Plotly's camera arrives a frame late.
   refreshMarks();
 }
 
+// Apply `changes` to the state, and draw it. The camera is reset if they name a focus, even a null one.
 // Drawings take turns, so that a quick second click can't overtake the first.
 async function show(changes) {
   Object.assign(state, changes);
   markChosenRows();
-  view.ariaBusy = Boolean(++drawingsLeft);
-  await (lastDrawing = lastDrawing.then(() => draw("focus" in changes)));
-  view.ariaBusy = Boolean(--drawingsLeft);
+  pendingDrawings++;
+  view.ariaBusy = true;
+  lastDrawing = lastDrawing.then(() => draw("focus" in changes));
+  await lastDrawing;
+  pendingDrawings--;
+  view.ariaBusy = pendingDrawings > 0;
 }
 
-function showFromTable(changes) {
+function scrollToViewAndShow(changes) {
   view.parentElement.scrollIntoView({ block: "nearest" });
   return show(changes);
 }
 
-const toggleGroup = (group) => showFromTable({ group: group === state.group ? null : group });
-const toggleFocus = (busy) =>
-  showFromTable({ group: null, focus: busy === state.focus ? null : Object.assign(busy, framing(busy)) });
-const reset = () => showFromTable({ group: null, focus: null });
+function toggleGroup(group) {
+  return scrollToViewAndShow({ group: group === state.group ? null : group });
+}
 
+// Go to the close-up of an entry of `data.busiest`, or back from it.
+function toggleFocus(busyVertex) {
+  if (busyVertex === state.focus) return reset();
+  Object.assign(busyVertex, frameCloseUp(busyVertex));
+  return scrollToViewAndShow({ group: null, focus: busyVertex });
+}
+
+function reset() {
+  return scrollToViewAndShow({ group: null, focus: null });
+}
+
+// Give the plot the size of its element, and leave the camera where it is.
 function fitView() {
-  const size = { width: view.clientWidth, height: view.clientHeight };
-  if (size.width !== view.layout.width || size.height !== view.layout.height)
+  const size = viewSize();
+  if (size.width !== view.layout.width || size.height !== view.layout.height) {
     Plotly.relayout(view, { ...size, "scene.camera": currentCamera() });
+  }
 }
 
 async function start() {

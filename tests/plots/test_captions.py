@@ -34,11 +34,11 @@ SPOKES = Mesh(lines=[[0, k] for k in range(1, 9)] + [[1, 2]])
 )
 def test_the_cause_of_the_bound_is_named(mesh, of, options, words):
     coloring = color(mesh, **options) if of == "vertices" else color_constraints(mesh.edges, **options)
-    assert re.search(words, captions.why(Hubs(mesh, coloring, of)))
+    assert re.search(words, captions.explain_color_count(Hubs(mesh, coloring, of)))
 
 
 def test_someone_elses_colors_are_not_called_optimal():
-    assert "Optimal" not in captions.why(Hubs(SHEET, Coloring(np.arange(16)), "vertices"))
+    assert "Optimal" not in captions.explain_color_count(Hubs(SHEET, Coloring(np.arange(16)), "vertices"))
 
 
 @pytest.mark.parametrize("options", [{}, {"bending": True}, {"distance": 2}])
@@ -59,7 +59,7 @@ def test_a_missed_ratio_never_looks_met(digit, places, excess):
 
 
 def test_the_lightest_and_heaviest_go_by_weight():
-    said = captions.extremes(Coloring(np.array([0, 0, 1, 3, 4]), weights=[1, 1, 9.5, 2, 3]))
+    said = captions.describe_extremes(Coloring(np.array([0, 0, 1, 3, 4]), weights=[1, 1, 9.5, 2, 3]))
     assert (
         said == "Lightest: color 0 and 1 more, with a weight of 2. Heaviest: color 1, with a weight of 9.5. "
         "That leaves out 1 unused color."
@@ -67,9 +67,13 @@ def test_the_lightest_and_heaviest_go_by_weight():
 
 
 def test_advice_is_only_what_could_help():
-    assert "Item 3 alone" in captions.miss(color(SHEET, weights=np.where(np.arange(16) == 3, 99, 1)))
+    assert "Item 3 alone" in captions.describe_missed_target(
+        color(SHEET, weights=np.where(np.arange(16) == 3, 99, 1))
+    )
     star = [[0, k] for k in range(1, 20)]
-    assert ["effort" in captions.miss(color(star, effort=effort)) for effort in ("fast", "best")] == [
+    assert [
+        "effort" in captions.describe_missed_target(color(star, effort=effort)) for effort in ("fast", "best")
+    ] == [
         True,
         False,
     ]
