@@ -17,32 +17,36 @@ from ..coloring.serial.conflicts import conflicts_of
 from ..coloring.serial.efforts import EFFORTS
 from ..runtime.devices import host_view
 from ..runtime.kinds import Array
-from .errors import as_in_warp
+from .errors import raising_as_warp
 
 
 class GraphColoringAlgorithm(enum.IntEnum):
-    """The order of the first pass."""
+    """The order in which the first pass colors the nodes."""
 
     MCS = 0
     GREEDY = 1
 
 
-def _edges(edges: Array) -> np.ndarray:
+def _checked_edges(edges: Array) -> np.ndarray:
+    """Return the edges as an (edge_count, 2) array on the host."""
     pairs = host_view(edges, "edges")
     if pairs.ndim != 2 or pairs.shape[1] != 2:
         raise ValueError(f"edges must have shape (edge_count, 2), not {pairs.shape}")
-    if pairs.size and pairs.min() < 0:  # Here -1 is no padding.
+    if pairs.size and pairs.min() < 0:  # The colorers would take a -1 for padding.
         raise ValueError(f"edge {pairs.argmin() // 2} has the negative end {pairs.min()}")
     return pairs
 
 
-def _colors(node_colors: Array, color_count: int | None, writable: bool) -> np.ndarray:
-    host_view(node_colors, "node_colors")
+def _checked_colors(node_colors: Array, color_count: int | None, writable: bool) -> np.ndarray:
+    """Return an int32 view of the colors. If `color_count` is given, all must be from 0 up to it."""
+    host_view(node_colors, "node_colors")  # This refuses an array that is on the GPU.
     colors = vector(node_colors, "node_colors", [np.int32], writable=writable)
     if color_count is not None:
         whole_number(color_count, "color_count")
-        if (bad := np.flatnonzero((colors < 0) | (colors >= color_count))).size:
-            raise ValueError(f"node {bad[0]} has color {colors[bad[0]]}, but color_count is {color_count}")
+        out_of_range = np.flatnonzero((colors < 0) | (colors >= color_count))
+        if out_of_range.size:
+            node = out_of_range[0]
+            raise ValueError(f"node {node} has color {colors[node]}, but color_count is {color_count}")
     return colors
 
 
@@ -50,12 +54,12 @@ def graph_coloring_assign(
     edges: Array, node_colors: Array, algorithm: GraphColoringAlgorithm = GraphColoringAlgorithm.MCS
 ) -> int:
     """Fill `node_colors` as `colorsweep.coloring.color` does, and return the number of colors."""
-    with as_in_warp():
-        colors = _colors(node_colors, None, writable=True)
+    with raising_as_warp():
+        colors = _checked_colors(node_colors, color_count=None, writable=True)
         if len(colors) == 0:
             raise ValueError("node_colors is empty, so there is no graph to color")
-        name = GraphColoringAlgorithm(algorithm).name.lower()
-        coloring = color(_edges(edges), num_nodes=len(colors), algorithm=name)
+        algorithm_name = GraphColoringAlgorithm(algorithm).name.lower()
+        coloring = color(_checked_edges(edges), num_nodes=len(colors), algorithm=algorithm_name)
     colors[:] = coloring.colors
     return coloring.num_colors
 
@@ -63,26 +67,38 @@ def graph_coloring_assign(
 def _rebalance(
     edges: np.ndarray, colors: np.ndarray, num_colors: int, target: float, most_changes: int
 ) -> tuple[np.ndarray, bool]:
-    """Like `balance`, but colors keep their numbers, unused ones fill up, and few items may change.
+    """Even out the groups, changing the color of at most `most_changes` nodes.
 
-    Returns the new colors, and whether that limit kept them from a better ratio that was asked for.
+    Unlike `balance`, this keeps the colors' numbers, and fills up unused colors.
+
+    Returns the new colors, and whether the limit kept them from a better ratio that was asked for.
     """
     problem = vertex_problem(edges, len(colors), False)
     valid_colors(problem, colors)
 
-    def ratio(candidate: np.ndarray) -> float:
+    def ratio_of(candidate: np.ndarray) -> float:
         return load_ratio(np.bincount(candidate, minlength=num_colors))
 
-    if meets(ratio(colors), target):
+    if meets(ratio_of(colors), target):
         return colors, False
-    conflicts, free, limited = conflicts_of(problem), colors.copy(), colors.copy()
+    conflicts = conflicts_of(problem)
+    candidates = [colors]
+
     if most_changes < len(colors):  # Single moves get the most from few changes.
+        limited = colors.copy()
         move_few(conflicts, limited, num_colors, target, most_changes)
+        candidates.append(limited)
+
+    unlimited = colors.copy()
+    loads = np.bincount(unlimited, minlength=num_colors)
     budget = EFFORTS["default"].balancing.on(conflicts)
-    even_out(conflicts, free, np.bincount(free, minlength=num_colors), None, target, random_state(0), budget)
-    allowed = [colors, limited] + [free] * int(np.count_nonzero(free != colors) <= most_changes)
-    best = min(allowed, key=ratio)
-    return best, not meets(ratio(best), max(target, ratio(free)))
+    even_out(conflicts, unlimited, loads, None, target, random_state(0), budget)
+    if np.count_nonzero(unlimited != colors) <= most_changes:
+        candidates.append(unlimited)
+
+    best = min(candidates, key=ratio_of)
+    attainable = max(target, ratio_of(unlimited))
+    return best, not meets(ratio_of(best), attainable)
 
 
 def graph_coloring_balance(
@@ -97,14 +113,15 @@ def graph_coloring_balance(
 
     At most `max_iterations` nodes change color, with a warning if more would have helped.
     """
-    most = MAX_ITEMS if max_iterations is None else whole_number(max_iterations, "max_iterations")
-    with as_in_warp():
-        colors = _colors(node_colors, color_count, writable=True)
+    limit = MAX_ITEMS if max_iterations is None else whole_number(max_iterations, "max_iterations")
+    with raising_as_warp():
+        colors = _checked_colors(node_colors, color_count, writable=True)
         target = real_number(target_max_min_ratio, "target_max_min_ratio", zero=True, infinite=True)
-        colors[:], held_back = _rebalance(_edges(edges), colors, color_count, max(target, 1), most)
+        balanced, hit_limit = _rebalance(_checked_edges(edges), colors, color_count, max(target, 1), limit)
+        colors[:] = balanced
     ratio = load_ratio(np.bincount(colors, minlength=color_count))
-    if held_back:
-        message = f"balancing stopped at its {most}-iteration limit, at a ratio of {ratio:g}, not {target:g}"
+    if hit_limit:
+        message = f"balancing stopped at its {limit}-iteration limit, at a ratio of {ratio:g}, not {target:g}"
         warnings.warn(message, stacklevel=2)
     return ratio
 
@@ -112,12 +129,13 @@ def graph_coloring_balance(
 def graph_coloring_get_groups(
     node_colors: Array, color_count: int, return_wp_array: bool = True, device: Any = "cpu"
 ) -> tuple[Array, ...]:
-    """Each color's nodes: as Warp arrays on `device`, or else as NumPy arrays."""
-    with as_in_warp():
+    """Return each color's nodes, as Warp arrays on `device` or else as NumPy arrays."""
+    with raising_as_warp():
         if color_count == 0:
             return ()
-        groups = Coloring(_colors(node_colors, color_count, writable=False)).groups
-    groups += [np.empty(0, np.int32)] * (color_count - len(groups))
+        groups = Coloring(_checked_colors(node_colors, color_count, writable=False)).groups
+    num_unused_at_end = color_count - len(groups)
+    groups += [np.empty(0, np.int32)] * num_unused_at_end
     if not return_wp_array:
         return tuple(groups)
     try:

@@ -1,73 +1,108 @@
-"""Calls on small Warp arrays on the CPU, whose checks would cost far more than their work.
+"""A fast path for calls on small Warp arrays on the CPU, whose checks would cost far more than their work.
 
-The second call with the same memory and numbers is recorded, and later ones replay it.
+The first call with some memory and numbers runs as usual. The second with the same ones is recorded, and
+later ones only replay the recording.
 """
 
 import functools
 import sys
 import threading
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple, TypeVar, cast
 
 from ..runtime.recording import current_recording, record
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_MOST_ITEMS, _MOST_CALLS = 1 << 16, 128
-_PLAIN = {int, bool, type(None)}
+_MOST_ITEMS = 1 << 16  # In an array.
+_MOST_CALLS = 128  # That a thread remembers.
+_PLAIN_TYPES = {int, bool, type(None)}
 
 
-class _Thread(threading.local):
-    """A recording may hold its thread's working memory."""
+class _RecordedCall(NamedTuple):
+    """The steps that do a call's work again, and what the call returns."""
+
+    steps: list[Callable[[], None]]
+    result: object
+
+
+_SEEN_ONCE = _RecordedCall(steps=[], result=None)
+
+
+class _ThreadState(threading.local):
+    """The calls that one thread has made, by key. A recording may hold its thread's working memory."""
 
     def __init__(self) -> None:
-        self.calls: dict[Any, Any] = {}
+        self.calls: dict[Hashable, _RecordedCall] = {}
 
 
-_thread = _Thread()
+_thread = _ThreadState()
 
 
-def _key(function: Any, args: Any, names: Any) -> Any:
-    """None for a call that must be checked."""
-    if (warp := sys.modules.get("warp")) is None or current_recording() is not None:
+def _key_of_call(function: Callable[..., Any], values: Iterable[Any], keywords: Iterable[str]) -> Hashable:
+    """Return all that a call's checks depend on, or None for a call that must be checked every time."""
+    warp = sys.modules.get("warp")
+    if warp is None or current_recording() is not None:
         return None
-    key, device = [function, *names], None
-    for each in args:
-        if type(each) is warp.array and each.size <= _MOST_ITEMS and not each._requires_grad:
-            key += each.ptr, each.shape, each.strides, each.dtype, (device := each.device).is_cpu
-        elif type(each) in _PLAIN:
-            key += each, type(each)
+    key: list[Hashable] = [function, *keywords]
+    device = None
+    for value in values:
+        if type(value) is warp.array and value.size <= _MOST_ITEMS and not value._requires_grad:
+            device = value.device
+            key += value.ptr, value.shape, value.strides, value.dtype, device.is_cpu
+        elif type(value) in _PLAIN_TYPES:
+            key += value, type(value)  # The type tells True from 1.
         else:
             return None
-    return tuple(key) if device is not None and device.is_cpu and not device.is_capturing else None
+    if device is None or not device.is_cpu or device.is_capturing:
+        return None
+    return tuple(key)
 
 
-def _borrowed(each: Any) -> Any:
-    """The same memory, but not kept alive. It is used only while the caller passes an array that is there."""
-    if type(each) in _PLAIN or not each.ptr:
-        return each
-    return type(each)(ptr=each.ptr, dtype=each.dtype, shape=each.shape, strides=each.strides, device="cpu")
+def _borrow(value: Any) -> Any:
+    """Return a Warp array on the same memory that doesn't keep it alive, or a plain value as it is.
+
+    That is safe, since a recording is replayed only while the caller passes an array at that address.
+    """
+    if type(value) in _PLAIN_TYPES or not value.ptr:
+        return value
+    warp_array = type(value)
+    return warp_array(
+        ptr=value.ptr, dtype=value.dtype, shape=value.shape, strides=value.strides, device="cpu"
+    )
+
+
+def _record_call(function: Callable[..., Any], args: Iterable[Any], kwargs: dict[str, Any]) -> _RecordedCall:
+    """Record the work that a call launches, without doing it."""
+    with record() as recording:
+        result = function(*map(_borrow, args), **{name: _borrow(value) for name, value in kwargs.items()})
+    return _RecordedCall(recording._replay + recording._checks, result)  # type: ignore[operator]
 
 
 def repeatable(function: Function) -> Function:
-    """For a function that only launches work. What it returns must not depend on when that is done."""
+    """Give the fast path to a function that only launches work.
+
+    What it returns must not depend on when that work is done.
+    """
 
     @functools.wraps(function)
-    def call(*args: Any, **named: Any) -> Any:
-        calls, key = _thread.calls, _key(function, (*args, *named.values()) if named else args, named)
-        if (known := calls.get(key)) is None:
-            result = function(*args, **named)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        calls = _thread.calls
+        values = (*args, *kwargs.values()) if kwargs else args
+        key = _key_of_call(function, values, kwargs)
+        recorded = calls.get(key)
+        if recorded is None:
+            result = function(*args, **kwargs)
             if key is not None:
                 if len(calls) >= _MOST_CALLS:
                     calls.clear()
-                calls[key] = ()
+                calls[key] = _SEEN_ONCE
             return result
-        if not known:
-            with record() as replay:
-                result = function(*map(_borrowed, args), **{name: _borrowed(x) for name, x in named.items()})
-            known = calls[key] = replay._replay + replay._checks, result  # type: ignore[operator]
-        for step in known[0]:
+        if recorded is _SEEN_ONCE:
+            recorded = _record_call(function, args, kwargs)
+            calls[key] = recorded
+        for step in recorded.steps:
             step()
-        return known[1]
+        return recorded.result
 
     return cast(Function, call)

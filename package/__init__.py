@@ -14,16 +14,18 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["Coloring", "Mesh", "check", "color", "color_constraints", "load"]
 
-if not TYPE_CHECKING:  # Or a type checker would let any name pass.
+_SUBPACKAGES = ("arrays", "cli", "coloring", "compat", "meshes", "plots", "solver")
+
+if not TYPE_CHECKING:  # A type checker that saw this would let any name pass.
 
     def __getattr__(name: str) -> Any:
-        if name in ("arrays", "cli", "coloring", "compat", "meshes", "plots", "solver"):
+        """Import a subpackage, or the one that has a common name, when it is first asked for."""
+        if name in _SUBPACKAGES:
             return importlib.import_module(f".{name}", __name__)
         if name not in __all__:
             raise AttributeError(f"module 'colorsweep' has no attribute {name!r}")
-        return getattr(
-            importlib.import_module(".meshes" if name in ("Mesh", "load") else ".coloring", __name__), name
-        )
+        subpackage = "meshes" if name in ("Mesh", "load") else "coloring"
+        return getattr(importlib.import_module(f".{subpackage}", __name__), name)
 
 
 def __dir__() -> list[str]:

@@ -1,3 +1,5 @@
+"""Runs the command, for `python -m colorsweep`."""
+
 import sys
 
 from .cli import main
