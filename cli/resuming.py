@@ -6,11 +6,13 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..meshes import Mesh
+from ..solver import VBD, XPBD, Implicit
 from ..solver.loading import load_with_record
 from ..solver.simulation import save_with_record
 from .bodies import Body
@@ -18,139 +20,208 @@ from .fields import READERS, flag_of
 from .takes import Take
 from .terminal import cause_of, note
 
-_SECONDS_APART = 60.0
-_MOST_SHARE = 0.05  # Of the time. Each checkpoint holds all the frames so far, so they grow.
+Solver: TypeAlias = XPBD | VBD | Implicit
+
+_SECONDS_BETWEEN_CHECKPOINTS = 60.0
+# Each checkpoint holds all the frames so far, so they grow. They are then spaced to take at most this share.
+_MOST_SHARE_OF_TIME = 0.05
+_UVS = "set of UVs"
 
 
-def _digest(arrays: Iterable[Any]) -> str:
-    total = hashlib.sha256()
-    for array in arrays:
-        total.update(np.ascontiguousarray(array, "<f8").tobytes() + str(np.shape(array)).encode())
-    return total.hexdigest()
+class RunRecord(NamedTuple):
+    """What the command stores beside the simulation. The fields' names are keys in the checkpoint's format.
 
+    Attributes:
+        flags: The flags that decide the motion, less those that were not set.
+        inputs: A digest of each input, by the name that a message gives it.
+        error: The error of the step before the checkpoint, which a loaded solver can't measure.
+        done: The number of the latest frame.
+        tracks: Every frame so far, or only the latest, by the names in `READERS`.
+    """
 
-def _motion_of(body: Body, done: int) -> Iterator[Any]:
-    """Yield a collider's triangles, the frames up to `done` in which it moves, and its poses in them."""
-    poses = map(body.points_in, range(min(done, body.last_moving_frame) + 1))
-    steps = enumerate(itertools.pairwise(poses), 1)
-    moves = [frame for frame, (before, after) in steps if (before != after).any()]
-    yield body.mesh.triangles
-    yield moves
-    yield from map(body.points_in, [0, *moves])
-
-
-def _shown(flag: str, value: Any) -> str:
-    if value is None:
-        return f"no {flag}"
-    if value is True:
-        return flag
-    return " ".join(f"{flag} {each}" for each in (value if isinstance(value, list) else [value]))
+    flags: dict[str, Any]
+    inputs: dict[str, str]
+    error: float
+    done: int
+    tracks: dict[str, np.ndarray]
 
 
 class SavedRun(NamedTuple):
-    """A checkpoint that `simulate` wrote. `record` has its flags, its inputs' digests and its frames."""
+    """A checkpoint that `simulate` wrote, loaded from `path`."""
 
     path: Path
-    sim: Any
-    record: dict[str, Any]
+    sim: Solver
+    record: RunRecord
+
+
+def _parse_record(stored: object) -> RunRecord | None:
+    """Return the record in what a file held, or None if a field is missing or has the wrong type."""
+    types = {"flags": dict, "inputs": dict, "error": float, "done": int, "tracks": dict}
+    if not isinstance(stored, dict):
+        return None
+    if not all(isinstance(stored.get(name), expected) for name, expected in types.items()):
+        return None
+    return RunRecord(**{name: stored[name] for name in types})
+
+
+def _tracks_fit(record: RunRecord, num_nodes: int) -> bool:
+    """Return whether the tracks are known ones, have the right number of frames, and fit the model."""
+    tracks = record.tracks
+    if record.done < 0 or "positions" not in tracks or not tracks.keys() <= READERS.keys():
+        return False
+    if not all(isinstance(track, np.ndarray) and track.ndim > 1 for track in tracks.values()):
+        return False
+    lengths = {len(track) for track in tracks.values()}
+    return lengths in ({1}, {record.done + 1}) and tracks["positions"].shape[1:] == (num_nodes, 3)
 
 
 def load_run(path: Path, device: str) -> SavedRun:
-    sim, record = load_with_record(path, device)
-    if record is None:
+    """Load a checkpoint onto `device`. Refuse one that is damaged, or that the command did not write."""
+    sim, stored = load_with_record(path, device)
+    if stored is None:
         raise ValueError(f"{path}: simulate did not write this checkpoint; open it with load_simulation")
-    if not _is_whole(record, len(sim.model.points)):
+    record = _parse_record(stored)
+    if record is None or not _tracks_fit(record, len(sim.model.points)):
         raise ValueError(f"{path}: the checkpoint is damaged: its frames do not fit its model")
     return SavedRun(path, sim, record)
 
 
+def _digest(arrays: Iterable[ArrayLike]) -> str:
+    """Return a hash of the arrays' values and shapes, which doesn't depend on their types."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array, "<f8").tobytes())
+        digest.update(str(np.shape(array)).encode())
+    return digest.hexdigest()
+
+
+def _motion_of(body: Body, last_frame: int) -> Iterator[ArrayLike]:
+    """Yield a collider's triangles, the frames up to `last_frame` in which it moves, and its poses."""
+    poses = map(body.points_in, range(min(last_frame, body.last_moving_frame) + 1))
+    moving_frames = [
+        frame
+        for frame, (before, after) in enumerate(itertools.pairwise(poses), start=1)
+        if (before != after).any()
+    ]
+    yield body.mesh.triangles
+    yield moving_frames
+    yield from map(body.points_in, [0, *moving_frames])
+
+
+def _is_set(value: object) -> bool:
+    """Return whether a flag with this value was given. A value of 0 counts as given."""
+    return not (value is None or value is False or value == [])
+
+
+def _describe_flag(flag: str, value: object) -> str:
+    """Return a flag as it is typed, such as "--bend 0.0", or "no --bend" if it has no value."""
+    if value is None:
+        return f"no {flag}"
+    if value is True:
+        return flag
+    values = value if isinstance(value, list) else [value]
+    return " ".join(f"{flag} {each}" for each in values)
+
+
 class Checkpoints:
-    """`flags` are all that decide the motion, and `path` is where checkpoints go, if anywhere."""
+    """Writes the checkpoints of one run, and checks that a saved run is the same run.
+
+    Args:
+        path: Where checkpoints go in mid-run. With None, none falls due.
+        flags: All the flags that decide the motion.
+
+    Attributes:
+        saved_error: The error that a resumed run had when it was saved.
+    """
 
     def __init__(self, path: Path | None, flags: dict[str, Any], mesh: Mesh, bodies: list[Body]) -> None:
-        self._path, self._mesh, self._bodies = path, mesh, bodies
+        self._path = path
+        self._mesh = mesh
+        self._bodies = bodies
         # Those that are unset are left out, so that a flag can be added without refusing older files.
-        self._flags = {flag: v for flag, v in flags.items() if not (v is None or v is False or v == [])}
-        self._due = time.monotonic() + _SECONDS_APART if path else math.inf
-        self.error = 0.0
-        """That of the step before the checkpoint, which a loaded solver can't measure."""
+        self._flags = {flag: value for flag, value in flags.items() if _is_set(value)}
+        self._due_time = time.monotonic() + _SECONDS_BETWEEN_CHECKPOINTS if path else math.inf
+        self.saved_error = 0.0
 
-    def _inputs(self, done: int) -> dict[str, str]:
-        """By content, since files move. Only the poses that have been used count."""
+    def _input_digests(self, last_frame: int) -> dict[str, str]:
+        """Identify the inputs by content, since files move. Only the poses up to `last_frame` count."""
         mesh = self._mesh
         return {
             "mesh": _digest([mesh.points, mesh.faces, mesh.cells, mesh.lines]),
-            "set of UVs": _digest([] if mesh.uvs is None else [mesh.uvs]),
-            "--collider": _digest(array for body in self._bodies for array in _motion_of(body, done)),
+            _UVS: _digest([] if mesh.uvs is None else [mesh.uvs]),
+            "--collider": _digest(array for body in self._bodies for array in _motion_of(body, last_frame)),
         }
 
     @property
     def is_due(self) -> bool:
-        return time.monotonic() >= self._due
+        """Whether it is time for a checkpoint in mid-run."""
+        return time.monotonic() >= self._due_time
 
-    def write(self, sim: Any, take: Take, error: float, path: Path | None = None) -> None:
-        start = time.monotonic()
-        record = {
-            "flags": self._flags,
-            "inputs": self._inputs(take.done),
-            "error": error,
-            "done": take.done,
-            "tracks": take.tracks,
-        }
-        target = path or self._path
-        assert target is not None
+    def write(self, sim: Solver, take: Take, error: float, path: Path) -> None:
+        """Write a checkpoint. Whether or not that succeeds, set the time of the next."""
+        start_time = time.monotonic()
+        record = RunRecord(self._flags, self._input_digests(take.done), error, take.done, take.tracks)
         try:
-            save_with_record(sim, target, record)
+            save_with_record(sim, path, record._asdict())
         finally:
             now = time.monotonic()
-            self._due = now + max(_SECONDS_APART, (now - start) / _MOST_SHARE)
+            write_seconds = now - start_time
+            self._due_time = now + max(_SECONDS_BETWEEN_CHECKPOINTS, write_seconds / _MOST_SHARE_OF_TIME)
 
-    def try_to_write(self, sim: Any, take: Take) -> None:
-        """Write a checkpoint in mid-run. The run goes on if that fails, and the last one stays as it was."""
+    def try_to_write(self, sim: Solver, take: Take) -> None:
+        """Write the checkpoint that is due. The run goes on if that fails, and the last one stays intact."""
+        assert self._path is not None
         try:
-            self.write(sim, take, sim.error)
+            self.write(sim, take, sim.error, self._path)
         except OSError as error:
             note(f"no checkpoint was written after frame {take.done}: {cause_of(error)}")
 
-    def resume(self, saved: SavedRun, count: int, needs_every_frame: bool, fields: list[str]) -> Take:
-        """Return the frames so far, or raise ValueError if this run is not the one that was saved."""
-        path, _, record = saved
-        flags, done, tracks = record["flags"], record["done"], record["tracks"]
-        if changed := [flag for flag in flags | self._flags if flags.get(flag) != self._flags.get(flag)]:
-            was, now = (", ".join(_shown(f, each.get(f)) for f in changed) for each in (flags, self._flags))
-            raise ValueError(f"{path} was made with {was}, but this run has {now}")
-        if done > count:
-            raise ValueError(f"{path} has {done:,} frames already; --frames counts those too, and is {count}")
-        for name, digest in self._inputs(done).items():
-            # A checkpoint that doesn't record its UVs can't be held to them.
-            if record["inputs"].get(name, digest if name == "set of UVs" else None) != digest:
-                message = f"{path} was made with another {name}"
-                if "set of UVs" not in record["inputs"]:
+    def _require_same_flags(self, saved: SavedRun) -> None:
+        """Raise ValueError, naming each flag that differs between the saved run and this one."""
+        saved_flags = saved.record.flags
+        changed = [
+            flag for flag in saved_flags | self._flags if saved_flags.get(flag) != self._flags.get(flag)
+        ]
+        if changed:
+            before = ", ".join(_describe_flag(flag, saved_flags.get(flag)) for flag in changed)
+            now = ", ".join(_describe_flag(flag, self._flags.get(flag)) for flag in changed)
+            raise ValueError(f"{saved.path} was made with {before}, but this run has {now}")
+
+    def _require_same_inputs(self, saved: SavedRun) -> None:
+        """Raise ValueError, naming the first input that differs between the saved run and this one."""
+        saved_digests = saved.record.inputs
+        records_uvs = _UVS in saved_digests  # The earliest checkpoints don't.
+        for name, digest in self._input_digests(saved.record.done).items():
+            if name == _UVS and not records_uvs:
+                continue
+            if saved_digests.get(name) != digest:
+                message = f"{saved.path} was made with another {name}"
+                if not records_uvs:
                     message += ", or by an earlier release that read the file differently; see the changelog"
                 raise ValueError(message)
+
+    def resume(self, saved: SavedRun, count: int, needs_every_frame: bool, fields: list[str]) -> Take:
+        """Return the frames so far, or raise ValueError if this run can't go on from the saved one.
+
+        Args:
+            count: The number of the frame at which this run ends.
+            needs_every_frame, fields: What this run's outputs need of the saved frames.
+        """
+        path = saved.path
+        done = saved.record.done
+        tracks = saved.record.tracks
+        self._require_same_flags(saved)
+        if done > count:
+            raise ValueError(f"{path} has {done:,} frames already; --frames counts those too, and is {count}")
+        self._require_same_inputs(saved)
         has_every_frame = len(tracks["positions"]) == done + 1
         if needs_every_frame and not has_every_frame:
             raise ValueError(f"{path} holds only its last frame, so -o takes only .obj, .ply or .vtu")
-        if missing := [name for name in fields if name not in tracks]:
-            raise ValueError(f"{path} was made without {flag_of(missing[0])}, so its frames lack that")
-        self.error = record["error"]
-        # What it has is kept up even if no output needs it now, since it may be written over.
-        return Take(
-            tracks, done, count, has_every_frame and (done > 0 or needs_every_frame or bool(self._path))
-        )
+        for name in fields:
+            if name not in tracks:
+                raise ValueError(f"{path} was made without {flag_of(name)}, so its frames lack that")
 
-
-def _is_whole(record: Any, nodes: int) -> bool:
-    kinds = {"flags": dict, "inputs": dict, "error": float, "done": int, "tracks": dict}
-    if not (isinstance(record, dict) and all(isinstance(record.get(k), kind) for k, kind in kinds.items())):
-        return False
-    tracks = record["tracks"]
-    if "positions" not in tracks or not all(
-        isinstance(t, np.ndarray) and t.ndim > 1 for t in tracks.values()
-    ):
-        return False
-    if not tracks.keys() <= READERS.keys():
-        return False
-    lengths = {len(track) for track in tracks.values()}
-    is_even = record["done"] >= 0 and lengths in ({1}, {record["done"] + 1})
-    return is_even and tracks["positions"].shape[1:] == (nodes, 3)
+        self.saved_error = saved.record.error
+        # A full history is kept up even if no output needs it, since its checkpoint may be written over.
+        wants_every_frame = done > 0 or needs_every_frame or self._path is not None
+        return Take(tracks, done, count, every_frame=has_every_frame and wants_every_frame)

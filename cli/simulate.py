@@ -15,9 +15,9 @@ from .fields import start_tracks
 from .interrupts import deferred_interrupt, stopping_afterward
 from .outputs import Writers, write_all
 from .pins import note_loose_pieces
-from .resuming import Checkpoints, SavedRun, load_run
+from .resuming import Checkpoints, SavedRun, Solver, load_run
 from .scene import Scene, SceneFlags, edge_lengths, make_scene
-from .stepping import Method, Outcome, Solver, find_static_shape, simulate_frames
+from .stepping import Method, Outcome, find_static_shape, simulate_frames
 from .takes import Take
 from .terminal import EXIT_FAILED, announce_compiling, cause_of, note, read_mesh, say, say_written
 
@@ -175,7 +175,7 @@ def run(file: Path, num_frames: int, flags: SceneFlags, method: Method, files: F
     _check_mesh(file, mesh, files)
     saved = load_run(files.resume, method.device) if files.resume else None
     # A run that was saved at 1 m across goes on at that size.
-    use_file_units = saved is None or "--scale" in saved.record["flags"]
+    use_file_units = saved is None or "--scale" in saved.record.flags
     scene = make_scene(file, mesh, flags, use_file_units)
     if method.is_static:
         return _run_static(file, scene, method, files)

@@ -78,6 +78,7 @@ def _showing_progress(rtol: float) -> Iterator[Callable[[int, float], None]]:
         task = bar.add_task("setting up", total=None)
 
         def show_progress(iteration: int, residual: float) -> None:
+            """Update the bar, or write a line if enough time has passed since the last."""
             nonlocal last_note_time
             text = f"iteration {iteration:,}: residual {residual:.1e}"
             if console.is_terminal:

@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from rich.console import Console
@@ -15,12 +15,10 @@ from rich.progress import track
 from ..solver import VBD, XPBD, ConvergenceWarning, Implicit, SimulationError, equilibrium
 from .fields import start_tracks
 from .interrupts import Interrupt
-from .resuming import Checkpoints
+from .resuming import Checkpoints, Solver
 from .scene import Scene, edge_lengths
 from .takes import Take
 from .terminal import note
-
-Solver: TypeAlias = XPBD | VBD | Implicit
 
 _SOLVERS = {"xpbd": XPBD, "vbd": VBD, "implicit": Implicit}
 _FEWEST_SUBSTEPS = 10
@@ -185,7 +183,7 @@ def simulate_frames(
         seconds = time.perf_counter() - start_time
         new_frames = take.done - frames_before
         # A solver that was loaded, and has made no step since, can't measure its error.
-        error = sim.error if new_frames else checkpoints.error
+        error = sim.error if new_frames else checkpoints.saved_error
 
     frames = f"{new_frames} more frames" if frames_before else f"{new_frames} frames"
     substeps = "1 substep" if sim.substeps == 1 else f"{sim.substeps} substeps"

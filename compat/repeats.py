@@ -44,7 +44,7 @@ def _key_of_call(function: Callable[..., Any], values: Iterable[Any], keywords: 
     warp = sys.modules.get("warp")
     if warp is None or current_recording() is not None:
         return None
-    key: list[Hashable] = [function, *keywords]
+    key: list[object] = [function, *keywords]
     device = None
     for value in values:
         if type(value) is warp.array and value.size <= _MOST_ITEMS and not value._requires_grad:
@@ -87,6 +87,7 @@ def repeatable(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        """Run the function the first time, record it the second, and replay it from then on."""
         calls = _thread.calls
         values = (*args, *kwargs.values()) if kwargs else args
         key = _key_of_call(function, values, kwargs)

@@ -178,7 +178,7 @@ def test_an_output_that_fails_costs_no_other(command, full_disk, line):
 
 
 def test_a_run_goes_on_past_a_checkpoint_that_fails(command, full_disk, monkeypatch):
-    monkeypatch.setattr("colorsweep.cli.resuming._SECONDS_APART", 0)
+    monkeypatch.setattr("colorsweep.cli.resuming._SECONDS_BETWEEN_CHECKPOINTS", 0)
     code, _, err = command(f"{LINE} --frames 4 --checkpoint full.npz -o a.npz")
     assert any("no checkpoint was written after frame 1" in line for line in err)
     assert (code, len(np.load("a.npz")["positions"])) == (2, 5)

@@ -114,8 +114,8 @@ def test_a_run_that_kept_only_its_last_frame_resumes_to_that(command, ctrl_c):
 
 
 def test_a_second_ctrl_c_leaves_only_the_last_checkpoint(command, ctrl_c, monkeypatch):
-    monkeypatch.setattr("colorsweep.cli.resuming._SECONDS_APART", 0)
-    monkeypatch.setattr("colorsweep.cli.resuming._MOST_SHARE", np.inf)
+    monkeypatch.setattr("colorsweep.cli.resuming._SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr("colorsweep.cli.resuming._MOST_SHARE_OF_TIME", np.inf)
     ctrl_c(4, 4)
     assert command(f"{LINE} -o a.npz --checkpoint c.npz")[0] == 130
     assert sorted(map(str, Path().iterdir())) == ["c.npz", "sheet.obj"]

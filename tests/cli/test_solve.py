@@ -13,9 +13,8 @@ MATRIX, B = poisson(18, 18), np.arange(324) / 4 - 7
 
 @pytest.fixture
 def solve(command, monkeypatch):
-    monkeypatch.setattr(
-        "colorsweep.cli.solve._SECONDS_BETWEEN_NOTES", np.inf
-    )  # A first run compiles for longer.
+    # A first run compiles for longer than the time between notes.
+    monkeypatch.setattr("colorsweep.cli.solve._SECONDS_BETWEEN_NOTES", np.inf)
     scipy.io.mmwrite("A.mtx", MATRIX, symmetry="symmetric")
     return lambda line: command(f"solve {line}")
 

@@ -67,16 +67,11 @@ def test_the_lightest_and_heaviest_go_by_weight():
 
 
 def test_advice_is_only_what_could_help():
-    assert "Item 3 alone" in captions.describe_missed_target(
-        color(SHEET, weights=np.where(np.arange(16) == 3, 99, 1))
-    )
+    one_heavy_item = color(SHEET, weights=np.where(np.arange(16) == 3, 99, 1))
+    assert "Item 3 alone" in captions.describe_missed_target(one_heavy_item)
     star = [[0, k] for k in range(1, 20)]
-    assert [
-        "effort" in captions.describe_missed_target(color(star, effort=effort)) for effort in ("fast", "best")
-    ] == [
-        True,
-        False,
-    ]
+    assert "effort" in captions.describe_missed_target(color(star, effort="fast"))
+    assert "effort" not in captions.describe_missed_target(color(star, effort="best"))
 
 
 def test_the_command_the_plot_and_the_page_agree(command, tmp_path):
