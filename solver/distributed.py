@@ -1,13 +1,19 @@
-"""Multicolor Gauss-Seidel for a sparse matrix whose rows are spread over MPI ranks."""
+"""Multicolor Gauss-Seidel for a sparse matrix whose rows are spread over MPI ranks.
+
+A rank's *ghosts* are the other ranks' unknowns that its rows read. Its *border* rows are those that other
+ranks have as ghosts, and the rest are its *interior*. Each color solves its border first, and sends the new
+values while it solves its interior.
+"""
 
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arrays import to_host
 from ..arrays.arguments import real_number, whole_number
 from ..arrays.rows import frozen, stable_order
 from ..coloring.distributed import DistributedColoring
@@ -20,58 +26,122 @@ from ..coloring.distributed.team import Team, mpi
 from ..coloring.numbering import matrix_order
 from ..coloring.options import Options
 from ..runtime.devices import view
-from ..runtime.kinds import Array
+from ..runtime.kinds import Array, DeviceArray
 from ..runtime.programs import Program, prepare
 from ..runtime.recording import refuse_while_recording
-from .linear.entries import Pattern, entries_of, require_real_matrix, require_solvable
+from .linear.entries import Pattern, SciPyMatrix, read_entries, require_real_matrix, require_solvable
 from .linear.matrix import OrderedMatrix, Ordering
 from .linear.norms import Norms
 from .linear.relaxation import Relaxation, checked_omega
 from .linear.solutions import Solution
 from .linear.ties import Ranks
-from .sweeps import directed
+from .sweeps import in_direction
 
 __all__ = ["GaussSeidel"]
 
-_made = itertools.count()
+# Each solver gets a number, with which the ranks check that they all call the same one.
+_solver_numbers = itertools.count()
+
+
+class _Send(NamedTuple):
+    """A message to `rank` with the values at `places` in the work vector x, which are packed in `buffer`."""
+
+    rank: int
+    places: np.ndarray
+    buffer: np.ndarray
+
+
+class _Receive(NamedTuple):
+    """A message from `rank` that lands in `ghosts`, which is a slice of the work vector x."""
+
+    rank: int
+    ghosts: np.ndarray
 
 
 @dataclass(frozen=True)
-class _Color:
-    """One color's rows, those that other ranks read apart from the rest, and its messages.
+class _ColorStep:
+    """The programs that relax this rank's rows of one color, and the messages that carry its new values."""
 
-    Attributes:
-        sends: A rank, the places in x that it reads, and room for their values.
-        receipts: A rank, and the piece of x that it fills.
-    """
-
-    border: Program
-    interior: Program
-    sends: list[tuple[int, np.ndarray, np.ndarray]]
-    receipts: list[tuple[int, np.ndarray]]
+    relax_border: Program
+    relax_interior: Program
+    sends: list[_Send] = field(default_factory=list)
+    receives: list[_Receive] = field(default_factory=list)
 
 
-def _runs(colors: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    """Each color that occurs, and its places in ascending order."""
+def _group_by_color(colors: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """Return each color that occurs in `colors`, with the indices at which it does, in ascending order."""
     order = np.argsort(colors, kind="stable")
-    present, firsts = np.unique(colors[order], return_index=True)
-    return list(zip(present.tolist(), np.split(order, firsts[1:]), strict=True))
+    present, group_starts = np.unique(colors[order], return_index=True)
+    return list(zip(present.tolist(), np.split(order, group_starts[1:]), strict=True))
 
 
-def _checked_rows(rows: Any, first_row: int) -> Any:
-    """A CSR copy without stored zeros, which would cost colors and messages."""
+def _checked_rows(team: Team, A: SciPyMatrix, first_row: int) -> SciPyMatrix:
+    """Check this rank's rows, and return a CSR copy without stored zeros, which cost colors and messages.
+
+    All ranks call this together. One that has no rows takes the type of the others.
+    """
     import scipy.sparse
 
-    pattern, values = entries_of(rows, 1)
-    require_solvable(pattern, values, 1, first_row)
-    matrix = scipy.sparse.csr_array((values.copy(), pattern.indices, pattern.starts), rows.shape)
-    matrix.eliminate_zeros()
+    has_rows = A.shape[0] > 0
+    is_any_float64 = team.largest(has_rows and A.dtype != np.float32)
+    if not has_rows:
+        A = A.astype(float if is_any_float64 else np.float32)
+    pattern, values = read_entries(A, k=1)
+    require_solvable(pattern, values, k=1, first_row=first_row)
+    rows = scipy.sparse.csr_array((values.copy(), pattern.indices, pattern.starts), A.shape)
+    rows.eliminate_zeros()
+    return rows
+
+
+def _with_local_columns(team: Team, rows: SciPyMatrix, ranges: np.ndarray) -> tuple[SciPyMatrix, Halo]:
+    """Return `rows` with this rank's own unknowns numbered first and its ghosts next, and their exchange.
+
+    Each row keeps its entries in the order of their global columns, and so rounds as on one process.
+    """
+    part, local_columns = part_with(team, ranges, rows.indices)
+    shape = part.num_owned, part.num_owned + len(part.ghosts)
+    return type(rows)((rows.data, local_columns, rows.indptr), shape), Halo(team, part)
+
+
+def _order_rows(
+    rows: SciPyMatrix, halo: Halo, coloring: DistributedColoring, ghost_colors: np.ndarray
+) -> tuple[Ordering, list[int]]:
+    """Return the solve order of a rank's rows and then its ghosts, and where each group of rows starts in it.
+
+    Group 2 c is the border of color c, and group 2 c + 1 is its interior. The ghosts are sorted by color, and
+    within a color stay sorted by owner.
+    """
+    num_groups = 2 * coloring.num_colors
+    groups = 2 * coloring.colors + 1
+    groups[halo.exports] = 2 * coloring.colors[halo.exports]
+    group_offsets = [0, *np.cumsum(np.bincount(groups, minlength=num_groups)).tolist()]
+
+    locality_order = matrix_order(rows)
+    row_order = locality_order[stable_order(groups[locality_order], num_groups)]
+    ghost_order = rows.shape[0] + stable_order(ghost_colors, coloring.num_colors)
+    return Ordering.from_order(np.concatenate([row_order, ghost_order]), is_split=False), group_offsets
+
+
+def _make_matrix(rows: SciPyMatrix, ordering: Ordering, ranks: Ranks, is_threaded: bool) -> OrderedMatrix:
+    """Return a rank's rows as the kernels hold them. All ranks call this together."""
+    pattern = Pattern(rows.indptr.astype(np.int32, copy=False), rows.indices.astype(np.int32, copy=False))
+    values = frozen(rows.data)
+    no_colors = np.empty(0, np.int32)  # With no stored zeros, no entry joins two rows of one color.
+    matrix = OrderedMatrix(pattern, k=1, dtype=values.dtype, ordering=ordering, colors=no_colors)
+    matrix.is_threaded = is_threaded
+    matrix.fill(values)
+    matrix.detect_ties(values, ranks)
+    matrix.discard_pattern()  # Only an update would need it.
     return matrix
 
 
-def _require_single(**vectors: Any) -> None:
+def _require_1d(**vectors: Array | None) -> None:
+    """Raise if any of the named arrays has more than one dimension. None stands for one not given."""
     for name, vector in vectors.items():
-        if vector is not None and (shape := view(vector, name).shape)[1:]:
+        if vector is None:
+            continue
+        shape = view(vector, name).shape
+        if len(shape) > 1:
             raise ValueError(f"{name} must be 1-D, not of shape {shape}")
 
 
@@ -94,113 +164,46 @@ class GaussSeidel(Relaxation):
     """
 
     def __init__(
-        self, comm: Any, A: Any, omega: float = 1.0, *, coloring: Any = None, threaded: bool = False
+        self, comm: Any, A: SciPyMatrix, omega: float = 1.0, *, coloring: Any = None, threaded: bool = False
     ) -> None:
-        self._team = team = Team(comm)
+        team = Team(comm)
+        self._team = team
         with team.together():
             require_real_matrix(A)
-            omega, ranges = checked_omega(omega), ranges_of_matrix(team, A)
-            is_wide = team.largest(A.shape[0] > 0 and A.dtype != np.float32)
-            A = A if A.shape[0] else A.astype(float if is_wide else np.float32)  # No rows have no say.
-            matrix = _checked_rows(A, int(ranges[team.rank]))
-            self._number = team.first_of(next(_made))
+            omega = checked_omega(omega)
+            ranges = ranges_of_matrix(team, A)
+            rows = _checked_rows(team, A, first_row=int(ranges[team.rank]))
+            self._solver_number = team.first_of(next(_solver_numbers))
             team.roll_call(
-                {"omega": omega, "A's type": matrix.dtype, "whether to give a coloring": coloring is not None}
+                {"omega": omega, "A's type": rows.dtype, "whether to give a coloring": coloring is not None}
             )
-            self._coloring = (
-                color_on(team, matrix, Options())
-                if coloring is None
-                else adopted(team, matrix, ranges, coloring)
-            )
+            if coloring is None:
+                self._coloring = color_on(team, rows, Options())
+            else:
+                self._coloring = adopted(team, rows, ranges, coloring)
 
-            # Each row keeps its entries in the order of their global columns, and so its rounding.
-            part, columns = part_with(team, ranges, matrix.indices)
-            shape = part.num_owned, part.num_owned + len(part.ghosts)
-            matrix, halo = type(matrix)((matrix.data, columns, matrix.indptr), shape), Halo(team, part)
-            colors, count = self._coloring.colors, self._coloring.num_colors
-            ghost_colors, keys, near = halo.ghost_values(colors), 2 * colors + 1, matrix_order(matrix)
-            keys[halo.exports] = 2 * colors[halo.exports]
-            order = [
-                near[stable_order(keys[near], 2 * count)],
-                part.num_owned + stable_order(ghost_colors, count),
-            ]
-            pattern = Pattern(
-                matrix.indptr.astype(np.int32, copy=False), matrix.indices.astype(np.int32, copy=False)
+            rows, halo = _with_local_columns(team, rows, ranges)
+            ghost_colors = halo.ghost_values(self._coloring.colors)
+            ordering, group_offsets = _order_rows(rows, halo, self._coloring, ghost_colors)
+            ranks = Ranks(
+                all_gather=team.all_of, ghost_values=halo.ghost_values, num_ghosts=len(ghost_colors)
             )
-            ordered = OrderedMatrix(
-                pattern, matrix.data, 1, Ordering.of(np.concatenate(order), False), colors[:0]
-            )
-            ordered.is_threaded = bool(threaded)
-            ordered.fill(frozen(matrix.data))
-            ordered.notice_ties(frozen(matrix.data), Ranks(team.all_of, halo.ghost_values, len(part.ghosts)))
-            del ordered.pattern  # Only an update would need it.
-            super().__init__(ordered, omega)
-            self._colors = self._planned(halo, np.bincount(keys, minlength=2 * count), ghost_colors)
+            super().__init__(_make_matrix(rows, ordering, ranks, is_threaded=bool(threaded)), omega)
+            self._work_x = to_host(self._work_vectors(1).x)  # Messages read and write this very array.
+            self._color_steps = self._plan_color_steps(halo, group_offsets, ghost_colors)
 
     @property
     def coloring(self) -> DistributedColoring:
         return self._coloring
-
-    def _planned(self, halo: Halo, sizes: np.ndarray, ghost_colors: np.ndarray) -> list[_Color]:
-        programs = [prepare("cpu", part) for part in self._relax([0, *np.cumsum(sizes).tolist()])]
-        place, x = self._matrix.ordering.place, self._work(1).x
-        plans = [_Color(*pair, [], []) for pair in zip(programs[::2], programs[1::2], strict=True)]
-        for rank, span in halo.readers.items():
-            for color, places in _runs(self._coloring.colors[halo.exports[span]]):
-                wanted = place[halo.exports[span][places]].astype(np.intp)
-                plans[color].sends.append((rank, wanted, np.empty(len(wanted), x.dtype)))
-        # Ghosts lie in x by color and then by owner, so a message lands in place.
-        for rank, span in halo.owners.items():
-            for color, places in _runs(ghost_colors[span]):
-                first = int(place[self._matrix.rows + span.start + places[0]])
-                plans[color].receipts.append((rank, x[first : first + len(places)]))
-        return plans
-
-    def _post(self, color: _Color) -> list[Any]:
-        comm = self._team.comm
-        requests = [comm.Irecv(piece, rank) for rank, piece in color.receipts]
-        return requests + [
-            comm.Isend(self._work(1).x.take(places, out=room, mode="clip"), rank)
-            for rank, places, room in color.sends
-        ]
-
-    def _load(self, x: Array, b: Array) -> None:
-        super()._load(x, b)
-        self._team.roll_call()
-        with self._team.exchanging():
-            mpi().Request.Waitall([request for color in self._colors for request in self._post(color)])
-
-    def _sweeps(self, direction: str, iterations: int, width: int = 1) -> Callable[[], None]:
-        colors = directed(self._colors, self._colors, direction) * whole_number(iterations, "iterations")
-        wait = mpi().Request.Waitall
-
-        @self._team.exchanging()
-        def run() -> None:
-            for color in colors:
-                # No row reads its own color, so the messages travel while the interior is solved.
-                color.border()
-                requests = self._post(color)
-                color.interior()
-                wait(requests)
-
-        return run
-
-    def _whole_norms(self, norms: Norms) -> Norms:
-        """Every rank combines the same numbers in the same order, so all make the same decisions."""
-        by_rank = self._team.all_of(tuple(norms))
-        return Norms(*(math.hypot(*parts) for parts in zip(*by_rank, strict=True)))
-
-    def _not_finite(self, vector: Array, name: str) -> ValueError:
-        return ValueError(f"{name} must be finite")  # On all ranks alike.
 
     def sweep(self, x: Array, b: Array, iterations: int = 1, *, direction: str = "forward") -> None:
         """Improve this rank's slice `x` in place, with one exchange between neighbors for each color."""
         with self._team.together():
             refuse_while_recording("a sweep over MPI")
             self._team.roll_call(
-                {"which solver to use": self._number, "iterations": iterations, "direction": direction}
+                {"which solver to use": self._solver_number, "iterations": iterations, "direction": direction}
             )
-            _require_single(x=x, b=b)
+            _require_1d(x=x, b=b)
             super().sweep(x, b, iterations, direction=direction)
 
     def solve(
@@ -212,17 +215,94 @@ class GaussSeidel(Relaxation):
         maxiter: int = 10_000,
         direction: str = "forward",
     ) -> Solution:
-        """As on one process. The result has this rank's slice of x, and the residuals of the whole system.
+        """Solve as on one process, and return this rank's slice of x with the residuals of the whole system.
 
         All ranks reach the same verdict, and all give the ConvergenceWarning if the solve fails.
         """
         with self._team.together():
             settings = {
-                "which solver to use": self._number,
-                "rtol": rtol and real_number(rtol, "rtol"),
+                "which solver to use": self._solver_number,
+                # Settings are compared as text, so a tolerance is first made a plain float.
+                "rtol": real_number(rtol, "rtol") if rtol else rtol,
                 "maxiter": maxiter,
                 "direction": direction,
+                "whether to give x0": x0 is not None,
             }
-            self._team.roll_call(settings | {"whether to give x0": x0 is not None})
-            _require_single(b=b, x0=x0)
+            self._team.roll_call(settings)
+            _require_1d(b=b, x0=x0)
             return super().solve(b, x0, rtol=rtol, maxiter=maxiter, direction=direction)
+
+    def _plan_color_steps(
+        self, halo: Halo, group_offsets: list[int], ghost_colors: np.ndarray
+    ) -> list[_ColorStep]:
+        """Return the programs and the messages of each color. The groups are those of `_order_rows`."""
+        programs = [prepare("cpu", group) for group in self._relax_launches(group_offsets)]
+        steps = [
+            _ColorStep(relax_border=border, relax_interior=interior)
+            for border, interior in zip(programs[::2], programs[1::2], strict=True)
+        ]
+        place = self._matrix.ordering.place
+
+        for rank, span in halo.readers.items():
+            exported_rows = halo.exports[span]
+            for color, members in _group_by_color(self._coloring.colors[exported_rows]):
+                places = place[exported_rows[members]].astype(np.intp)
+                buffer = np.empty(len(places), self._matrix.dtype)
+                steps[color].sends.append(_Send(rank, places, buffer))
+
+        # Ghosts lie in x by color and then by owner, so a message lands in place.
+        for rank, span in halo.owners.items():
+            for color, members in _group_by_color(ghost_colors[span]):
+                first_ghost = self._matrix.num_rows + span.start + members[0]
+                start = int(place[first_ghost])
+                steps[color].receives.append(_Receive(rank, self._work_x[start : start + len(members)]))
+        return steps
+
+    def _start_exchange(self, step: _ColorStep) -> list[Any]:
+        """Start to receive and to send the values of one color, and return the MPI requests."""
+        comm = self._team.comm
+        requests = [comm.Irecv(ghosts, rank) for rank, ghosts in step.receives]
+        for rank, places, buffer in step.sends:
+            self._work_x.take(places, out=buffer, mode="clip")  # The default mode would copy the buffer.
+            requests.append(comm.Isend(buffer, rank))
+        return requests
+
+    def _load(self, x: DeviceArray, b: DeviceArray) -> None:
+        """Fill the work vectors from this rank's slices, and the ghosts from their owners."""
+        super()._load(x, b)
+        self._team.roll_call()
+        with self._team.exchanging():
+            requests = []
+            for step in self._color_steps:
+                requests += self._start_exchange(step)
+            mpi().Request.Waitall(requests)
+
+    def _prepare_sweeps(self, direction: str, iterations: int, width: int = 1) -> Callable[[], None]:
+        """Return a function that runs `iterations` sweeps, with an exchange for each color. `width` is 1."""
+        one_sweep = in_direction(self._color_steps, self._color_steps, direction)
+        steps = one_sweep * whole_number(iterations, "iterations")
+        wait_for = mpi().Request.Waitall
+
+        @self._team.exchanging()
+        def run_sweeps() -> None:
+            for step in steps:
+                # No row reads its own color, so the messages travel while the interior is solved.
+                step.relax_border()
+                requests = self._start_exchange(step)
+                step.relax_interior()
+                wait_for(requests)
+
+        return run_sweeps
+
+    def _global_norms(self, local_norms: Norms) -> Norms:
+        """Return the norms over all ranks.
+
+        Every rank combines the same numbers in the same order, so all make the same decisions.
+        """
+        by_rank = self._team.all_of(tuple(local_norms))
+        by_norm = zip(*by_rank, strict=True)
+        return Norms(*[math.hypot(*parts) for parts in by_norm])
+
+    def _not_finite_error(self, vector: DeviceArray, name: str) -> ValueError:
+        """Return an error that names no row, so that it is the same on all ranks."""
+        return ValueError(f"{name} must be finite")

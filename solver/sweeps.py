@@ -1,4 +1,4 @@
-"""A user's own update, run over the colors."""
+"""Running a user's own update function over the items of a coloring, one color at a time."""
 
 import functools
 import inspect
@@ -6,7 +6,7 @@ import itertools
 import sys
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ..coloring.problem import problem_of
 from ..runtime.compiling import Function, inline
 from ..runtime.devices import cuda_runtime, device_of, view
 from ..runtime.kernels import Kernel, Launch, Repeat
-from ..runtime.kinds import Array
+from ..runtime.kinds import Array, Device, DeviceArray
 from ..runtime.programs import launch, prepare
 from ..runtime.snapshots import python_function, require_no_raise, snapshot
 
@@ -28,129 +28,226 @@ Step = TypeVar("Step")
 
 DIRECTIONS = ("forward", "backward", "symmetric")
 
-# We can't know what a user's function costs. Guessing high wastes a microsecond a color.
-_COST = 20
+# We can't know how many nanoseconds a user's function takes. Guessing high wastes a microsecond a color.
+_ITEM_COST = 20
+_CLUSTER_COST = 4 * _ITEM_COST
 
-_on_devices: "weakref.WeakKeyDictionary[Coloring, dict[Any, tuple[Array, ...]]]" = weakref.WeakKeyDictionary()
 
+def checked_coloring(source: Any, colors: Coloring | Array, **options: Any) -> Coloring:
+    """Check a user's coloring of `source`, and return plain colors, for a solver that runs items singly.
 
-def checked_coloring(source: Any, colors: Any, **options: Any) -> Coloring:
-    """A user's coloring for a solver that runs items singly.
-
-    Clusters unfold into more colors, in the same order: the first item of each, then the second... So does
-    an overflow.
+    Clusters unfold into more colors that keep their order: the first item of each cluster, then the second,
+    and so on. So does an overflow. `source` and `options` are as `Coloring.from_colors` takes them.
     """
     coloring = Coloring.from_colors(source, colors, **options)._for(Library())
     if coloring._is_limited:
-        defaults: Any = {"constraints": False, "static": None, "num_nodes": None, "bending": False}
-        unfolded = overflow_as_colors(problem_of(source, **defaults | options), coloring._colors)
-        return Coloring(compact_numbers(unfolded))
+        defaults: dict[str, Any] = {"constraints": False, "static": None, "num_nodes": None, "bending": False}
+        problem = problem_of(source, **(defaults | options))
+        return Coloring(compact_numbers(overflow_as_colors(problem, coloring._colors)))
     if coloring.clusters is None:
         return coloring
-    starts, turn = coloring.cluster_starts, np.empty(len(coloring.order), np.int64)
-    turn[coloring.order] = np.arange(len(turn)) - np.repeat(starts[:-1], np.diff(starts))
-    return Coloring(compact_numbers(coloring.colors * (turn.max(initial=0) + 1) + turn))
+
+    starts = coloring.cluster_starts
+    num_items = len(coloring.order)
+    place_in_cluster = np.empty(num_items, np.int64)
+    place_in_cluster[coloring.order] = np.arange(num_items) - np.repeat(starts[:-1], np.diff(starts))
+    largest_cluster = place_in_cluster.max(initial=0) + 1
+    return Coloring(compact_numbers(coloring.colors * largest_cluster + place_in_cluster))
 
 
-def directed(forward: list[Step], backward: list[Step], direction: str) -> list[Step]:
-    """Return one sweep in `direction`, from its steps as they run forward and as they run backward."""
+def in_direction(forward: list[Step], backward: list[Step], direction: str) -> list[Step]:
+    """Return the steps of one sweep in `direction`.
+
+    Both lists have a step for each color, from the first color to the last. They differ if a step must
+    itself run another way in a backward sweep.
+    """
     one_of(direction, "direction", DIRECTIONS)
     if direction == "forward":
         return forward
-    return backward[::-1] if direction == "backward" else forward + backward[::-1]
+    if direction == "backward":
+        return backward[::-1]
+    return forward + backward[::-1]
 
 
-def _argument(value: Any, name: str) -> Any:
-    if (number := scalar(value, name)) is not None:
+class _ColoringArrays(NamedTuple):
+    """The arrays of a coloring that the kernels read, on one device. What it doesn't have is None.
+
+    Attributes:
+        order: The items, color by color.
+        cluster_starts: Where each cluster starts in `order`.
+        overflow: The items that have no color, and so must run one after another.
+        overflow_starts: The two ends of `overflow`, with which it runs as one cluster.
+    """
+
+    order: DeviceArray | None
+    cluster_starts: DeviceArray | None
+    overflow: DeviceArray | None
+    overflow_starts: DeviceArray | None
+
+
+# For each coloring that is alive, its arrays on the CPU and on each GPU that has swept it.
+_arrays_by_coloring: "weakref.WeakKeyDictionary[Coloring, dict[object, _ColoringArrays]]" = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def _arrays_on_device(coloring: Coloring, device: Device) -> _ColoringArrays:
+    """Return the coloring's arrays on `device`. They are copied there only once."""
+
+    def on_device(array: Array | None) -> DeviceArray | None:
+        return None if array is None else view(to_device(array, device), "coloring")
+
+    copies = _arrays_by_coloring.setdefault(coloring, {})
+    key = cuda_runtime().current_gpu() if device == "cuda" else device
+    if key not in copies:
+        overflow = coloring._overflow
+        overflow_starts = None if overflow is None else np.array([0, len(overflow)], np.int32)
+        copies[key] = _ColoringArrays(
+            order=on_device(coloring._order),
+            cluster_starts=on_device(coloring._cluster_starts),
+            overflow=on_device(overflow),
+            overflow_starts=on_device(overflow_starts),
+        )
+    return copies[key]
+
+
+class _SweepKernels(NamedTuple):
+    """The kernels that call a user's function: on one item, and on all items of one cluster in turn."""
+
+    by_item: Kernel
+    by_cluster: Kernel
+
+
+@functools.cache
+def _make_kernels(update: Function) -> _SweepKernels:
+    """Return the kernels that call `update(item, *args)`."""
+
+    @inline
+    def one_item(place: int, order: DeviceArray, *args: Any) -> None:
+        update(order[place], *args)
+
+    @inline
+    def one_cluster(
+        cluster: int, order: DeviceArray, starts: DeviceArray, is_backward: bool, *args: Any
+    ) -> None:
+        first = starts[cluster]
+        last = starts[cluster + 1] - 1
+        for place in range(first, last + 1):
+            update(order[first + last - place if is_backward else place], *args)
+
+    return _SweepKernels(
+        by_item=Kernel(one_item, _ITEM_COST, grain=16, cached=False),
+        by_cluster=Kernel(one_cluster, _CLUSTER_COST, grain=4, cached=False),
+    )
+
+
+def _launches_by_color(
+    coloring: Coloring, kernels: _SweepKernels, device: Device, args: tuple[Any, ...]
+) -> tuple[list[Launch], list[Launch]]:
+    """Return a launch for each color and then one for the overflow: for a forward and a backward sweep.
+
+    The two lists differ only in the direction in which a cluster, or the overflow, runs through its items.
+    """
+    arrays = _arrays_on_device(coloring, device)
+    has_clusters = coloring._unedited(wait=False)._clusters is not None
+    color_offsets = coloring._cluster_offsets if has_clusters else np.cumsum([0, *coloring._sizes])
+    spans = list(itertools.pairwise(color_offsets.tolist()))
+
+    def make_launches(is_backward: bool) -> list[Launch]:
+        """Return one of the two lists."""
+        if has_clusters:
+            kernel = kernels.by_cluster
+            kernel_args = (arrays.order, arrays.cluster_starts, is_backward, *args)
+        else:
+            kernel = kernels.by_item
+            kernel_args = (arrays.order, *args)
+        launches = [Launch(kernel, start, stop, kernel_args) for start, stop in spans]
+        if arrays.overflow is not None:
+            overflow_args = (arrays.overflow, arrays.overflow_starts, is_backward, *args)
+            launches.append(Launch(kernels.by_cluster, 0, 1, overflow_args))
+        return launches
+
+    return make_launches(is_backward=False), make_launches(is_backward=True)
+
+
+def _checked_argument(value: object, name: str) -> Any:
+    """Return a user's argument as kernels take it, which is as a number or as a view of an array."""
+    number = scalar(value, name)
+    if number is not None:
         return number
     if isinstance(value, list | tuple | str) or value is None:
         raise TypeError(f"{name} must be an array or a number, not a {type(value).__name__}")
     return view(value, name)
 
 
-@functools.cache
-def _kernels(update: Function) -> tuple[Kernel, Kernel]:
-    """For single items, and for clusters."""
-
-    @inline
-    def one_item(place: int, order: Array, *args: Any) -> None:
-        update(order[place], *args)
-
-    @inline
-    def one_cluster(cluster: int, order: Array, starts: Array, backward: bool, *args: Any) -> None:
-        first, last = starts[cluster], starts[cluster + 1] - 1
-        for place in range(first, last + 1):
-            update(order[first + last - place if backward else place], *args)
-
-    return Kernel(one_item, _COST, grain=16, cached=False), Kernel(
-        one_cluster, 4 * _COST, grain=4, cached=False
-    )
-
-
 class Sweep:
     """A function of one item, compiled to run over a coloring. `sweep` makes one."""
 
     def __init__(self, function: Function) -> None:
-        self._function = function = python_function(function, "a sweep")
+        function = python_function(function, "a sweep")
+        self._function = function
         functools.update_wrapper(self, function)
         self._signature = inspect.signature(function)
-        if taken := {"iterations", "direction"} & self._signature.parameters.keys():
-            raise TypeError(f"{function.__name__} has a parameter {min(taken)}, which the sweep itself takes")
-
-    def __reduce__(self) -> Any:
-        """By name where it has taken its function's, since pickle could not find the function."""
-        module = sys.modules.get(self._function.__module__)
-        is_global = getattr(module, self._function.__qualname__, None) is self
-        return self._function.__qualname__ if is_global else (Sweep, (self._function,))
-
-    def _launches(
-        self, coloring: Coloring, args: tuple[Any, ...], direction: str, iterations: int
-    ) -> tuple[Any, ...]:
-        """The device, and then the launches."""
-        if not isinstance(coloring, Coloring):
-            raise TypeError(f"a sweep takes a Coloring first, not a {type(coloring).__name__}")
-        bound = self._signature.bind(0, *args)
-        bound.apply_defaults()
-        names = [*list(self._signature.parameters)[1:], *["args"] * len(args)]
-        args = tuple(map(_argument, bound.args[1:], names))
-        device = device_of(
-            **{name: arg for name, arg in zip(names, args, strict=False) if getattr(arg, "ndim", 0)}
-        )
-
-        require_no_raise(update := snapshot(self._function), device)
-        by_item, by_cluster = _kernels(update)
-        copies = _on_devices.setdefault(coloring, {})
-        if (place := cuda_runtime().current_gpu() if device == "cuda" else device) not in copies:
-            tables = [coloring._order, coloring._cluster_starts]
-            if coloring._overflow is not None:  # It runs as one cluster.
-                tables += [coloring._overflow, np.array([0, len(coloring._overflow)], np.int32)]
-            copies[place] = tuple(
-                view(to_device(table, device), "coloring") for table in tables if table is not None
+        reserved = {"iterations", "direction"} & self._signature.parameters.keys()
+        if reserved:
+            raise TypeError(
+                f"{function.__name__} has a parameter {min(reserved)}, which the sweep itself takes"
             )
-        if coloring._unedited(wait=False)._clusters is None:
-            kernel, ends = by_item, np.cumsum([0, *coloring._sizes])
-            ways = [(copies[place][0], *args)] * 2
-        else:
-            kernel, ends = by_cluster, coloring._cluster_offsets
-            ways = [(*copies[place], backward, *args) for backward in (False, True)]
-        spans = list(itertools.pairwise(ends.tolist()))
-        forward, backward = ([Launch(kernel, *span, way) for span in spans] for way in ways)
-        if coloring._overflow is not None:
-            for launches, is_backward in ((forward, False), (backward, True)):
-                launches.append(Launch(by_cluster, 0, 1, (*copies[place][1:], is_backward, *args)))
-        return device, Repeat(directed(forward, backward, direction), whole_number(iterations, "iterations"))
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Pickle by name if the sweep has taken its function's name, since pickle can't find the function."""
+        name = self._function.__qualname__
+        module = sys.modules.get(self._function.__module__)
+        if getattr(module, name, None) is self:
+            return name
+        return Sweep, (self._function,)
 
     def __call__(
         self, coloring: Coloring, *args: Any, iterations: int = 1, direction: str = "forward"
     ) -> None:
         """Call the function on every item, color by color and then the overflow, on the arrays' device."""
-        launch(*self._launches(coloring, args, direction, iterations))
+        device, sweeps = self._plan(coloring, args, direction, iterations)
+        launch(device, sweeps)
 
     def prepare(
         self, coloring: Coloring, *args: Any, iterations: int = 1, direction: str = "forward"
     ) -> Callable[[], None]:
-        """The same call, to repeat on the same arrays with no set-up. On CUDA it is one graph."""
-        return prepare(*self._launches(coloring, args, direction, iterations), graph=True)
+        """Return a function that repeats this call on the same arrays with no set-up.
+
+        On CUDA it is one graph.
+        """
+        device, sweeps = self._plan(coloring, args, direction, iterations)
+        return prepare(device, sweeps, graph=True)
+
+    def _bind(self, args: tuple[Any, ...]) -> tuple[Device, tuple[Any, ...]]:
+        """Return the arrays' device, and the function's arguments after the item, with their defaults."""
+        any_item = 0
+        bound = self._signature.bind(any_item, *args)
+        bound.apply_defaults()
+        # A function with `*args` may take more values than it has parameters.
+        names = itertools.chain(list(self._signature.parameters)[1:], itertools.repeat("args"))
+
+        checked_args = []
+        arrays = {}
+        for name, value in zip(names, bound.args[1:], strict=False):
+            argument = _checked_argument(value, name)
+            checked_args.append(argument)
+            if getattr(argument, "ndim", 0):
+                arrays[name] = argument
+        return device_of(**arrays), tuple(checked_args)
+
+    def _plan(
+        self, coloring: Coloring, args: tuple[Any, ...], direction: str, iterations: int
+    ) -> tuple[Device, Repeat]:
+        """Check a call's arguments, and return the device on which it runs and all its launches."""
+        if not isinstance(coloring, Coloring):
+            raise TypeError(f"a sweep takes a Coloring first, not a {type(coloring).__name__}")
+        device, args = self._bind(args)
+        update = snapshot(self._function)
+        require_no_raise(update, device)
+        forward, backward = _launches_by_color(coloring, _make_kernels(update), device, args)
+        one_sweep = in_direction(forward, backward, direction)
+        return device, Repeat(one_sweep, whole_number(iterations, "iterations"))
 
 
 def sweep(function: Function) -> Sweep:

@@ -1,9 +1,9 @@
-"""Multicolor Gauss-Seidel for sparse matrices."""
+"""Multicolor Gauss-Seidel for a sparse matrix on one process."""
 
 import copy
 import itertools
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -13,16 +13,47 @@ from ...coloring import Coloring, color
 from ...coloring.numbering import in_solve_order, matrix_order
 from ...runtime.devices import checked_device
 from ...runtime.kernels import Launch, Repeat
-from ...runtime.kinds import Array
+from ...runtime.kinds import Array, DeviceArray
 from ...runtime.programs import for_any_vectors, prepare
 from ...runtime.recording import refuse_while_recording
-from ..sweeps import DIRECTIONS, checked_coloring, directed
-from .entries import checked_block, entries_of, require_solvable, require_square
+from ..sweeps import DIRECTIONS, checked_coloring, in_direction
+from .entries import SciPyMatrix, checked_block_size, read_entries, require_solvable, require_square
 from .matrix import OrderedMatrix, Ordering
 from .relaxation import Relaxation, checked_omega
-from .solutions import operator_of
+from .solutions import SciPyOperator, as_scipy_operator
 
-_MOST_PROGRAMS = 16
+_MAX_CACHED_PROGRAMS = 16
+
+_Program = TypeVar("_Program")
+
+
+def _without_zero_blocks(graph: SciPyMatrix, values: np.ndarray, k: int) -> SciPyMatrix:
+    """Return a copy of a pattern's boolean matrix, less the entries whose k x k values are all zero."""
+    graph = graph.copy()
+    graph.data = values.reshape(-1, k * k).any(axis=1)
+    graph.eliminate_zeros()
+    return graph
+
+
+def _transpose(matrix: OrderedMatrix) -> SciPyMatrix:
+    """Return A^T in the given order, on the host, multiplied out as (I + S)^T D^T."""
+    from scipy.sparse import bsr_array
+
+    k = matrix.block_size
+    shape = matrix.num_unknowns, matrix.num_unknowns
+    scaled = matrix.scaled
+    order = to_host(matrix.ordering.order)
+    one_block_per_row = np.arange(matrix.num_rows + 1)
+
+    # All three have their rows in solve order and their columns in the given order. The product below sums
+    # over the rows, which leaves only the given order.
+    S_blocks = to_host(scaled.values).reshape(-1, k, k)
+    S = bsr_array((S_blocks, order[to_host(scaled.columns)], to_host(scaled.starts)), shape)
+    identity_blocks = np.tile(np.eye(k, dtype=matrix.dtype), (matrix.num_rows, 1, 1))
+    identity = bsr_array((identity_blocks, order, one_block_per_row), shape)
+    D_transposed_blocks = to_host(scaled.diagonal).reshape(-1, k, k).transpose(0, 2, 1)
+    D_transposed = bsr_array((D_transposed_blocks, order, one_block_per_row), shape)
+    return (S + identity).T @ D_transposed
 
 
 class GaussSeidel(Relaxation):
@@ -49,48 +80,55 @@ class GaussSeidel(Relaxation):
 
     def __init__(
         self,
-        A: Any,
+        A: SciPyMatrix,
         omega: float = 1.0,
         *,
         block: int | None = None,
-        coloring: Any = None,
+        coloring: Coloring | Array | None = None,
         device: str = "cpu",
     ) -> None:
-        omega, target = checked_omega(omega), checked_device(device)
+        omega = checked_omega(omega)
+        target_device = checked_device(device)
         refuse_while_recording("making a solver")
         require_square(A)
-        pattern, values = entries_of(A, k := checked_block(1 if block is None else block, A.shape[0]))
+        k = checked_block_size(1 if block is None else block, A.shape[0])
+        pattern, values = read_entries(A, k)
         require_solvable(pattern, values, k)
+
         graph = pattern.as_matrix()
         if coloring is None:
-            has_more = k == 1 and A.format == "dia" and A.nnz > graph.nnz  # Zeros, which `check` counts.
-            self._coloring = color(A if has_more else graph)
+            # Converting DIA drops its stored zeros, but `check` counts them, so they are colored too.
+            has_dropped_zeros = k == 1 and A.format == "dia" and A.nnz > graph.nnz
+            self._coloring = color(A if has_dropped_zeros else graph)
         else:
-            graph = graph.copy()
-            graph.data = values.reshape(-1, k * k).any(axis=1)
-            graph.eliminate_zeros()
+            graph = _without_zero_blocks(graph, values, k)
             self._coloring = checked_coloring(graph, coloring)
-        ordering = Ordering.of(in_solve_order(matrix_order(graph), self._coloring), False)
-        matrix = OrderedMatrix(pattern, values, k, ordering, self._coloring._colors)
+
+        ordering = Ordering.from_order(in_solve_order(matrix_order(graph), self._coloring), is_split=False)
+        matrix = OrderedMatrix(pattern, k, values.dtype, ordering, self._coloring._colors)
         matrix.fill(values)
-        matrix.notice_ties(values)
-        matrix.move(target)
+        matrix.detect_ties(values)
+        matrix.move_to(target_device)
         super().__init__(matrix, omega)
-        self._programs: dict[Any, Any] = {}
-        self._transposed: GaussSeidel | None = None
+
+        # `_prepare_sweeps` files its programs under (direction, iterations, width), and
+        # `_prepare_whole_call` under (direction, iterations).
+        self._programs: dict[tuple[object, ...], Any] = {}
+        self._transposed_solver: GaussSeidel | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_works": {}, "_programs": {}, "_transposed": None}
+        """Leave out what is made again on demand. Programs hold addresses, and so can't be copied."""
+        return vars(self) | {"_work_by_width": {}, "_programs": {}, "_transposed_solver": None}
 
     def __copy__(self) -> Self:
-        """Even a shallow copy has its own values, which `update` changes."""
+        """Return a deep copy, since even a shallow one needs its own values, which `update` changes."""
         return copy.deepcopy(self)
 
     @property
     def coloring(self) -> Coloring:
         return self._coloring
 
-    def update(self, A: Any) -> None:
+    def update(self, A: SciPyMatrix) -> None:
         """Take new values on the same pattern, stored zeros included. After an error, nothing has changed.
 
         Nothing is allocated if A has the solver's type and sorted indices, as CSR, or as BSR with its blocks.
@@ -98,84 +136,94 @@ class GaussSeidel(Relaxation):
         refuse_while_recording("update")
         values = self._matrix.checked_values(A)
         self._matrix.fill(values)
-        self._matrix.notice_ties(values)
-        self._transposed = None
-
-    def _launches(self, direction: str, iterations: int, width: int) -> list[Repeat]:
-        colors = self._relax(self._coloring._offsets.tolist(), width)
-        first = later = directed(colors, colors, direction)
-        # Without over-relaxation, a color that follows itself would change nothing.
-        if self._omega == 1:
-            first = [launch for launch, _ in itertools.groupby(first)]
-            later = first[1:] if first and first[0] is first[-1] else first
-        iterations = whole_number(iterations, "iterations")
-        return [Repeat(first, min(iterations, 1)), Repeat(later, iterations - 1)]
-
-    def _kept(self, key: Any, program: Any) -> Any:
-        if len(self._programs) >= _MOST_PROGRAMS:
-            self._programs.clear()
-        return self._programs.setdefault(key, program)
-
-    def _sweeps(self, direction: str, iterations: int, width: int = 1) -> Callable[[], None]:
-        # They are checked before the look-up, where True would find the program for 1.
-        one_of(direction, "direction", DIRECTIONS)
-        whole_number(iterations, "iterations")
-        return self._programs.get(key := (direction, iterations, width)) or self._kept(
-            key, prepare(self._matrix.device, *self._launches(*key), graph=True)
-        )
+        self._matrix.detect_ties(values)
+        self._transposed_solver = None
 
     def sweep(self, x: Array, b: Array, iterations: int = 1, *, direction: str = "forward") -> None:
         """Improve `x` in place. `direction` is "forward", "backward" or "symmetric", which is both.
 
         `x` and `b` are vectors, or have one in each column.
         """
+        # The checks and launches of the general path would outlast a small sweep, so try one program first.
         if type(x) is np.ndarray and type(iterations) is int and type(direction) is str:
-            whole = self._programs.get((direction, iterations)) or self._whole(direction, iterations)
-            if whole and whole(x, b):
+            try_whole_call = self._programs.get((direction, iterations))
+            if try_whole_call is None and self._matrix.device == "cpu":
+                try_whole_call = self._prepare_whole_call(direction, iterations)
+            if try_whole_call is not None and try_whole_call(x, b):
                 return
         super().sweep(x, b, iterations, direction=direction)
 
-    def _whole(self, direction: str, iterations: int) -> Any:
-        """A whole call as one program, for plain vectors: checks and launches would outlast a small sweep."""
-        if (matrix := self._matrix).device != "cpu":
-            return None
-
-        def launches(x: Array, b: Array) -> list[Launch | Repeat]:
-            return [self._enter(x, b), *self._launches(direction, iterations, 1), self._leave(x)]
-
-        return self._kept(
-            (direction, iterations), for_any_vectors(launches, matrix.rows * matrix.k, matrix.dtype)
-        )
-
-    def _transposed_solver(self) -> "GaussSeidel":
-        import scipy.sparse
-
-        if self._transposed is None:
-            matrix, k = self._matrix, self._matrix.k
-            starts, _, columns, values, diagonal, _ = map(to_host, matrix.scaled)
-            order, shape, each = (
-                to_host(matrix.ordering.order),
-                (matrix.rows * k,) * 2,
-                np.arange(matrix.rows + 1),
-            )
-            # Its rows are in solve order, and this diagonal takes them back to where they were given.
-            back = scipy.sparse.bsr_array((diagonal.reshape(-1, k, k).transpose(0, 2, 1), order, each), shape)
-            scaled = scipy.sparse.bsr_array((values.reshape(-1, k, k), order[columns], starts), shape)
-            ones = np.tile(np.eye(k, dtype=matrix.dtype), (matrix.rows, 1, 1))
-            transposed = (scaled + scipy.sparse.bsr_array((ones, order, each), shape)).T @ back
-            options = {"block": k, "coloring": self._coloring, "device": matrix.device}
-            self._transposed = GaussSeidel(transposed, self._omega, **options)  # type: ignore[arg-type]
-        return self._transposed
-
-    def aspreconditioner(self, iterations: int = 1) -> Any:
-        """Symmetric sweeps from zero, as the `M` of SciPy's solvers. It follows `update`.
+    def aspreconditioner(self, iterations: int = 1) -> SciPyOperator:
+        """Return symmetric sweeps from zero, as the `M` of SciPy's solvers. It follows `update`.
 
         `rmatvec`, which `bicg` and `qmr` call, keeps a transposed copy of A. SciPy's vectors are on the host,
         so with device="cuda" each use copies one there and back.
         """
         whole_number(iterations, "iterations", 1)
-        return operator_of(
-            self._matrix,
-            lambda x, b: self.sweep(x, b, iterations, direction="symmetric"),
-            lambda x, b: self._transposed_solver().sweep(x, b, iterations, direction="symmetric"),
-        )
+
+        def apply(x: DeviceArray, b: DeviceArray) -> None:
+            self.sweep(x, b, iterations, direction="symmetric")
+
+        def apply_transposed(x: DeviceArray, b: DeviceArray) -> None:
+            self._solver_of_transpose().sweep(x, b, iterations, direction="symmetric")
+
+        return as_scipy_operator(self._matrix, apply, apply_transposed)
+
+    def _solver_of_transpose(self) -> "GaussSeidel":
+        """Return a solver for A^T with the same colors and settings. It is kept until the next update."""
+        if self._transposed_solver is None:
+            matrix = self._matrix
+            self._transposed_solver = GaussSeidel(
+                _transpose(matrix),
+                self._omega,
+                block=matrix.block_size,
+                coloring=self._coloring,
+                device=matrix.device,
+            )
+        return self._transposed_solver
+
+    def _sweep_launches(self, direction: str, iterations: int, width: int) -> list[Repeat]:
+        """Return the launches of the first sweep, and those that the later sweeps repeat."""
+        by_color = self._relax_launches(self._coloring._offsets.tolist(), width)
+        first_sweep = in_direction(by_color, by_color, direction)
+        later_sweep = first_sweep
+        if self._omega == 1:
+            # Without over-relaxation, a color that follows itself would change nothing. That happens where a
+            # symmetric sweep turns around, and where a sweep begins with the color that ended the last.
+            first_sweep = [launch for launch, _ in itertools.groupby(first_sweep)]
+            ends_as_it_begins = bool(first_sweep) and first_sweep[0] is first_sweep[-1]
+            later_sweep = first_sweep[1:] if ends_as_it_begins else first_sweep
+        iterations = whole_number(iterations, "iterations")
+        return [Repeat(first_sweep, min(iterations, 1)), Repeat(later_sweep, iterations - 1)]
+
+    def _cache_program(self, key: tuple[object, ...], program: _Program) -> _Program:
+        """Keep `program` under `key`, and return it. A full cache is emptied first."""
+        if len(self._programs) >= _MAX_CACHED_PROGRAMS:
+            self._programs.clear()
+        self._programs[key] = program
+        return program
+
+    def _prepare_sweeps(self, direction: str, iterations: int, width: int = 1) -> Callable[[], None]:
+        """Return one program for `iterations` sweeps on the work vectors, from the cache if it is there."""
+        # They are checked before the look-up, where True would find the program for 1.
+        one_of(direction, "direction", DIRECTIONS)
+        whole_number(iterations, "iterations")
+        key = direction, iterations, width
+        program = self._programs.get(key)
+        if program is None:
+            launches = self._sweep_launches(direction, iterations, width)
+            program = self._cache_program(key, prepare(self._matrix.device, *launches, graph=True))
+        return program
+
+    def _prepare_whole_call(self, direction: str, iterations: int) -> Callable[[np.ndarray, Array], bool]:
+        """Return one CPU program `(x, b)` that loads, sweeps and stores, and cache it.
+
+        It does nothing, and returns False, unless x and b are plain, separate vectors that fit the matrix.
+        """
+
+        def launches(x: np.ndarray, b: np.ndarray) -> list[Launch | Repeat]:
+            sweeps = self._sweep_launches(direction, iterations, width=1)
+            return [self._load_launch(x, b), *sweeps, self._store_launch(x)]
+
+        program = for_any_vectors(launches, self._matrix.num_unknowns, self._matrix.dtype)
+        return self._cache_program((direction, iterations), program)

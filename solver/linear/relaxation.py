@@ -1,131 +1,71 @@
-"""Gauss-Seidel on rows of a sparse matrix, whether they are all of it or one MPI rank's.
-
-Saad, "Iterative Methods for Sparse Linear Systems", second edition: Eq. 4.7, and for SOR Eq. 4.12.
-"""
+"""Gauss-Seidel and SOR on rows of a sparse matrix, whether they are all of it or one MPI rank's."""
 
 import functools
 import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 from ...arrays.arguments import real_number, unsettable
 from ...arrays.layouts import require_disjoint
 from ...runtime.devices import empty
-from ...runtime.intrinsics import pointer_to, stack_array
-from ...runtime.kernels import Kernel, Launch
-from ...runtime.kinds import Array, i64, u64
+from ...runtime.kernels import Launch
+from ...runtime.kinds import Array, DeviceArray
 from ...runtime.programs import launch, prepare
-from ..vectors import ONE
-from .blocks import copying, multiplying, sized_kernel
-from .matrix import OrderedMatrix, Scaled, subtracting
-from .norms import Norms, SumsOfSquares, squaring
-from .solutions import Solution, checked_vectors, columns_of, count_of, not_finite, require_alike, solved
-from .stopping import Goal, Outcome, Progress
+from .matrix import OrderedMatrix
+from .norms import Norms, SumsOfSquares
+from .relaxation_kernels import (
+    ROWS_PER_PART,
+    WorkVectors,
+    load_kernel,
+    relax_kernel,
+    store_kernel,
+    sum_squares_kernel,
+)
+from .solutions import (
+    Solution,
+    checked_vectors,
+    count_columns,
+    not_finite_error,
+    require_shape_of_b,
+    solve_each_column,
+    view_columns,
+)
+from .stopping import Outcome, Progress, StoppingRule
 
-_CHUNK = 32
-_WIDTH = 4  # Vectors that share one pass over the matrix.
-_MOST_SUMS = 2048  # Partial sums of each norm that the host adds up.
-_DIVERGED = 1e12  # The growth of the scaled residual at which a solve is abandoned.
-_LEAST_PATIENCE = 20
-
-
-class Work(NamedTuple):
-    """x and b in solve order, with b divided by the diagonal. Several vectors are interleaved."""
-
-    x: Array
-    b: Array
-
-
-@functools.cache
-def _relaxing(k: int, width: int) -> Kernel:
-    size, copy, subtract = k * width, copying(k * width), subtracting(k, k, width)
-
-    @sized_kernel(k, width, cost=0.7 + k * size / 3)
-    def relax(row: int, matrix: Scaled, work: Work, omega: float) -> None:
-        solved, x = stack_array(work.x, size), pointer_to(work.x, row * size)
-        copy(solved, pointer_to(work.b, row * size))
-        subtract(solved, matrix, matrix.starts[u64(row)], matrix.starts[u64(row + 1)], work.x)
-        for i in range(size):
-            x[i] = solved[i] if omega == ONE else x[i] + omega * (solved[i] - x[i])
-
-    return relax
+_BATCH_WIDTH = 4  # Vectors that share one pass over the matrix.
+_MAX_HOST_SUMS = 2048  # Partial sums of each norm that the host adds up.
+_DIVERGENCE_FACTOR = 1e12  # The growth of the scaled residual at which a solve is abandoned.
+_MIN_PATIENCE = 20  # Sweeps with no lower residual that any solve is allowed.
 
 
-@functools.cache
-def _measuring(k: int) -> Kernel:
-    copy, subtract, squares_of = copying(k), subtracting(k, k), squaring(k)
-
-    @sized_kernel(k, cost=_CHUNK * (0.7 + k * k / 3))
-    def sum_as_float64(
-        part: int, matrix: Scaled, work: Work, factors: Array, sums: Array, strided: bool
-    ) -> None:
-        """Sum the squares of `Norms` over some rows."""
-        residual = scaled_residual = diagonal_term = solution = 0.0
-        change = stack_array(work.x, k)
-        for turn in range(_CHUNK):
-            row = turn * sums.shape[1] + part if strided else part * _CHUNK + turn
-            if row < len(matrix.starts) - 1:
-                x, diagonal = pointer_to(work.x, row * k), pointer_to(matrix.diagonal, row * k * k)
-                copy(change, pointer_to(work.b, row * k))
-                subtract(change, matrix, matrix.starts[u64(row)], matrix.starts[u64(row + 1)], work.x)
-                for i in range(k):
-                    change[i] -= x[i]
-                squares, product_squares = squares_of(change, diagonal, factors[1], factors[0])
-                scaled_residual += squares
-                residual += product_squares
-                squares, product_squares = squares_of(x, diagonal, factors[3], factors[2])
-                solution += squares
-                diagonal_term += product_squares
-        sums[0, part] = residual
-        sums[1, part] = scaled_residual
-        sums[2, part] = diagonal_term
-        sums[3, part] = solution
-
-    return sum_as_float64
-
-
-@functools.cache
-def _entering(k: int, width: int) -> Kernel:
-    size, multiply = k * width, multiplying(k, k, width)
-
-    @sized_kernel(k, width, cost=1.5 * size)
-    def enter(given: int, x: Array, b: Array, place: Array, inverse: Array, work: Work) -> None:
-        row, load = i64(place[u64(given)]), stack_array(inverse, size)
-        for i in range(size):
-            at = u64(given * k + i // width), i % width
-            work.x[u64(row * size + i)], load[i] = x[at], b[at]
-        multiply(pointer_to(work.b, row * size), pointer_to(inverse, row * k * k), load)
-
-    return enter
-
-
-@functools.cache
-def _leaving(k: int, width: int) -> Kernel:
-    size = k * width
-
-    @sized_kernel(k, width, cost=size)
-    def leave(given: int, own: Array, place: Array, x: Array) -> None:
-        for i in range(size):
-            x[u64(given * k + i // width), i % width] = own[u64(i64(place[u64(given)]) * size + i)]
-
-    return leave
-
-
-def checked_omega(omega: Any) -> float:
+def checked_omega(omega: float) -> float:
+    """Return the user's SOR weight as a float, or raise unless it is between 0 and 2."""
     if real_number(omega, "omega") >= 2:
         raise ValueError(f"omega must be below 2, not {omega}")
     return float(omega)
 
 
+def _batches(num_columns: int) -> list[tuple[int, int]]:
+    """Return the first column and the width of each pass: full batches, and then the rest one by one."""
+    num_batched = num_columns - num_columns % _BATCH_WIDTH
+    full = [(first, _BATCH_WIDTH) for first in range(0, num_batched, _BATCH_WIDTH)]
+    single = [(first, 1) for first in range(num_batched, num_columns)]
+    return full + single
+
+
 class Relaxation(ABC):
-    """Rows in solve order, with work vectors. In x, the rows' own unknowns come first."""
+    """The `sweep` and `solve` that Gauss-Seidel has both on one process and over MPI.
+
+    Both load the user's vectors into work vectors in solve order, sweep there, and store x back. A subclass
+    says how the sweeps run, in `_prepare_sweeps`.
+    """
 
     def __init__(self, matrix: OrderedMatrix, omega: float) -> None:
-        self._matrix, self._omega = matrix, omega
-        self._works: dict[int, Work] = {}
-        self._work(1)
+        self._matrix = matrix
+        self._omega = omega
+        self._work_by_width: dict[int, WorkVectors] = {}
+        self._work_vectors(width=1)
 
     A = device = threaded = block = unsettable("make a new one")
 
@@ -133,59 +73,21 @@ class Relaxation(ABC):
     def omega(self) -> float:
         return self._omega
 
-    @abstractmethod
-    def _sweeps(self, direction: str, iterations: int, width: int = 1) -> Callable[[], None]:
-        """What runs them on the work vectors."""
-
-    def _work(self, width: int) -> Work:
-        if width not in self._works:
-            matrix = self._matrix
-            counts = matrix.ordering.place.size, matrix.rows
-            self._works[width] = Work(
-                *(empty(n * matrix.k * width, matrix.dtype, matrix.device) for n in counts)
-            )
-        return self._works[width]
-
-    def _relax(self, ends: list[int], width: int = 1) -> list[Launch]:
-        matrix = self._matrix
-        relax, args = (
-            _relaxing(matrix.k, width),
-            (matrix.scaled, self._work(width), matrix.dtype.type(self._omega)),
-        )
-        return [relax.over(*span, *args, weight=matrix.weight) for span in itertools.pairwise(ends)]
-
-    def _whole_norms(self, norms: Norms) -> Norms:
-        """From the norms over these rows, those over all."""
-        return norms
-
-    def _enter(self, x: Array, b: Array) -> Launch:
-        matrix, width = self._matrix, count_of(x)
-        args = x, b, matrix.ordering.place, matrix.scaled.inverse, self._work(width)
-        return _entering(matrix.k, width).over(0, matrix.rows, *args, weight=matrix.is_threaded)
-
-    def _leave(self, x: Array) -> Launch:
-        matrix, width = self._matrix, count_of(x)
-        args = self._work(width).x, matrix.ordering.place, x
-        return _leaving(matrix.k, width).over(0, matrix.rows, *args, weight=matrix.is_threaded)
-
-    def _load(self, x: Array, b: Array) -> None:
-        launch(self._matrix.device, self._enter(x, b))
-
     def sweep(self, x: Array, b: Array, iterations: int = 1, *, direction: str = "forward") -> None:
         """Improve `x` in place. `direction` is "forward", "backward" or "symmetric", which is both.
 
         `x` and `b` are vectors, or have one in each column.
         """
-        x, b = checked_vectors(self._matrix, x, "x", True), checked_vectors(self._matrix, b, "b")
-        require_alike(x, "x", b)
+        x = checked_vectors(self._matrix, x, "x", writable=True)
+        b = checked_vectors(self._matrix, b, "b")
+        require_shape_of_b(x, "x", b)
         require_disjoint(x=x, b=b)
-        grouped = count_of(b) - count_of(b) % _WIDTH
-        for first in (*range(0, grouped, _WIDTH), *range(grouped, count_of(b))):
-            width = _WIDTH if first < grouped else 1
-            sweeps, part = self._sweeps(direction, iterations, width), columns_of(x, first, width)
-            self._load(part, columns_of(b, first, width))
-            sweeps()
-            launch(self._matrix.device, self._leave(part))
+        for first, width in _batches(count_columns(b)):
+            run_sweeps = self._prepare_sweeps(direction, iterations, width)
+            x_batch = view_columns(x, first, width)
+            self._load(x_batch, view_columns(b, first, width))
+            run_sweeps()
+            self._store(x_batch)
 
     def solve(
         self,
@@ -205,65 +107,145 @@ class Relaxation(ABC):
         A solve that fails gives a ConvergenceWarning, and `converged` is then False. Gauss-Seidel is only
         sure to converge for a symmetric positive definite or a diagonally dominant matrix.
         """
-        return solved(self._matrix, functools.partial(self._solve_one, direction), b, x0, rtol, maxiter)
+        solve_column = functools.partial(self._solve_column, direction)
+        return solve_each_column(self._matrix, solve_column, b, x0, rtol, maxiter)
+
+    # What a subclass, or the command, may replace.
+
+    @abstractmethod
+    def _prepare_sweeps(self, direction: str, iterations: int, width: int = 1) -> Callable[[], None]:
+        """Return a function that runs `iterations` sweeps on the work vectors of this width."""
+
+    def _load(self, x: DeviceArray, b: DeviceArray) -> None:
+        """Fill the work vectors from 2-D arrays in the given order."""
+        launch(self._matrix.device, self._load_launch(x, b))
+
+    def _global_norms(self, local_norms: Norms) -> Norms:
+        """Return the norms over the whole system, from those over this process's rows."""
+        return local_norms
+
+    def _not_finite_error(self, vector: DeviceArray, name: str) -> ValueError:
+        """Return the error for an argument whose norm is not finite."""
+        return not_finite_error(vector, name)
 
     def _watch(self, iteration: int, residual: float) -> None:  # noqa: B027
-        """For the command's display of progress. It is given the relative residual."""
+        """Receive the relative residual after each sweep. The command replaces this to show progress."""
 
-    def _measurer(self) -> Callable[[], Norms]:
-        """What finds the norms of the work vectors."""
+    # The work vectors, and the launches on them.
+
+    def _work_vectors(self, width: int) -> WorkVectors:
+        """Return the work vectors for `width` right-hand sides. They are allocated at their first use."""
+        if width not in self._work_by_width:
+            matrix = self._matrix
+            row_size = matrix.block_size * width
+            num_rows_and_ghosts = matrix.ordering.place.size
+            self._work_by_width[width] = WorkVectors(
+                x=empty(num_rows_and_ghosts * row_size, matrix.dtype, matrix.device),
+                scaled_b=empty(matrix.num_rows * row_size, matrix.dtype, matrix.device),
+            )
+        return self._work_by_width[width]
+
+    def _load_launch(self, x: DeviceArray, b: DeviceArray) -> Launch:
+        """Return the launch that fills the work vectors from 2-D arrays in the given order."""
         matrix = self._matrix
-        parts = -(-matrix.rows // _CHUNK)
-        squares = SumsOfSquares(matrix.device, parts, _MOST_SUMS)
-        args = matrix.scaled, self._work(1), squares.factors, squares.parts, matrix.device == "cuda"
-        summing = _measuring(matrix.k).over(0, parts, *args, weight=matrix.weight)
-        measure = prepare(matrix.device, summing, *squares.folds())
-        return lambda: self._whole_norms(squares.norms(measure))
+        width = count_columns(x)
+        kernel = load_kernel(matrix.block_size, width)
+        arguments = x, b, matrix.ordering.place, matrix.scaled.inverse_diagonal, self._work_vectors(width)
+        return kernel.over(0, matrix.num_rows, *arguments, weight=matrix.vector_weight)
 
-    def _patience(self, progress: Progress, norms: Norms) -> float:
-        """How many sweeps may find no lower residual, before rounding is taken to have stopped the solve.
+    def _relax_launches(self, offsets: list[int], width: int = 1) -> list[Launch]:
+        """Return a launch that relaxes the rows between each two of `offsets`, which must not conflict."""
+        matrix = self._matrix
+        kernel = relax_kernel(matrix.block_size, width)
+        work = self._work_vectors(width)
+        omega = matrix.dtype.type(self._omega)
+        return [
+            kernel.over(start, stop, matrix.scaled, work, omega, weight=matrix.weight)
+            for start, stop in itertools.pairwise(offsets)
+        ]
 
-        The slower a solve is, the longer noise can hide its progress. The sweeps so far show how slow it is,
-        unless x0 was close. The size of x does too, since a sweep adds only about D^-1 b to a smooth x.
-        """
-        speedup = self._omega / (2 - self._omega)
-        sweeps_to_build_x = norms.solution / progress.load.scaled_residual / speedup
-        return max(_LEAST_PATIENCE, progress.iterations / 10, sweeps_to_build_x / 10)
+    def _store_launch(self, x: DeviceArray) -> Launch:
+        """Return the launch that copies the iterate to a 2-D array in the given order."""
+        matrix = self._matrix
+        width = count_columns(x)
+        kernel = store_kernel(matrix.block_size, width)
+        work_x = self._work_vectors(width).x
+        return kernel.over(0, matrix.num_rows, work_x, matrix.ordering.place, x, weight=matrix.vector_weight)
 
-    def _solve_one(self, direction: str, x: Array, b: Array, x0: Array | None, goal: Goal) -> Outcome:
-        one_sweep, measure = self._sweeps(direction, 1), self._measurer()
+    def _store(self, x: DeviceArray) -> None:
+        """Copy the iterate to a 2-D array in the given order."""
+        launch(self._matrix.device, self._store_launch(x))
+
+    def _prepare_measurement(self) -> Callable[[], Norms]:
+        """Return a function that measures the norms of the work vectors of width 1."""
+        matrix = self._matrix
+        num_parts = math.ceil(matrix.num_rows / ROWS_PER_PART)
+        sums = SumsOfSquares(matrix.device, num_parts, _MAX_HOST_SUMS)
+        is_strided = matrix.device == "cuda"
+        arguments = matrix.scaled, self._work_vectors(1), sums.factors, sums.parts, is_strided
+        sum_parts = sum_squares_kernel(matrix.block_size).over(0, num_parts, *arguments, weight=matrix.weight)
+        sum_squares = prepare(matrix.device, sum_parts, *sums.fold_launches())
+        return lambda: self._global_norms(sums.measure(sum_squares))
+
+    # The solve for one right-hand side.
+
+    def _solve_column(
+        self, direction: str, x: DeviceArray, b: DeviceArray, x0: DeviceArray | None, rule: StoppingRule
+    ) -> Outcome:
+        """Solve for one column `b`, and write the result to `x`, which starts as zeros."""
+        sweep_once = self._prepare_sweeps(direction, 1)
+        measure = self._prepare_measurement()
+
+        # While x is zero, the residual is b.
         self._load(x, b)
         norms = measure()
         if not norms.are_finite():
-            raise self._not_finite(b, "b")
-        if not (norms.residual and norms.scaled_residual):
-            return Outcome.of_zero_load()
-        progress = Progress(goal, norms)
+            raise self._not_finite_error(b, "b")
+        if norms.residual == 0 or norms.scaled_residual == 0:
+            return Outcome.for_zero_b()
+        progress = Progress(rule, b_norm=norms.residual, scaled_b_norm=norms.scaled_residual)
+
         if x0 is not None:
             self._load(x0, b)
             norms = measure()
             if not norms.are_finite():
-                raise self._not_finite(x0, "x0")
-        progress.add(norms.residual, norms.scaled_residual)
+                raise self._not_finite_error(x0, "x0")
+        progress.record(norms.residual, norms.scaled_residual)
 
-        limit = _DIVERGED * max(norms.scaled_residual, progress.load.scaled_residual)
-        lowest = math.inf
-        lowest_at = 0
+        outcome = self._sweep_until_done(sweep_once, measure, progress, norms)
+        self._store(x)
+        return outcome
+
+    def _sweep_until_done(
+        self, sweep_once: Callable[[], None], measure: Callable[[], Norms], progress: Progress, norms: Norms
+    ) -> Outcome:
+        """Sweep from an iterate with these `norms` until it converges, diverges, stalls or meets maxiter."""
+        divergence_limit = _DIVERGENCE_FACTOR * max(norms.scaled_residual, progress.scaled_b_norm)
+        lowest_residual = math.inf
+        iteration_of_lowest = 0
         has_stalled = False
-        while progress.should_go_on() and norms.scaled_residual < limit:
-            one_sweep()
+        while progress.should_continue() and norms.scaled_residual < divergence_limit:
+            sweep_once()
             norms = measure()
-            progress.add(norms.residual, norms.scaled_residual)
-            self._watch(progress.iterations, progress.latest)
-            if progress.latest < lowest:
-                lowest = progress.latest
-                lowest_at = progress.iterations
-            waited = progress.iterations - lowest_at
-            has_stalled = waited >= self._patience(progress, norms) and progress.is_at_rounding(norms)
-            if has_stalled and goal.accepts_rounding:
+            progress.record(norms.residual, norms.scaled_residual)
+            self._watch(progress.iterations, progress.relative_residual)
+
+            if progress.relative_residual < lowest_residual:
+                lowest_residual = progress.relative_residual
+                iteration_of_lowest = progress.iterations
+            is_out_of_patience = progress.iterations - iteration_of_lowest >= self._patience(progress, norms)
+            has_stalled = is_out_of_patience and progress.is_at_rounding_level(norms)
+            if has_stalled and progress.rule.accepts_rounding:
                 break
-        launch(self._matrix.device, self._leave(x))
         return progress.outcome(norms, has_stalled)
 
-    def _not_finite(self, vector: Array, name: str) -> ValueError:
-        return not_finite(vector, name)
+    def _patience(self, progress: Progress, norms: Norms) -> float:
+        """Return how many sweeps may find no lower residual before rounding is taken to have stopped them.
+
+        The slower a solve is, the longer noise can hide its progress, so it gets a tenth of its length. The
+        sweeps so far show how slow it is, unless x0 was close. The size of x does too, since a sweep adds
+        only about D^-1 b to a smooth x.
+        """
+        sor_speedup = self._omega / (2 - self._omega)
+        sweeps_to_build_x = norms.solution / progress.scaled_b_norm / sor_speedup
+        return max(_MIN_PATIENCE, progress.iterations / 10, sweeps_to_build_x / 10)

@@ -1,165 +1,139 @@
-"""The patterns of a coarser level, which are found once, on the host."""
+"""The strength of connection, and the grouping of a level's rows into aggregates. Both run on the host."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from ....arrays import to_host
 from ....runtime.compiling import compiled
-from ....runtime.kinds import i64, u32, u64
-from ..entries import Pattern
-from ..matrix import Scaled
+from ....runtime.kinds import DeviceArray, i64, u64
+from ..matrix import ScaledMatrix
+from .levels import Level
 
-_FREE, _NONE = -1, -2
+# What a row has in place of an aggregate's number.
+_UNASSIGNED = -1  # No aggregate has taken it.
+_EXCLUDED = -2  # It needs no coarse correction.
+
+_NEGLIGIBLE_SQUARED_STRENGTH = 1e-12
 
 
 class Aggregates(NamedTuple):
-    """`of` has each row's, or a negative number. `strong` marks the entries that interpolation follows."""
+    """A grouping of a level's rows.
 
-    of: np.ndarray
-    strong: np.ndarray
+    Attributes:
+        of_row: The aggregate of each row, or a negative number if it is in none.
+        is_strong: For each entry of the level's matrix, whether it is a strong connection.
+        total: The number of aggregates.
+    """
+
+    of_row: np.ndarray
+    is_strong: np.ndarray
     total: int
 
 
 @compiled
-def _mark_strong(
-    matrix: Scaled, k: int, weights: np.ndarray, threshold: float, strong: np.ndarray, sizes: np.ndarray
+def _mark_strong_connections(
+    matrix: ScaledMatrix,
+    k: int,
+    inverse_diagonals: np.ndarray,
+    threshold: float,
+    is_strong: np.ndarray,
+    squared_strengths: np.ndarray,
 ) -> None:
-    """By |A_ij| / sqrt(|A_ii| |A_jj|), beside the largest of the row. `weights` is 1 / |A_jj|, or 0."""
-    for row in range(len(weights)):
-        first, last, largest = i64(matrix.starts[row]), i64(matrix.starts[row + 1]), 0.0
-        for at in range(first, last):
-            square = 0.0
+    """Mark in `is_strong` each entry whose strength is over `threshold` times the largest in its row.
+
+    The strength of connection is |A_ij| / sqrt(|A_ii| |A_jj|). The matrix stores A_ij / A_ii, so what is
+    computed is its square times `inverse_diagonals[i]`, a factor that the whole row shares.
+
+    Args:
+        inverse_diagonals: A constant over |A_jj| for each row j, or 0 if it needs no coarse correction.
+        squared_strengths: Scratch space as long as the longest row.
+    """
+    for row in range(len(inverse_diagonals)):
+        start = i64(matrix.starts[row])
+        stop = i64(matrix.starts[row + 1])
+        largest = 0.0
+        for entry in range(start, stop):
+            squared_norm = 0.0
             if k == 1:
-                square += matrix.values[u64(at)] ** 2
+                squared_norm += matrix.values[u64(entry)] ** 2
             else:
-                for i in range(u64(at * k * k), u64((at + 1) * k * k)):
-                    square += matrix.values[i] ** 2
-            sizes[u64(at - first)] = square * weights[matrix.columns[u64(at)]]
-            largest = max(largest, sizes[u64(at - first)])
-        # A row that its diagonal swamps, as a penalty does, needs no coarse correction.
-        least = threshold * threshold * largest if largest > 1e-12 * weights[row] else largest
-        for at in range(first, last):
-            strong[u64(at)] = sizes[u64(at - first)] > least
+                for i in range(u64(entry * k * k), u64((entry + 1) * k * k)):
+                    squared_norm += matrix.values[i] ** 2
+            squared_strength = squared_norm * inverse_diagonals[matrix.columns[u64(entry)]]
+            squared_strengths[u64(entry - start)] = squared_strength
+            largest = max(largest, squared_strength)
+
+        # A row that its diagonal swamps, as a penalty does, needs no coarse correction: nothing is strong.
+        is_coupled = largest > _NEGLIGIBLE_SQUARED_STRENGTH * inverse_diagonals[row]
+        cutoff = threshold * threshold * largest if is_coupled else largest
+        for entry in range(start, stop):
+            is_strong[u64(entry)] = squared_strengths[u64(entry - start)] > cutoff
 
 
 @compiled
-def _gather(
-    matrix: Scaled, strong: np.ndarray, visits: np.ndarray, of: np.ndarray, first_pass: np.ndarray
+def _assign_aggregates(
+    matrix: ScaledMatrix,
+    is_strong: np.ndarray,
+    visit_order: np.ndarray,
+    aggregate_of: np.ndarray,
+    after_first_pass: np.ndarray,
 ) -> int:
-    """Roots are a distance-2 independent set. Each takes its neighbors, and the rest join one of those."""
-    count = 0
-    for row in visits:
-        if of[row] != _FREE:
+    """Give the unassigned rows of `aggregate_of` their aggregates, and return how many there are.
+
+    `after_first_pass` is scratch space as long as `aggregate_of`.
+    """
+    # A row none of whose strong neighbors is taken becomes a root, and takes them all. So the roots are a
+    # distance-2 independent set.
+    num_aggregates = 0
+    for row in visit_order:
+        if aggregate_of[row] != _UNASSIGNED:
             continue
-        first, last, neighbors, taken = u64(matrix.starts[row]), u64(matrix.starts[row + 1]), 0, 0
-        for at in range(first, last):
-            neighbors += strong[at]
-            taken += strong[at] & (of[matrix.columns[at]] >= 0)
-        if neighbors and not taken:
-            of[row] = count
-            for at in range(first, last):
-                if strong[at]:
-                    of[matrix.columns[at]] = count
-            count += 1
-    for row in range(len(of)):
-        first_pass[row] = of[row]
-    for row in range(len(of)):
-        if of[row] == _FREE:
-            for at in range(u64(matrix.starts[row]), u64(matrix.starts[row + 1])):
-                if strong[at] and first_pass[matrix.columns[at]] >= 0:
-                    of[row] = first_pass[matrix.columns[at]]
+        start = u64(matrix.starts[row])
+        stop = u64(matrix.starts[row + 1])
+        num_strong = 0
+        num_taken = 0
+        for entry in range(start, stop):
+            num_strong += is_strong[entry]
+            num_taken += is_strong[entry] & (aggregate_of[matrix.columns[entry]] >= 0)
+        if num_strong and not num_taken:
+            aggregate_of[row] = num_aggregates
+            for entry in range(start, stop):
+                if is_strong[entry]:
+                    aggregate_of[matrix.columns[entry]] = num_aggregates
+            num_aggregates += 1
+
+    # Each row that is left joins the aggregate of a strong neighbor that the first pass assigned.
+    for row in range(len(aggregate_of)):
+        after_first_pass[row] = aggregate_of[row]
+    for row in range(len(aggregate_of)):
+        if aggregate_of[row] == _UNASSIGNED:
+            for entry in range(u64(matrix.starts[row]), u64(matrix.starts[row + 1])):
+                if is_strong[entry] and after_first_pass[matrix.columns[entry]] >= 0:
+                    aggregate_of[row] = after_first_pass[matrix.columns[entry]]
                     break
-    return count
+    return num_aggregates
 
 
-def aggregated(matrix: Scaled, sizes: np.ndarray, visits: np.ndarray, threshold: float) -> Aggregates:
-    """`sizes` is (rows, k): the diagonal, and zero for an unknown that needs no coarse correction."""
-    totals = sizes.sum(axis=1, dtype=float) if sizes.shape[1] > 1 else sizes[:, 0]
-    weights = np.divide(totals.max(), totals, out=np.zeros(len(totals)), where=totals > 0, dtype=float)
-    strong, room = np.empty(len(matrix.columns), bool), np.empty(np.diff(matrix.starts).max())
-    _mark_strong(matrix, sizes.shape[1], weights, threshold, strong, room)
-    of = np.where(totals > 0, np.int32(_FREE), np.int32(_NONE))
-    return Aggregates(of, strong, _gather(matrix, strong, visits, of, np.empty_like(of)))
+def find_aggregates(level: Level, visit_order: DeviceArray, threshold: float) -> Aggregates:
+    """Group the rows of a level on the host along their strong connections.
 
+    Args:
+        visit_order: The order in which the rows are tried as roots, which also numbers the aggregates.
+        threshold: The share of a row's strongest connection above which another one is strong too.
+    """
+    matrix = level.matrix
+    k = level.block_size
+    scales = to_host(level.scales)
+    diagonals = scales.reshape(-1, k).sum(axis=1, dtype=float) if k > 1 else scales
+    needs_correction = diagonals > 0
+    inverse_diagonals = np.zeros(len(diagonals))
+    np.divide(diagonals.max(), diagonals, out=inverse_diagonals, where=needs_correction, dtype=float)
 
-@compiled
-def _list_reach(matrix: Scaled, found: Aggregates, longest: int, seen: np.ndarray, out: Pattern) -> None:
-    end = u64(0)
-    for row in range(len(found.of)):
-        first, last, out.starts[row] = u64(matrix.starts[row]), u64(matrix.starts[row + 1]), end
-        if found.of[row] >= 0:
-            out.indices[end], seen[u32(found.of[row])] = found.of[row], row
-            end += u64(1)
-            for at in range(first, last if last - first <= longest else first):
-                other = found.of[matrix.columns[at]]
-                other = u32(other if found.strong[at] & (other >= 0) else found.of[row])
-                out.indices[end] = other
-                end += u64(seen[other] != row)
-                seen[other] = row
-    out.starts[-1] = end
+    is_strong = np.empty(len(matrix.columns), bool)
+    longest_row = np.diff(to_host(matrix.starts)).max()
+    _mark_strong_connections(matrix, k, inverse_diagonals, threshold, is_strong, np.empty(longest_row))
 
-
-def prolongation_pattern(matrix: Scaled, found: Aggregates, is_smoothed: bool) -> Pattern:
-    """For each row, its own aggregate and then those of its strong neighbors."""
-    rows, entries = len(found.of), len(matrix.columns)
-    longest = (100 + 20 * entries // rows) * is_smoothed  # A hub would join all aggregates to each other.
-    out = Pattern(np.empty(rows + 1, np.int32), np.empty(rows + entries * is_smoothed + 1, np.int32))
-    _list_reach(matrix, found, longest, np.full(found.total, -1, np.int32), out)
-    out.indices.resize(out.starts[-1], refcheck=False)
-    return out
-
-
-class Marks(NamedTuple):
-    """The coarse row that last reached each."""
-
-    fine: np.ndarray
-    coarse: np.ndarray
-
-
-@compiled
-def _list_product(
-    restriction: Pattern,
-    matrix: Scaled,
-    prolongation: Pattern,
-    seen: Marks,
-    reached: np.ndarray,
-    out: Pattern,
-) -> int:
-    """Returns the longest row of R A, or 0 if `out` is too short."""
-    (fine_seen, coarse_seen), end, longest = seen, u64(0), 1
-    for row in range(len(coarse_seen)):
-        if i64(end) + len(coarse_seen) >= len(out.indices):
-            return 0
-        count, out.starts[row] = u64(0), end
-        for place in range(u64(restriction.starts[row]), u64(restriction.starts[row + 1])):
-            fine = u32(restriction.indices[place])
-            reached[count] = fine
-            count += u64(fine_seen[fine] != row)
-            fine_seen[fine] = row
-            for at in range(u64(matrix.starts[fine]), u64(matrix.starts[fine + 1])):
-                other = reached[count] = matrix.columns[at]
-                count += u64(fine_seen[other] != row)
-                fine_seen[other] = row
-        for place in range(count):
-            fine = reached[place]
-            for at in range(u64(prolongation.starts[fine]), u64(prolongation.starts[fine + 1])):
-                other = out.indices[end] = u32(prolongation.indices[at])
-                end += u64(coarse_seen[other] != row)
-                coarse_seen[other] = row
-        longest = max(longest, i64(count))
-    out.starts[-1] = end
-    return longest
-
-
-def product_pattern(
-    restriction: Pattern, matrix: Scaled, prolongation: Pattern, most: int
-) -> tuple[Pattern, int]:
-    """That of R A P, and the longest row of R A; which is 0 if the product has over `most` entries."""
-    rows, fine_rows = len(restriction.starts) - 1, len(matrix.starts) - 1
-    out = Pattern(np.empty(rows + 1, np.int32), np.empty(min(most, rows * rows) + rows + 1, np.int32))
-    seen = Marks(np.full(fine_rows, -1, np.int32), np.full(rows, -1, np.int32))
-    if longest := _list_product(
-        restriction, matrix, prolongation, seen, np.empty(fine_rows + 1, np.uint32), out
-    ):
-        out.indices.resize(out.starts[-1], refcheck=False)
-    return out, longest
+    aggregate_of = np.where(needs_correction, np.int32(_UNASSIGNED), np.int32(_EXCLUDED))
+    total = _assign_aggregates(matrix, is_strong, visit_order, aggregate_of, np.empty_like(aggregate_of))
+    return Aggregates(of_row=aggregate_of, is_strong=is_strong, total=total)

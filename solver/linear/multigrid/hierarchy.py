@@ -1,163 +1,121 @@
-"""The levels. They are built on the host, since each one's pattern depends on the values of the last."""
+"""The hierarchy of levels.
 
+It is built on the host, since the pattern of each level depends on the values of the one before. New values
+on the same patterns are computed on the device.
+"""
+
+import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ....arrays import to_host
-from ....arrays.rows import Rows, stable_order, transposed
-from ....coloring.numbering import matrix_order
-from ....coloring.problem import vertex_problem
-from ....coloring.serial.conflicts import conflicts_of, conflicts_of_graph
-from ....coloring.serial.first_fit import first_fit
 from ....runtime.compiling import compiled
 from ....runtime.devices import assign
 from ....runtime.intrinsics import pointer_to
-from ....runtime.kernels import Launch
-from ....runtime.kinds import Array, Device
+from ....runtime.kernels import Kernel, Launch
+from ....runtime.kinds import Device, DeviceArray, i64
 from ....runtime.programs import launch, prepare
-from ..blocks import invert_semidefinite
-from ..entries import Pattern
-from ..matrix import OrderedMatrix, Ordering, Scaled, laid_out, moved
-from .aggregates import Aggregates, aggregated, product_pattern, prolongation_pattern
-from .cycle import product
-from .galerkin import Basis, Level, Sparse, Transfer, coarsening, finest_scales, new_tables
-from .modes import factored, orthonormal
+from ...vectors import ZERO
+from ..blocks import invert_semidefinite, sized_kernel
+from ..entries import Pattern, entry_at
+from ..matrix import GivenMatrix, OrderedMatrix, ScaledMatrix, moved
+from .aggregates import Aggregates, find_aggregates
+from .coarsening import coarsen
+from .definite import is_fixed
+from .galerkin import coarse_value_launches
+from .hash_tables import TableSizes, allocate_tables
+from .levels import Level, Transfer
+from .modes import orthonormalize
+from .ordering import color_rows, locality_order
 
-_MOST_DIRECT = 200  # Rows of a level that is solved by its inverse.
-_STRENGTH = 0.2
-_POWER_STEPS = 5
-_PLAIN_GAIN = 1.5  # Plain aggregates make a coarse level too stiff.
-
-
-def _colored(pattern: Pattern, near: np.ndarray, both_ways: bool) -> tuple[Ordering, np.ndarray, list[int]]:
-    """First-fit in the order `near`. Reading only a row's own entries is enough for a symmetric pattern."""
-    if both_ways:
-        conflicts = conflicts_of(vertex_problem(pattern.as_matrix(), None, False))
-    else:
-        conflicts = conflicts_of_graph(pattern.starts.astype(np.int64), pattern.indices)
-    sizes = np.bincount(colors := first_fit(conflicts, near))
-    return (
-        Ordering.of(near[stable_order(colors[near], len(sizes))], True),
-        colors,
-        [0, *np.cumsum(sizes).tolist()],
-    )
+_MAX_DIRECT_UNKNOWNS = 200  # A level up to this size is the last, and is solved by its dense inverse.
+_STRENGTH_THRESHOLD = 0.2
 
 
-def _local_order(pattern: Pattern) -> np.ndarray:
-    """The given order, if neighbors are about as close in it as they are in a cube's."""
-    rows, places = (
-        len(pattern.starts) - 1,
-        np.arange(0, len(pattern.indices), 1 + len(pattern.indices) // 1009),
-    )
-    apart = np.abs(
-        np.searchsorted(pattern.starts, places.astype(np.int32), side="right") - 1 - pattern.indices[places]
-    )
-    is_local = apart.sum() <= len(places) * rows ** (2 / 3)
-    return np.arange(rows, dtype=np.int32) if is_local else matrix_order(pattern.as_matrix())
+@functools.cache
+def _finest_scales_kernel(k: int) -> Kernel:
+    """Return the kernel that sets one row's `Level.scales` to its diagonal, or to zero where it is fixed."""
 
+    @sized_kernel(k, cost=5 * k)
+    def set_scales(
+        given_row: int, pattern: Pattern, values: DeviceArray, place: DeviceArray, scales: DeviceArray
+    ) -> None:
+        D = pointer_to(values, entry_at(pattern, given_row, given_row) * k * k)
+        row = i64(place[given_row])
+        for i in range(k):
+            scales[row * k + i] = ZERO if is_fixed(pattern, values, k, given_row, i) else D[i * k + i]
 
-def _spectral_radius(level: Level) -> float:
-    """Of D^-1 A, by the power method. A sign for each color starts it near the most oscillating mode."""
-    signs = np.repeat(np.resize([1, -1], len(level.ends) - 1), np.diff(level.ends) * level.k)
-    x = ((np.random.default_rng(0).random(len(signs), np.float32) - 0.2) * signs).astype(level.scales.dtype)
-    out = np.empty_like(x)
-    there, back = (prepare("cpu", product(level, *pair, True)) for pair in ((x, out), (out, x)))
-    for _ in range(_POWER_STEPS // 2):
-        there()
-        back()
-    there()
-    weights = level.scales / level.scales.max()
-    # No BLAS here: its idle threads spin.
-    top, bottom = (np.einsum("i,i,i", v, v, weights, dtype=float) for v in (out, x))
-    return max(float(np.sqrt(top / bottom)), 1) if bottom > 0 else 2
-
-
-def _coarse_patterns(fine: Level, found: Aggregates, is_smoothed: bool, m: int) -> tuple[Any, ...]:
-    """Of P, R and R A P; the longest row of R A; and `is_smoothed`, unless that would fill the level."""
-    entries = len(fine.matrix.columns) + len(found.of)
-    prolongation = prolongation_pattern(fine.matrix, found, is_smoothed)
-    rows = transposed(Rows.ragged(prolongation.indices, prolongation.starts), found.total)
-    restriction = Pattern(rows.starts.astype(np.int32), rows.entries)
-    most = (3 * entries * fine.k**2 + 100_000) // m**2 if is_smoothed else entries
-    pattern, longest = product_pattern(restriction, fine.matrix, prolongation, most)
-    if not longest:
-        return _coarse_patterns(fine, found, False, m)
-    return prolongation, restriction, pattern, longest, is_smoothed
-
-
-def _coarser(
-    fine: Level, found: Aggregates, modes: np.ndarray, is_smoothed: bool
-) -> tuple[Transfer, Level, np.ndarray, Any]:
-    """With no values yet; and the coarse modes, and what its tables must hold."""
-    (_, k, m), dtype = modes.shape, fine.scales.dtype
-    prolongation, restriction, pattern, longest, is_smoothed = _coarse_patterns(fine, found, is_smoothed, m)
-    for both_ways in (False, True):
-        ordering, colors, ends = _colored(pattern, np.arange(found.total, dtype=np.int32), both_ways)
-        matrix, clashes = laid_out(pattern, ordering, colors, m, dtype)
-        if not clashes:
-            break
-    coarse_modes, inverses = factored(modes, found.of, found.total, 1e-3 if dtype == np.float32 else 1e-6)
-    aggregates = np.append(ordering.place.view(np.int32), np.full(2, -1, np.int32))[found.of]
-    omega = dtype.type(4 / 3 / _spectral_radius(fine) if is_smoothed else 0)
-    basis = Basis(
-        modes.astype(dtype, copy=False).ravel(),
-        aggregates,
-        inverses[ordering.order].astype(dtype).ravel(),
-        omega,
-    )
-    earlier = np.bincount(prolongation.indices[: prolongation.starts[fine.ends[-2]]], minlength=found.total)
-    stops = (restriction.starts[:-1] + earlier).astype(np.uint32)
-    up, down = (
-        Sparse(starts.view(np.uint32), columns, np.empty(len(columns) * k * m, dtype))
-        for starts, columns in (
-            (prolongation.starts, ordering.place[prolongation.indices]),
-            (restriction.starts, restriction.indices.astype(np.uint32)),
-        )
-    )
-    needs = found.total, (longest, int(np.diff(pattern.starts).max())), (m * k, m * m), dtype
-    transfer = Transfer(
-        up,
-        down,
-        ordering.place,
-        stops,
-        basis,
-        new_tables("cpu", *needs),
-        dtype.type(1 if is_smoothed else _PLAIN_GAIN),
-    )
-    return (
-        transfer,
-        Level(matrix, np.empty(found.total * m, dtype), m, ends),
-        coarse_modes[ordering.order],
-        needs,
-    )
+    return set_scales
 
 
 @compiled
-def _invert(matrix: Scaled, k: int, scales: np.ndarray, epsilon: float, dense: np.ndarray) -> bool:
-    """`dense` starts as zeros. An unknown with no pivot, as in a Neumann problem, is only scaled."""
-    for row in range(len(dense)):
-        node, diagonal = row // k, pointer_to(matrix.diagonal, row * k)
+def _invert_densely(
+    matrix: ScaledMatrix, k: int, scales: np.ndarray, epsilon: float, dense: np.ndarray
+) -> bool:
+    """Write a generalized inverse of `matrix` to `dense`, which starts as zeros. Return False if indefinite.
+
+    An unknown with no pivot, as in a Neumann problem, is only divided by its scale. `scales` is overwritten.
+    """
+    # Multiply out A = D + D S.
+    for unknown in range(len(dense)):
+        row = unknown // k
+        D_row = pointer_to(matrix.diagonal, unknown * k)
         for j in range(k):
-            dense[row, node * k + j] = diagonal[j]
-            for at in range(matrix.starts[node], matrix.starts[node + 1]):
+            dense[unknown, row * k + j] = D_row[j]
+            for entry in range(matrix.starts[row], matrix.starts[row + 1]):
+                column = i64(matrix.columns[entry])
                 for i in range(k):
-                    dense[row, np.int64(matrix.columns[at]) * k + j] += (
-                        diagonal[i] * matrix.values[(np.int64(at) * k + i) * k + j]
-                    )
+                    dense[unknown, column * k + j] += D_row[i] * matrix.values[(i64(entry) * k + i) * k + j]
+
     is_semidefinite = invert_semidefinite(pointer_to(dense, 0), len(dense), pointer_to(scales, 0), epsilon)
-    for row in range(len(dense)):
-        if scales[row] > 0:
-            dense[row, row] = 1 / scales[row]
+    for unknown in range(len(dense)):
+        if scales[unknown] > 0:  # The scales of the unknowns that had a pivot have been negated.
+            dense[unknown, unknown] = 1 / scales[unknown]
     return is_semidefinite
 
 
-class Hierarchy:
-    """Levels, the transfers between them, and the `inverse` of the last unless that is large.
+def _allocate_finest_level(
+    pattern: Pattern, k: int, dtype: np.dtype, visit_order: np.ndarray
+) -> tuple[OrderedMatrix, Level]:
+    """Color the user's pattern, and return its matrix and its level, which share arrays with no values."""
+    for symmetrize in (False, True):
+        rows = color_rows(pattern, visit_order, symmetrize)
+        matrix = OrderedMatrix(pattern, k, dtype, rows.ordering, rows.colors)
+        if not len(matrix.conflicts):
+            break
+    scales = np.empty(matrix.num_unknowns, dtype)
+    return matrix, Level(matrix.scaled, scales, block_size=k, color_offsets=rows.color_offsets)
 
-    With `modes_move`, the modes are taken as they are. Before an `update`, the caller may then write others
-    of the same meaning to the first transfer's basis, such as the rigid motions of a body that has turned.
+
+def _choose_aggregates(level: Level, visit_order: DeviceArray, num_modes: int) -> Aggregates | None:
+    """Return the aggregates for the next level, or None if there should be no next level."""
+    if level.num_unknowns <= _MAX_DIRECT_UNKNOWNS or not to_host(level.scales).any():
+        return None
+    aggregates = find_aggregates(level, visit_order, _STRENGTH_THRESHOLD)
+    if aggregates.total * num_modes > level.num_unknowns / 2:
+        # The strong connections alone don't halve the level, so follow all of them.
+        aggregates = find_aggregates(level, visit_order, threshold=0.0)
+    is_smaller = 0 < aggregates.total * num_modes < level.num_unknowns
+    return aggregates if is_smaller else None
+
+
+class Hierarchy:
+    """The levels of smoothed aggregation for a symmetric matrix, and the transfers between them.
+
+    Args:
+        pattern, values: The matrix in the given order, on the host, with k x k blocks.
+        modes: The near-null space, of shape (unknowns, m), or None for a constant in each of the k unknowns.
+        modes_move: Take the modes as they are, in the shape (rows, k, m), without making them orthonormal.
+            Before an update, the caller may then write others of the same meaning to
+            `transfers[0].basis.modes`, such as the rigid motions of a body that has turned.
+
+    Attributes:
+        matrix: The finest level's matrix, with its ordering.
+        levels: The levels, from the finest to the coarsest.
+        transfers: `transfers[i]` is between `levels[i]` and `levels[i + 1]`.
+        inverse: The dense inverse of the coarsest level, or None if that level is too large for one.
+        is_definite: False if some level has shown the current values to be indefinite.
     """
 
     def __init__(
@@ -169,85 +127,131 @@ class Hierarchy:
         device: Device,
         modes_move: bool = False,
     ) -> None:
-        near = _local_order(pattern)
-        for both_ways in (False, True):
-            ordering, colors, ends = _colored(pattern, near, both_ways)
-            self.matrix = matrix = OrderedMatrix(pattern, values, k, ordering, colors)
-            if not len(matrix.clashes):
-                break
-        self.levels = [Level(matrix.scaled, np.empty(matrix.rows * k, matrix.dtype), k, ends)]
+        given_visit_order = locality_order(pattern)
+        self.matrix, finest = _allocate_finest_level(pattern, k, values.dtype, given_visit_order)
+        self.levels = [finest]
         self.transfers: list[Transfer] = []
-        self._indefinite: Array = np.zeros(1, np.int32)
-        launch("cpu", *self._filling((pattern, values)))
-        is_free = (self.levels[0].scales > 0).reshape(-1, k, 1)
-        if modes is None:
-            modes = is_free * np.eye(k)
-        elif modes_move:
-            modes = modes[ordering.order]
-        elif len(modes):
-            modes = orthonormal(is_free * modes.reshape(matrix.rows, k, -1)[ordering.order])
+        self._has_indefinite_block: DeviceArray = np.zeros(1, np.int32)
+        launch("cpu", *self._finest_value_launches(GivenMatrix(pattern, values)))
+
+        modes = self._finest_modes(modes, modes_move)
         # Smoothing the finest P halves the iterations. With one mode, or frequent updates, it costs more.
-        needs = self._coarsen(modes, ordering.place[near], modes.shape[-1] > 1 and not modes_move)
-        size = self.levels[-1].scales.size
-        self._dense = np.zeros((size, size)) if size <= _MOST_DIRECT else None
-        self.inverse: Array = None if self._dense is None else np.empty((size, size), matrix.dtype)
-        self.is_definite = self._finish()
+        smooths_finest = modes.shape[-1] > 1 and not modes_move
+        visit_order = self.matrix.ordering.place[given_visit_order]
+        table_sizes = self._add_coarse_levels(modes, visit_order, smooths_finest)
+
+        self._host_inverse: np.ndarray | None = None
+        self.inverse: DeviceArray | None = None
+        size = self.levels[-1].num_unknowns
+        if size <= _MAX_DIRECT_UNKNOWNS:
+            self._host_inverse = np.zeros((size, size))
+            self.inverse = np.empty((size, size), values.dtype)
+        self._finish_update()
+
         if device == "cuda":
-            matrix.move(device)
-            self.levels[0] = self.levels[0]._replace(matrix=matrix.scaled)
-            self.levels = [moved(level, device) for level in self.levels]
-            self.transfers = [
-                moved(transfer._replace(tables=new_tables(device, *need)), device)
-                for transfer, need in zip(self.transfers, needs, strict=True)
-            ]
-            self.inverse, self._indefinite = moved((self.inverse, self._indefinite), device)
+            self._move_to(device, table_sizes)
 
-    def _coarsen(self, modes: np.ndarray, visits: np.ndarray, smooths_finest: bool) -> list[Any]:
-        needs: list[Any] = []
-        while (size := (fine := self.levels[-1]).scales.size) > _MOST_DIRECT and fine.scales.any():
-            for threshold in (_STRENGTH, 0.0):
-                found = aggregated(fine.matrix, fine.scales.reshape(-1, fine.k), visits, threshold)
-                if (coarse_size := found.total * modes.shape[2]) <= size / 2:
-                    break
-            if not 0 < coarse_size < size:
-                break
-            transfer, coarse, modes, need = _coarser(fine, found, modes, bool(needs) or smooths_finest)
-            del found
-            launch("cpu", *coarsening(fine, transfer, coarse, self._indefinite))
-            self.levels.append(coarse)
-            self.transfers.append(transfer)
-            needs.append(need)
-            visits = transfer.places
-        return needs
+    def updating(self, values: DeviceArray) -> Callable[[], None]:
+        """Return a function that recomputes every level from `values`, which are in the given order.
 
-    def _filling(self, given: tuple[Pattern, Array]) -> list[Launch]:
-        matrix = self.matrix
-        args = *given, matrix.ordering.place, self.levels[0].scales
-        return [matrix.filling(given), finest_scales(matrix.k).over(0, matrix.rows, *args)]
-
-    def _finish(self) -> bool:
-        """Invert the last level, on the host. Returns whether no level showed A to be indefinite."""
-        is_definite = not to_host(self._indefinite)[0]
-        if self._dense is not None and self._dense.size:
-            last, self._dense[:] = self.levels[-1], 0
-            matrix = Scaled(*map(to_host, last.matrix))
-            own = np.diagonal(matrix.diagonal.reshape(-1, last.k, last.k), axis1=1, axis2=2)
-            scales = (to_host(last.scales) if self.transfers else own).astype(float).ravel()
-            is_definite &= _invert(
-                matrix, last.k, scales, float(np.finfo(self.matrix.dtype).eps), self._dense
-            )
-            assign(self.inverse, self._dense.astype(self.matrix.dtype, copy=False))
-        return is_definite
-
-    def updating(self, values: Array) -> Callable[[], None]:
-        """What takes new values from this array, as often as it is called. It may be on the device."""
-        steps = zip(self.levels, self.transfers, self.levels[1:], strict=False)
-        coarser = (each for step in steps for each in coarsening(*step, self._indefinite))
-        program = prepare(self.matrix.device, *self._filling(self.matrix.staged(values)), *coarser)
+        Values on the hierarchy's device are read anew in each call. Values on the host, for a hierarchy on a
+        GPU, are uploaded once, here.
+        """
+        launches = self._finest_value_launches(self.matrix.stage(values))
+        for fine, transfer, coarse in zip(self.levels[:-1], self.transfers, self.levels[1:], strict=True):
+            launches += coarse_value_launches(fine, transfer, coarse, self._has_indefinite_block)
+        compute_levels = prepare(self.matrix.device, *launches)
 
         def update() -> None:
-            assign(self._indefinite, np.zeros(1, np.int32))
-            program()
-            self.is_definite = self._finish()
+            assign(self._has_indefinite_block, np.zeros(1, np.int32))
+            compute_levels()
+            self._finish_update()
 
         return update
+
+    def _finest_value_launches(self, given: GivenMatrix) -> list[Launch]:
+        """Return the launches that compute the finest level's matrix and scales."""
+        matrix = self.matrix
+        set_scales = _finest_scales_kernel(matrix.block_size).over(
+            0, matrix.num_rows, given.pattern, given.values, matrix.ordering.place, self.levels[0].scales
+        )
+        return [matrix.fill_launch(given), set_scales]
+
+    def _finest_modes(self, modes: np.ndarray | None, modes_move: bool) -> np.ndarray:
+        """Return the near-null space in solve order, of shape (rows, k, m).
+
+        Unless the modes move, they are made zero on the fixed unknowns.
+        """
+        k = self.matrix.block_size
+        order = to_host(self.matrix.ordering.order)
+        is_free = (to_host(self.levels[0].scales) > 0).reshape(-1, k, 1)
+        if modes is None:
+            return np.where(is_free, np.eye(k), 0.0)
+        if modes_move:
+            return modes[order]
+        if not len(modes):
+            return modes
+        return orthonormalize(np.where(is_free, modes.reshape(len(order), k, -1)[order], 0.0))
+
+    def _add_coarse_levels(
+        self, modes: np.ndarray, visit_order: DeviceArray, smooths_finest: bool
+    ) -> list[TableSizes]:
+        """Append levels while they shrink and are too large to invert. Return each transfer's table sizes."""
+        table_sizes: list[TableSizes] = []
+        is_smoothed = smooths_finest
+        while True:
+            fine = self.levels[-1]
+            aggregates = _choose_aggregates(fine, visit_order, num_modes=modes.shape[-1])
+            if aggregates is None:
+                return table_sizes
+            coarse = coarsen(fine, aggregates, modes, is_smoothed)
+            del aggregates  # Free it before the new level's memory is first written.
+            modes = coarse.modes
+
+            launches = coarse_value_launches(fine, coarse.transfer, coarse.level, self._has_indefinite_block)
+            launch("cpu", *launches)
+            self.levels.append(coarse.level)
+            self.transfers.append(coarse.transfer)
+            table_sizes.append(coarse.table_sizes)
+
+            visit_order = coarse.transfer.coarse_rows  # The order of aggregation keeps neighbors close.
+            is_smoothed = True
+
+    def _finish_update(self) -> None:
+        """Invert the coarsest level, if it is small enough, and set `is_definite`."""
+        has_indefinite_block = bool(to_host(self._has_indefinite_block)[0])
+        is_coarsest_semidefinite = self._invert_coarsest_level()
+        self.is_definite = is_coarsest_semidefinite and not has_indefinite_block
+
+    def _invert_coarsest_level(self) -> bool:
+        """Compute `inverse`, if there is one, on the host in float64. Return False if it is indefinite."""
+        dense = self._host_inverse
+        if dense is None or self.inverse is None or not dense.size:
+            return True
+        level = self.levels[-1]
+        k = level.block_size
+        matrix = ScaledMatrix(*map(to_host, level.matrix))
+        if self.transfers:
+            scales = to_host(level.scales)
+        else:
+            # The finest level's scales would leave out the fixed unknowns, which must be solved here too.
+            scales = np.diagonal(matrix.diagonal.reshape(-1, k, k), axis1=1, axis2=2)
+
+        dense[:] = 0
+        epsilon = float(np.finfo(self.matrix.dtype).eps)
+        is_semidefinite = _invert_densely(matrix, k, scales.astype(float).ravel(), epsilon, dense)
+        assign(self.inverse, dense.astype(self.matrix.dtype, copy=False))
+        return is_semidefinite
+
+    def _move_to(self, device: Device, table_sizes: list[TableSizes]) -> None:
+        """Move everything from the host to `device`, with new hash tables of the size that suits it."""
+        self.matrix.move_to(device)
+        # The finest level shares its arrays with `matrix`, and must not upload them again.
+        self.levels[0] = self.levels[0]._replace(matrix=self.matrix.scaled)
+        self.levels = [moved(level, device) for level in self.levels]
+        for i, sizes in enumerate(table_sizes):
+            fine_tables, coarse_tables = allocate_tables(sizes, self.matrix.dtype, device)
+            transfer = self.transfers[i]._replace(fine_tables=fine_tables, coarse_tables=coarse_tables)
+            self.transfers[i] = moved(transfer, device)
+        self.inverse = moved(self.inverse, device)
+        self._has_indefinite_block = moved(self._has_indefinite_block, device)

@@ -1,4 +1,4 @@
-"""The Multigrid class."""
+"""The public `Multigrid` solver, which checks a user's matrix and chooses its block size."""
 
 import copy
 import functools
@@ -9,32 +9,57 @@ import numpy as np
 
 from ....arrays.arguments import unsettable
 from ....runtime.devices import checked_device
-from ....runtime.kinds import Array
+from ....runtime.kinds import Array, DeviceArray
 from ....runtime.recording import refuse_while_recording
-from ..entries import LARGEST_BLOCK, checked_block, entries_of, require_solvable, require_square
-from ..solutions import Solution, columns_of, count_of, operator_of, solved
-from .definite import INDEFINITE, DefiniteCheck
+from ..entries import (
+    LARGEST_BLOCK,
+    SciPyMatrix,
+    checked_block_size,
+    read_entries,
+    require_solvable,
+    require_square,
+)
+from ..solutions import (
+    SciPyOperator,
+    Solution,
+    as_scipy_operator,
+    count_columns,
+    solve_each_column,
+    view_columns,
+)
+from .definite import NOT_DEFINITE_MESSAGE, DefinitenessCheck
 from .hierarchy import Hierarchy
 from .modes import checked_modes
-from .solving import SolvingIteration
+from .solving import ConjugateGradientsToTolerance
 
-# The unknowns that a node may have, by the number of modes.
-_LIKELY_BLOCKS = {2: (2,), 3: (2, 3), 6: (3,)}
-
-
-def _block_of(matrix: Any, modes: np.ndarray | None) -> int:
-    if matrix.format == "bsr" and 1 < matrix.blocksize[0] == matrix.blocksize[1] <= LARGEST_BLOCK:
-        return int(matrix.blocksize[0])
-    likely = _LIKELY_BLOCKS.get(modes.shape[1], ()) if modes is not None and len(modes) else ()
-    return next((k for k in likely if matrix.shape[0] % k == 0 and _holds_translations(modes, k)), 1)
+# The unknowns that a node may have, by the number of modes. Those are its translations, or else all its rigid
+# motions, of which there are 3 in a plane and 6 in space.
+_LIKELY_BLOCK_SIZES = {2: (2,), 3: (2, 3), 6: (3,)}
+_NUM_SAMPLED_NODES = 101
 
 
-def _holds_translations(modes: Any, k: int) -> bool:
-    """Whether the modes span a constant for each of k interleaved unknowns, judging by some nodes."""
-    nodes = modes.reshape(-1, k, modes.shape[1])
-    some = nodes[:: 1 + len(nodes) // 101].reshape(-1, modes.shape[1])
-    shifts = np.tile(np.eye(k), (len(some) // k, 1))
-    return np.allclose(some @ np.linalg.lstsq(some, shifts)[0], shifts, atol=1e-3)
+def _spans_translations(modes: np.ndarray, k: int) -> bool:
+    """Return whether the modes span a constant for each of k interleaved unknowns, judging by some nodes."""
+    num_modes = modes.shape[1]
+    by_node = modes.reshape(-1, k, num_modes)
+    sampled_nodes = by_node[:: 1 + len(by_node) // _NUM_SAMPLED_NODES]
+    sample = sampled_nodes.reshape(-1, num_modes)
+    translations = np.tile(np.eye(k), (len(sampled_nodes), 1))
+    coefficients = np.linalg.lstsq(sample, translations)[0]
+    return np.allclose(sample @ coefficients, translations, atol=1e-3)
+
+
+def _infer_block_size(A: SciPyMatrix, modes: np.ndarray | None) -> int:
+    """Return the size of A's square BSR blocks, or else the number of translations in the modes, or 1."""
+    if A.format == "bsr":
+        block_rows, block_columns = A.blocksize
+        if block_rows == block_columns and 1 < block_rows <= LARGEST_BLOCK:
+            return int(block_rows)
+    if modes is not None and len(modes):
+        for k in _LIKELY_BLOCK_SIZES.get(modes.shape[1], ()):
+            if A.shape[0] % k == 0 and _spans_translations(modes, k):
+                return k
+    return 1
 
 
 class Multigrid:
@@ -59,48 +84,38 @@ class Multigrid:
     """
 
     def __init__(
-        self, A: Any, near_null: Any = None, *, block: int | None = None, device: str = "cpu"
+        self, A: SciPyMatrix, near_null: Array | None = None, *, block: int | None = None, device: str = "cpu"
     ) -> None:
-        target = checked_device(device)
+        target_device = checked_device(device)
         refuse_while_recording("making a solver")
         require_square(A)
         modes = None if near_null is None else checked_modes(near_null, A.shape[0])
-        k = _block_of(A, modes) if block is None else checked_block(block, A.shape[0])
-        pattern, values = entries_of(A, k)
+        k = _infer_block_size(A, modes) if block is None else checked_block_size(block, A.shape[0])
+        pattern, values = read_entries(A, k)
         require_solvable(pattern, values, k)
-        self._check = DefiniteCheck(pattern, k, values.dtype)
-        self._check(values)
-        self._hierarchy = Hierarchy(pattern, values, k, modes, target)
-        self._hierarchy.matrix.notice_ties(values)
-        self._iteration: SolvingIteration | None = None
+        self._definiteness = DefinitenessCheck(pattern, k, values.dtype)
+        self._definiteness.check(values)
+
+        self._hierarchy = Hierarchy(pattern, values, k, modes, target_device)
+        self._hierarchy.matrix.detect_ties(values)
+        self._iteration: ConjugateGradientsToTolerance | None = None
         self._lock = threading.RLock()
         self._require_definite()
 
     A = near_null = block = device = unsettable("make a new one")
 
     def __getstate__(self) -> dict[str, Any]:
+        """Leave out the lock, and the iteration, whose programs hold addresses and so can't be copied."""
         return vars(self) | {"_iteration": None, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
 
     def __copy__(self) -> Self:
-        """Even a shallow copy has its own values, which `update` changes."""
+        """Return a deep copy, since even a shallow one needs its own values, which `update` changes."""
         return copy.deepcopy(self)
 
-    def _require_definite(self) -> None:
-        if not self._hierarchy.is_definite:
-            raise ValueError(f"{INDEFINITE}: it is indefinite, with a smooth vector x for which x^T A x < 0")
-
-    def _ready(self) -> SolvingIteration:
-        self._require_definite()
-        self._iteration = self._iteration or SolvingIteration(self._hierarchy)
-        return self._iteration
-
-    def _watch(self, iteration: int, residual: float) -> None:
-        """For the command's display of progress. It is given the relative residual."""
-
-    def update(self, A: Any) -> None:
+    def update(self, A: SciPyMatrix) -> None:
         """Take new values on the same pattern, stored zeros included. The aggregates stay as they are.
 
         After an error nothing has changed, unless only a coarse level showed that A is indefinite. Solves
@@ -108,9 +123,11 @@ class Multigrid:
         """
         refuse_while_recording("update")
         with self._lock:
-            self._check(values := self._hierarchy.matrix.checked_values(A))
-            self._hierarchy.updating(values)()
-            self._hierarchy.matrix.notice_ties(values)
+            values = self._hierarchy.matrix.checked_values(A)
+            self._definiteness.check(values)
+            update_levels = self._hierarchy.updating(values)
+            update_levels()
+            self._hierarchy.matrix.detect_ties(values)
             self._require_definite()
 
     def solve(
@@ -125,25 +142,46 @@ class Multigrid:
         A solve that fails gives a ConvergenceWarning, and `converged` is then False.
         """
         with self._lock:
-            solve_one = functools.partial(self._ready().solve, self._watch)
-            return solved(self._hierarchy.matrix, solve_one, b, x0, rtol, maxiter)
+            solve_column = functools.partial(self._prepare_iteration().solve, self._watch)
+            return solve_each_column(self._hierarchy.matrix, solve_column, b, x0, rtol, maxiter)
 
-    def aspreconditioner(self) -> Any:
-        """One cycle, as the `M` of SciPy's solvers. It follows `update`.
+    def aspreconditioner(self) -> SciPyOperator:
+        """Return one V-cycle, as the `M` of SciPy's solvers. It follows `update`.
 
         SciPy's vectors are on the host, so with device="cuda" each use copies one there and back.
         """
 
-        def apply(x: Array, b: Array) -> None:
-            for i in range(count_of(b)):
+        def apply(x: DeviceArray, b: DeviceArray) -> None:
+            for column in range(count_columns(b)):
                 with self._lock:
-                    self._ready().precondition(columns_of(x, i), columns_of(b, i))
+                    self._prepare_iteration().precondition(view_columns(x, column), view_columns(b, column))
 
-        return operator_of(self._hierarchy.matrix, apply, apply)
+        # The cycle is symmetric.
+        return as_scipy_operator(self._hierarchy.matrix, apply, apply_transposed=apply)
 
     def __repr__(self) -> str:
         lines = [f"{'level':>5} {'rows':>12} {'entries':>14} {'block':>6} {'colors':>7}"]
-        for number, (matrix, scales, k, ends) in enumerate(self._hierarchy.levels):
-            entries = matrix.values.size + matrix.diagonal.size
-            lines.append(f"{number:5} {scales.size:12,} {entries:14,} {k:6} {len(ends) - 1:7,}")
+        for number, level in enumerate(self._hierarchy.levels):
+            num_values = level.matrix.values.size + level.matrix.diagonal.size
+            lines.append(
+                f"{number:5} {level.num_unknowns:12,} {num_values:14,} {level.block_size:6} "
+                f"{level.num_colors:7,}"
+            )
         return "\n".join(lines)
+
+    def _require_definite(self) -> None:
+        """Raise if a coarse level has shown that the current A is indefinite."""
+        if not self._hierarchy.is_definite:
+            raise ValueError(
+                f"{NOT_DEFINITE_MESSAGE}: it is indefinite, with a smooth vector x for which x^T A x < 0"
+            )
+
+    def _prepare_iteration(self) -> ConjugateGradientsToTolerance:
+        """Return the iteration, which is made at its first use; or raise if A is indefinite."""
+        self._require_definite()
+        if self._iteration is None:
+            self._iteration = ConjugateGradientsToTolerance(self._hierarchy)
+        return self._iteration
+
+    def _watch(self, iteration: int, residual: float) -> None:
+        """Receive the relative residual during a solve. The command replaces this to show progress."""
