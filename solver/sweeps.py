@@ -224,12 +224,18 @@ class Sweep:
         any_item = 0
         bound = self._signature.bind(any_item, *args)
         bound.apply_defaults()
-        # A function with `*args` may take more values than it has parameters.
-        names = itertools.chain(list(self._signature.parameters)[1:], itertools.repeat("args"))
+
+        # Each value of a `*args` needs a name of its own, or `device_of` would not see them all.
+        names = []
+        for name, value in bound.arguments.items():
+            if self._signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL:
+                names += [f"{name}[{i}]" for i in range(len(value))]
+            else:
+                names.append(name)
 
         checked_args = []
         arrays = {}
-        for name, value in zip(names, bound.args[1:], strict=False):
+        for name, value in zip(names[1:], bound.args[1:], strict=False):
             argument = _checked_argument(value, name)
             checked_args.append(argument)
             if getattr(argument, "ndim", 0):

@@ -90,6 +90,16 @@ def test_sweep_arguments_are_checked():
         mix_all(Coloring([0]), np.arange(2))
 
 
+@pytest.mark.cuda
+def test_every_array_of_star_args_must_be_on_one_device(cuda):
+    @sweep
+    def add(i, *arrays):
+        arrays[0][i] = arrays[1][i] + arrays[2][i]
+
+    with pytest.raises(ValueError, match=r"arrays\[1\] is on the GPU but arrays\[0\] is on the host"):
+        add(Coloring([0]), np.zeros(1), to_device(np.zeros(1)), np.zeros(1))
+
+
 @directions
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-13)])
 def test_sor_equals_a_serial_sweep(device, direction, dtype, tolerance):
