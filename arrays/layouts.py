@@ -1,4 +1,7 @@
-"""Other views of an array's memory, on either device."""
+"""Other views of an array's memory, and tests of whether two views overlap.
+
+Each function takes NumPy's arrays and Numba's device arrays alike, and returns the kind that it is given.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -16,8 +19,10 @@ _MOST_OVERLAP_WORK = 100_000
 def window(
     array: Array, shape: Sequence[int], strides: Sequence[int], offset: int = 0, dtype: np.dtype | None = None
 ) -> Array:
-    """A view of memory that `array` covers. Strides and the offset are in bytes."""
-    shape, strides, dtype = tuple(shape), tuple(strides), dtype or array.dtype
+    """Return any view of memory that `array` covers. The strides and offset are in bytes, and unchecked."""
+    shape = tuple(shape)
+    strides = tuple(strides)
+    dtype = dtype or array.dtype
     if (shape, strides, offset, dtype) == (array.shape, array.strides, 0, array.dtype):
         return array
     old = memory_of(array)
@@ -26,60 +31,78 @@ def window(
 
 
 def first_rows(array: Array, count: int) -> Array:
+    """Return `array[:count]`."""
     if isinstance(array, np.ndarray):
         return array[:count]
     return window(array, (count, *array.shape[1:]), array.strides)
 
 
 def permuted(array: Array, axes: Sequence[int]) -> Array:
+    """Return `array.transpose(axes)`."""
     return window(array, [array.shape[axis] for axis in axes], [array.strides[axis] for axis in axes])
 
 
 def reshaped(array: Array, shape: tuple[int, ...]) -> Array:
-    """A contiguous array in another shape."""
+    """Return a view of a contiguous array in another shape."""
     return window(array, shape, packed_strides(shape, array.dtype.itemsize))
 
 
 def broadcast(array: Array, shape: tuple[int, ...]) -> Array:
-    strides = [stride * (length > 1) for stride, length in zip(array.strides, array.shape, strict=True)]
-    return array if array.shape == shape else window(array, shape, [0] * (len(shape) - array.ndim) + strides)
+    """Return `np.broadcast_to(array, shape)`, without checking that the shapes agree."""
+    if array.shape == shape:
+        return array
+    new_axes = [0] * (len(shape) - array.ndim)
+    old_axes = [step if length > 1 else 0 for step, length in zip(array.strides, array.shape, strict=True)]
+    return window(array, shape, new_axes + old_axes)
 
 
 def coalesced(*arrays: Array) -> list[Array]:
-    """Arrays of one shape, with the same items in the same order along as few axes as all allow."""
+    """Return views of arrays of one shape, with as few axes as all of them allow.
+
+    The items keep their row-major order. Contiguous arrays become 1-D, which kernels index fastest.
+    """
     shape: list[int] = []
-    steps: list[list[int]] = []
+    strides_by_axis: list[list[int]] = []  # Each axis has a stride for each array.
     for axis, length in enumerate(arrays[0].shape):
-        strides = [array.strides[axis] for array in arrays]
         if length == 1:
             continue
-        if shape and steps[-1] == [stride * length for stride in strides]:
-            shape[-1], steps[-1] = shape[-1] * length, strides
+        strides = [array.strides[axis] for array in arrays]
+        # Two axes merge if, in every array, one step along the outer spans the whole of the inner.
+        if shape and strides_by_axis[-1] == [stride * length for stride in strides]:
+            shape[-1] *= length
+            strides_by_axis[-1] = strides
         else:
             shape.append(length)
-            steps.append(strides)
+            strides_by_axis.append(strides)
     if not shape or 0 in shape:
         return [reshaped(array, (array.size,)) for array in arrays]
-    return [window(array, shape, own) for array, own in zip(arrays, zip(*steps, strict=True), strict=True)]
+    strides_by_array = zip(*strides_by_axis, strict=True)
+    return [window(array, shape, strides) for array, strides in zip(arrays, strides_by_array, strict=True)]
 
 
 def same_items(first: Array, second: Array) -> bool:
-    """Whether two views hold the very same items, in the same order."""
+    """Return whether two views hold the very same items, in the same order."""
     if first is second:
         return True
     if first.size != second.size or first.dtype.itemsize != second.dtype.itemsize:
         return False
-    one, other = (memory_of(coalesced(array)[0]) for array in (first, second))
+    one = memory_of(coalesced(first)[0])
+    other = memory_of(coalesced(second)[0])
     return (one.address, one.shape, one.strides) == (other.address, other.shape, other.strides)
 
 
 def _overlap(first: Array, second: Array) -> bool:
+    """Return whether two views on one device share a byte. If that is too hard to tell, assume they do."""
     if not isinstance(first, np.ndarray):
-        first, second = memory_of(first), memory_of(second)
-        (low, high), (other_low, other_high) = first.extent(), second.extent()
-        if low >= other_high or other_low >= high:
+        first_memory = memory_of(first)
+        second_memory = memory_of(second)
+        first_start, first_stop = first_memory.extent()
+        second_start, second_stop = second_memory.extent()
+        if first_start >= second_stop or second_start >= first_stop:
             return False
-        first, second = first.as_numpy(), second.as_numpy()  # Only their addresses are looked at.
+        # NumPy looks only at the addresses, so it can judge memory on a GPU too.
+        first = first_memory.as_numpy()
+        second = second_memory.as_numpy()
     try:
         return np.shares_memory(first, second, _MOST_OVERLAP_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
@@ -94,7 +117,7 @@ def require_disjoint(**arrays: Array) -> None:
 
 
 def require_same_or_disjoint(**pair: Array) -> None:
-    """For an input and an output of a kernel that may work in place."""
+    """Refuse an input and an output that overlap, unless they are the same items, for work in place."""
     try:
         require_disjoint(**pair)
     except ValueError:

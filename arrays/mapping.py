@@ -1,159 +1,43 @@
 """A user's function of numbers, applied to whole arrays."""
 
-import contextlib
-import functools
 import inspect
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
-from ..runtime.compiling import Function, inline, result_dtypes
+from ..runtime.compiling import Function
 from ..runtime.devices import device_of, new_output, view
 from ..runtime.foreign import item_shape
-from ..runtime.intrinsics import along_row, unravel
-from ..runtime.kernels import Kernel, elementwise
-from ..runtime.kinds import Array, Device, i64
+from ..runtime.kinds import Array, Device, DeviceArray
 from ..runtime.programs import launch, planned
-from ..runtime.snapshots import has_branches, require_no_raise, snapshot
+from ..runtime.snapshots import require_no_raise, snapshot
 from .arguments import scalar, typed
 from .layouts import broadcast, coalesced, require_disjoint, require_same_or_disjoint, window
 from .libraries import library_of
+from .mapping_kernel import map_kernel
+from .mapping_types import DTYPES, ResultTypes, result_types, weakly_typed
 
-_DTYPES = [np.dtype(code) for code in "?bBhHiIqQfd"]
-_GENERIC = {"target": "generic", "jit_options": {"forceinline": True}}
-
-
-def _items_at(operands: tuple[Any, ...], at: Any) -> tuple[Any, ...]:
-    """Each array's item at an index; numbers stand for themselves."""
-    raise NotImplementedError("for compiled code only")
+_NUMBER_TYPES = (int, float, np.generic)
 
 
-@overload(_items_at, **_GENERIC)
-def _typed_items_at(operands, at):  # type: ignore[no-untyped-def]  # Numba compares these signatures.
-    if len(operands) == 0:
-        return lambda operands, at: ()
-    if hasattr(operands[0], "ndim"):
-        return lambda operands, at: (operands[0][at],) + _items_at(operands[1:], at)  # noqa: RUF005
-    return lambda operands, at: (operands[0],) + _items_at(operands[1:], at)  # noqa: RUF005
+class _Call(NamedTuple):
+    """The checked inputs of one call of `map`.
 
+    Attributes:
+        operands: A view or a number for each input.
+        arrays: The operands that are arrays, by their names in messages.
+        warp_vectors: The first input that is a Warp array of vectors, or None. Results get items like its.
+        shape: The shape that the arrays broadcast to.
+    """
 
-def _store_at(outs: tuple[Array, ...], at: Any, results: Any) -> None:
-    raise NotImplementedError("for compiled code only")
-
-
-@overload(_store_at, **_GENERIC)
-def _typed_store_at(outs, at, results):  # type: ignore[no-untyped-def]
-    if len(outs) == 0:
-        return lambda outs, at, results: None
-    if not hasattr(results, "types"):
-        return lambda outs, at, results: _store_at(outs, at, (results,))
-
-    def store(outs, at, results):  # type: ignore[no-untyped-def]
-        outs[0][at] = results[0]
-        _store_at(outs[1:], at, results[1:])
-
-    return store
-
-
-@functools.cache
-def _kernel(function: Function, num_outs: int) -> Kernel:
-    @inline
-    def _mapped(i: int, *args: Any) -> Any:
-        return function(*_items_at(args[num_outs:], unravel(i, args[0].shape)))
-
-    @inline
-    def store(i: int, results: Any, *args: Any) -> None:
-        _store_at(args[:num_outs], unravel(i, args[0].shape), results)
-
-    @inline
-    def map_span(start: int, stop: int, *args: Any) -> None:
-        while start < stop:
-            first = unravel(start, args[0].shape)
-            run = min(stop - start, args[0].shape[-1] - i64(first[-1]))
-            for step in range(run):
-                at = along_row(first, step)
-                _store_at(args[:num_outs], at, function(*_items_at(args[num_outs:], at)))
-            start += run
-
-    return elementwise(_mapped, store, cost=1, span=map_span, cached=False)
-
-
-def _narrowed(compiled: np.dtype, probed: Any, dtypes: list[np.dtype], branches: bool) -> np.dtype:
-    """Numba widens `2 * x` to 64 bits. This is the type that NumPy would give, where that is known."""
-    own = probed.dtype if isinstance(probed, np.generic) else None
-    if own is not None and own == np.uint64 != compiled:
-        raise TypeError("Numba mixes uint64 with plain integers as signed; write constants as np.uint64(2)")
-    # On another path, an integer result might not fit.
-    if compiled.kind == "b" or (compiled.kind != "f" and (own is None or branches)):
-        return compiled
-    # Any input may be the result at other values, as for `max`; but a float can't be an integer result.
-    alike = dtypes if own is None else [own, *(d for d in dtypes if own.kind == "f" or d.kind != "f")]
-    narrow = np.result_type(*alike)
-    fits = narrow in _DTYPES[1:] and (narrow.kind == "f") == (compiled.kind == "f")
-    return narrow if fits and narrow.itemsize < compiled.itemsize else compiled
-
-
-def _weak(value: Any, common: np.dtype) -> Any:
-    """As in NumPy, a Python number takes the type of the arrays, where it can."""
-    if type(value) is float and common == np.float32 and 2e-38 < abs(value) < 3e38:
-        return np.float32(value)
-    if (
-        type(value) is int
-        and common.kind in "iu"
-        and not np.iinfo(common).min <= value <= np.iinfo(common).max
-    ):
-        return np.int64(value)
-    return np.uint64(value) if type(value) is int and common == np.uint64 and value >= 0 else value
-
-
-@functools.cache
-def _result_types(function: Function, kinds: tuple[Any, ...], device: Device) -> Any:
-    """The type of the result, or a list of them, for arguments of NumPy types and Python types."""
-    samples = [kind.type(1) if isinstance(kind, np.dtype) else kind(1) for kind in kinds]
-    several = isinstance(returned := result_dtypes(function, samples, device), list)
-    parts = returned if several else [returned]
-    probed: Any = None
-    with contextlib.suppress(Exception), np.errstate(all="ignore"):  # It need not be defined at 1.
-        probed = function(*samples)
-    probed = probed if isinstance(probed, tuple) else [probed] * len(parts)
-    dtypes = [kind for kind in kinds if isinstance(kind, np.dtype)]
-    found = [_narrowed(p, q, dtypes, has_branches(function)) for p, q in zip(parts, probed, strict=True)]
-    return found if several else found[0]
-
-
-def _compilable(func: Any, count: int) -> Function:
-    func = getattr(func, "py_func", func)
-    if not callable(func):
-        raise TypeError(f"func must be a function, not a {type(func).__name__}")
-    if not inspect.isfunction(func):  # Such as np.sqrt or max.
-        return snapshot(lambda *args: func(*args))
-    if count != func.__code__.co_argcount:
-        inspect.signature(func).bind(*range(count))
-    return snapshot(func)
-
-
-def _operands(inputs: Sequence[Any]) -> tuple[list[Any], Any]:
-    """Views and numbers that broadcast together, and an input that is a Warp array of vectors, or None."""
-    vectors = [array for array in inputs if item_shape(array)]
-    if any(array.dtype._wp_generic_type_str_ != "vec_t" for array in vectors):
-        raise TypeError(
-            "map works by component, which is wrong for matrices and quaternions; cast them first"
-        )
-    if any(hasattr(value, "_wp_generic_type_str_") and not vectors for value in inputs):
-        raise TypeError("map works by component, so a Warp vector goes only with an array of vectors")
-    operands = []
-    for number, value in enumerate(inputs):
-        if type(value).__module__.startswith("warp") and hasattr(value, "value"):  # Such as wp.float32(2).
-            value = np.dtype(type(value).__name__).type(value.value)
-        if (operand := scalar(value, name := f"input {number}")) is None:
-            operand = typed(view(value, name), name, _DTYPES)
-            if vectors and not item_shape(value) and library_of(value).name == "warp":
-                operand = window(operand, (*operand.shape, 1), (*operand.strides, 0))
-        operands.append(operand)
-    return operands, next(iter(vectors), None)
+    operands: list[Any]
+    arrays: dict[str, DeviceArray]
+    warp_vectors: Array | None
+    device: Device
+    shape: tuple[int, ...]
+    returns: ResultTypes
 
 
 def map(func: Function, *inputs: Any, out: Any = None) -> Any:
@@ -174,65 +58,113 @@ def map(func: Function, *inputs: Any, out: Any = None) -> Any:
         _map_into(*outs, *inputs, len(outs), function)
         return out
     call = _checked_call(function, inputs, [])
-    outs = [new_output("out", call.shape, dtype, call.device) for dtype in call.dtypes]
-    _start(function, call, outs)
-    results = [library_of(*inputs).array(array, call.vectors) for array in outs]
-    return results if call.returns_several else results[0]
+    outs = [new_output("out", call.shape, dtype, call.device) for dtype in call.returns.dtypes]
+    _launch(function, call, outs)
+    results = [library_of(*inputs).array(array, call.warp_vectors) for array in outs]
+    return results if call.returns.is_tuple else results[0]
 
 
-class _Call(NamedTuple):
-    operands: list[Any]
-    arrays: dict[str, Array]
-    vectors: Any
-    device: Device
-    shape: tuple[int, ...]
-    dtypes: list[np.dtype]
-    returns_several: bool
+def _compilable(func: Any, num_inputs: int) -> Function:
+    """Return a snapshot of `func` that kernels can call, or raise unless it takes so many inputs."""
+    func = getattr(func, "py_func", func)  # It may be under one of Numba's decorators.
+    if not callable(func):
+        raise TypeError(f"func must be a function, not a {type(func).__name__}")
+    if not inspect.isfunction(func):  # Such as np.sqrt or max.
+        return snapshot(lambda *args: func(*args))
+    if num_inputs != func.__code__.co_argcount:
+        inspect.signature(func).bind(*range(num_inputs))  # This raises, unless defaults or *args make it fit.
+    return snapshot(func)
 
 
-def _checked_call(function: Function, inputs: Sequence[Any], outs: Sequence[Any]) -> _Call:
-    operands, vectors = _operands(inputs)
-    arrays = {f"input {k}": a for k, a in enumerate(operands) if not isinstance(a, int | float | np.generic)}
+def _find_warp_vectors(inputs: Sequence[Any]) -> Array | None:
+    """Return the first Warp array of vectors, or None. Refuse what can't be mapped by component."""
+    arrays = [array for array in inputs if item_shape(array)]
+    if any(array.dtype._wp_generic_type_str_ != "vec_t" for array in arrays):
+        raise TypeError(
+            "map works by component, which is wrong for matrices and quaternions; cast them first"
+        )
+    if arrays:
+        return arrays[0]
+    if any(hasattr(value, "_wp_generic_type_str_") for value in inputs):
+        raise TypeError("map works by component, so a Warp vector goes only with an array of vectors")
+    return None
+
+
+def _checked_operand(value: Any, name: str, has_warp_vectors: bool) -> Any:
+    """Return an input as the kernel takes it, which is a number or a view."""
+    if type(value).__module__.startswith("warp") and hasattr(value, "value"):  # Such as wp.float32(2).
+        value = np.dtype(type(value).__name__).type(value.value)
+    number = scalar(value, name)
+    if number is not None:
+        return number
+    array: Array = typed(view(value, name), name, DTYPES)
+    if has_warp_vectors and not item_shape(value) and library_of(value).name == "warp":
+        # A last axis of length 1 lets each scalar broadcast over the components of its vector.
+        return window(array, (*array.shape, 1), (*array.strides, 0))
+    return array
+
+
+def _checked_call(function: Function, inputs: Sequence[Any], outs: Sequence[Array]) -> _Call:
+    """Check the inputs, and that any outputs are on their device, and work out the types of the results."""
+    warp_vectors = _find_warp_vectors(inputs)
+    operands = []
+    arrays = {}
+    for number, value in enumerate(inputs):
+        name = f"input {number}"
+        operand = _checked_operand(value, name, warp_vectors is not None)
+        operands.append(operand)
+        if not isinstance(operand, _NUMBER_TYPES):
+            arrays[name] = operand
     if not arrays:
         raise ValueError("map needs at least one array")
-    device = device_of(**arrays, **{f"output {k}": array for k, array in enumerate(outs)})
+
+    device = device_of(**arrays, **{f"output {number}": out for number, out in enumerate(outs)})
     require_no_raise(function, device)
     shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
-    common = np.result_type(*(array.dtype for array in arrays.values()))
-    operands = [_weak(operand, common) for operand in operands]
-    kinds: Any = tuple(getattr(x, "dtype", type(x)) for x in operands)
-    several = isinstance(returned := _result_types(function, kinds, device), list)
-    return _Call(operands, arrays, vectors, device, shape, returned if several else [returned], several)
+    common_dtype = np.result_type(*(array.dtype for array in arrays.values()))
+    operands = [weakly_typed(operand, common_dtype) for operand in operands]
+    input_types: Any = tuple(getattr(operand, "dtype", type(operand)) for operand in operands)
+    return _Call(operands, arrays, warp_vectors, device, shape, result_types(function, input_types, device))
+
+
+def _checked_outputs(outs: Sequence[Array], call: _Call) -> list[DeviceArray]:
+    """Return views of the user's outputs, or raise unless they can take the results of `call`."""
+    dtypes = call.returns.dtypes
+    if len(outs) != len(dtypes):
+        raise TypeError(f"your function returns {len(dtypes)} values, but out has {len(outs)} arrays")
+    views = {}
+    for number, (array, dtype) in enumerate(zip(outs, dtypes, strict=True)):
+        name = f"output {number}"
+        out = typed(view(array, name, writable=True), name, DTYPES)
+        if out.shape != call.shape:
+            raise ValueError(f"{name} must have shape {call.shape}, not {out.shape}")
+        both_are_integers = dtype.kind in "iu" and out.dtype.kind in "iu"
+        if not both_are_integers and not np.can_cast(dtype, out.dtype, "same_kind"):
+            raise TypeError(f"{name} holds {out.dtype}, which would lose a result of type {dtype}")
+        for input_name, operand in call.arrays.items():
+            require_same_or_disjoint(**{input_name: broadcast(operand, call.shape), name: out})
+        views[name] = out
+    require_disjoint(**views)
+    return list(views.values())
 
 
 @planned
 def _map_into(*args: Any) -> None:
-    """Takes the outputs, the inputs, the number of outputs and the function."""
-    *given, num_outs, function = args
-    call = _checked_call(function, given[num_outs:], given[:num_outs])
-    _start(function, call, _checked_outputs(given[:num_outs], call.dtypes, call.shape, call.arrays))
+    """Check a call that has outputs, and launch it.
+
+    `planned` needs flat arguments, which are the outputs, the inputs, the count of outputs and the function.
+    """
+    *outs_and_inputs, num_outs, function = args
+    outs = outs_and_inputs[:num_outs]
+    inputs = outs_and_inputs[num_outs:]
+    call = _checked_call(function, inputs, outs)
+    _launch(function, call, _checked_outputs(outs, call))
 
 
-def _start(function: Function, call: _Call, outs: list[Array]) -> None:
-    flat = iter(coalesced(*outs, *(broadcast(array, call.shape) for array in call.arrays.values())))
-    operands = [x if isinstance(x, int | float | np.generic) else next(flat) for x in outs + call.operands]
-    launch(call.device, _kernel(function, len(outs)).over(0, math.prod(call.shape), *operands))
-
-
-def _checked_outputs(
-    given: list[Any], dtypes: list[np.dtype], shape: tuple[int, ...], arrays: dict[str, Array]
-) -> list[Array]:
-    if len(given) != len(dtypes):
-        raise TypeError(f"your function returns {len(dtypes)} values, but out has {len(given)} arrays")
-    outs = {}
-    for number, (array, dtype) in enumerate(zip(given, dtypes, strict=True)):
-        name = f"output {number}"
-        outs[name] = out = typed(view(array, name, writable=True), name, _DTYPES)
-        if out.shape != shape:
-            raise ValueError(f"{name} must have shape {shape}, not {out.shape}")
-        if not np.can_cast(dtype, out.dtype, "same_kind") and not {dtype.kind, out.dtype.kind} <= set("iu"):
-            raise TypeError(f"{name} holds {out.dtype}, which would lose a result of type {dtype}")
-        for other, operand in arrays.items():
-            require_same_or_disjoint(**{other: broadcast(operand, shape), name: out})
-    require_disjoint(**outs)
-    return list(outs.values())
+def _launch(function: Function, call: _Call, outs: list[DeviceArray]) -> None:
+    """Launch the kernel, on views of the arrays that have one shape and as few axes as possible."""
+    input_arrays = [broadcast(array, call.shape) for array in call.arrays.values()]
+    views = iter(coalesced(*outs, *input_arrays))
+    # Each array gives way to its view, and the numbers keep their places between them.
+    args = [arg if isinstance(arg, _NUMBER_TYPES) else next(views) for arg in outs + call.operands]
+    launch(call.device, map_kernel(function, len(outs)).over(0, math.prod(call.shape), *args))

@@ -13,37 +13,46 @@ DIGITS = 1 << DIGIT_BITS
 
 
 def ordered_bits(key: Any) -> Any:
-    """An unsigned integer that orders as NumPy orders `key`: -0.0 equals 0.0, and NaN comes last."""
+    """Return an unsigned integer that orders as NumPy orders `key`: -0.0 equals 0.0, and NaN comes last."""
     raise NotImplementedError("for compiled code only")
 
 
 @overload(ordered_bits, target="generic", jit_options={"forceinline": True})
 def _ordered_bits(key):  # type: ignore[no-untyped-def]  # Numba compares this signature to the inner ones.
+    """Return the implementation of `ordered_bits` for the Numba type `key`."""
     unsigned = np.uint32 if key.bitwidth == 32 else np.uint64
-    real = np.float32 if key.bitwidth == 32 else np.float64
-    sign, last = unsigned(1 << (key.bitwidth - 1)), unsigned(2**key.bitwidth - 1)
+    sign_bit = unsigned(1 << (key.bitwidth - 1))
     if isinstance(key, types.Integer):
-        flip = sign if key.signed else unsigned(0)
+        flip = sign_bit if key.signed else unsigned(0)
         return lambda key: unsigned(unsigned(key) ^ flip)
 
-    below_sign, infinity = unsigned(sign - 1), real(np.inf).view(unsigned)
+    real = np.float32 if key.bitwidth == 32 else np.float64
+    magnitude_mask = unsigned(sign_bit - 1)
+    infinity = real(np.inf).view(unsigned)
+    all_ones = unsigned(2**key.bitwidth - 1)
 
     def of_float(key):  # type: ignore[no-untyped-def]
+        """Set the sign bit of a positive float, and invert all the bits of a negative one."""
         bits = real(key).view(unsigned)
-        size = unsigned(bits & below_sign)
-        # No branch on the sign, which a CPU could not predict. -0.0 counts as positive.
-        flip = unsigned(-unsigned(bits > sign))
-        return unsigned(unsigned(size | sign) ^ flip) if size <= infinity else last
+        magnitude = unsigned(bits & magnitude_mask)
+        # This is all ones for a negative key, with no branch, which a CPU could not predict.
+        # The bits of -0.0 equal `sign_bit`, so it counts as positive.
+        flip = unsigned(-unsigned(bits > sign_bit))
+        return unsigned(unsigned(magnitude | sign_bit) ^ flip) if magnitude <= infinity else all_ones
 
     return of_float
 
 
 @inline
 def digit_of(key: Any, shift: int, mask: int) -> Any:
+    """Return the digit of a key's ordered bits that starts at bit `shift`, as a uint32."""
     return np.uint32(np.uint32(ordered_bits(key) >> np.uint32(shift)) & np.uint32(mask))
 
 
 def digit_fields(begin_bit: int, end_bit: int) -> list[tuple[int, int]]:
-    """The shift and the mask of each pass, least significant first."""
-    shifts = range(begin_bit, end_bit, DIGIT_BITS)
-    return [(shift, (1 << min(DIGIT_BITS, end_bit - shift)) - 1) for shift in shifts]
+    """Return the shift and the mask of each pass, least significant first."""
+    fields = []
+    for shift in range(begin_bit, end_bit, DIGIT_BITS):
+        width = min(DIGIT_BITS, end_bit - shift)
+        fields.append((shift, (1 << width) - 1))
+    return fields

@@ -7,7 +7,7 @@ import numpy as np
 from ..runtime.devices import device_of, new_output, view
 from ..runtime.intrinsics import along_row, like, unravel
 from ..runtime.kernels import kernel
-from ..runtime.kinds import Array, Device
+from ..runtime.kinds import Array, Device, DeviceArray
 from ..runtime.programs import launch, planned
 from . import scan_cpu
 from .arguments import typed
@@ -16,31 +16,36 @@ from .libraries import library_of
 
 _DTYPES = (np.int32, np.int64, np.float32, np.float64)
 
-_MOST_COMPONENTS = 16
-# A scan of its own for each column costs about as much as this many items on one GPU thread.
-_ITEMS_A_LAUNCH = 1000
+# Up to this many columns, each always gets a parallel scan of its own.
+_MOST_SEPARATE_COLUMNS = 16
+# Beyond that they must be long: launching such a scan costs about as much as this many items on one thread.
+_ITEMS_PER_LAUNCH = 1000
 
 
 @kernel(cost=2)
-def _scan_component(component: int, values: Array, out: Array, inclusive: bool, total: Any) -> None:
-    """For many short scans. They run along the last axis."""
-    first = unravel(component * values.shape[-1], values.shape)
+def _scan_component(column: int, values: DeviceArray, out: DeviceArray, inclusive: bool, total: Any) -> None:
+    """Scan one of many short columns serially, from `total`. Here they run along the last axis."""
+    first = unravel(column * values.shape[-1], values.shape)
     for i in range(values.shape[-1]):
-        before, total = total, like(total, total + values[along_row(first, i)])
+        before = total
+        total = like(total, total + values[along_row(first, i)])
         out[along_row(first, i)] = total if inclusive else before
 
 
-def _zero(values: Array) -> Any:
-    # A serial float32 total would stop growing at 2**24 times the size of an item.
+def _zero_total(values: DeviceArray) -> Any:
+    """Return zero in the type that a serial scan of `values` keeps its total in."""
+    # A float32 total would stop growing at 2**24 times the size of an item.
     return 0.0 if values.dtype.kind == "f" else values.dtype.type(0)
 
 
 def _scan_vector(values: Array, out: Array, inclusive: bool, device: Device) -> None:
+    """Launch a parallel scan of a 1-D array."""
     if device == "cuda":
         from .cuda.scan import scan
 
-        return scan(values, out, inclusive)
-    scan_cpu.scan(values, out, inclusive, _zero(values))
+        scan(values, out, inclusive)
+    else:
+        scan_cpu.scan(values, out, inclusive, _zero_total(values))
 
 
 def array_scan(in_array: Array, out_array: Array | None = None, inclusive: bool = True) -> Array:
@@ -63,7 +68,8 @@ def array_scan(in_array: Array, out_array: Array | None = None, inclusive: bool 
     return library_of(in_array).array(out, in_array)
 
 
-def _checked_input(in_array: Array) -> Array:
+def _checked_input(in_array: Array) -> DeviceArray:
+    """Return a view of `in_array`, or raise if it can't be scanned."""
     values = typed(view(in_array, "in_array"), "in_array", _DTYPES)
     if values.ndim == 0:
         raise ValueError("in_array must have an axis to scan along")
@@ -72,23 +78,30 @@ def _checked_input(in_array: Array) -> Array:
 
 @planned
 def _scan(in_array: Array, out_array: Array, inclusive: bool) -> None:
-    device, values = device_of(in_array=in_array, out_array=out_array), _checked_input(in_array)
+    """Check the arrays, and launch a parallel scan for each long column, or one thread for each short one."""
+    device = device_of(in_array=in_array, out_array=out_array)
+    values = _checked_input(in_array)
     out = typed(view(out_array, "out_array", writable=True), "out_array", [values.dtype])
     if out.shape != values.shape:
         raise ValueError(f"in_array has shape {values.shape} but out_array has shape {out.shape}")
     require_same_or_disjoint(in_array=values, out_array=out)
+    if values.size == 0:
+        return
 
-    components = values.size // max(len(values), 1)
-    if components > max(_MOST_COMPONENTS, len(values) // _ITEMS_A_LAUNCH):
-        rows = [permuted(array, [*range(1, values.ndim), 0]) for array in (values, out)]
-        launch(
-            device, _scan_component.over(0, components, *rows, inclusive, _zero(values), weight=len(values))
-        )
-    elif values.size:
-        for component in np.ndindex(values.shape[1:]) if values.ndim > 1 else [()]:
-            _scan_vector(_column(values, component), _column(out, component), inclusive, device)
+    length = len(values)
+    num_columns = values.size // length
+    if values.ndim == 1:
+        _scan_vector(values, out, inclusive, device)
+    elif num_columns > max(_MOST_SEPARATE_COLUMNS, length // _ITEMS_PER_LAUNCH):
+        first_axis_last = [*range(1, values.ndim), 0]
+        args = permuted(values, first_axis_last), permuted(out, first_axis_last), inclusive
+        launch(device, _scan_component.over(0, num_columns, *args, _zero_total(values), weight=length))
+    else:
+        for index in np.ndindex(values.shape[1:]):
+            _scan_vector(_column(values, index), _column(out, index), inclusive, device)
 
 
-def _column(array: Array, component: tuple[int, ...]) -> Array:
-    offset = sum(index * stride for index, stride in zip(component, array.strides[1:], strict=True))
+def _column(array: Array, index: tuple[int, ...]) -> DeviceArray:
+    """Return the view `array[:, *index]`."""
+    offset = sum(i * stride for i, stride in zip(index, array.strides[1:], strict=True))
     return window(array, array.shape[:1], array.strides[:1], offset)

@@ -6,26 +6,36 @@ import numpy as np
 
 from ..runtime.devices import device_of, view
 from ..runtime.foreign import item_shape
-from ..runtime.kinds import Array
+from ..runtime.kinds import Array, DeviceArray
 from ..runtime.programs import launch, planned
 from . import radix_cpu
 from .arguments import leading, vector, whole_number
 from .layouts import first_rows, require_disjoint, window
-from .segments import check_segments
 
-_KEYS = (np.int32, np.uint32, np.float32, np.int64, np.uint64, np.float64)
+_DTYPES = (np.int32, np.uint32, np.float32, np.int64, np.uint64, np.float64)
+_INDEX_DTYPES = (np.int32, np.int64)
 
 
-def _pairs(keys: Array, values: Array, count: int | None) -> tuple[Array, Array]:
-    keys = vector(keys, "keys", _KEYS, writable=True)
-    item, values = item_shape(values), view(values, "values", writable=True)
-    if item and values.ndim == len(item) + 1 and (width := values.strides[1] * item[0]) in (4, 8):
-        values = window(values, values.shape[:1], values.strides[:1], dtype=np.dtype(f"u{width}"))
-    values = vector(values, "values", _KEYS)
+def _checked_values(values: Array) -> Array:
+    """Return a 1-D view of the values. A Warp vector or matrix of 4 or 8 bytes is viewed as one integer."""
+    item_dims = item_shape(values)
+    values = view(values, "values", writable=True)
+    if item_dims and values.ndim == len(item_dims) + 1:
+        item_bytes = values.strides[1] * item_dims[0]
+        if item_bytes in (4, 8):
+            values = window(values, values.shape[:1], values.strides[:1], dtype=np.dtype(f"u{item_bytes}"))
+    return vector(values, "values", _DTYPES)
+
+
+def _checked_pairs(keys: Array, values: Array, count: int | None) -> tuple[DeviceArray, DeviceArray]:
+    """Return views of the first `count` keys and values, or of all, which must not share memory."""
+    keys = vector(keys, "keys", _DTYPES, writable=True)
+    values = _checked_values(values)
     if count is None and keys.size != values.size:
         raise ValueError(f"there are {keys.size} keys but {values.size} values")
     count = keys.size if count is None else whole_number(count, "count")
-    keys, values = leading(keys, "keys", count), leading(values, "values", count)
+    keys = leading(keys, "keys", count)
+    values = leading(values, "values", count)
     require_disjoint(keys=keys, values=values)
     return keys, values
 
@@ -49,10 +59,11 @@ def radix_sort_pairs(
 
 @planned
 def _sort_pairs(keys: Array, values: Array, count: int | None, begin_bit: int, end_bit: int | None) -> None:
+    """Check the arguments, and launch the sort on their device."""
     device = device_of(keys=keys, values=values)
-    keys, values = _pairs(keys, values, count)
-    bits = 8 * keys.dtype.itemsize
-    end_bit = bits if end_bit is None else whole_number(end_bit, "end_bit", 0, bits)
+    keys, values = _checked_pairs(keys, values, count)
+    key_bits = 8 * keys.dtype.itemsize
+    end_bit = key_bits if end_bit is None else whole_number(end_bit, "end_bit", 0, key_bits)
     begin_bit = whole_number(begin_bit, "begin_bit", 0, end_bit)
     if device == "cpu":
         launch(device, functools.partial(radix_cpu.sort_pairs, keys, values, begin_bit, end_bit))
@@ -62,11 +73,22 @@ def _sort_pairs(keys: Array, values: Array, count: int | None, begin_bit: int, e
         sort_pairs(keys, values, begin_bit, end_bit)
 
 
-def _sort_segments(keys: np.ndarray, values: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> None:
-    starts, ends = starts.astype(np.int64), ends.astype(np.int64)
-    check_segments(starts, ends, len(keys))
-    sort = functools.partial(radix_cpu.sort_ranges, starts=starts, stops=ends, begin=0, end=8 * keys.itemsize)
-    radix_cpu.packed_sort(keys, values, sort)
+def _checked_bounds(
+    start_indices: Array, end_indices: Array | None, keys: DeviceArray, values: DeviceArray
+) -> tuple[Array, Array]:
+    """Return views of where each segment starts and ends. The numbers in them are not read here."""
+    starts = vector(start_indices, "segment_start_indices", _INDEX_DTYPES)
+    ends = None if end_indices is None else vector(end_indices, "segment_end_indices", _INDEX_DTYPES)
+    require_disjoint(keys=keys, values=values, segment_start_indices=starts)
+    if ends is None:
+        num_segments = max(starts.size - 1, 0)
+        all_but_first = window(starts, [num_segments], starts.strides, offset=starts.strides[0])
+        return first_rows(starts, num_segments), all_but_first
+
+    require_disjoint(keys=keys, values=values, segment_end_indices=ends)
+    if starts.size != ends.size:
+        raise ValueError(f"there are {starts.size} segment starts but {ends.size} ends")
+    return starts, ends
 
 
 def segmented_sort_pairs(
@@ -89,24 +111,19 @@ def segmented_sort_pairs(
     >>> keys.tolist()
     [1, 2, 3, 0, 9, 5]
     """
-    given = {"segment_start_indices": segment_start_indices, "segment_end_indices": segment_end_indices}
-    device = device_of(keys=keys, values=values, **given)
-    keys, values = _pairs(keys, values, count)
-    bounds = {name: vector(a, name, (np.int32, np.int64)) for name, a in given.items() if a is not None}
-    for name, array in bounds.items():
-        require_disjoint(keys=keys, values=values, **{name: array})
-    starts, ends = bounds["segment_start_indices"], bounds.get("segment_end_indices")
-    if ends is None:
-        segments = max(starts.size - 1, 0)
-        starts, ends = (
-            first_rows(starts, segments),
-            window(starts, [segments], starts.strides, starts.strides[0]),
-        )
-    if starts.size != ends.size:
-        raise ValueError(f"there are {starts.size} segment starts but {ends.size} ends")
-    if starts.size and device == "cpu":
-        launch(device, functools.partial(_sort_segments, keys, values, starts, ends))
-    elif starts.size:
+    device = device_of(
+        keys=keys,
+        values=values,
+        segment_start_indices=segment_start_indices,
+        segment_end_indices=segment_end_indices,
+    )
+    keys, values = _checked_pairs(keys, values, count)
+    starts, ends = _checked_bounds(segment_start_indices, segment_end_indices, keys, values)
+    if starts.size == 0:
+        return
+    if device == "cpu":
+        launch(device, functools.partial(radix_cpu.sort_segments, keys, values, starts, ends))
+    else:
         from .cuda.segments import sort_segments
 
         sort_segments(keys, values, starts, ends)

@@ -8,30 +8,44 @@ from ..runtime.foreign import is_a
 
 
 def is_sparse(source: Any) -> bool:
+    """Return whether `source` is one of SciPy's sparse arrays or matrices, without importing SciPy."""
     return is_a(source, "scipy.sparse", "sparray", "spmatrix")
 
 
-def _is_within(indices: np.ndarray, limit: int) -> bool:
+def _are_indices_below(indices: np.ndarray, limit: int) -> bool:
     return indices.dtype.kind in "iu" and (indices.size == 0 or 0 <= indices.min() <= indices.max() < limit)
 
 
+def _compressed_fault(matrix: Any) -> str | None:
+    """Return what is wrong with the arrays of a CSR, CSC or BSR matrix, or None."""
+    shape = matrix.shape if len(matrix.shape) == 2 else (1, *matrix.shape)  # A 1-D array is one row.
+    block_height, block_width = getattr(matrix, "blocksize", (1, 1))
+    num_rows = shape[0] // block_height
+    num_columns = shape[1] // block_width
+    # `indptr` runs along the major axis, and `indices` count along the minor one.
+    num_major, num_minor = (num_columns, num_rows) if matrix.format == "csc" else (num_rows, num_columns)
+
+    starts = matrix.indptr
+    if starts.shape != (num_major + 1,) or starts[0] != 0 or (starts[1:] < starts[:-1]).any():
+        return f"indptr must be {num_major + 1} numbers that rise from 0"
+    num_entries = starts[-1]
+    if num_entries > len(matrix.indices) or len(matrix.indices) != len(matrix.data):
+        return "indptr, indices and data differ in their count of entries"
+    if not _are_indices_below(matrix.indices[:num_entries], num_minor):
+        return "an index is out of range"
+    return None
+
+
 def _fault(matrix: Any) -> str | None:
+    """Return what is wrong with the arrays of a matrix in any format, or None."""
     if matrix.format in ("csr", "csc", "bsr"):
-        starts, shape = matrix.indptr, np.array((1, *matrix.shape)[-2:]) // getattr(matrix, "blocksize", 1)
-        lines, width = shape[::-1] if matrix.format == "csc" else shape
-        if starts.shape != (lines + 1,) or starts[0] != 0 or (starts[1:] < starts[:-1]).any():
-            return f"indptr must be {lines + 1} numbers that rise from 0"
-        if starts[-1] > len(matrix.indices) or len(matrix.indices) != len(matrix.data):
-            return "indptr, indices and data differ in their count of entries"
-        return None if _is_within(matrix.indices[: starts[-1]], width) else "an index is out of range"
+        return _compressed_fault(matrix)
     if matrix.format == "coo":
-        fits = (
-            len(a) == len(matrix.data) and _is_within(a, n)
-            for a, n in zip(matrix.coords, matrix.shape, strict=True)
-        )
-        return None if all(fits) else "each entry needs a row and a column that are in range"
-    if matrix.format == "dia":
-        return None if len(matrix.offsets) == len(matrix.data) else "each diagonal needs an offset"
+        for indices, length in zip(matrix.coords, matrix.shape, strict=True):
+            if len(indices) != len(matrix.data) or not _are_indices_below(indices, length):
+                return "each entry needs a row and a column that are in range"
+    if matrix.format == "dia" and len(matrix.offsets) != len(matrix.data):
+        return "each diagonal needs an offset"
     if matrix.format == "lil":
         if len(matrix.rows) != matrix.shape[0] or list(map(len, matrix.rows)) != list(map(len, matrix.data)):
             return "rows and data differ in their count of entries"
@@ -40,13 +54,17 @@ def _fault(matrix: Any) -> str | None:
 
 
 def sound(matrix: Any) -> Any:
+    """Return `matrix`, or raise if its arrays disagree with each other or with its shape."""
     if fault := _fault(matrix):
         raise ValueError(f"the {matrix.format.upper()} matrix is malformed: {fault}")
     return matrix
 
 
 def stored_entries(matrix: Any) -> Any:
-    """As COO. Every stored entry is a conflict, even a zero: a sweep may still read its column."""
+    """Return a COO matrix with an entry wherever `matrix` stores one.
+
+    Even a stored zero is a conflict, since a sweep may still read its column.
+    """
     if sound(matrix).format == "dia":  # It alone drops its zeros when converted.
         matrix = type(matrix)((np.ones(matrix.data.shape, bool), matrix.offsets), shape=matrix.shape)
     return matrix.tocoo()
