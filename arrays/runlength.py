@@ -23,7 +23,7 @@ _BLOCK = 2 * _HALF_BLOCK  # The CPU compares this many neighbors at once, for on
 @inline
 def _run_ends(values: np.ndarray, first: int) -> Any:
     """Return a uint32 whose bit k is set if a run ends at `values[first + k]`."""
-    # This has no branch, so that it vectorizes.
+    # No branch depends on a single value, since a CPU could not predict where runs end.
     ends = u32(0)
     for lane in range(_HALF_BLOCK):
         differs = values[u64(first + lane)] != values[u64(first + lane + 1)]
