@@ -1,206 +1,265 @@
-"""A step's Hessian under multigrid, which is kept for as long as it serves."""
+"""The objective's Hessian and its multigrid preconditioner, which are kept for as long as they serve."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import to_device, to_host
 from ...runtime.compiling import inline
 from ...runtime.devices import assign
-from ...runtime.intrinsics import atomic_max, load_row, pointer_to, store_row
-from ...runtime.kernels import kernel
-from ...runtime.kinds import Array, i64, u64
-from ...runtime.programs import prepare
+from ...runtime.intrinsics import atomic_max, pointer_to
+from ...runtime.kernels import Launch, kernel
+from ...runtime.kinds import Device, DeviceArray, i64
+from ...runtime.programs import Program, prepare
 from ..elements.potential import isotropic
 from ..linear.entries import Pattern, entry_at
-from ..linear.matrix import moved
 from ..linear.multigrid.conjugate import ConjugateGradients
 from ..linear.multigrid.hierarchy import Hierarchy
-from ..model.model import Model
-from ..particles.assembly import EXACT, SEMIDEFINITE, Assembly, add_block
-from ..particles.particles import Particles
+from ..particles.assembly import Assembly
 from ..particles.rows import point_from
 from ..state import Role, State, Values
 from ..vectors import Vector, dot, subtract
-from .contacts import mode_of, penalty_of, record_of, stiffness_block
-from .frame import DURATION, INVERSE_H2, Frame
-from .loads import Loads
+from .frame import Frame, FrameSettings, vector_at
+from .terms.term import Term
+from .totals import Totals
 
-# In radians. A matrix that has turned by more lends stiff directions' stiffness to soft ones.
+# In radians. A matrix that has turned by more lends the stiff directions' stiffness to soft ones.
 _MOST_TURN = 0.03
-_PINNED = 1e4
+# The matrix is kept until h has changed by this share, or the elastic energy has fallen by this factor.
+_MOST_CHANGE_OF_H = 0.1
+_MOST_RELAXATION = 4
+# The most semi-definite assemblies before the exact Hessian is tried again.
+_MOST_BACKOFF = 16
+# Multigrid's aggregates are chosen for the model at rest in this step, so that no result depends on when.
+_REFERENCE_SETTINGS = FrameSettings(inverse_h2=60.0**2, duration=1 / 60)
 
 
 class Linearization(NamedTuple):
-    """`points` has where each particle was when the matrix was assembled, and its contacts' modes."""
+    """The matrix's pattern on the device, and the state at which the matrix was assembled.
+
+    Attributes:
+        points: Rows of where each free particle was, and of the modes of its contacts with colliders.
+    """
 
     pattern: Pattern
-    points: Array
+    points: DeviceArray
+
+
+class LinearSystem(NamedTuple):
+    """The arrays of Newton's linear system that a term may add to.
+
+    Attributes:
+        gradients: Rows of each particle's gradient, and of its elastic energy.
+        pattern, blocks: The matrix A.
+        place: Each free particle's place in `p` and `q`, which are in multigrid's own order.
+        p, q: The search direction of conjugate gradients, and the product A p.
+    """
+
+    gradients: DeviceArray
+    pattern: Pattern
+    blocks: DeviceArray
+    place: DeviceArray
+    p: DeviceArray
+    q: DeviceArray
 
 
 @inline
-def _now(i: int, frame: Frame) -> Vector:
+def trial_point(i: int, frame: Frame) -> Vector:
+    """Return where a particle is in the trial."""
     return point_from((0.0, 0.0, 0.0), 4 * i64(i), frame.positions, frame.trial)
 
 
 @inline
-def has_turned(i: int, frame: Frame, then: Linearization) -> bool:
-    """Judging by its first and its last neighbor."""
+def has_turned(i: int, frame: Frame, linearization: Linearization) -> bool:
+    """Return whether the edge to a particle's first or last neighbor has turned since the last assembly."""
+    pattern, points = linearization
     is_turned = False
-    for at in (i64(then.pattern.starts[i]), i64(then.pattern.starts[i + 1]) - 1):
-        other = i64(then.pattern.indices[at])
-        edge = subtract(load_row(then.points, 4 * other)[:3], load_row(then.points, 4 * i)[:3])
-        change = subtract(subtract(_now(other, frame), _now(i, frame)), edge)
-        is_turned |= dot(change, change) > _MOST_TURN * _MOST_TURN * dot(edge, edge)
+    for entry in (i64(pattern.starts[i]), i64(pattern.starts[i + 1]) - 1):
+        neighbor = i64(pattern.indices[entry])
+        old_edge = subtract(vector_at(points, neighbor), vector_at(points, i))
+        new_edge = subtract(trial_point(neighbor, frame), trial_point(i, frame))
+        change = subtract(new_edge, old_edge)
+        is_turned |= dot(change, change) > _MOST_TURN * _MOST_TURN * dot(old_edge, old_edge)
     return is_turned
-
-
-@kernel(cost=60)
-def _start_row(i: int, frame: Frame, then: Linearization, blocks: Array, colliders: int) -> None:
-    for at in range(u64(9 * i64(then.pattern.starts[i])), u64(9 * i64(then.pattern.starts[i + 1]))):
-        blocks[at] = 0
-    own, modes = entry_at(then.pattern, i, i), 0.0
-    weight = frame.positions[4 * i + 3]
-    # A late pin keeps its row, which is then too stiff for its neighbors to move.
-    inertia = frame.settings[INVERSE_H2] / weight if weight else _PINNED * frame.stiffness[i] + 1
-    add_block(blocks, own, isotropic(inertia, (0.0, 0.0, 0.0)))
-    for collider in range(colliders if weight else 0):
-        add_block(
-            blocks, own, stiffness_block(record_of(collider, i, frame), penalty_of(i, frame), frame.trial)
-        )
-        modes = 3 * modes + mode_of(collider, i, frame)
-    store_row(then.points, 4 * i, (*_now(i, frame), modes))
 
 
 @kernel(cost=20)
 def _finish_row(
-    i: int, then: Linearization, blocks: Array, place: Array, modes: Array, is_indefinite: Array
+    i: int,
+    linearization: Linearization,
+    blocks: DeviceArray,
+    place: DeviceArray,
+    rigid_modes: DeviceArray,
+    is_indefinite: DeviceArray,
 ) -> None:
-    """Checks the diagonal block, and writes the rigid motions about the first particle."""
-    own = pointer_to(blocks, 9 * entry_at(then.pattern, i, i))
-    a, b, c, d, e, f = own[0], own[1], own[2], own[4], own[5], own[8]
-    if not (a > 0 and a * d > b * b and (a * d - b * b) * (a * f - c * c) > (a * e - b * c) ** 2):
+    """Check that a diagonal block is positive definite, and write its particle's rows of the rigid modes."""
+    block = pointer_to(blocks, 9 * entry_at(linearization.pattern, i, i))
+    xx, xy, xz, yy, yz, zz = block[0], block[1], block[2], block[4], block[5], block[8]
+    # This is Sylvester's criterion, with the determinant multiplied by xx.
+    if not (
+        xx > 0 and xx * yy > xy * xy and (xx * yy - xy * xy) * (xx * zz - xz * xz) > (xx * yz - xy * xz) ** 2
+    ):
         atomic_max(is_indefinite, 0, 1)
-    turns = isotropic(0.0, subtract(load_row(then.points, 4 * i)[:3], load_row(then.points, 0)[:3]))
-    out = pointer_to(modes, 18 * i64(place[i]))
+
+    # A particle has 3 rows of 6: the translations, and the rotations about the first particle.
+    arm = subtract(vector_at(linearization.points, i), vector_at(linearization.points, i64(0)))
+    rotations = isotropic(0.0, arm)
+    out = pointer_to(rigid_modes, 18 * i64(place[i]))
     for row in range(3):
         for column in range(3):
-            out[6 * row + column], out[6 * row + 3 + column] = row == column, turns[row][column]
+            out[6 * row + column] = row == column
+            out[6 * row + 3 + column] = rotations[row][column]
+
+
+def _rigid_modes(points: np.ndarray) -> np.ndarray:
+    """Return the (n, 3, 6) translations, and rotations about the first point."""
+    rotations = np.cross(np.eye(3), (points - points[:1])[:, None])
+    translations = np.broadcast_to(np.eye(3), rotations.shape)
+    return np.concatenate([translations, rotations], axis=2)
 
 
 class Hessian:
-    """Its aggregates are those of the model at rest, so that no result depends on when it was made.
+    """The sum of the terms' Hessians, and the conjugate gradients that solve with it.
 
-    Attributes:
-        step, stored: The h, and the elements' energy, at which it was assembled. `step` is 0 until then.
+    Semi-definite elements are too stiff, so the exact Hessian is tried first. Each time that it proves
+    indefinite, it is left alone for twice as many assemblies as the last time.
+
+    Args:
+        assembly: It holds the matrix.
+        start_rows: The launch that overwrites the matrix and the linearization, before the terms add to it.
     """
 
     def __init__(
         self,
-        model: Model,
-        particles: Particles,
-        assembly: Assembly,
+        terms: Sequence[Term],
         frame: Frame,
-        colliders: int,
-        loads: Loads | None,
+        assembly: Assembly,
+        linearization: Linearization,
+        start_rows: Launch,
+        device: Device,
     ) -> None:
-        device, free, self._blocks = particles.device, particles.num_free, assembly.sums.blocks
-        self.then = then = Linearization(
-            moved(assembly.pattern, device), to_device(np.zeros(4 * free), device)
-        )
-        start = _start_row.over(0, free, frame, then, self._blocks, colliders)
-        self._assemble = {
-            what: prepare(
-                device,
-                start,
-                *assembly.launches(what),
-                *(loads.assembling(then.pattern, self._blocks, what == EXACT) if loads else []),
-                graph=True,
-            )
-            for what in (EXACT, SEMIDEFINITE)
-        }
-        settings = np.zeros(frame.settings.size)
-        settings[[INVERSE_H2, DURATION]] = 60.0**2, 1 / 60
-        assign(frame.settings, settings)
-        self._assemble[SEMIDEFINITE]()
-        points = to_host(then.points).reshape(-1, 4)[:, :3]
-        turns = np.cross(np.eye(3), (points - points[:1])[:, None])
-        modes = np.concatenate([np.broadcast_to(np.eye(3), turns.shape), turns], axis=2)
-        if not np.isfinite(values := to_host(self._blocks)).all():
+        self._terms = terms
+        self._linearization = linearization
+        self._blocks = blocks = assembly.sums.blocks
+        self._assemble_exact = self._prepare_assembly(start_rows, device, is_exact=True)
+        self._assemble_semidefinite = self._prepare_assembly(start_rows, device, is_exact=False)
+
+        _REFERENCE_SETTINGS.upload(frame)
+        self._assemble_semidefinite()
+        modes = _rigid_modes(to_host(linearization.points).reshape(-1, 4)[:, :3])
+        values = to_host(blocks)
+        if not np.isfinite(values).all():
             raise ValueError("the model's stiffness is not finite at rest; check your constraints' gradients")
         self._levels = levels = Hierarchy(assembly.pattern, values, 3, modes, device, modes_move=True)
-        self._iteration, self._is_indefinite = (
-            ConjugateGradients(levels),
-            to_device(np.zeros(1, np.int32), device),
+        self._update_levels = levels.updating(blocks)
+        self._conjugate_gradients = ConjugateGradients(levels)
+
+        place = levels.matrix.ordering.place
+        p, q = self._conjugate_gradients.product
+        self.system = LinearSystem(assembly.sums.gradients, linearization.pattern, blocks, place, p, q)
+        # With only one level nothing reads the modes, but the kernel needs somewhere to write them.
+        rigid_modes = (
+            levels.transfers[0].basis.modes if levels.transfers else to_device(modes.ravel(), device)
         )
-        room = levels.transfers[0].basis.modes if levels.transfers else to_device(modes.ravel(), device)
-        args = then, self._blocks, levels.matrix.ordering.place, room, self._is_indefinite
-        self._finish = prepare(device, _finish_row.over(0, free, *args))
-        self._update, self.step, self.stored = levels.updating(self._blocks), 0.0, 0.0
-        self.is_exact, self._wait, self._patience = False, 0, 1
-        self.pairs: Any = None
-
-    @property
-    def arrays(self) -> tuple[Any, ...]:
-        """For pairs of surfaces: the pattern and its blocks; each row's place in p and in A p, and those."""
-        return self.then.pattern, self._blocks, self._levels.matrix.ordering.place, *self._iteration.product
-
-    def _take_blocks(self) -> bool:
-        """Returns False if they are meant to be exact, and are plainly indefinite."""
-        assign(self._is_indefinite, np.zeros(1, np.int32))
-        self._finish()
-        if self.is_exact and to_host(self._is_indefinite)[0]:
-            return False
-        self._update()
-        return self._levels.is_definite or not self.is_exact
-
-    def distrust(self) -> None:
-        """The exact Hessian was indefinite. It is left alone for twice as long as it was the last time."""
-        self._wait, self._patience = self._patience, min(2 * self._patience, 16)
-
-    def assemble(self, step: float, stored: float) -> None:
-        """At the trial. Semi-definite elements are too stiff, so exact ones are tried first."""
-        if self.is_exact and not self._wait:
-            self._patience = max(self._patience // 2, 1)
-        self.step, self.stored, self.is_exact, self._wait = (
-            step,
-            stored,
-            not self._wait,
-            max(self._wait - 1, 0),
+        self._is_indefinite = to_device(np.zeros(1, np.int32), device)
+        self._finish_rows = prepare(
+            device,
+            _finish_row.over(0, len(modes), linearization, blocks, place, rigid_modes, self._is_indefinite),
         )
-        self._assemble[EXACT if self.is_exact else SEMIDEFINITE]()
-        if self.pairs:
-            self.pairs.assemble()
-        if not self._take_blocks():
-            self.distrust()
-            self.assemble(step, stored)
 
-    def solve(self, x: Array, b: Array, is_enough: Callable[[list[float]], bool]) -> float:
-        """Returns b . x, or NaN if the matrix must be assembled again."""
-        decrement, is_definite = self._iteration.descend(
-            x.reshape(-1, 1), b.reshape(-1, 1), is_enough, self.pairs and self.pairs.couple
-        )
-        if self.is_exact and not is_definite:
-            self.distrust()
-            return math.nan
-        return decrement
+        # The matrix was assembled at this h and elastic energy. An h of 0 suits no step.
+        self._h = 0.0
+        self._elastic_energy = 0.0
+        self._is_exact = False
+        self._assemblies_until_exact = 0
+        self._next_backoff = 1
+
+    def _prepare_assembly(self, start_rows: Launch, device: Device, is_exact: bool) -> Program:
+        """Return the program that runs every term's launches for one kind of Hessian."""
+        launches = [start_rows]
+        for term in self._terms:
+            launches += term.hessian_launches(self._linearization.pattern, self._blocks, is_exact)
+        return prepare(device, *launches, graph=True)
 
     def invalidate(self) -> None:
         """Have the matrix assembled again before it is next used."""
-        self.step = 0.0
+        self._h = 0.0
+
+    def suits(self, h: float, totals: Totals, energy_noise: float) -> bool:
+        """Return whether the matrix will do for a step of length `h`, at an iterate with these totals."""
+        if totals.num_turned or totals.num_switched:
+            return False
+        # Tension stiffens, and a matrix that is too stiff makes any residual look small.
+        most_energy = _MOST_RELAXATION * totals.elastic_energy + totals.inertial_energy + energy_noise
+        if self._elastic_energy > most_energy:
+            return False
+        return math.isclose(self._h, h, rel_tol=_MOST_CHANGE_OF_H)
+
+    def assemble(self, h: float, elastic_energy: float) -> None:
+        """Assemble the matrix at the trial, whose elastic energy is given, and update the coarse levels."""
+        self._h = h
+        self._elastic_energy = elastic_energy
+        if self._assemblies_until_exact:
+            self._assemblies_until_exact -= 1
+            self._is_exact = False
+            self._assemble_semidefinite()
+        else:
+            if self._is_exact:  # The last one served.
+                self._next_backoff = max(self._next_backoff // 2, 1)
+            self._is_exact = True
+            self._assemble_exact()
+        for term in self._terms:
+            term.add_hessian()
+        if not self._update_preconditioner():
+            self._back_off()
+            self.assemble(h, elastic_energy)
+
+    def _update_preconditioner(self) -> bool:
+        """Give multigrid the blocks. Return False if they are the exact Hessian, and plainly indefinite."""
+        assign(self._is_indefinite, np.zeros(1, np.int32))
+        self._finish_rows()
+        if self._is_exact and to_host(self._is_indefinite)[0]:
+            return False
+        self._update_levels()
+        return self._levels.is_definite or not self._is_exact
+
+    def _back_off(self) -> None:
+        """Leave the exact Hessian alone for a while, since it was indefinite."""
+        self._assemblies_until_exact = self._next_backoff
+        self._next_backoff = min(2 * self._next_backoff, _MOST_BACKOFF)
+
+    def solve(self, x: DeviceArray, b: DeviceArray, is_enough: Callable[[list[float]], bool]) -> float:
+        """Solve A x = b until `is_enough` of what each iteration has added to b . x.
+
+        Return b . x, or NaN if the matrix must be assembled again.
+        """
+        products = [product for term in self._terms for product in term.matrix_free_products()]
+
+        def add_products() -> None:
+            for product in products:
+                product()
+
+        decrement, is_definite = self._conjugate_gradients.descend(
+            x.reshape(-1, 1), b.reshape(-1, 1), is_enough, add_products if products else None
+        )
+        if self._is_exact and not is_definite:
+            self._back_off()
+            return math.nan
+        return decrement
 
     def declare(self, state: State) -> None:
         """Declare the matrix and what it was assembled at. Its arrays are in this plan's own order."""
-        state.declare_array("hessian.blocks", Role.WARM_START, self._blocks)
-        state.declare_array("hessian.points", Role.WARM_START, self.then.points)
-        state.declare_attribute("hessian.step_length", Role.WARM_START, self, "step")
-        state.declare_attribute("hessian.elastic_energy", Role.WARM_START, self, "stored")
-        state.declare_attribute("hessian.is_exact", Role.WARM_START, self, "is_exact")
-        state.declare_attribute("hessian.assemblies_until_exact", Role.WARM_START, self, "_wait")
-        state.declare_attribute("hessian.next_backoff", Role.WARM_START, self, "_patience")
+        role = Role.WARM_START
+        state.declare_array("hessian.blocks", role, self._blocks)
+        state.declare_array("hessian.points", role, self._linearization.points)
+        state.declare_attribute("hessian.step_length", role, self, "_h")
+        state.declare_attribute("hessian.elastic_energy", role, self, "_elastic_energy")
+        state.declare_attribute("hessian.is_exact", role, self, "_is_exact")
+        state.declare_attribute("hessian.assemblies_until_exact", role, self, "_assemblies_until_exact")
+        state.declare_attribute("hessian.next_backoff", role, self, "_next_backoff")
         state.declare_loader("hessian", self._rebuild_levels)
 
     def _rebuild_levels(self, values: Values) -> None:
-        self._take_blocks()
+        self._update_preconditioner()

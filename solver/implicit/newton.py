@@ -1,98 +1,184 @@
-"""Inexact Newton, with a watchdog in place of most line searches.
+"""Inexact Newton's method, with a watchdog in place of most line searches.
 
 A linear step that turns a stiff body also stretches it, and the energy soars; the next step mends that. A
 line search would creep. So a few steps may go uphill, and only if they lead nowhere do we go back and search.
+
+Newton's decrement is r . H^-1 r, for the residual r and the Hessian H. It is twice the fall in energy that
+the quadratic model predicts.
 """
 
 import math
+from typing import NamedTuple
 
-from .objective import Objective, Totals
+from .objective import Objective
+from .totals import Totals
 
-_MOST_UPHILL = 5
-_SEARCHES = 3  # After going back.
-_MOST_ITERATIONS = 200  # Of conjugate gradients.
+# The watchdog allows this many steps in a row to go uphill. Then it goes back, and searches along this many.
+_MOST_UPHILL_STEPS = 5
+_SEARCHES_AFTER_GOING_BACK = 3
+
+_MOST_BACKTRACKS = 30
+_ARMIJO_SLOPE = 1e-4
+# Each backtrack multiplies the step's length by a factor between these.
+_LEAST_BACKTRACK = 0.25
+_MOST_BACKTRACK = 0.5
+
+_MOST_LINEAR_ITERATIONS = 200
+# The forcing term is the share of the decrement that a linear solve may leave. It is tight while the
+# quadratic model predicts the energy well.
+_TIGHT_FORCING = 1e-3
+_LOOSE_FORCING = 3e-2
+# A linear solve also stops when what it leaves is this many times less than the goal. One iteration says
+# little about the rest, so it needs a wider margin.
+_MARGIN = 10
+_MARGIN_AFTER_ONE_ITERATION = 1000
+
+# The Hessian is kept while its model is right to one part in this many of the decrement, and while each
+# step divides the decrement by this much.
+_MODEL_PRECISION = 10
+_LEAST_CONVERGENCE = 10
 
 
-def _load(objective: Objective, at: Totals) -> float:
-    """About f H^-1 f, for the force f that the material bears. Twice each of these energies bounds it."""
-    stored = max(at.stored, 0) + at.pressed + objective.noise
-    return 2 * at.inertia * stored / (at.inertia + stored) if at.inertia else 0.0
+class Minimum(NamedTuple):
+    """The totals at the base, where `minimize` has ended, and the error there."""
+
+    totals: Totals
+    error: float
 
 
-def _newton_step(objective: Objective, at: Totals, is_stale: bool, goal: float, forcing: float) -> float:
-    """Returns its decrement, r H^-1 r, or NaN if there is no such step."""
-    hessian, out = objective.hessian, objective.out
+def _load_borne(objective: Objective, totals: Totals) -> float:
+    """Estimate f . H^-1 f, for the force f that the material bears. It is what the error is relative to.
+
+    Twice the inertial energy bounds it, and so does twice the stored energy.
+    """
+    if not totals.inertial_energy:
+        return 0.0
+    stored_energy = max(totals.elastic_energy, 0) + totals.penalty_energy + objective.energy_noise
+    return 2 * totals.inertial_energy * stored_energy / (totals.inertial_energy + stored_energy)
+
+
+def _find_direction(objective: Objective, base: Totals, is_stale: bool, goal: float, forcing: float) -> float:
+    """Solve for Newton's step from the base. Return its decrement, or NaN if there is no such step.
+
+    Args:
+        is_stale: Whether the last step showed that the Hessian must be assembled again.
+        goal: The decrement at which the tolerance is met.
+    """
 
     def is_enough(gains: list[float]) -> bool:
-        rest = len(gains) * gains[-1]  # A guess at what further iterations would add.
-        # The first only lifts what has sunk into a collider.
-        gained = sum(gains[1:] if 4 * at.pressed > gains[0] else gains)
-        return (
-            rest <= max(forcing * gained, goal / (10 if len(gains) > 1 else 1000))
-            or len(gains) >= _MOST_ITERATIONS
-        )
+        """Return whether to stop conjugate gradients, given what each iteration added to the decrement."""
+        remaining = len(gains) * gains[-1]  # This is a guess at what further iterations would add.
+        first_only_lifts = 4 * base.penalty_energy > gains[0]  # It lifts what has sunk into a collider.
+        gained = sum(gains[1:] if first_only_lifts else gains)
+        margin = _MARGIN if len(gains) > 1 else _MARGIN_AFTER_ONE_ITERATION
+        return remaining <= max(forcing * gained, goal / margin) or len(gains) >= _MOST_LINEAR_ITERATIONS
 
-    # Tension stiffens, and a matrix that is too stiff makes any residual look small.
-    was_taut = hessian.stored > 4 * at.stored + at.inertia + objective.noise
-    is_other_step = not math.isclose(hessian.step, objective.step, rel_tol=0.1)
-    if is_stale or objective.is_fickle or was_taut or is_other_step or at.turned or at.switched:
-        hessian.assemble(objective.step, at.stored)
-    if math.isnan(decrement := hessian.solve(out.direction, out.residual, is_enough)):
-        hessian.assemble(objective.step, at.stored)
-        decrement = hessian.solve(out.direction, out.residual, is_enough)
+    hessian = objective.hessian
+    h = objective.step.h
+    direction = objective.evaluation.direction
+    residual = objective.evaluation.residual
+    if is_stale or objective.is_nonsmooth or not hessian.suits(h, base, objective.energy_noise):
+        hessian.assemble(h, base.elastic_energy)
+    decrement = hessian.solve(direction, residual, is_enough)
+    if math.isnan(decrement):
+        hessian.assemble(h, base.elastic_energy)
+        decrement = hessian.solve(direction, residual, is_enough)
     return decrement
 
 
-def _searched(objective: Objective, at: Totals, decrement: float) -> Totals:
-    """Backtrack until Armijo's condition holds."""
-    stride = 1.0
-    for _ in range(30):
-        rise = (found := objective.evaluate(stride, projects=True)).former - at.energy
-        if rise <= objective.noise - 1e-4 * stride * decrement:
-            return found
-        least = stride * decrement / (2 * (rise + stride * decrement))  # Of a parabola.
-        stride *= min(least, 0.5) if least > 0.25 else 0.25
+def _line_search(objective: Objective, base: Totals, decrement: float) -> Totals:
+    """Backtrack along Newton's step until Armijo's condition holds. Return the totals of that trial."""
+    step_length = 1.0
+    for _ in range(_MOST_BACKTRACKS):
+        trial = objective.evaluate(step_length, projects=True)
+        rise = trial.comparable_energy - base.energy
+        if rise <= objective.energy_noise - _ARMIJO_SLOPE * step_length * decrement:
+            return trial
+        # The parabola with the base's slope and the trial's energy is least at this share of the way.
+        share = step_length * decrement / (2 * (rise + step_length * decrement))
+        step_length *= min(share, _MOST_BACKTRACK) if share > _LEAST_BACKTRACK else _LEAST_BACKTRACK
     return objective.evaluate(0)
 
 
-def minimize(objective: Objective, at: Totals, tolerance: float, most: int) -> tuple[Totals, float]:
-    """From the trial, whose totals are `at`. Returns the totals of the base, where it ends, and its error."""
+class _Watchdog:
+    """Takes full Newton steps, and keeps the best iterate to go back to if they lead nowhere."""
+
+    def __init__(self, objective: Objective, start: Totals) -> None:
+        self._objective = objective
+        self._best_energy = start.energy
+        self._uphill_steps = 0
+        self._searches_left = 0
+        objective.save()
+
+    def try_step(self, base: Totals, decrement: float) -> Totals:
+        """Make a trial along Newton's step, and return its totals."""
+        if not self._searches_left:
+            return self._objective.evaluate(1)
+        self._searches_left -= 1
+        return _line_search(self._objective, base, decrement)
+
+    def go_on(self, trial: Totals, rise: float) -> Totals:
+        """Accept a trial that is `rise` above the base in energy, or go back. Return the base's totals."""
+        objective = self._objective
+        # Friction's bounds change from one iterate to the next, so only neighbors compare exactly.
+        above_best = trial.energy - self._best_energy if self._uphill_steps else rise
+        if above_best <= objective.energy_noise:
+            objective.save()
+            self._best_energy = trial.energy
+            self._uphill_steps = 0
+        elif self._uphill_steps < _MOST_UPHILL_STEPS and math.isfinite(rise):
+            self._uphill_steps += 1
+        else:
+            objective.restore()
+            trial = objective.evaluate(0)
+            self._uphill_steps = 0
+            self._searches_left = _SEARCHES_AFTER_GOING_BACK
+        objective.accept()
+        return trial
+
+    def end_at_best(self, base: Totals) -> Totals:
+        """Go back to the best iterate unless the base is that. Return its totals."""
+        if not self._uphill_steps:
+            return base
+        self._objective.restore()
+        return self._objective.evaluate(0)
+
+
+def minimize(objective: Objective, start: Totals, tolerance: float, most_iterations: int) -> Minimum:
+    """Minimize from the trial, whose totals are `start`, and leave the result in the base."""
     objective.accept()
-    objective.remember()
-    error, last, forcing, is_stale = math.inf, math.inf, 1e-3, False
-    best, uphill, searches, is_near = at.energy, 0, 0, False
-    for _ in range(most):
-        goal = tolerance**2 * _load(objective, at) + objective.floor
-        if math.isnan(decrement := _newton_step(objective, at, is_stale, goal, forcing)):
+    watchdog = _Watchdog(objective, start)
+    base = start
+    error = math.inf
+    last_decrement = math.inf
+    forcing = _TIGHT_FORCING
+    is_stale = False
+    was_within_tolerance = False
+    for _ in range(most_iterations):
+        goal = tolerance**2 * _load_borne(objective, base) + objective.least_decrement
+        decrement = _find_direction(objective, base, is_stale, goal, forcing)
+        if math.isnan(decrement):
             error = math.inf
             break
-        found = _searched(objective, at, decrement) if searches else objective.evaluate(1)
-        change, searches = found.former - at.energy, max(searches - 1, 0)
-        # The second measure gives a light body its due beside a heavy one.
-        by_move = found.stride / at.lag if decrement > objective.floor and at.lag else 0
-        error = math.sqrt(max(tolerance**2 * decrement / goal if goal else 0, by_move))
-        is_near, was_near = error <= tolerance, is_near or not objective.is_fickle
-        if is_near and was_near:
-            if not change <= goal + objective.noise:
-                return objective.evaluate(0), error
-            objective.accept()
-            return found, error
-        is_linear = abs(change + decrement / 2) <= decrement / 10 + objective.noise
-        forcing, is_stale, last = (
-            1e-3 if is_linear else 3e-2,
-            not is_linear or decrement > last / 10,
-            decrement,
-        )
-        # Friction's bounds change from one iterate to the next, so only neighbors compare exactly.
-        if (found.energy - best if uphill else change) <= objective.noise:
-            objective.remember()
-            best, uphill = found.energy, 0
-        elif (uphill := uphill + 1) > _MOST_UPHILL or not math.isfinite(change):
-            objective.recall()
-            found, uphill, searches = objective.evaluate(0), 0, _SEARCHES
-        objective.accept()
-        at = found
-    if uphill:
-        objective.recall()
-        at = objective.evaluate(0)
-    return at, error
+        trial = watchdog.try_step(base, decrement)
+        rise = trial.comparable_energy - base.energy
+
+        # Beside a heavy body, a light one has little energy, so the error is also measured by distance.
+        by_energy = tolerance**2 * decrement / goal if goal else 0
+        by_distance = 0.0
+        if decrement > objective.least_decrement and base.deflection_squared:
+            by_distance = trial.newton_step_squared / base.deflection_squared
+        error = math.sqrt(max(by_energy, by_distance))
+        if error <= tolerance and (was_within_tolerance or not objective.is_nonsmooth):
+            if rise <= goal + objective.energy_noise:
+                objective.accept()
+                return Minimum(trial, error)
+            return Minimum(objective.evaluate(0), error)  # The last step did harm, so the base stays.
+        was_within_tolerance = error <= tolerance
+
+        is_quadratic = abs(rise + decrement / 2) <= decrement / _MODEL_PRECISION + objective.energy_noise
+        forcing = _TIGHT_FORCING if is_quadratic else _LOOSE_FORCING
+        is_stale = not is_quadratic or decrement > last_decrement / _LEAST_CONVERGENCE
+        last_decrement = decrement
+        base = watchdog.go_on(trial, rise)
+    return Minimum(watchdog.end_at_best(base), error)

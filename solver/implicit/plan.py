@@ -17,11 +17,12 @@ from ..running.layout import Layout
 from ..running.plan import Interruption, Plan
 from ..settings import ImplicitSettings
 from ..state import Role
-from .loads import Loads
 from .stepper import Stepper
+from .terms.loads import Loads
 
 # How many times a substep may be halved for missing the tolerance, and for surfaces that would cross.
-_MOST_CUTS, _MOST_CUTS_FOR_CONTACT = 4, 2
+_MOST_CUTS = 4
+_MOST_CUTS_FOR_CONTACT = 2
 
 
 class _Interval(NamedTuple):
@@ -55,7 +56,7 @@ class ImplicitPlan(Plan[ImplicitSettings]):
         self.loads = self.stepper.objective.loads
         if self.loads:
             self.particles.declare_rows(self.state, "loads.forces", Role.REPORT, self.loads.forces)
-        self.ramps = Ramps(self.stepper.objective.assembly.ramps, self.particles)
+        self.ramps = Ramps(self.stepper.objective.elasticity.assembly.ramps, self.particles)
         self._ease_ramps = prepare(self.device, *self.ramps.launches(new_counter(1, self.device)))
         self._clear_contact_forces = prepare(self.device, *self.colliders.clearing())
         self._error = 0.0
@@ -78,8 +79,8 @@ class ImplicitPlan(Plan[ImplicitSettings]):
             intervals = [_Interval(n / self.substeps, (n + 1) / self.substeps) for n in range(self.substeps)]
             self._error = 0.0
             self._clear_contact_forces()
-        if self.stepper.surfaces:
-            self.stepper.surfaces.begin_step(dt)
+        if self.stepper.rounds:
+            self.stepper.rounds.begin_step(dt)
 
         intervals.reverse()  # The next one is last.
         while intervals:
@@ -89,7 +90,7 @@ class ImplicitPlan(Plan[ImplicitSettings]):
             if self._should_cut(interval, has_missed):
                 intervals += reversed(interval.halves())
                 continue
-            lost_copies = self.copies_to_freeze(self.stepper.objective.blown) if has_missed else []
+            lost_copies = self.copies_to_freeze(self.stepper.objective.blown_particles) if has_missed else []
             if lost_copies:
                 return Interruption(lost_copies, rest=[interval, *reversed(intervals)])
             self._accept(dt, error)
@@ -101,16 +102,18 @@ class ImplicitPlan(Plan[ImplicitSettings]):
         start, end, _ = interval
         self.colliders.place(start, end)
         self.ramp_to(self.clock.time + dt * end)
-        duration = dt * (end - start)
-        share_of_rest = (end - start) / (1 - start)
-        settings = self.settings
-        is_bdf2 = settings.integrator == "bdf2"
-        return self.stepper.solve(duration, share_of_rest, settings.damping, is_bdf2, settings.tolerance)
+        return self.stepper.solve(
+            duration=dt * (end - start),
+            tolerance=self.settings.tolerance,
+            pin_share=(end - start) / (1 - start),
+            damping=self.settings.damping,
+            is_bdf2=self.settings.integrator == "bdf2",
+        )
 
     def _should_cut(self, interval: _Interval, has_missed: bool) -> bool:
         """Return whether to solve an interval again as two halves."""
-        surfaces = self.stepper.surfaces
-        if surfaces and not surfaces.is_safe and interval.cuts < _MOST_CUTS_FOR_CONTACT:
+        rounds = self.stepper.rounds
+        if rounds and not rounds.is_safe and interval.cuts < _MOST_CUTS_FOR_CONTACT:
             return True
         return has_missed and interval.cuts < _MOST_CUTS
 

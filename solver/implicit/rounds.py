@@ -1,0 +1,207 @@
+"""The rounds in which a step of Implicit finds its contacts between surfaces.
+
+A round lists the contacts on the way to the base, has the objective minimized with them, and checks that
+nothing crosses on the way to the result. If the last round leaves a crossing, the guard holds it back.
+"""
+
+import enum
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...arrays import to_host
+from ...runtime.intrinsics import store_row
+from ...runtime.kernels import Launch, kernel
+from ...runtime.kinds import DeviceArray
+from ...runtime.programs import Program, prepare
+from ..contact.broad import Paths
+from ..contact.counts import CONTACTS, OPEN
+from ..contact.guard import JUST_HELD, WAS_HELD
+from ..contact.records import COLLIDER, DRAG, IDLE, IDS, IMPULSE, PLANE, STATUS, VALUES
+from ..particles.particles import Particles
+from ..vectors import subtract
+from .frame import Frame, vector_at
+from .objective import Objective
+from .terms.surface_contact import ContactList, PreparedContacts, SurfaceContact
+
+_MOST_ROUNDS = 6
+_MOST_ROUNDS_WITHOUT_GUARD = 3
+# From the third round on, each that starts with a crossing makes the penalties this many times stiffer.
+_STIFFENING = 3.0
+# A contact is deep if it is pressed in by this many times the gap that the guard keeps.
+_DEEP = 3.0
+# These columns of a contact's values follow its normal and its impulse.
+_START_GAP = PLANE + 3
+_GUARDED_GAP = IMPULSE + 3
+
+
+class _Task(enum.Enum):
+    """The programs that the rounds run on the contacts."""
+
+    BEGIN_STEP = enum.auto()
+    FIND_FIRST = enum.auto()
+    """List the contacts for the first round, and also follow and review the tangles."""
+    FIND = enum.auto()
+    CHECK = enum.auto()
+    """Leave the count OPEN set only if the way to the base is not safe."""
+    GUARD = enum.auto()
+    """Hold back whatever would cross."""
+    COMMIT = enum.auto()
+    """Put what the guard has changed in the base, and start the next paths from there."""
+
+
+@kernel(cost=1)
+def _take_guarded_move(i: int, frame: Frame, paths: Paths, held: DeviceArray) -> None:
+    """If the guard has just held a particle back, set its move in the base to match."""
+    if held[i] == JUST_HELD:
+        move = subtract(vector_at(paths.end, i), vector_at(frame.positions, i))
+        store_row(frame.base, 4 * i, (*move, 0.0))
+        held[i] = WAS_HELD
+
+
+class ContactRounds:
+    """Gives the term for contact between surfaces its contacts, round by round.
+
+    Attributes:
+        is_safe: Whether the last rounds ended with nothing left for the guard to do.
+    """
+
+    def __init__(self, term: SurfaceContact, objective: Objective, particles: Particles) -> None:
+        self._term = term
+        self._contacts = term.contacts
+        self._frame = objective.frame
+        self._hessian = objective.hessian
+        self._particles = particles
+        self._programs: dict[_Task, Program] = {}
+        self.is_safe = True
+
+    def begin_step(self, dt: float) -> None:
+        """Get ready for one of the user's steps, which may be solved in several parts."""
+        self.begin(dt)
+        self._contacts.counted[:] = 0
+        self._run(_Task.BEGIN_STEP)
+
+    def begin(self, duration: float) -> None:
+        """Get ready to solve `duration` seconds, starting with no contacts."""
+        if not self._contacts.is_placed:
+            have_lists_grown = self._contacts.place()
+            if have_lists_grown:
+                self._programs.clear()
+        self._contacts.configure(duration)
+        self._set_contacts(None)
+
+    def each_round(self) -> Iterator[bool]:
+        """Give the objective the contacts on the way to its base, and yield so that it can be minimized.
+
+        What is yielded is whether a rough answer will do, since the list is likely to change.
+        """
+        has_guard = self._contacts.detector is not None
+        most_rounds = _MOST_ROUNDS if has_guard else _MOST_ROUNDS_WITHOUT_GUARD
+        stiffening = 1.0
+        needs_solving = True
+        for number in range(most_rounds + 1):  # The last turn only judges the round before it.
+            counts = self._run(_Task.FIND if number else _Task.FIND_FIRST)
+            count = int(counts[CONTACTS])
+            self.is_safe = not (has_guard and count) or self._check()
+            listed = self._contacts_that_can_push(count)
+            is_unsettled = self._is_any_deep(listed) or not self.is_safe
+            if not needs_solving and (number == most_rounds or not is_unsettled):
+                return
+
+            if number > 1 and not self.is_safe:
+                stiffening *= _STIFFENING
+            self._set_contacts(self._prepared(listed, stiffening))
+            is_rough = is_unsettled and number < most_rounds - 1
+            yield is_rough
+            needs_solving = is_rough
+            if not is_rough and self._check():
+                self.is_safe = True
+                return
+
+    def commit(self) -> None:
+        """End the step at the base, once the guard has made that safe."""
+        if not self.is_safe:
+            self._run(_Task.GUARD)
+        self._run(_Task.COMMIT)
+        self._set_contacts(None)
+
+    # The list of contacts.
+
+    def _contacts_that_can_push(self, count: int) -> ContactList:
+        """Return those among the `count` found, in an order that doesn't depend on the threads."""
+        records = self._contacts.records
+        rows = max(count, 1)
+        found = ContactList(
+            ids=to_host(records.ids[: IDS * rows]).reshape(-1, IDS)[:count],
+            values=to_host(records.values[: VALUES * rows]).reshape(-1, VALUES)[:count],
+        )
+        can_move = ((found.points < self._particles.num_free) & (found.weights != 0)).any(axis=1)
+        can_push = can_move & (found.ids[:, STATUS] == IDLE)
+        order = np.lexsort(found.ids[:, : COLLIDER + 1].T[::-1])
+        order = order[can_push[order]]
+        return ContactList(found.ids[order], found.values[order])
+
+    def _is_any_deep(self, listed: ContactList) -> bool:
+        """Return whether the base presses any of these contacts far in."""
+        spare = self._particles.spare
+        values = listed.values
+        moves = to_host(self._frame.base)[: 4 * (spare + 1)].reshape(-1, 4)[:, :3]
+        relative_moves = np.einsum("ck,ckx->cx", listed.weights, moves[np.minimum(listed.points, spare)])
+        relative_moves += values[:, DRAG : DRAG + 3]
+        normals = values[:, PLANE : PLANE + 3]
+        gaps = values[:, _START_GAP] + np.einsum("cx,cx->c", normals, relative_moves)
+        return bool((gaps < -_DEEP * values[:, _GUARDED_GAP]).any())
+
+    def _prepared(self, listed: ContactList, stiffening: float) -> PreparedContacts | None:
+        """Return the listed contacts on the device, or None if there are none."""
+        if not len(listed.ids):
+            return None
+        return PreparedContacts(listed, stiffening, self._frame, self._hessian.system, self._particles.device)
+
+    def _set_contacts(self, contacts: PreparedContacts | None) -> None:
+        """Put other contacts in the objective."""
+        if contacts or self._term.current:
+            self._term.current = contacts
+            self._hessian.invalidate()
+
+    # Work on the device.
+
+    def _check(self) -> bool:
+        """Return whether the way to the base is safe: nothing crosses, and the list of contacts covers it."""
+        return not self._run(_Task.CHECK)[OPEN]
+
+    def _run(self, task: _Task) -> np.ndarray:
+        """Run a task, again and again until its lists have room. Return the contacts' counts."""
+        while True:
+            if task not in self._programs:
+                self._programs[task] = prepare(self._particles.device, *self._launches(task), graph=True)
+            self._programs[task]()
+            room_wanted = self._contacts.report()
+            if not any(room_wanted):
+                return to_host(self._contacts.counts)
+            self._contacts.forget_pairs()
+            self._contacts.make_room(*room_wanted)
+            self._programs.clear()  # They name the arrays that were replaced.
+            if task is _Task.GUARD:
+                self._run(_Task.FIND)
+
+    def _launches(self, task: _Task) -> list[Launch]:
+        """Return a task's launches."""
+        contacts = self._contacts
+        if task is _Task.BEGIN_STEP:
+            return contacts.begin_step()
+        if task is _Task.COMMIT:
+            if not contacts.detector:
+                return contacts.committing()
+            count = self._particles.count
+            take_moves = _take_guarded_move.over(0, count, self._frame, contacts.paths, contacts.zones.held)
+            return [take_moves, *contacts.committing()]
+
+        set_paths = [*contacts.begin_substep(), contacts.gathering(self._frame.base)]
+        if task is _Task.FIND_FIRST:
+            return [*set_paths, *contacts.finding(starts_substep=True, starts_step=True)]
+        if task is _Task.FIND:
+            return [*set_paths, *contacts.finding()]
+        if task is _Task.CHECK:
+            return [*set_paths, *contacts.checking()]
+        return [*set_paths, *contacts.checking(), *contacts.holding()]

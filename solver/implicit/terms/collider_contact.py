@@ -1,0 +1,284 @@
+"""The term for contact between particles and analytic colliders, which is an augmented Lagrangian.
+
+It is a stiff penalty about the last step's contact force, the multiplier. Each iterate has a record for each
+collider and free particle, with the collider's tangent plane where that particle is.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ....runtime.compiling import Function, inline, named, source_hash
+from ....runtime.devices import assign
+from ....runtime.intrinsics import load_row, store_row
+from ....runtime.kernels import Kernel, Launch, kernel
+from ....runtime.kinds import DeviceArray
+from ...contact.colliders import FRICTION as COEFFICIENT
+from ...contact.colliders import SAME_FACE, THICKNESS, Colliders, Tables
+from ...contact.coulomb import PARTING_SPEED
+from ...contact.poses import carried, in_own_axes, in_world_axes, offset_in
+from ...particles.assembly import add_block
+from ...particles.particles import Particles
+from ...particles.rows import nudge
+from ...vectors import Vector, add, add_scaled, dot, quotient, subtract
+from ..frame import (
+    DURATION,
+    IS_FIRST,
+    PENALTY_FACTOR,
+    PROJECTS,
+    Frame,
+    Step,
+    inverse_mass,
+    split_row,
+    vector_at,
+    zeros,
+)
+from .inertia import inertial_stiffness
+from .penalty import LEAST_PENALTY, contact_block, respond
+from .records import (
+    ANCHOR,
+    FRICTION,
+    MODE,
+    NORMAL_FORCE,
+    NUM_MODES,
+    OPEN,
+    PLANE,
+    RECORD_SIZE,
+    SLIDING,
+    STIFFNESS,
+    STUCK,
+)
+from .term import Term
+
+# A firm collider's penalty, as a multiple of the material's stiffness.
+_FIRM_PENALTY_FACTOR = 3000.0
+# Sphere tracing goes at least this share of a particle's path at a time.
+_LEAST_TRACING_STEP = 1 / 16
+# A particle that is projected out of a collider keeps this share of its depth, so that it still touches.
+_PROJECTED_DEPTH = 1e-6
+
+
+class ColliderSums(NamedTuple):
+    """One particle's sums over the colliders.
+
+    Attributes:
+        force: The contacts' forces, added to the force that the sum started from.
+        new_depth: How deep the trial is in any collider that the base doesn't touch.
+        modes: The contacts' modes, as the digits of one number.
+    """
+
+    force: Vector
+    penalty_energy: float
+    friction_energy: float
+    comparable_friction_energy: float
+    new_depth: float
+    modes: float
+    is_sliding: bool
+
+
+@inline
+def _penalty(i: int, frame: Frame) -> float:
+    """Return the stiffness of a particle's contacts, in N/m."""
+    inertia = inertial_stiffness(i, frame)
+    return frame.settings[PENALTY_FACTOR] * (frame.stiffness[i] + inertia) + LEAST_PENALTY * inertia
+
+
+@inline
+def _record_offset(collider: int, i: int, frame: Frame) -> int:
+    """Return where an iterate has the record of one collider and particle."""
+    return len(frame.positions) + RECORD_SIZE * (collider * len(frame.stiffness) + i)
+
+
+@inline
+def sum_colliders(i: int, frame: Frame, num_colliders: int, move: Vector, force: Vector) -> ColliderSums:
+    """Return a particle's sums at the trial, where its move is `move`, and complete its records there."""
+    penalty_energy = friction_energy = comparable_friction_energy = new_depth = modes = 0.0
+    is_sliding = False
+    for collider in range(num_colliders):
+        at = _record_offset(collider, i, frame)
+        if frame.base[at + MODE] == OPEN:
+            normal, level = split_row(frame.trial, at + PLANE)
+            new_depth = max(new_depth, level - dot(normal, move))
+        contact = respond(at, _penalty(i, frame), frame.base, frame.trial, move, vector_at(frame.base, i))
+        force = add(force, contact.force)
+        penalty_energy += contact.penalty_energy
+        friction_energy += contact.friction_energy
+        comparable_friction_energy += contact.comparable_friction_energy
+        modes = NUM_MODES * modes + contact.mode
+        is_sliding |= contact.mode == SLIDING
+    return ColliderSums(
+        force, penalty_energy, friction_energy, comparable_friction_energy, new_depth, modes, is_sliding
+    )
+
+
+@inline
+def add_collider_blocks(i: int, frame: Frame, num_colliders: int, blocks: DeviceArray, entry: int) -> float:
+    """Add the Hessians of a particle's contacts to a block. Return their modes, as in `ColliderSums`."""
+    modes = 0.0
+    for collider in range(num_colliders):
+        at = _record_offset(collider, i, frame)
+        add_block(blocks, entry, contact_block(at, _penalty(i, frame), frame.trial))
+        modes = NUM_MODES * modes + frame.trial[at + MODE]
+    return modes
+
+
+def _path_tracer(shape: Function) -> Function:
+    """Return a function that finds where a particle's path meets the collider with this distance function."""
+
+    @inline
+    @named(f"trace{shape.__name__}_{source_hash(shape)}")
+    def trace(end: Vector, motion: Vector, size: Any, thickness: float) -> tuple[float, float, Vector]:
+        """Return the gap at the path's start, and the gap and the normal at its end, in the shape's axes.
+
+        A step may pass right through a collider, so the path is sphere traced. If it came in by another face
+        than the one nearest its end, the gap and the normal are those of the face by which it came in.
+        """
+        distance, normal = shape(end, size)
+        gap = distance - thickness
+        length = math.sqrt(dot(motion, motion))
+        distance, entry_normal = shape(subtract(end, motion), size)
+        start_gap = distance - thickness
+
+        clearance = start_gap
+        share_left = 1.0
+        while share_left > 0 and clearance < share_left * length:
+            next_share = max(share_left - max(quotient(clearance, length), _LEAST_TRACING_STEP), 0.0)
+            distance, next_normal = shape(add_scaled(end, -next_share, motion), size)
+            is_across = dot(next_normal, entry_normal) < -SAME_FACE
+            if distance < thickness or (is_across and clearance < _LEAST_TRACING_STEP * length):
+                if dot(entry_normal, normal) < SAME_FACE * dot(entry_normal, entry_normal):
+                    gap = clearance + share_left * dot(entry_normal, motion)
+                    normal = entry_normal
+                break
+            share_left = next_share
+            clearance = distance - thickness
+            entry_normal = next_normal
+        return start_gap, gap, normal
+
+    return trace
+
+
+@functools.cache
+def _locating(shape: Function) -> Kernel:
+    """Return the kernel that finds each particle's tangent plane on a collider of this shape."""
+    trace = _path_tracer(shape)
+
+    @inline
+    @named(f"locate{shape.__name__}_{source_hash(shape)}")
+    def locate(i: int, frame: Frame, tables: Tables, collider: int) -> None:
+        """Write the plane and the anchor of the trial's record. This may move the trial along the normal."""
+        if not inverse_mass(frame.positions, i):
+            return
+        at = _record_offset(collider, i, frame)
+        penalty = _penalty(i, frame)
+        coefficient = tables.numbers[COEFFICIENT]
+        last_friction, last_normal_force = split_row(tables.corrections, 4 * i)
+        last_depth = last_normal_force / penalty
+
+        # Find the gap and the normal.
+        move = vector_at(frame.trial, i)
+        offset = offset_in(tables.pose, i, frame.positions, frame.trial)
+        collider_move = carried(tables.pose, offset)
+        relative_move = subtract(move, collider_move)
+        start_gap, gap, own_normal = trace(
+            in_own_axes(tables.pose, offset),
+            in_own_axes(tables.pose, relative_move),
+            load_row(tables.numbers, 0),
+            tables.numbers[THICKNESS],
+        )
+        normal = in_world_axes(tables.pose, own_normal)
+        gap -= min(start_gap + PARTING_SPEED * frame.settings[DURATION], 0.0)  # An old overlap parts gently.
+        depth = last_depth - gap
+
+        # A slide along a curved surface would lift a contact far beyond the penalty's reach. So a particle
+        # that is expected to touch is moved along the normal, to the depth that is expected of it.
+        base_normal, base_level = split_row(frame.base, at + PLANE)
+        expected_depth = 0.0
+        if frame.settings[IS_FIRST]:
+            if gap * gap < dot(relative_move, relative_move):
+                expected_depth = last_depth
+        elif frame.base[at + MODE] == OPEN:
+            if frame.settings[PROJECTS]:
+                expected_depth = _PROJECTED_DEPTH * depth
+        elif not dot(base_normal, normal) < SAME_FACE:
+            expected_depth = base_level - dot(base_normal, move)
+        if expected_depth > 0:
+            move = add_scaled(move, depth - expected_depth, normal)
+            depth = expected_depth
+            store_row(frame.trial, 4 * i, (*move, 0.0))
+
+        anchor = add_scaled(collider_move, 1 / penalty, last_friction)
+        store_row(frame.trial, at + PLANE, (*normal, depth + dot(normal, move)))
+        store_row(frame.trial, at + ANCHOR, (*anchor, coefficient))
+        if frame.settings[IS_FIRST]:  # The base's record starts from the last step's forces.
+            mode = STUCK if last_normal_force > 0 else OPEN
+            store_row(frame.base, at + PLANE, (*normal, last_depth + dot(normal, move)))
+            store_row(frame.base, at + FRICTION, (*last_friction, coefficient * last_normal_force))
+            store_row(frame.base, at + STIFFNESS, (0.0, 0.0, last_normal_force, mode))
+
+    is_built_in = shape.__closure__ is None
+    return Kernel(locate, cost=15 if is_built_in else 60, cached=is_built_in)
+
+
+@kernel(cost=3)
+def _keep_forces(i: int, frame: Frame, tables: Tables, collider: int, weight: DeviceArray) -> None:
+    """Keep a contact's force as the next step's multiplier, and add it to the collider's totals.
+
+    Force times `weight` is mass times distance, which is how the other solvers count it.
+    """
+    at = _record_offset(collider, i, frame)
+    normal, _ = split_row(frame.base, at + PLANE)
+    friction, _ = split_row(frame.base, at + FRICTION)
+    normal_force = frame.base[at + NORMAL_FORCE]
+    store_row(tables.corrections, 4 * i, (*friction, normal_force))
+    force = add_scaled(friction, normal_force, normal)
+    nudge(tables.totals, 4 * i, weight[0] * inverse_mass(frame.positions, i), force)
+
+
+class ColliderContact(Term):
+    """Contact with the analytic colliders, and its friction.
+
+    Its launches only find the tangent planes. The rest acts on each particle alone, and `particle_sums` adds
+    it.
+
+    Attributes:
+        is_firm: Whether the penalty is far stiffer than the material. If not, it only outweighs inertia.
+    """
+
+    def __init__(self, colliders: Colliders, particles: Particles, frame: Frame) -> None:
+        self._colliders = colliders.analytic
+        self._particles = particles
+        self._frame = frame
+        self._force_weight = zeros(1, particles.device)
+        self.is_firm = True
+
+    @property
+    def penalty_factor(self) -> float:
+        """The penalty as a multiple of the material's stiffness."""
+        return _FIRM_PENALTY_FACTOR if self.is_firm else 0.0
+
+    def begin(self, step: Step) -> None:
+        self.is_firm = True
+
+    def gradient_launches(self) -> list[Launch]:
+        return [
+            _locating(placed.distance).over(0, self._particles.num_free, self._frame, placed.tables, number)
+            for number, placed in enumerate(self._colliders)
+        ]
+
+    def count_forces(self, weight: float) -> None:
+        assign(self._force_weight, np.array([weight]))
+
+    def arrival_launches(self) -> list[Launch]:
+        num_free = self._particles.num_free
+        return [
+            _keep_forces.over(0, num_free, self._frame, placed.tables, number, self._force_weight)
+            for number, placed in enumerate(self._colliders)
+        ]
+
+    def forget(self, is_moved: bool) -> None:
+        if is_moved:
+            for placed in self._colliders:
+                self._particles.clear_rows(placed.tables.corrections)

@@ -1,0 +1,346 @@
+"""The term for contact between surfaces: a penalty and friction on a weighted sum of four points' moves.
+
+What couples the points on one side of a contact goes into the matrix, whose pattern has room for it because
+they share an element. What couples the two sides has no room there, so it is added to each product of
+conjugate gradients.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ....arrays import to_device, to_host
+from ....arrays.rows import stable_order
+from ....runtime.compiling import inline
+from ....runtime.intrinsics import store_row
+from ....runtime.kernels import kernel
+from ....runtime.kinds import Device, DeviceArray, i64
+from ....runtime.programs import prepare
+from ...contact import records as detected
+from ...contact.contacts import Contacts
+from ...elements.potential import Block
+from ...linear.entries import Pattern, entry_at
+from ...particles.assembly import add_block
+from ...particles.rows import nudge
+from ...vectors import Vector, add_scaled, dot, scale
+from ..frame import IS_FIRST, PENALTY_FACTOR, Frame, Iterates, split_row, vector_at, zeros
+from ..hessian import LinearSystem
+from ..totals import COMPARABLE_ENERGY, ENERGY, NUM_SWITCHED, NUM_TOTALS, NUM_TURNED, PENALTY_ENERGY, add_up
+from .inertia import inertial_stiffness
+from .penalty import LEAST_PENALTY, contact_block, respond
+from .records import ANCHOR, FRICTION, MODE, OPEN, PLANE, RECORD_SIZE, SLIDING, STIFFNESS, STUCK
+from .term import Term
+
+# Where one side is fixed, the penalty is a multiple of the material's stiffness. A face on an analytic
+# collider has its corners' own contacts beside it, and needs less than one on a mesh.
+_FACTOR_ON_MESH = 30.0
+_FACTOR_ON_SHAPE = 2.0
+# Between two free sides, a penalty beyond this multiple of their inertia stalls the solve.
+_MOST_OVER_INERTIA = 300.0
+# The two sides' weights have opposite signs. If the free points' weights cancel less than this, one is fixed.
+_ONE_SIDED = 0.99
+_CONTACTS_PER_PARTIAL_SUM = 256
+# A contact's Hessian takes three rows of four. The first ends with the mode at which it was worked out.
+_BLOCK_SIZE = 12
+_BLOCK_MODE = 3
+
+
+class ContactList(NamedTuple):
+    """Contacts on the host, as rows of the arrays that `contact.records` describes."""
+
+    ids: np.ndarray
+    values: np.ndarray
+
+    @property
+    def points(self) -> np.ndarray:
+        """Each contact's four points."""
+        return self.ids[:, :4]
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The weights of those points' moves in the relative motion."""
+        return self.values[:, :4]
+
+
+class _Contacts(NamedTuple):
+    """The listed contacts, as kernels take them. Point k of contact c is called corner 4 c + k.
+
+    Attributes:
+        points: Each corner's particle. A collider's vertex stands as the spare particle.
+        values: As in `ContactList`, but flat.
+        is_on_shape: Whether each contact is between a face and an analytic collider.
+        starts, corners: Free particle i is at `corners[starts[i]:starts[i + 1]]`.
+        stiffening: A factor on every penalty.
+    """
+
+    points: DeviceArray
+    values: DeviceArray
+    is_on_shape: DeviceArray
+    starts: DeviceArray
+    corners: DeviceArray
+    stiffening: float
+
+
+class _Results(NamedTuple):
+    """What the kernels work out for each contact.
+
+    Attributes:
+        base, trial: Its records in the two iterates.
+        forces: Rows of its force and its penalty.
+        blocks: Its Hessian with respect to the relative motion.
+        shares: Its shares of the `Totals`.
+    """
+
+    base: DeviceArray
+    trial: DeviceArray
+    forces: DeviceArray
+    blocks: DeviceArray
+    shares: DeviceArray
+
+
+@inline
+def _weight(corner: int, contacts: _Contacts) -> float:
+    return contacts.values[detected.VALUES * (corner >> 2) + (corner & 3)]
+
+
+@inline
+def _relative_move(c: int, contacts: _Contacts, moves: DeviceArray) -> Vector:
+    """Return the weighted sum of the moves of a contact's points."""
+    total = 0.0, 0.0, 0.0
+    for k in range(4):
+        move = vector_at(moves, i64(contacts.points[4 * c + k]))
+        total = add_scaled(total, contacts.values[detected.VALUES * c + k], move)
+    return total
+
+
+@inline
+def _penalty(c: int, contacts: _Contacts, frame: Frame) -> float:
+    """Return a contact's stiffness in N/m: the weighted harmonic mean of what suits each free point."""
+    num_free = len(frame.stiffness)
+    net_weight = gross_weight = 0.0
+    for k in range(4):
+        if contacts.points[4 * c + k] < num_free:
+            weight = contacts.values[detected.VALUES * c + k]
+            net_weight += weight
+            gross_weight += abs(weight)
+    has_fixed_side = abs(net_weight) > _ONE_SIDED * gross_weight
+
+    compliance = 0.0
+    for k in range(4):
+        i = i64(contacts.points[4 * c + k])
+        if i < num_free:
+            inertia = inertial_stiffness(i, frame)
+            stiffness = min(frame.stiffness[i], _MOST_OVER_INERTIA * inertia)
+            if has_fixed_side:
+                factor = _FACTOR_ON_SHAPE if contacts.is_on_shape[c] else _FACTOR_ON_MESH
+                stiffness = min(frame.settings[PENALTY_FACTOR], factor) * (frame.stiffness[i] + inertia)
+            weight = contacts.values[detected.VALUES * c + k]
+            compliance += abs(weight) / (stiffness + LEAST_PENALTY * inertia)
+    return contacts.stiffening * gross_weight / compliance
+
+
+@kernel(cost=60)
+def _respond(c: int, contacts: _Contacts, frame: Frame, out: _Results) -> None:
+    """Work out a contact's record, its force and its shares of the totals, at the trial."""
+    at = RECORD_SIZE * c
+    move = _relative_move(c, contacts, frame.trial)
+    penalty = _penalty(c, contacts, frame)
+    normal, start_gap = split_row(contacts.values, detected.VALUES * c + detected.PLANE)
+    # A moving collider adds this to the relative motion.
+    collider_move, coefficient = split_row(contacts.values, detected.VALUES * c + detected.DRAG)
+    level = -start_gap - dot(normal, collider_move)
+    store_row(out.trial, at + PLANE, (*normal, level))
+    store_row(out.trial, at + ANCHOR, (*scale(-1.0, collider_move), coefficient))
+    if frame.settings[IS_FIRST]:
+        normal_force = max(penalty * (level - dot(normal, move)), 0.0)
+        store_row(out.base, at + PLANE, (*normal, level))
+        store_row(out.base, at + FRICTION, (0.0, 0.0, 0.0, coefficient * normal_force))
+        store_row(out.base, at + STIFFNESS, (0.0, 0.0, normal_force, STUCK if normal_force > 0 else OPEN))
+
+    response = respond(at, penalty, out.base, out.trial, move, _relative_move(c, contacts, frame.base))
+    store_row(out.forces, 4 * c, (*response.force, penalty))
+    out.shares[c, ENERGY] = response.penalty_energy + response.friction_energy
+    out.shares[c, COMPARABLE_ENERGY] = response.penalty_energy + response.comparable_friction_energy
+    out.shares[c, PENALTY_ENERGY] = response.penalty_energy
+    out.shares[c, NUM_TURNED] = response.mode == SLIDING
+    out.shares[c, NUM_SWITCHED] = response.mode != out.blocks[_BLOCK_SIZE * c + _BLOCK_MODE]
+
+
+@kernel(cost=10)
+def _gather_forces(i: int, contacts: _Contacts, forces: DeviceArray, gradients: DeviceArray) -> None:
+    """Subtract the forces of a particle's contacts from its gradient."""
+    for at in range(contacts.starts[i], contacts.starts[i + 1]):
+        corner = contacts.corners[at]
+        nudge(gradients, 4 * i, -_weight(corner, contacts), vector_at(forces, corner >> 2))
+
+
+@kernel(cost=20)
+def _linearize(c: int, out: _Results) -> None:
+    """Store a contact's Hessian at the trial, and its mode there."""
+    _, penalty = split_row(out.forces, 4 * c)
+    x, y, z = contact_block(RECORD_SIZE * c, penalty, out.trial)
+    store_row(out.blocks, _BLOCK_SIZE * c, (*x, out.trial[RECORD_SIZE * c + MODE]))
+    store_row(out.blocks, _BLOCK_SIZE * c + 4, (*y, 0.0))
+    store_row(out.blocks, _BLOCK_SIZE * c + 8, (*z, 0.0))
+
+
+@inline
+def _scaled_block(c: int, factor: float, contact_blocks: DeviceArray) -> Block:
+    """Return a contact's stored Hessian, times `factor`."""
+    return (
+        scale(factor, vector_at(contact_blocks, 3 * c)),
+        scale(factor, vector_at(contact_blocks, 3 * c + 1)),
+        scale(factor, vector_at(contact_blocks, 3 * c + 2)),
+    )
+
+
+@kernel(cost=60)
+def _add_same_side(
+    i: int, contacts: _Contacts, contact_blocks: DeviceArray, pattern: Pattern, blocks: DeviceArray
+) -> None:
+    """Add to row i of the matrix what couples particle i to the points on its own side of each contact."""
+    num_free = len(contacts.starts) - 1
+    for at in range(contacts.starts[i], contacts.starts[i + 1]):
+        corner = contacts.corners[at]
+        c = corner >> 2
+        if contact_blocks[_BLOCK_SIZE * c + _BLOCK_MODE] == OPEN:
+            continue
+        weight = _weight(corner, contacts)
+        for other in range(4 * c, 4 * c + 4):
+            j = i64(contacts.points[other])
+            factor = weight * _weight(other, contacts)
+            if factor > 0 and j < num_free:  # Weights of one sign are on one side.
+                add_block(blocks, entry_at(pattern, i, j), _scaled_block(c, factor, contact_blocks))
+
+
+@kernel(cost=40)
+def _multiply_across(
+    i: int,
+    contacts: _Contacts,
+    contact_blocks: DeviceArray,
+    place: DeviceArray,
+    p: DeviceArray,
+    q: DeviceArray,
+) -> None:
+    """Add to q = A p what couples particle i to the points on the other side of each contact."""
+    num_free = len(contacts.starts) - 1
+    row = 3 * i64(place[i])
+    for at in range(contacts.starts[i], contacts.starts[i + 1]):
+        corner = contacts.corners[at]
+        c = corner >> 2
+        if contact_blocks[_BLOCK_SIZE * c + _BLOCK_MODE] == OPEN:
+            continue
+        weight = _weight(corner, contacts)
+        other_side = 0.0, 0.0, 0.0
+        for other in range(4 * c, 4 * c + 4):
+            j = i64(contacts.points[other])
+            factor = weight * _weight(other, contacts)
+            if factor < 0 and j < num_free:
+                column = 3 * i64(place[j])
+                other_side = add_scaled(other_side, factor, (p[column], p[column + 1], p[column + 2]))
+        x, y, z = _scaled_block(c, 1.0, contact_blocks)
+        q[row] += dot(x, other_side)
+        q[row + 1] += dot(y, other_side)
+        q[row + 2] += dot(z, other_side)
+
+
+def _on_device(
+    listed: ContactList, stiffening: float, num_free: int, spare: int, device: Device
+) -> _Contacts:
+    """Return the contacts as kernels take them, with the corners of each free particle."""
+    points = np.minimum(listed.points, spare).ravel()
+    corners = np.flatnonzero((points < num_free) & (listed.weights.ravel() != 0))
+    starts = np.append(0, np.cumsum(np.bincount(points[corners], minlength=num_free)))
+    return _Contacts(
+        points=to_device(points, device),
+        values=to_device(listed.values.ravel(), device),
+        is_on_shape=to_device(listed.ids[:, detected.KIND] == detected.ON_SHAPE, device),
+        starts=to_device(starts, device),
+        corners=to_device(corners[stable_order(points[corners], num_free)], device),
+        stiffening=stiffening,
+    )
+
+
+class PreparedContacts:
+    """The arrays and programs for one list of contacts, whose penalties are `stiffening` times the usual."""
+
+    def __init__(
+        self, listed: ContactList, stiffening: float, frame: Frame, system: LinearSystem, device: Device
+    ) -> None:
+        count = len(listed.ids)
+        num_free = frame.stiffness.size
+        spare = frame.positions.size // 4 - 1
+        contacts = _on_device(listed, stiffening, num_free, spare, device)
+        self.iterates = Iterates(RECORD_SIZE * count, device)
+        out = _Results(
+            base=self.iterates.base,
+            trial=self.iterates.trial,
+            forces=zeros(4 * count, device),
+            blocks=zeros(_BLOCK_SIZE * count, device),
+            shares=zeros((count, NUM_TOTALS), device),
+        )
+        num_parts = -(-count // _CONTACTS_PER_PARTIAL_SUM)
+        self._partial_sums = zeros((num_parts, NUM_TOTALS), device)
+        self._forces = out.forces
+        self._colliders = listed.ids[:, detected.COLLIDER]  # It is -1 where the model meets itself.
+        self._weights_on_model = (listed.weights * (listed.points < spare)).sum(axis=1)
+
+        self._evaluate = prepare(
+            device,
+            _respond.over(0, count, contacts, frame, out),
+            _gather_forces.over(0, num_free, contacts, out.forces, system.gradients),
+            add_up.over(0, num_parts, out.shares, self._partial_sums),
+        )
+        self.add_hessian = prepare(
+            device,
+            _linearize.over(0, count, out),
+            _add_same_side.over(0, num_free, contacts, out.blocks, system.pattern, system.blocks),
+        )
+        self.products: list[Callable[[], None]] = []
+        if (self._colliders < 0).any():
+            across = _multiply_across.over(
+                0, num_free, contacts, out.blocks, system.place, system.p, system.q
+            )
+            self.products.append(prepare(device, across))
+
+    def add_gradient(self) -> np.ndarray:
+        """Add the gradient at the trial, and return what the contacts add to the `Totals`."""
+        self._evaluate()
+        return to_host(self._partial_sums).sum(axis=0)
+
+    def count_forces(self, weight: float, on_colliders: np.ndarray) -> None:
+        """Add each contact's force on its collider, times `weight`, to that collider's row."""
+        has_collider = self._colliders >= 0
+        forces = to_host(self._forces).reshape(-1, 4)[has_collider, :3]
+        on_model = weight * self._weights_on_model[has_collider, None] * forces
+        np.subtract.at(on_colliders, self._colliders[has_collider], on_model)
+
+
+class SurfaceContact(Term):
+    """Contact of the model's surfaces with each other and with colliders, and its friction.
+
+    Attributes:
+        current: The contacts of the present round, or None while there are none. `ContactRounds` sets them.
+    """
+
+    def __init__(self, contacts: Contacts) -> None:
+        self.contacts = contacts
+        self.current: PreparedContacts | None = None
+
+    def add_gradient(self) -> np.ndarray | float:
+        return self.current.add_gradient() if self.current else 0.0
+
+    def add_hessian(self) -> None:
+        if self.current:
+            self.current.add_hessian()
+
+    def matrix_free_products(self) -> list[Callable[[], None]]:
+        return self.current.products if self.current else []
+
+    def iterates(self) -> list[Iterates]:
+        return [self.current.iterates] if self.current else []
+
+    def count_forces(self, weight: float) -> None:
+        if self.current:
+            self.current.count_forces(weight, self.contacts.counted)
