@@ -15,7 +15,7 @@ from ....runtime.devices import assign
 from ....runtime.intrinsics import load_row, store_row
 from ....runtime.kernels import Kernel, Launch, kernel
 from ....runtime.kinds import DeviceArray
-from ...contact.colliders import FRICTION as COEFFICIENT
+from ...contact.colliders import FRICTION as FRICTION_COEFFICIENT
 from ...contact.colliders import SAME_FACE, THICKNESS, Colliders, Tables
 from ...contact.coulomb import PARTING_SPEED
 from ...contact.poses import carried, in_own_axes, in_world_axes, offset_in
@@ -40,6 +40,7 @@ from .penalty import LEAST_PENALTY, contact_block, respond
 from .records import (
     ANCHOR,
     FRICTION,
+    LEVEL,
     MODE,
     NORMAL_FORCE,
     NUM_MODES,
@@ -92,15 +93,21 @@ def _record_offset(collider: int, i: int, frame: Frame) -> int:
 
 
 @inline
+def _new_depth(at: int, i: int, frame: Frame) -> float:
+    """Return how deep a particle's trial is in a collider that its base doesn't touch, and otherwise 0."""
+    plane = load_row(frame.trial, at + PLANE)
+    is_new = frame.base[at + MODE] == OPEN
+    return plane[LEVEL] - dot(plane[:3], load_row(frame.trial, 4 * i)[:3]) if is_new else 0.0
+
+
+@inline
 def sum_colliders(i: int, frame: Frame, num_colliders: int, move: Vector, force: Vector) -> ColliderSums:
     """Return a particle's sums at the trial, where its move is `move`, and complete its records there."""
     penalty_energy = friction_energy = comparable_friction_energy = new_depth = modes = 0.0
     is_sliding = False
     for collider in range(num_colliders):
         at = _record_offset(collider, i, frame)
-        if frame.base[at + MODE] == OPEN:
-            normal, level = split_row(frame.trial, at + PLANE)
-            new_depth = max(new_depth, level - dot(normal, move))
+        new_depth = max(new_depth, _new_depth(at, i, frame))
         contact = respond(at, _penalty(i, frame), frame.base, frame.trial, move, vector_at(frame.base, i))
         force = add(force, contact.force)
         penalty_energy += contact.penalty_energy
@@ -173,7 +180,7 @@ def _locating(shape: Function) -> Kernel:
             return
         at = _record_offset(collider, i, frame)
         penalty = _penalty(i, frame)
-        coefficient = tables.numbers[COEFFICIENT]
+        coefficient = tables.numbers[FRICTION_COEFFICIENT]
         last_friction, last_normal_force = split_row(tables.corrections, 4 * i)
         last_depth = last_normal_force / penalty
 
@@ -194,7 +201,7 @@ def _locating(shape: Function) -> Kernel:
 
         # A slide along a curved surface would lift a contact far beyond the penalty's reach. So a particle
         # that is expected to touch is moved along the normal, to the depth that is expected of it.
-        base_normal, base_level = split_row(frame.base, at + PLANE)
+        base_plane = load_row(frame.base, at + PLANE)
         expected_depth = 0.0
         if frame.settings[IS_FIRST]:
             if gap * gap < dot(relative_move, relative_move):
@@ -202,8 +209,8 @@ def _locating(shape: Function) -> Kernel:
         elif frame.base[at + MODE] == OPEN:
             if frame.settings[PROJECTS]:
                 expected_depth = _PROJECTED_DEPTH * depth
-        elif not dot(base_normal, normal) < SAME_FACE:
-            expected_depth = base_level - dot(base_normal, move)
+        elif not dot(base_plane[:3], normal) < SAME_FACE:
+            expected_depth = base_plane[LEVEL] - dot(base_plane[:3], move)
         if expected_depth > 0:
             move = add_scaled(move, depth - expected_depth, normal)
             depth = expected_depth

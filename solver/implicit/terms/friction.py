@@ -8,11 +8,7 @@ import math
 from typing import NamedTuple
 
 from ....runtime.compiling import inline
-from ....runtime.intrinsics import load_row
-from ....runtime.kinds import DeviceArray
-from ...vectors import Vector, add_scaled, dot, quotient, scale
-from ..frame import split_row
-from .records import FRICTION, STIFFNESS
+from ...vectors import Vector, add_scaled, dot, quotient, scale, subtract
 
 
 class Friction(NamedTuple):
@@ -31,6 +27,16 @@ class Friction(NamedTuple):
     is_sliding: bool
 
 
+class BaseFriction(NamedTuple):
+    """A contact's move in the base, and its friction there."""
+
+    move: Vector
+    force: Vector
+    bound: float
+    stiffness: float
+    softening: float
+
+
 @inline
 def _tangential(vector: Vector, normal: Vector) -> Vector:
     return add_scaled(vector, -dot(vector, normal), normal)
@@ -45,15 +51,10 @@ def _dissipation(spring_force: float, bound: float, penalty: float) -> float:
 
 @inline
 def friction_at(
-    base: DeviceArray, at: int, penalty: float, bound: float, normal: Vector, to_anchor: Vector, slip: Vector
+    move: Vector, anchor: Vector, normal: Vector, penalty: float, bound: float, base: BaseFriction
 ) -> Friction:
-    """Return the friction of the contact whose record is at offset `at` of the base.
-
-    `to_anchor` leads from the trial to the anchor, and `slip` from the base to the trial.
-    """
-    base_force, base_bound = split_row(base, at + FRICTION)
-    base_stiffness, base_softening, _, _ = load_row(base, at + STIFFNESS)
-    spring = scale(penalty, _tangential(to_anchor, normal))
+    """Return the friction of a contact that has made `move`, on a spring whose stiffness is `penalty`."""
+    spring = scale(penalty, _tangential(subtract(anchor, move), normal))
     spring_force = math.sqrt(dot(spring, spring))
 
     force = spring
@@ -63,15 +64,15 @@ def friction_at(
     if is_sliding:
         # Newton's method on |slip| alone jumps over zero for ever. It lands there if the force that the
         # last linear solve predicted is kept as a second, dual unknown.
-        slide = _tangential(slip, normal)
-        dual = add_scaled(base_force, -base_stiffness, slide)
-        dual = add_scaled(dual, base_softening * dot(base_force, slide), base_force)
-        alignment = quotient(dot(dual, spring), spring_force * max(base_bound, math.sqrt(dot(dual, dual))))
+        slip = _tangential(subtract(move, base.move), normal)
+        dual = add_scaled(base.force, -base.stiffness, slip)
+        dual = add_scaled(dual, base.softening * dot(base.force, slip), base.force)
+        alignment = quotient(dot(dual, spring), spring_force * max(base.bound, math.sqrt(dot(dual, dual))))
         share = quotient(bound, spring_force)
         force = scale(share, spring)
         stiffness = penalty * share
         softening = quotient(stiffness * alignment, bound * bound)
 
     energy = _dissipation(spring_force, bound, penalty)
-    comparable_energy = _dissipation(spring_force, base_bound, penalty)
+    comparable_energy = _dissipation(spring_force, base.bound, penalty)
     return Friction(force, energy, comparable_energy, stiffness, softening, is_sliding)

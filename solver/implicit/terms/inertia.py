@@ -70,8 +70,8 @@ def _predict(i: int, frame: Frame, motion: _Motion) -> None:
         store_row(frame.base, 4 * i, (*scale(motion.settings[_PIN_SHARE], way_left), 0.0))
         return
 
-    last_change = vector_at(motion.last_velocity_changes, i)
-    velocity = add_scaled(vector_at(motion.velocities, i), extrapolation, last_change)
+    velocity = vector_at(motion.velocities, i)
+    velocity = add_scaled(velocity, extrapolation, vector_at(motion.last_velocity_changes, i))
     coasting = add_scaled(scale(h * velocity_kept, velocity), extrapolation, vector_at(motion.last_moves, i))
     target = add_scaled(coasting, h * h, vector_at(motion.accelerations, i))
     guess = coasting

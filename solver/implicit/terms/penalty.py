@@ -6,10 +6,10 @@ from ....runtime.compiling import inline
 from ....runtime.intrinsics import load_row, store_row
 from ....runtime.kinds import DeviceArray
 from ...elements.potential import Block, block_sum, isotropic, outer
-from ...vectors import Vector, add_scaled, dot, subtract
+from ...vectors import Vector, add_scaled, dot
 from ..frame import split_row
-from .friction import friction_at
-from .records import ANCHOR, FRICTION, MODE, OPEN, PLANE, SLIDING, STIFFNESS, STUCK
+from .friction import BaseFriction, friction_at
+from .records import ANCHOR, BOUND, COEFFICIENT, FRICTION, LEVEL, OPEN, PLANE, SLIDING, STIFFNESS, STUCK
 
 LEAST_PENALTY = 30
 """Every penalty is at least this many times the inertial stiffness m / h**2."""
@@ -33,23 +33,23 @@ def respond(
 
     That must have its plane and its anchor already.
     """
-    normal, level = split_row(trial, at + PLANE)
-    anchor, coefficient = split_row(trial, at + ANCHOR)
-    normal_force = max(penalty * (level - dot(normal, move)), 0.0)
-    base_normal, base_level = split_row(base, at + PLANE)
-    _, base_bound = split_row(base, at + FRICTION)
-    was_open = base[at + MODE] == OPEN
-    if normal_force == 0 and was_open and base_bound == 0:
+    plane = load_row(trial, at + PLANE)
+    anchor = load_row(trial, at + ANCHOR)
+    normal = plane[:3]
+    normal_force = max(penalty * (plane[LEVEL] - dot(plane[:3], move)), 0.0)
+    base_plane = load_row(base, at + PLANE)
+    base_friction = load_row(base, at + FRICTION)
+    base_stiffness, base_softening, _, base_mode = load_row(base, at + STIFFNESS)
+    if normal_force == 0 and base_mode == OPEN and base_friction[BOUND] == 0:
         store_row(trial, at + FRICTION, (0.0, 0.0, 0.0, 0.0))
         store_row(trial, at + STIFFNESS, (0.0, 0.0, 0.0, OPEN))
         return Response((0.0, 0.0, 0.0), 0.0, 0.0, 0.0, OPEN)
 
     # Friction is bounded by the normal force that the last linear solve predicted, if that is the smaller.
-    predicted_force = 0.0 if was_open else penalty * (base_level - dot(base_normal, move))
-    bound = coefficient * max(min(predicted_force, normal_force), 0.0)
-    friction = friction_at(
-        base, at, penalty, bound, normal, subtract(anchor, move), subtract(move, base_move)
-    )
+    predicted_force = 0.0 if base_mode == OPEN else penalty * (base_plane[LEVEL] - dot(base_plane[:3], move))
+    bound = anchor[COEFFICIENT] * max(min(predicted_force, normal_force), 0.0)
+    in_base = BaseFriction(base_move, base_friction[:3], base_friction[BOUND], base_stiffness, base_softening)
+    friction = friction_at(move, anchor[:3], normal, penalty, bound, in_base)
     mode = STUCK
     if friction.is_sliding:
         mode = SLIDING if normal_force > 0 else OPEN

@@ -14,6 +14,8 @@ PLANE, ANCHOR, FRICTION, STIFFNESS = 0, 4, 8, 12
 NORMAL_FORCE = STIFFNESS + 2
 MODE = STIFFNESS + 3
 RECORD_SIZE = 16
+LEVEL = COEFFICIENT = BOUND = 3
+"""The places of these numbers within their rows."""
 
 OPEN, STUCK, SLIDING = 0.0, 1.0, 2.0
 """The modes of a contact. They are floats because a record is."""

@@ -13,7 +13,7 @@ import numpy as np
 from ....arrays import to_device, to_host
 from ....arrays.rows import stable_order
 from ....runtime.compiling import inline
-from ....runtime.intrinsics import store_row
+from ....runtime.intrinsics import load_row, store_row
 from ....runtime.kernels import kernel
 from ....runtime.kinds import Device, DeviceArray, i64
 from ....runtime.programs import prepare
@@ -44,6 +44,10 @@ _CONTACTS_PER_PARTIAL_SUM = 256
 # A contact's Hessian takes three rows of four. The first ends with the mode at which it was worked out.
 _BLOCK_SIZE = 12
 _BLOCK_MODE = 3
+# A detected contact's `plane` has its normal, and then the gap before any motion. Its `drag` has what a moving
+# collider adds to the relative motion, and then the coefficient of friction.
+_START_GAP = 3
+_COEFFICIENT = 3
 
 
 class ContactList(NamedTuple):
@@ -146,16 +150,15 @@ def _respond(c: int, contacts: _Contacts, frame: Frame, out: _Results) -> None:
     at = RECORD_SIZE * c
     move = _relative_move(c, contacts, frame.trial)
     penalty = _penalty(c, contacts, frame)
-    normal, start_gap = split_row(contacts.values, detected.VALUES * c + detected.PLANE)
-    # A moving collider adds this to the relative motion.
-    collider_move, coefficient = split_row(contacts.values, detected.VALUES * c + detected.DRAG)
-    level = -start_gap - dot(normal, collider_move)
-    store_row(out.trial, at + PLANE, (*normal, level))
-    store_row(out.trial, at + ANCHOR, (*scale(-1.0, collider_move), coefficient))
+    plane = load_row(contacts.values, detected.VALUES * c + detected.PLANE)
+    drag = load_row(contacts.values, detected.VALUES * c + detected.DRAG)
+    level = -plane[_START_GAP] - dot(plane[:3], drag[:3])
+    store_row(out.trial, at + PLANE, (*plane[:3], level))
+    store_row(out.trial, at + ANCHOR, (*scale(-1.0, drag[:3]), drag[_COEFFICIENT]))
     if frame.settings[IS_FIRST]:
-        normal_force = max(penalty * (level - dot(normal, move)), 0.0)
-        store_row(out.base, at + PLANE, (*normal, level))
-        store_row(out.base, at + FRICTION, (0.0, 0.0, 0.0, coefficient * normal_force))
+        normal_force = max(penalty * (level - dot(plane[:3], move)), 0.0)
+        store_row(out.base, at + PLANE, (*plane[:3], level))
+        store_row(out.base, at + FRICTION, (0.0, 0.0, 0.0, drag[_COEFFICIENT] * normal_force))
         store_row(out.base, at + STIFFNESS, (0.0, 0.0, normal_force, STUCK if normal_force > 0 else OPEN))
 
     response = respond(at, penalty, out.base, out.trial, move, _relative_move(c, contacts, frame.base))
