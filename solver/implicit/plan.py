@@ -72,6 +72,7 @@ class ImplicitPlan(Plan[ImplicitSettings]):
     # Stepping.
 
     def advance(self, dt: float, interrupted: Interruption | None = None) -> Interruption | None:
+        """Solve a step's intervals in turn, and cut in half any that misses the tolerance or is not safe."""
         self.particles.configure(dt, 0.0, self.settings.gravity)
         if interrupted:
             intervals = list(interrupted.rest)
@@ -128,6 +129,7 @@ class ImplicitPlan(Plan[ImplicitSettings]):
         self._error = max(self._error, error)
 
     def _warn_if_missed(self, dt: float) -> None:
+        """Give a ConvergenceWarning if even the shortest intervals of this step missed the tolerance."""
         tolerance = self.settings.tolerance
         if self._error > tolerance:
             shortest = dt / self.substeps / 2**_MOST_CUTS

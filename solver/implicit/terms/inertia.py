@@ -155,6 +155,7 @@ class Inertia(Term):
             self._particles.clear_rows(self._motion.last_internal_accelerations)
 
     def declare(self, state: State) -> None:
+        """Declare the history of the last step."""
         motion = self._motion
         declare_rows = self._particles.declare_rows
         declare_rows(state, "history.moves", Role.WARM_START, motion.last_moves)

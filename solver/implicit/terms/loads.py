@@ -177,6 +177,7 @@ class Loads(Term):
         return [_move_along.over(0, self._particles.count, self._frame, share, self._points), *launches]
 
     def gradient_launches(self) -> list[Launch]:
+        """Return the launches that fill `forces`, which `particle_sums` adds to the other terms."""
         sums = self._sums
         at_middle = self._gatherer.launches(self._points, sums.velocities, sums.middle, has_energy=True)
         at_end = self._gatherer.launches(self._points, sums.velocities, sums.end, has_energy=True)
@@ -187,6 +188,7 @@ class Loads(Term):
         ]
 
     def hessian_launches(self, pattern: Pattern, blocks: DeviceArray, is_exact: bool) -> list[Launch]:
+        """Return the launches that add the lagged loads' damping and, if exact, the others' Hessian."""
         num_free = self._particles.num_free
         launches = []
         if self.has_lagged_loads:

@@ -10,7 +10,7 @@ A record has four rows of four:
                normal force, and the mode.
 """
 
-PLANE, ANCHOR, FRICTION, STIFFNESS = 0, 4, 8, 12
+PLANE, ANCHOR, FRICTION, STIFFNESS = range(0, 16, 4)
 NORMAL_FORCE = STIFFNESS + 2
 MODE = STIFFNESS + 3
 RECORD_SIZE = 16

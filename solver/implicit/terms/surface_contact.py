@@ -44,8 +44,8 @@ _CONTACTS_PER_PARTIAL_SUM = 256
 # A contact's Hessian takes three rows of four. The first ends with the mode at which it was worked out.
 _BLOCK_SIZE = 12
 _BLOCK_MODE = 3
-# A detected contact's `plane` has its normal, and then the gap before any motion. Its `drag` has what a moving
-# collider adds to the relative motion, and then the coefficient of friction.
+# A detected contact's `plane` has its normal, and then the gap before any motion. Its `drag` has what a
+# moving collider adds to the relative motion, and then the coefficient of friction.
 _START_GAP = 3
 _COEFFICIENT = 3
 
