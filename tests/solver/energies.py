@@ -91,6 +91,10 @@ def kept_areas(part, points, positions):
     return quadratic(areas(positions[part.indices]) - areas(points[part.indices]), part.compliance)
 
 
+def tacks(part, points, positions):
+    return quadratic(np.linalg.norm(positions - points, axis=1)[part.indices[:, 0]], part.compliance)
+
+
 def tets(part, points, positions):
     rows = zip(positions[part.indices], points[part.indices], part.mu, part.lam, strict=True)
     return np.array([reference.neo_hookean(*row) for row in rows])
@@ -135,6 +139,7 @@ BY_KIND = {
     "Hinges": hinges,
     "Custom": custom,
     "Areas": kept_areas,
+    "Tacks": tacks,
     "Tets": tets,
     "Triangles": triangles,
     "Weave": weave,

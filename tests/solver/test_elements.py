@@ -1,4 +1,4 @@
-"""One set of tests for every kind of element, the one that docs/architecture.md adds among them."""
+"""One set of tests for every kind of element, the two that docs/architecture.md adds among them."""
 
 import dataclasses
 import functools
@@ -73,7 +73,10 @@ SAMPLES = {
         level, SHEET.edges, RISES, compliance=1 / 300, inequality=True
     ),
     "Areas": RECIPE["with_areas"](bare(SHEET), SHEET.faces, 3000),
+    "Tacks": RECIPE["with_tacks"](bare(SHEET), np.arange(9), 300),
 }
+PLACED = [SAMPLES["Tacks"]]  # These depend on where they are.
+ONE_SIDED = [SAMPLES[name] for name in ("StrainLimits", "Tethers", "Custom as inequalities")]
 
 
 @pytest.fixture(params=SAMPLES)
@@ -135,7 +138,8 @@ def test_the_energy_is_zero_at_rest_and_ignores_rigid_motion(model, energy):
     turn, positions = Rotation.from_rotvec([0, 2, 0]).as_matrix(), disturbed(model)  # `level` knows up.
     assert energy(model, model.points) == pytest.approx(0, abs=1e-10)
     assert energy(model, positions) > 1e-4
-    assert energy(model, positions @ turn + [1, -2, 3]) == pytest.approx(energy(model, positions), rel=1e-5)
+    moved = energy(model, positions @ turn + [1, -2, 3])
+    assert (moved == pytest.approx(energy(model, positions), rel=1e-5)) == (model not in PLACED)
 
 
 def shapes(model):
@@ -272,9 +276,8 @@ def test_no_shape_makes_a_projected_hessian_indefinite(model, seed, size, noise)
 
 
 def test_only_one_sided_kinds_switch(model):
-    one_sided = [SAMPLES[name] for name in ("StrainLimits", "Tethers", "Custom as inequalities")]
     for potentials in model.parts[0].potentials(model.points):
-        assert potentials.potential.switches == (model in one_sided)
+        assert potentials.potential.switches == (model in ONE_SIDED)
 
 
 def test_the_stiffness_is_near_the_hessians_trace(model):
@@ -309,6 +312,7 @@ def test_the_default_stiffness_is_their_closed_form(fabric):
     "Custom",
     "Custom as inequalities",
     "Areas",
+    "Tacks",
     "StrainLimits",
     "Tethers",
 )
@@ -352,13 +356,14 @@ def test_a_kind_must_say_whether_it_is_translation_invariant():
             make()
 
 
-def test_the_packages_kinds_are_translation_invariant(model):
+def test_kinds_are_translation_invariant_unless_placed_or_a_users(model):
     (part,) = model.parts
-    is_ours = type(part).__name__ not in ("Custom", "Areas")
+    is_users_function = type(part).__name__ in ("Custom", "Areas")
     kinds = [constraints.kind for constraints in part.constraints(model.points)]
     kinds += [corners.term for corners in part.corners(model.points)]
     kinds += [potentials.potential for potentials in part.potentials(model.points)]
-    assert {kind.is_translation_invariant for kind in kinds} == {is_ours}
+    is_invariant = not is_users_function and model not in PLACED
+    assert {kind.is_translation_invariant for kind in kinds} == {is_invariant}
 
 
 def altitude(points, parameters):
