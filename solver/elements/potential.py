@@ -134,6 +134,13 @@ def block_sum(first: Block, second: Block) -> Block:
 
 
 @inline
+def plus_diagonal(block: Block, diagonal: Real) -> Block:
+    """Return block + diagonal * I. Adding a whole block is slower, since the compiler must add its zeros."""
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = block
+    return (xx + diagonal, xy, xz), (yx, yy + diagonal, yz), (zx, zy, zz + diagonal)
+
+
+@inline
 def isotropic(diagonal: Real, twist: Vector) -> Block:
     """Return diagonal * I, plus the skew matrix that is twist . (a x b) differentiated by a and by b."""
     x, y, z = twist

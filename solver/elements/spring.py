@@ -19,9 +19,8 @@ from .potential import (
     Evaluation,
     Potential,
     Potentials,
-    block_sum,
-    isotropic,
     outer,
+    plus_diagonal,
     stiffness_of,
 )
 from .projection import Constraints, scalar_constraint
@@ -48,9 +47,8 @@ def spring_block(curvature: Curvature, a: int, b: int) -> Block:
     """Return the block of a spring's Hessian for its ends a and b."""
     stiffness, transverse_stiffness, direction = curvature
     sign = ONE if a == b else -ONE
-    everywhere = isotropic(sign * transverse_stiffness, scale(ZERO, direction))
     lengthwise = outer(sign * (stiffness - transverse_stiffness), direction, direction)
-    return block_sum(everywhere, lengthwise)
+    return plus_diagonal(lengthwise, sign * transverse_stiffness)
 
 
 @translation_invariant
