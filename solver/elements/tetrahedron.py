@@ -142,8 +142,10 @@ def solid_block(curvature: Curvature, a: int, b: int) -> Block:
 
 @inline
 def solid_response(points: Vectors, parameters: Reals) -> Response:
-    """Return the force on corner 0 and its Hessian, which needs no projection, as J is linear in a corner."""
-    # MEASURED_SOLID
+    """Return the force on corner 0 and its Hessian, which needs no projection, as J is linear in a corner.
+
+    It is written out because the term that `corners.py` would derive makes a step about 80% slower.
+    """
     det_Dm_inverse, mu, lam_plus_mu, K_sum1, K_sum2, K_sum3 = parameters
     edge1 = subtract(points[1], points[0])
     edge2 = subtract(points[2], points[0])

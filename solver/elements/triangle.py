@@ -103,8 +103,10 @@ def membrane_block(curvature: Curvature, a: int, b: int) -> Block:
 
 @inline
 def membrane_response(points: Vectors, parameters: Reals) -> Response:
-    """Return the force on corner 0 and its Hessian, with no negative stiffness out of the plane."""
-    # MEASURED_MEMBRANE
+    """Return the force on corner 0 and its Hessian, with no negative stiffness out of the plane.
+
+    It is written out because the term that `corners.py` would derive makes a step about 25% slower.
+    """
     det_Dm_inverse, mu, lam_plus_mu, K_sum1, K_sum2 = parameters
     edge1 = subtract(points[1], points[0])
     edge2 = subtract(points[2], points[0])
