@@ -10,7 +10,7 @@ import numpy as np
 from ..meshes import Mesh
 from ..meshes.animated import load_animation
 from ..meshes.formats.animation import Animation
-from ..meshes.mesh import rebuilt
+from ..meshes.mesh import units_of, with_points
 from ..solver import MeshCollider
 from .placement import TO_Y_UP, Placement
 from .terminal import note
@@ -31,16 +31,18 @@ def collider_transform(path: Path, collider: Mesh, simulated: Mesh, placement: P
     It takes them to the units and axes of the `simulated` mesh, and from there by that mesh's `placement`.
     Units and axes are converted only where both formats have them, as USD and glTF do.
     """
+    own = units_of(collider)
+    wanted = units_of(simulated)
     unit_ratio = 1.0
-    if collider._meters and simulated._meters:
-        unit_ratio = collider._meters / simulated._meters
+    if own.meters and wanted.meters:
+        unit_ratio = own.meters / wanted.meters
     if unit_ratio != 1:
-        note(f"{path} has units of {collider._meters:g} m, and is converted to those of the simulated mesh")
+        note(f"{path} has units of {own.meters:g} m, and is converted to those of the simulated mesh")
     rotation = np.eye(3)
-    if collider._up and simulated._up:
-        rotation = TO_Y_UP[collider._up] @ TO_Y_UP[simulated._up].T
-    elif collider._up not in (None, placement.up):
-        note(f"{path} has {collider._up} up, and is taken as it stands, with {placement.up} up; see --up")
+    if own.up and wanted.up:
+        rotation = TO_Y_UP[own.up] @ TO_Y_UP[wanted.up].T
+    elif own.up not in (None, placement.up):
+        note(f"{path} has {own.up} up, and is taken as it stands, with {placement.up} up; see --up")
     return lambda points: placement.to_solver((points * unit_ratio) @ rotation)
 
 
@@ -67,7 +69,7 @@ class Body:
         self._to_solver = to_solver
         self.last_moving_frame = math.ceil(animation.seconds * fps)
         try:
-            self.mesh = rebuilt(animation.mesh, self.points_in(0))
+            self.mesh = with_points(animation.mesh, self.points_in(0))
             self.collider = MeshCollider(self.mesh, friction=friction, thickness=thickness)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None

@@ -7,10 +7,14 @@ import numpy as np
 
 from ..coloring import Coloring, check, color_constraints
 from ..coloring.bending import is_cut_by_solver
-from ..coloring.checking import MOST_NAMED
+from ..coloring.checking import MAX_NAMED
+from ..coloring.record import build_arrays_with_overflow
+from ..coloring.result import (
+    new_coloring,
+)
 from ..meshes import Mesh
 from ..meshes.mesh import item_rows
-from ..meshes.welding import welded
+from ..meshes.welding import weld_vertices
 from .color_flags import constraint_rows, require_vertices_for_bending
 from .matching import Match, match_items
 from .numberings import can_weld, file_numbers
@@ -34,7 +38,7 @@ def _find_colored_mesh(saved: SavedColoring, mesh: Mesh, of: str) -> tuple[Mesh,
     """
     match = match_items(saved, mesh, of)
     if saved.is_ours and can_weld(mesh) and not _is_one_to_one(match, saved):
-        welded_mesh = welded(mesh)
+        welded_mesh = weld_vertices(mesh)
         welded_match = match_items(saved, welded_mesh, of)
         if match.numbering.is_welded or _is_one_to_one(welded_match, saved):
             return welded_mesh, welded_match
@@ -70,7 +74,7 @@ def _coloring_in_mesh_order(match: Match, saved: SavedColoring) -> Coloring | np
     """Return the saved coloring in the mesh's order, as `check` takes it."""
     colors = match.in_mesh_order(saved.colors)
     if saved.has_overflow:
-        return Coloring._with_overflow(colors)
+        return new_coloring(build_arrays_with_overflow(colors))
     if saved.clusters is not None:
         return Coloring(colors, clusters=match.in_mesh_order(saved.clusters))
     return colors
@@ -172,9 +176,7 @@ def run(
         show_valid(scope, num_colors=len(np.unique(colors[colors >= 0])))
         _say_how_matched(match, file, colors_file, of)
         return 0
-    examples = [
-        (_name_pair(pair, mesh, of, weld), colors[pair[0]]) for pair in verdict.conflicts[:MOST_NAMED]
-    ]
+    examples = [(_name_pair(pair, mesh, of, weld), colors[pair[0]]) for pair in verdict.conflicts[:MAX_NAMED]]
     show_conflicts(scope, len(verdict.conflicts), examples)
     _say_how_matched(match, file, colors_file, of)
     _note_why_conflicts_may_mislead(saved, match, mesh, of, bending)

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..coloring.distributed import DistributedColoring
 from ..coloring.distributed.api import color_on
-from ..coloring.distributed.checking import colors_in_use, owned_colors, verdict_on
+from ..coloring.distributed.checking import colors_in_use, first_conflicts, owned_colors, verdict_on
 from ..coloring.distributed.ownership import even_ranges
 from ..coloring.distributed.team import Team, mpi
 from ..meshes.formats.numpy_files import require_elements, stored_rows, stored_shape
 from ..meshes.formats.source import Source
-from ..meshes.writing import whole_file
+from ..meshes.writing import atomic_write
 from ..plots.captions import counted
 from ..runtime.watching import timed
 from .color_flags import Job, Outputs
@@ -107,10 +107,10 @@ def _save_colors(team: Team, coloring: DistributedColoring, path: Path) -> None:
     with contextlib.ExitStack() as on_first_rank:
         draft_and_header_size = None
         if team.rank == 0:
-            draft = on_first_rank.enter_context(whole_file(path))
+            draft = on_first_rank.enter_context(atomic_write(path))
             _write_npy_header(draft, coloring)
             draft_and_header_size = os.path.abspath(draft.name), draft.tell()
-        draft_path, header_size = team.first_of(draft_and_header_size)
+        draft_path, header_size = team.broadcast(draft_and_header_size)
         try:
             with open(draft_path, "r+b") as file:
                 file.seek(header_size + coloring.start * coloring.colors.itemsize)
@@ -184,6 +184,6 @@ def run_check(
         if verdict:
             show_valid(scope, num_colors)
         else:
-            examples = [(f"vertices {a} and {b}", color) for a, b, color in verdict._first.tolist()]
+            examples = [(f"vertices {a} and {b}", color) for a, b, color in first_conflicts(verdict).tolist()]
             show_conflicts(scope, verdict.num_conflicts, examples)
     return 0 if verdict else EXIT_FAILED

@@ -11,7 +11,7 @@ from ..meshes import save, save_frames
 from ..meshes.files import MESH_TYPES
 from ..meshes.formats.usd import USD_TYPES, require_usd
 from ..meshes.frames import FRAME_TYPES, SIMULATION_VERSION
-from ..meshes.mesh import rebuilt
+from ..meshes.mesh import with_points
 from ..meshes.series import Series
 from ..meshes.volumes import surface_of
 from ..plots import save_animation
@@ -137,7 +137,7 @@ def _write_gif(scene: Scene, take: Take, files: Files, output: Path) -> None:
 def _write_last_frame(scene: Scene, take: Take, output: Path) -> None:
     """Write the last frame as a mesh. Only a .vtu holds cells, so the others get a solid's surface."""
     (points,) = _positions_in_file(scene, take.positions[-1:])
-    mesh = rebuilt(scene.file_mesh, points)
+    mesh = with_points(scene.file_mesh, points)
     if len(mesh.cells) and output.suffix.lower() != ".vtu":
         mesh, _ = surface_of(mesh)
     save(mesh, output)

@@ -25,7 +25,7 @@ import numpy as np
 from ..coloring.numbering import inverse
 from ..meshes import Mesh
 from ..meshes.mesh import element_rows
-from ..meshes.welding import welded
+from ..meshes.welding import weld_vertices
 from .pairing import pair_equal_rows
 from .renumbering import local_element_orders, local_vertex_order
 from .saved import SavedColoring
@@ -190,7 +190,7 @@ def _numberings_colored_welded(saved: SavedColoring, mesh: Mesh, of: str) -> Ite
     """Yield the numberings in which the mesh is not welded, but was when it was colored."""
     if not (saved.is_ours and can_weld(mesh)):
         return
-    welded_mesh = welded(mesh)
+    welded_mesh = weld_vertices(mesh)
     if welded_mesh.num_nodes == mesh.num_nodes:
         return
     for numbering in _one_to_one_numberings(saved, welded_mesh, of):

@@ -4,6 +4,7 @@ An order lists old indices, in the sequence that the items get. Its inverse has 
 """
 
 import copy
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,14 @@ import numpy as np
 from ..coloring import Coloring
 from ..coloring.numbering import in_solve_order, inverse, local_order, nearby_rows, renamed
 from ..coloring.problem import vertex_problem
+from ..coloring.record import build_arrays_with_overflow
+from ..coloring.result import (
+    arrays_of,
+    new_coloring,
+    provenance_of,
+)
 from ..meshes import Mesh
-from ..meshes.mesh import assembled, corner_counts, element_rows, item_rows
+from ..meshes.mesh import assemble_mesh, corner_counts, element_rows, item_rows
 from .pairing import pair_elements
 
 # A mesh file doesn't list these. They are found from its elements, and always come sorted.
@@ -43,18 +50,16 @@ def local_element_orders(mesh: Mesh, vertex_order: np.ndarray) -> dict[str, np.n
 
 def _reorder_coloring(coloring: Coloring, order: np.ndarray) -> Coloring:
     """Return the coloring with its items in the given order, and with all that is known of it."""
-    clusters = None if coloring._clusters is None else coloring._clusters[order]
-    fixed = None if coloring._fixed is None else inverse(order)[coloring._fixed]
-    reordered = Coloring._with_overflow(coloring._colors[order], clusters=clusters)
-    return reordered._note(
-        lower_bound=coloring.lower_bound,
-        loads_before=coloring.loads_before,
-        target=coloring.target,
-        _max_group_size=coloring._max_group_size,
-        _bending=coloring._bending,
-        _effort=coloring._effort,
-        _fixed=fixed,
+    old = arrays_of(coloring)
+    clusters = None if old.clusters is None else old.clusters[order]
+    arrays = build_arrays_with_overflow(old.colors[order], clusters=clusters)
+    provenance = provenance_of(coloring)
+    if provenance.fixed_items is not None:
+        provenance = replace(provenance, fixed_items=inverse(order)[provenance.fixed_items])
+    provenance = replace(
+        provenance, loads_before=coloring.loads_before, of_constraints=None, has_static=False, distance=1
     )
+    return new_coloring(arrays, provenance)
 
 
 def _reorder_mesh(mesh: Mesh, orders: dict[str, np.ndarray]) -> Mesh:
@@ -70,7 +75,7 @@ def _reorder_mesh(mesh: Mesh, orders: dict[str, np.ndarray]) -> Mesh:
     points = None if mesh.points is None else mesh.points[vertex_order]
     labels = None if mesh.labels is None else mesh.labels[vertex_order]
     uvs = None if mesh.uvs is None else mesh.uvs[orders["faces"]]
-    return assembled(points, elements, corners, labels=labels, num_nodes=mesh.num_nodes, uvs=uvs)
+    return assemble_mesh(points, elements, corners, labels=labels, num_nodes=mesh.num_nodes, uvs=uvs)
 
 
 def renumber_mesh(mesh: Mesh, coloring: Coloring, of: str, bending: bool) -> Renumbered:

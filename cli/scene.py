@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays.arguments import real_number
 from ..meshes import Mesh
-from ..meshes.mesh import rebuilt
+from ..meshes.mesh import set_units, units_of, with_points
 from ..solver import Collider, Model
 from .bodies import Body
 from .materials import make_model
@@ -73,11 +73,11 @@ def _place(
     file: Path, mesh: Mesh, connected: np.ndarray, flags: SceneFlags, use_file_units: bool
 ) -> tuple[Placement, SceneFlags]:
     """Return where the solver sees the mesh, and the flags with the scale and axis that the file gave."""
-    up = flags.up or mesh._up or "y"
+    up = flags.up or units_of(mesh).up or "y"
     stated_scale = flags.scale
     source_of_scale = "--scale"
     if stated_scale is None and use_file_units:
-        stated_scale = mesh._meters
+        stated_scale = units_of(mesh).meters
         source_of_scale = f"{file}: metersPerUnit"
 
     points = mesh.points[connected]
@@ -95,7 +95,7 @@ def make_scene(file: Path, mesh: Mesh, flags: SceneFlags, use_file_units: bool) 
     """
     connected = np.flatnonzero(np.bincount(mesh.edges.reshape(-1)))
     placement, flags = _place(file, mesh, connected, flags, use_file_units)
-    solver_mesh = rebuilt(mesh, placement.to_solver(mesh.points))
+    solver_mesh = with_points(mesh, placement.to_solver(mesh.points))
     lengths = edge_lengths(mesh, mesh.points)
     edge_length = float(np.median(lengths[lengths > 0]) * placement.scale)
 
@@ -110,7 +110,8 @@ def make_scene(file: Path, mesh: Mesh, flags: SceneFlags, use_file_units: bool) 
         model = make_model(solver_mesh, pins, flags.material, placement.rotation)
 
     # USD outputs state their units. The bodies were converted by the file's own, so this comes after them.
-    mesh._meters = flags.scale or mesh._meters
+    if flags.scale:
+        set_units(mesh, units_of(mesh)._replace(meters=flags.scale))
     return Scene(
         flags=flags,
         file_mesh=mesh,

@@ -18,7 +18,7 @@ from ..arrays.arguments import real_number
 from ..meshes.formats.matrix_market import read_matrix
 from ..meshes.formats.source import Source
 from ..meshes.formats.vectors import read_vectors
-from ..meshes.writing import whole_file
+from ..meshes.writing import atomic_write
 from ..plots.captions import counted
 from ..plots.convergence import plot_residuals
 from ..plots.figure import PICTURE_TYPES
@@ -131,7 +131,7 @@ def _describe_residual(solution: Solution, b: np.ndarray) -> str:
 
 
 def _save_npy(x: np.ndarray, path: Path) -> None:
-    with whole_file(path) as file:
+    with atomic_write(path) as file:
         np.save(file, x)
 
 

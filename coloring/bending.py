@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays.rows import Rows, spans, stacked, starts_of
-from ..meshes.mesh import Mesh, all_elements, polygons
+from ..meshes.mesh import Mesh, all_elements, assigned_hinges, polygons
 from ..meshes.topology import MAX_HINGES, unique_edges
 
 # Listing the pairs of a face and its ring is quadratic. It may cost this much for each corner of the mesh,
@@ -175,22 +175,17 @@ def _polygon_cliques(mesh: Mesh) -> tuple[Rows, LargeFaces | None]:
     return stacked([true_cliques, arcs]), large_faces
 
 
-def _assigned_hinges(mesh: Mesh) -> Rows | None:
-    """Return the hinges that the user assigned to a mesh, or None if they follow from its faces."""
-    return mesh._hinges
-
-
 def is_cut_by_solver(mesh: Mesh) -> bool:
     """Return whether the mesh's hinges depend on how its faces are cut into triangles."""
     faces = polygons(mesh)
-    return _assigned_hinges(mesh) is None and faces.size > 0 and faces.lengths().max() > 3
+    return assigned_hinges(mesh) is None and faces.size > 0 and faces.lengths().max() > 3
 
 
 def bending_cliques(mesh: Mesh) -> tuple[Rows, LargeFaces | None]:
     """Return sets of vertices that must all differ in color, and the faces for which those overstate."""
     if is_cut_by_solver(mesh):
         return _polygon_cliques(mesh)
-    hinges = _assigned_hinges(mesh)
+    hinges = assigned_hinges(mesh)
     if hinges is not None:
         return stacked([all_elements(mesh), hinges]), None
     # Only the two tips of a hinge are a new conflict. Its other five pairs already share a triangle.

@@ -22,7 +22,7 @@ from .serial.clusters import problem_of_clusters
 _MAX_PARTNERS = 32
 
 _PAIRS_IN_SUMMARY = 3  # How many conflicts the text of a verdict names.
-MOST_NAMED = 10  # How many conflicts the `check` command names.
+MAX_NAMED = 10  # How many conflicts the `check` command names.
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeVar, cast
 
-from ..runtime.recording import current_recording, record
+from ..runtime.recording import current_recording, record, replay_steps
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -76,7 +76,7 @@ def _record_call(function: Callable[..., Any], args: Iterable[Any], kwargs: dict
     """Record the work that a call launches, without doing it."""
     with record() as recording:
         result = function(*map(_borrow, args), **{name: _borrow(value) for name, value in kwargs.items()})
-    return _RecordedCall(recording._replay + recording._checks, result)  # type: ignore[operator]
+    return _RecordedCall(replay_steps(recording), result)
 
 
 def repeatable(function: Function) -> Function:

@@ -18,9 +18,9 @@ from .formats.signatures import other_kind
 from .formats.source import Source
 from .mesh import Mesh, element_rows
 from .problems import MeshFileError
-from .repeats import doubled_faces
-from .welding import seam_vertices, welded
-from .writing import whole_file
+from .repeats import doubled_faces_warning
+from .welding import seam_vertices, weld_vertices
+from .writing import atomic_write
 
 # Readers and writers are named as "module.function" in `formats`, so that a module is imported only when its
 # format is met.
@@ -144,7 +144,7 @@ def _warn_of_repeats(source: Source, mesh: Mesh, *, is_welded: bool) -> None:
     # The two searches take as long as reading a binary file does, so they run side by side.
     with ThreadPoolExecutor(1) as pool:
         if faces.size and not len(mesh.cells):
-            face_search = pool.submit(doubled_faces, faces)
+            face_search = pool.submit(doubled_faces_warning, faces)
         if not is_welded:
             _warn_of_seams(source, mesh)
     warning = None if face_search is None else face_search.result()
@@ -177,7 +177,7 @@ def load(path: str | os.PathLike[str], *, weld: bool = False, max_nodes: int | N
         return mesh
     is_welded = source.suffix == ".stl"  # Its reader welds it.
     if weld and not is_welded:
-        mesh = welded(mesh)
+        mesh = weld_vertices(mesh)
         is_welded = True
     _warn_of_repeats(source, mesh, is_welded=is_welded)
     return mesh
@@ -201,5 +201,5 @@ def save(
     fields = checked_fields(mesh, point_data, cell_data, frame_count=None)
     if (fields.points or fields.cells) and suffix != ".vtu":
         raise ValueError(f"{path}: only .vtu holds point_data and cell_data")
-    with whole_file(path) as file:
+    with atomic_write(path) as file:
         _write(mesh, suffix, fields, file)

@@ -13,7 +13,7 @@ from ..runtime.devices import host_view
 from ..runtime.kinds import Array
 from . import checks, topology
 from .checks import checked_labels, checked_points
-from .triangulation import triangle_places
+from .triangulation import triangle_entries
 from .uvs import checked_uvs, padded_uvs, stored_uvs, uvs_by_vertex
 
 ITEM_KINDS = ("vertices", "edges", "faces", "cells", "hinges")
@@ -207,7 +207,7 @@ class Mesh:
         faces = polygons(self)
         if faces.width == 3:
             return faces.table()
-        return frozen(faces.entries[triangle_places(faces, self._points)])
+        return frozen(faces.entries[triangle_entries(faces, self._points)])
 
     @cached_property
     def edges(self) -> np.ndarray:
@@ -339,7 +339,7 @@ def checked_frames(mesh: Mesh, positions: ArrayLike) -> np.ndarray:
     return frames
 
 
-def assembled(points: Array, rows: dict[str, Rows], corners: dict[str, Any], **options: Any) -> Mesh:
+def assemble_mesh(points: Array, rows: dict[str, Rows], corners: dict[str, Any], **options: Any) -> Mesh:
     """Return a mesh of our own arrays. It takes over `points` without a copy, where it can.
 
     `rows` is as from `element_rows`, and `corners` as from `corner_counts`; either may lack a kind. Cells
@@ -367,14 +367,14 @@ def assembled(points: Array, rows: dict[str, Rows], corners: dict[str, Any], **o
     return mesh
 
 
-def rebuilt(
+def with_points(
     mesh: Mesh, points: ArrayLike, new_indices: np.ndarray | None = None, labels: np.ndarray | None = None
 ) -> Mesh:
     """Return a mesh with the same elements, UVs and units on other points. Node i becomes new_indices[i]."""
     rows = element_rows(mesh)
     if new_indices is not None:
         rows = {kind: part._replace(entries=new_indices[part.entries]) for kind, part in rows.items()}
-    result = assembled(checked_points(points), rows, corner_counts(mesh), labels=labels)
+    result = assemble_mesh(checked_points(points), rows, corner_counts(mesh), labels=labels)
     set_units(result, units_of(mesh))
     set_uvs(result, mesh._uvs)
     return result

@@ -150,7 +150,7 @@ def repeated_rows(rows: Rows, keys: np.ndarray | None = None) -> tuple[np.ndarra
     return np.concatenate(repeats), np.concatenate(originals)
 
 
-def doubled_faces(faces: Rows) -> str | None:
+def doubled_faces_warning(faces: Rows) -> str | None:
     """Return the text of a warning if some faces repeat others, or else None."""
     repeats, originals = repeated_rows(faces)
     if not len(repeats):

@@ -169,7 +169,7 @@ def _ears(points: np.ndarray, faces: Rows, normals: np.ndarray) -> np.ndarray:
     return triangles
 
 
-def triangle_places(faces: Rows, points: np.ndarray | None) -> np.ndarray:
+def triangle_entries(faces: Rows, points: np.ndarray | None) -> np.ndarray:
     """Return the faces' (m, 3) triangles as indices of `faces.entries`. A face of k corners gives k - 2.
 
     The faces keep their order. Each is a fan around its first corner, unless one of those triangles would

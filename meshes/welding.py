@@ -6,7 +6,7 @@ import numpy as np
 
 from ..runtime.compiling import compiled
 from ..runtime.kinds import u64
-from .mesh import Mesh, element_rows, rebuilt, set_vertex_map
+from .mesh import Mesh, element_rows, set_vertex_map, with_points
 from .repeats import HASH_MULTIPLIER, maybe_coincident
 
 _EMPTY_SLOT = -1
@@ -64,11 +64,11 @@ def distinct_points(points: np.ndarray) -> DistinctPoints:
     return DistinctPoints(first_rows[:distinct_count], new_indices)
 
 
-def welded(mesh: Mesh) -> Mesh:
+def weld_vertices(mesh: Mesh) -> Mesh:
     """Return a mesh with one vertex for each position. Its `vertex_map` leads from the old vertices."""
     first_rows, new_indices = distinct_points(mesh.points)
     labels = None if mesh.labels is None else mesh.labels[first_rows]
-    result = rebuilt(mesh, mesh.points[first_rows], new_indices, labels)
+    result = with_points(mesh, mesh.points[first_rows], new_indices, labels)
     set_vertex_map(result, new_indices)
     return result
 

@@ -39,7 +39,7 @@ def require_writable(path: str | os.PathLike[str]) -> None:
 
 
 @contextlib.contextmanager
-def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """Open a binary file that takes the place of `path` only if the block ends without an error.
 
     Until then it is a draft beside `path`, which has a name of its own on disk.

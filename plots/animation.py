@@ -14,7 +14,7 @@ from ..meshes import Mesh
 from ..meshes.foreign import MeshLike, as_mesh
 from ..meshes.mesh import checked_frames
 from ..meshes.volumes import surface_of
-from ..meshes.writing import whole_file
+from ..meshes.writing import atomic_write
 from .fields import FieldColors
 from .raster import Camera, light_triangles, rasterize, with_ribbons
 from .scenery import Scenery
@@ -134,7 +134,7 @@ def save_animation(
         image.putpalette(palette.tobytes())
         return image
 
-    with whole_file(path) as file:
+    with atomic_write(path) as file:
         image_of(0).save(
             file,
             "GIF",

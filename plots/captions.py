@@ -12,6 +12,10 @@ import numpy as np
 from ..arrays import to_host
 from ..coloring import Coloring
 from ..coloring.loads import is_even, load_ratio
+from ..coloring.result import (
+    arrays_of,
+    provenance_of,
+)
 from ..coloring.serial.bounds import hardest_item
 from ..coloring.serial.efforts import EFFORTS
 from ..meshes.mesh import element_rows
@@ -45,20 +49,25 @@ def counted(count: float, plural: str) -> str:
     return f"{count:,} {singular if count == 1 else plural}"
 
 
+def _array(coloring: AnyColoring, name: str) -> Any:
+    """Return a field of a Coloring's arrays, or None for a DistributedColoring."""
+    return getattr(arrays_of(coloring), name) if isinstance(coloring, Coloring) else None
+
+
 def _recorded(coloring: AnyColoring, name: str) -> Any:
-    """Return what a Coloring records under this name, or None. A DistributedColoring records none of it."""
-    return getattr(coloring, f"_{name}", None)
+    """Return a field of a Coloring's provenance, or None for a DistributedColoring."""
+    return getattr(provenance_of(coloring), name) if isinstance(coloring, Coloring) else None
 
 
 def overflow_size(coloring: AnyColoring) -> int:
     """Return the number of items that are in no group."""
-    overflow = _recorded(coloring, "overflow")
+    overflow = _array(coloring, "overflow")
     return 0 if overflow is None else len(overflow)
 
 
 def heading(coloring: Coloring, of: str, title: str) -> str:
     """Return a heading such as "dress.obj: 7,000 vertices in 4 colors"."""
-    summary = f"{counted(coloring._colors.size, of)} in {counted(coloring.num_colors, 'colors')}"
+    summary = f"{counted(arrays_of(coloring).num_items, of)} in {counted(coloring.num_colors, 'colors')}"
     if coloring.clusters is not None:
         summary += ", by cluster"
     if overflow_size(coloring):
@@ -73,9 +82,9 @@ def load_unit(coloring: Coloring, of: str) -> str:
 
 def bound_qualifier(coloring: AnyColoring) -> str:
     """Return the words that follow a lower bound which other clusters, or other limits, might beat."""
-    if _recorded(coloring, "clusters") is not None:
+    if _array(coloring, "clusters") is not None:
         return " for these clusters"
-    if _recorded(coloring, "fixed") is not None or _recorded(coloring, "max_group_size") is not None:
+    if _recorded(coloring, "fixed_items") is not None or _recorded(coloring, "max_group_size") is not None:
         return " within these limits"
     return ""
 
@@ -110,7 +119,7 @@ def _cause_among_vertices(hubs: Hubs, bound: int) -> str | None:
             return f"the {bound:,} corners of two neighboring faces all conflict"
         return None
 
-    colors = np.asarray(to_host(hubs.coloring._colors))
+    colors = np.asarray(to_host(arrays_of(hubs.coloring).colors))
     if overflow_size(hubs.coloring):  # The search needs a valid coloring, so each gets a color of its own.
         colors = np.where(colors < 0, colors.max() + np.cumsum(colors < 0), colors).astype(np.int32)
     budget = EFFORTS["best"].bounding.on(hubs.conflicts)
@@ -123,7 +132,7 @@ def _cause_among_vertices(hubs: Hubs, bound: int) -> str | None:
 
 def _cause_among_constraints(hubs: Hubs, bound: int) -> str | None:
     """Name a vertex at which `bound` constraints, or clusters of them, meet, if there is one."""
-    has_clusters = hubs.coloring._clusters is not None
+    has_clusters = arrays_of(hubs.coloring).clusters is not None
     counts = hubs.cluster_counts() if has_clusters else hubs.counts
     vertices = np.flatnonzero((counts == bound) & hubs.is_moved)
     if len(vertices) == 0:
@@ -137,10 +146,11 @@ def cause_of_bound(hubs: Hubs) -> str | None:
     bound = coloring.lower_bound
     if bound < 2:
         return None
-    group_limit = coloring._max_group_size
-    if group_limit and bound == (coloring._colors.size + group_limit - 1) // group_limit:
+    group_limit = provenance_of(coloring).max_group_size
+    if group_limit and bound == (arrays_of(coloring).num_items + group_limit - 1) // group_limit:
         return f"a group may hold only {counted(group_limit, hubs.of)}"
-    if coloring._fixed is not None and bound == coloring._colors[coloring._fixed].max(initial=-1) + 1:
+    fixed = provenance_of(coloring).fixed_items
+    if fixed is not None and bound == to_host(arrays_of(coloring).colors)[fixed].max(initial=-1) + 1:
         return f"some {hubs.of} are fixed to color {bound - 1}"
     if hubs.of == "vertices":
         return _cause_among_vertices(hubs, bound)
@@ -238,12 +248,12 @@ def _balancing_advice(coloring: AnyColoring) -> str:
     """Return what to try after a balance target was missed."""
     if _is_unweighted(coloring) and is_even(coloring.sizes[coloring.sizes > 0], 1, True):
         return "Groups differ by one item, which is as even as so few can be, so loosen the target"
-    weights = _recorded(coloring, "weights")
+    weights = _array(coloring, "weights")
     if weights is not None and _is_too_heavy(weights.max(), coloring):
         return f"Item {weights.argmax()} alone is too heavy for it, so loosen the target"
-    if _recorded(coloring, "clusters") is not None:
+    if _array(coloring, "clusters") is not None:
         return "Try smaller clusters, or a looser target"
-    if _recorded(coloring, "fixed") is not None:
+    if _recorded(coloring, "fixed_items") is not None:
         return "Fixed items can't move, so try fixing fewer, or a looser target"
     if _recorded(coloring, "effort") == "best":
         return "Try another seed or algorithm, or a looser target"
@@ -265,7 +275,7 @@ def describe_limits(coloring: AnyColoring, of: str = "vertices") -> str:
     if overflow_size(coloring):
         items = counted(overflow_size(coloring), of)
         sentences.append(f"An overflow of {items} is in no group: it may conflict, and must run in turn.")
-    fixed = _recorded(coloring, "fixed")
+    fixed = _recorded(coloring, "fixed_items")
     if fixed is not None:
         sentences.append(f"Fixed colors: {counted(len(fixed), of)}.")
     return " ".join(sentences)
@@ -275,7 +285,7 @@ def describe_ranking(hubs: Hubs, listed: np.ndarray) -> str:
     """Return sentences on what the `listed` busiest vertices are ranked by, and who ties with the last."""
     if hubs.of != "vertices":
         text = f"By the {hubs.of} that meet at each."
-    elif hubs.coloring._bending:
+    elif provenance_of(hubs.coloring).bending:
         text = "By the vertices that each conflicts with, bending included."
     else:
         text = "By the vertices that each conflicts with."

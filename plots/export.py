@@ -11,13 +11,16 @@ from ..arrays.rows import Rows
 from ..coloring import Coloring
 from ..coloring.files.storage import FORMAT_VERSION, OVERFLOW_VERSION
 from ..coloring.files.text import ITEM_NAMES
+from ..coloring.result import (
+    arrays_of,
+)
 from ..meshes import Mesh
 from ..meshes.foreign import MeshLike, as_mesh
 from ..meshes.formats import ply_writing, vtu
 from ..meshes.formats.vtk_cells import typed_cells
 from ..meshes.mesh import ITEM_KINDS, item_rows, polygons
 from ..meshes.volumes import surface_of
-from ..meshes.writing import whole_file
+from ..meshes.writing import atomic_write
 from .palette import UNCOLORED, palette
 from .scene import checked_colors
 
@@ -95,10 +98,10 @@ def save_colored_mesh(
     if coloring.clusters is not None:
         attributes["cluster"] = coloring.clusters
     settings = {
-        "format_version": FORMAT_VERSION if coloring._overflow is None else OVERFLOW_VERSION,
+        "format_version": FORMAT_VERSION if arrays_of(coloring).overflow is None else OVERFLOW_VERSION,
         "bending": int(bending),
         "weld": int(mesh.vertex_map is not None),
     }
     write = _write_ply if suffix == ".ply" else _write_vtu
-    with whole_file(path) as file:
+    with atomic_write(path) as file:
         write(mesh, of, attributes, settings, file)

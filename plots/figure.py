@@ -13,7 +13,7 @@ import numpy as np
 from ..arrays.arguments import one_of
 from ..coloring import Coloring
 from ..meshes.foreign import MeshLike, as_mesh
-from ..meshes.writing import whole_file
+from ..meshes.writing import atomic_write
 from . import captions
 from .hubs import Hubs
 from .painting import paint_scene
@@ -144,7 +144,7 @@ def _write_findings(figure: "Figure", hubs: Hubs) -> None:
 
 def save_figure(figure: "Figure", path: str | os.PathLike[str]) -> None:
     """Write the figure in the format that the path's extension names."""
-    with whole_file(path) as file, _allowing_missing_glyphs():
+    with atomic_write(path) as file, _allowing_missing_glyphs():
         figure.savefig(file, format=Path(path).suffix.lower()[1:])
 
 

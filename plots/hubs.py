@@ -8,6 +8,10 @@ from ..arrays import to_host
 from ..arrays.rows import Rows, frozen, transposed
 from ..coloring import Coloring
 from ..coloring.problem import Problem, vertex_problem, within
+from ..coloring.result import (
+    arrays_of,
+    provenance_of,
+)
 from ..coloring.serial.conflicts import Conflicts, conflicts_of
 from ..meshes.mesh import Mesh, item_rows
 
@@ -28,7 +32,8 @@ class Hubs:
     @cached_property
     def problem(self) -> Problem:
         """The conflicts among vertices, as they were colored."""
-        return within(self.coloring._distance, vertex_problem(self.mesh, None, self.coloring._bending))
+        provenance = provenance_of(self.coloring)
+        return within(provenance.distance, vertex_problem(self.mesh, None, provenance.bending))
 
     @cached_property
     def rows(self) -> Rows:
@@ -60,7 +65,7 @@ class Hubs:
         if self.of == "vertices":
             return self._degrees()
         counts = self._rows_by_vertex.lengths()
-        return np.where(self.is_moved, counts, 0) if self.coloring._has_static else counts
+        return np.where(self.is_moved, counts, 0) if provenance_of(self.coloring).has_static else counts
 
     def _degrees(self) -> np.ndarray:
         """Return how many vertices each conflicts with. Among huge elements, all but the busiest get 0."""
@@ -88,8 +93,8 @@ class Hubs:
         A coloring doesn't list its static vertices. But they cause no conflict, so one shows where two
         constraints, or two clusters, have the same color.
         """
-        colors = to_host(self.coloring._colors)
-        clusters = self.coloring._clusters
+        colors = to_host(arrays_of(self.coloring).colors)
+        clusters = arrays_of(self.coloring).clusters
         if clusters is None:  # Each constraint is then a cluster of its own.
             clusters = np.arange(len(colors), dtype=np.int32)
         clusters_outside_overflow = np.where(colors < 0, colors, clusters)
@@ -97,7 +102,9 @@ class Hubs:
 
     def cluster_counts(self) -> np.ndarray:
         """Return the number of clusters that meet at each vertex."""
-        return self._count_distinct(self.coloring._clusters)
+        clusters = arrays_of(self.coloring).clusters
+        assert clusters is not None
+        return self._count_distinct(clusters)
 
     def busiest(self, count: int) -> np.ndarray:
         """Return up to `count` vertices that have items, those with the most first. Ties go by index."""

@@ -13,8 +13,12 @@ import numpy as np
 
 from ..arrays.arguments import one_of
 from ..coloring import Coloring
+from ..coloring.result import (
+    arrays_of,
+    provenance_of,
+)
 from ..meshes.foreign import MeshLike, as_mesh
-from ..meshes.writing import whole_file
+from ..meshes.writing import atomic_write
 from . import captions
 from .buffers import is_volume, viewer_data
 from .hubs import Hubs
@@ -60,11 +64,11 @@ def _group_data(coloring: Coloring, colors: np.ndarray) -> dict[str, Any]:
     """Return the groups' shades and loads. In `colors`, the overflow is the group after the last."""
     shades = np.vstack([palette(NUM_DISTINCT), UNCOLORED])
     overflow_load = None
-    if coloring._overflow is not None:
+    if arrays_of(coloring).overflow is not None:
         overflow_group = coloring.num_colors
         shades[overflow_group % NUM_DISTINCT] = _OVERFLOW_SHADE
         overflow_load = np.bincount(colors, coloring.weights)[overflow_group].item()
-    fixed = coloring._fixed
+    fixed = provenance_of(coloring).fixed_items
     return {
         "shades": ["#" + shade.tobytes().hex() for shade in (255 * shades).round().astype(np.uint8)],
         "before": coloring.loads_before.tolist() if captions.was_balanced(coloring) else None,
@@ -143,5 +147,5 @@ def save_report(
         "license": _plotly_license(),
     }
     page = _fill_template(texts, data)
-    with whole_file(path) as file:
+    with atomic_write(path) as file:
         file.write(page.encode("utf-8"))

@@ -11,6 +11,9 @@ from ..arrays import to_host
 from ..arrays.arguments import one_of
 from ..arrays.rows import Rows
 from ..coloring import Coloring
+from ..coloring.result import (
+    unedited_arrays,
+)
 from ..meshes.mesh import ITEM_KINDS, Mesh, element_rows, item_rows
 from .cutaway import Cutaway, centers, cut_open, pair_keys, per_triangle
 from .layout import graph_layout
@@ -106,7 +109,7 @@ def checked_colors(mesh: Mesh, coloring: Coloring, of: str) -> np.ndarray:
         raise TypeError(f"a Mesh and a Coloring are needed, not Mesh and {type(coloring).__name__}")
     one_of(of, "of", ITEM_KINDS)
     count = mesh.num_nodes if of == "vertices" else item_rows(mesh, of).size
-    colors = to_host(coloring._unedited()._colors)
+    colors = to_host(unedited_arrays(coloring).colors)
     if len(colors) != count:
         raise ValueError(f"the coloring has {len(colors)} items, but the mesh has {count} {of}")
     return colors

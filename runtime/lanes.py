@@ -259,7 +259,7 @@ def gather(typing: Typing, lanes: Type, rows: Type, indices: Type) -> Definition
 
 
 @intrinsic
-def gather_held(typing: Typing, lanes: Type, saved: Type, rows: Type, indices: Type) -> Definition:
+def gather_and_save(typing: Typing, lanes: Type, saved: Type, rows: Type, indices: Type) -> Definition:
     """Gather rows into `lanes` as `gather` does, and also keep them in `saved` for `scatter_added`."""
 
     def move(builder: Builder, eight: _EightLanes, lanes: Value, saved: Value, rows: Value) -> None:

@@ -48,7 +48,6 @@ class Recording:
 
     def __init__(self) -> None:
         self._recorder = Recorder()
-        self._checks = self._recorder.checks  # It is the same list.
         self._replay: list[Step] | None = None  # It is None until the `with` block has ended.
 
     def _finish(self) -> None:
@@ -69,14 +68,14 @@ class Recording:
                 step()
         else:
             outer.add(self._recorder.device, self._recorder.steps)
-            outer.checks += self._checks
+            outer.checks += self._recorder.checks
 
 
 def replay_steps(recording: Recording) -> list[Step]:
     """Return the functions that a replay calls in turn, for a caller who can't afford its overhead."""
     if recording._replay is None:
         raise RuntimeError("a recording can be replayed only after its `with` block has ended, with no error")
-    return recording._replay + recording._checks
+    return recording._replay + recording._recorder.checks
 
 
 def current_recording() -> Recorder | None:

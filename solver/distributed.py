@@ -18,9 +18,9 @@ from ..arrays.arguments import real_number, whole_number
 from ..arrays.rows import frozen, stable_order
 from ..coloring.distributed import DistributedColoring
 from ..coloring.distributed.api import color_on
-from ..coloring.distributed.checking import adopted
+from ..coloring.distributed.checking import adopt_colors
 from ..coloring.distributed.halo import Halo
-from ..coloring.distributed.routing import part_with
+from ..coloring.distributed.routing import part_and_local_ids
 from ..coloring.distributed.shares import ranges_of_matrix
 from ..coloring.distributed.team import Team, mpi
 from ..coloring.numbering import matrix_order
@@ -98,7 +98,7 @@ def _with_local_columns(team: Team, rows: SciPyMatrix, ranges: np.ndarray) -> tu
 
     Each row keeps its entries in the order of their global columns, and so rounds as on one process.
     """
-    part, local_columns = part_with(team, ranges, rows.indices)
+    part, local_columns = part_and_local_ids(team, ranges, rows.indices)
     shape = part.num_owned, part.num_owned + len(part.ghosts)
     return type(rows)((rows.data, local_columns, rows.indptr), shape), Halo(team, part)
 
@@ -173,20 +173,20 @@ class GaussSeidel(Relaxation):
             omega = checked_omega(omega)
             ranges = ranges_of_matrix(team, A)
             rows = _checked_rows(team, A, first_row=int(ranges[team.rank]))
-            self._solver_number = team.first_of(next(_solver_numbers))
+            self._solver_number = team.broadcast(next(_solver_numbers))
             team.roll_call(
                 {"omega": omega, "A's type": rows.dtype, "whether to give a coloring": coloring is not None}
             )
             if coloring is None:
                 self._coloring = color_on(team, rows, Options())
             else:
-                self._coloring = adopted(team, rows, ranges, coloring)
+                self._coloring = adopt_colors(team, rows, ranges, coloring)
 
             rows, halo = _with_local_columns(team, rows, ranges)
             ghost_colors = halo.ghost_values(self._coloring.colors)
             ordering, group_offsets = _order_rows(rows, halo, self._coloring, ghost_colors)
             ranks = Ranks(
-                all_gather=team.all_of, ghost_values=halo.ghost_values, num_ghosts=len(ghost_colors)
+                all_gather=team.all_gather, ghost_values=halo.ghost_values, num_ghosts=len(ghost_colors)
             )
             super().__init__(_make_matrix(rows, ordering, ranks, is_threaded=bool(threaded)), omega)
             self._work_x = to_host(self._work_vectors(1).x)  # Messages read and write this very array.
@@ -299,7 +299,7 @@ class GaussSeidel(Relaxation):
 
         Every rank combines the same numbers in the same order, so all make the same decisions.
         """
-        by_rank = self._team.all_of(tuple(local_norms))
+        by_rank = self._team.all_gather(tuple(local_norms))
         by_norm = zip(*by_rank, strict=True)
         return Norms(*[math.hypot(*parts) for parts in by_norm])
 

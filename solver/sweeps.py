@@ -17,6 +17,12 @@ from ..coloring import Coloring
 from ..coloring.groups import compact_numbers
 from ..coloring.limits import overflow_as_colors
 from ..coloring.problem import problem_of
+from ..coloring.result import (
+    arrays_of,
+    is_limited,
+    unedited_arrays,
+    with_library,
+)
 from ..runtime.compiling import Function, inline
 from ..runtime.devices import cuda_runtime, device_of, view
 from ..runtime.kernels import Kernel, Launch, Repeat
@@ -39,11 +45,11 @@ def checked_coloring(source: Any, colors: Coloring | Array, **options: Any) -> C
     Clusters unfold into more colors that keep their order: the first item of each cluster, then the second,
     and so on. So does an overflow. `source` and `options` are as `Coloring.from_colors` takes them.
     """
-    coloring = Coloring.from_colors(source, colors, **options)._for(Library())
-    if coloring._is_limited:
+    coloring = with_library(Coloring.from_colors(source, colors, **options), Library())
+    if is_limited(coloring):
         defaults: dict[str, Any] = {"constraints": False, "static": None, "num_nodes": None, "bending": False}
         problem = problem_of(source, **(defaults | options))
-        return Coloring(compact_numbers(overflow_as_colors(problem, coloring._colors)))
+        return Coloring(compact_numbers(overflow_as_colors(problem, np.asarray(arrays_of(coloring).colors))))
     if coloring.clusters is None:
         return coloring
 
@@ -100,11 +106,11 @@ def _arrays_on_device(coloring: Coloring, device: Device) -> _ColoringArrays:
     copies = _arrays_by_coloring.setdefault(coloring, {})
     key = cuda_runtime().current_gpu() if device == "cuda" else device
     if key not in copies:
-        overflow = coloring._overflow
+        overflow = arrays_of(coloring).overflow
         overflow_starts = None if overflow is None else np.array([0, len(overflow)], np.int32)
         copies[key] = _ColoringArrays(
-            order=on_device(coloring._order),
-            cluster_starts=on_device(coloring._cluster_starts),
+            order=on_device(arrays_of(coloring).order),
+            cluster_starts=on_device(arrays_of(coloring).cluster_starts),
             overflow=on_device(overflow),
             overflow_starts=on_device(overflow_starts),
         )
@@ -149,8 +155,9 @@ def _launches_by_color(
     The two lists differ only in the direction in which a cluster, or the overflow, runs through its items.
     """
     arrays = _arrays_on_device(coloring, device)
-    has_clusters = coloring._unedited(wait=False)._clusters is not None
-    color_offsets = coloring._cluster_offsets if has_clusters else np.cumsum([0, *coloring._sizes])
+    own = unedited_arrays(coloring, wait=False)
+    has_clusters = own.cluster_offsets is not None
+    color_offsets = np.cumsum([0, *own.sizes]) if own.cluster_offsets is None else own.cluster_offsets
     spans = list(itertools.pairwise(color_offsets.tolist()))
 
     def make_launches(is_backward: bool) -> list[Launch]:

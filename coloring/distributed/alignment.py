@@ -57,4 +57,4 @@ def align_colors(halo: Halo, colors: np.ndarray) -> np.ndarray:
         for neighbor, table in matches.items():
             votes[:, permutations[neighbor]] += table
         permutations.append(_best_permutation(votes))
-    return team.first_of(np.array(permutations))[team.rank].take(colors)
+    return team.broadcast(np.array(permutations))[team.rank].take(colors)

@@ -53,7 +53,7 @@ def even_out_across(
         return np.bincount(owned_colors, owned_weights, num_colors).astype(float)
 
     own_loads = count_own_loads()
-    rank_totals = np.array(team.all_of(own_loads.sum()))
+    rank_totals = np.array(team.all_gather(own_loads.sum()))
     loads = team.sum(own_loads)
     loaded_ranks = np.flatnonzero(rank_totals)
     if len(loaded_ranks) == 0:

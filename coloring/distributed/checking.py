@@ -7,7 +7,7 @@ import numpy as np
 
 from ...arrays.arguments import MAX_ID, integer_array
 from ...runtime.devices import host_view
-from ..checking import MOST_NAMED, Verdict, clashing_pairs, describe_conflicts
+from ..checking import MAX_NAMED, Verdict, clashing_pairs, describe_conflicts
 from ..groups import compact_numbers
 from ..result import Coloring
 from .constraints import constraints_as_elements, gather_static
@@ -68,7 +68,7 @@ def _concatenate_on_root(team: Team, array: np.ndarray) -> np.ndarray:
 def colors_in_use(team: Team, colors: np.ndarray) -> np.ndarray:
     """Return the different values among all ranks' `colors`, sorted."""
     in_use = np.unique(_concatenate_on_root(team, np.unique(colors)))
-    return np.asarray(team.first_of(in_use))
+    return np.asarray(team.broadcast(in_use))
 
 
 def verdict_on(
@@ -87,13 +87,13 @@ def verdict_on(
     pairs = pairs[(lower_nodes >= part.start) & (lower_nodes < part.stop)]
     pairs = pairs[np.lexsort([pairs[:, 1], pairs[:, 0]])]
 
-    own_first = pairs[:MOST_NAMED]
+    own_first = pairs[:MAX_NAMED]
     with_colors = np.column_stack([own_first, colors[own_first[:, 0] - part.start]])
-    first = team.first_of(_concatenate_on_root(team, with_colors)[:MOST_NAMED])
+    first = team.broadcast(_concatenate_on_root(team, with_colors)[:MAX_NAMED])
     return DistributedVerdict(pairs, team.sum_of_counts(len(pairs)), first)
 
 
-def adopted(team: Team, matrix: Any, ranges: np.ndarray, colors: Any) -> DistributedColoring:
+def adopt_colors(team: Team, matrix: Any, ranges: np.ndarray, colors: Any) -> DistributedColoring:
     """Return a user's colors of this rank's rows, renumbered from 0 with no gaps. A conflict is an error."""
     given = owned_colors(colors)
     if team.largest(_is_partitioned(colors)):

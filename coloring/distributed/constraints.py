@@ -22,7 +22,7 @@ def gather_static(team: Team, static: Any) -> np.ndarray:
     own_ids = np.flatnonzero(given) if given.dtype == bool else integer_array(given, "static")
     if len(own_ids) and not 0 <= own_ids.min() <= own_ids.max() <= MAX_ID:
         raise ValueError("static must hold ids from 0 to 2**63 - 1")
-    return np.unique(np.concatenate(team.all_of(own_ids.astype(np.int64))))
+    return np.unique(np.concatenate(team.all_gather(own_ids.astype(np.int64))))
 
 
 def constraints_as_elements(

@@ -17,7 +17,7 @@ def even_ranges(count: int, parts: int) -> np.ndarray:
 
 def ranges_of_lengths(team: Team, length: int) -> np.ndarray:
     """Return the ranges in which each rank has the `length` that it passes."""
-    return np.cumsum([0, *team.all_of(length)], dtype=np.int64)
+    return np.cumsum([0, *team.all_gather(length)], dtype=np.int64)
 
 
 def checked_ranges(team: Team, ownership: Any) -> np.ndarray:
@@ -29,7 +29,7 @@ def checked_ranges(team: Team, ownership: Any) -> np.ndarray:
         wanted = f"this rank's (start, stop), or {team.size + 1} boundaries"
         raise ValueError(f"ownership must be {wanted}, not {len(ends)} numbers")
     own_span = ends if len(ends) == 2 else ends[team.rank : team.rank + 2]
-    spans = team.all_of(own_span)
+    spans = team.all_gather(own_span)
     reached = 0
     for rank, (start, stop) in enumerate(spans):
         if start != reached or not 0 <= stop - start <= MAX_ITEMS:

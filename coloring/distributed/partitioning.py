@@ -104,7 +104,7 @@ def _count_below_cut(team: Team, coordinates: np.ndarray, low: float, high: floa
     # Points that tie, as on a lattice, are shared out in rank order.
     own_below, own_up_to_high = np.searchsorted(coordinates, [low, high])
     own_tied = own_up_to_high - own_below
-    below, tied = np.array(team.all_of([own_below, own_tied])).T
+    below, tied = np.array(team.all_gather([own_below, own_tied])).T
     still_wanted = wanted - below.sum() - tied[: team.rank].sum()
     return int(own_below + np.clip(still_wanted, 0, own_tied))
 
@@ -121,7 +121,7 @@ def _owners_by_coordinates(team: Team, points: np.ndarray) -> np.ndarray:
         inside = np.flatnonzero(owners == first_rank)
         own_points = points[inside]
         own_box = [own_points.min(axis=0, initial=np.inf), own_points.max(axis=0, initial=-np.inf)]
-        boxes = np.array(team.all_of(own_box))
+        boxes = np.array(team.all_gather(own_box))
         num_points = team.sum_of_counts(len(own_points))
         if num_points == 0:
             continue

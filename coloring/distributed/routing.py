@@ -45,7 +45,7 @@ class Part:
         return ids
 
 
-def part_with(team: Team, ranges: np.ndarray, ids: np.ndarray) -> tuple[Part, np.ndarray]:
+def part_and_local_ids(team: Team, ranges: np.ndarray, ids: np.ndarray) -> tuple[Part, np.ndarray]:
     """Return the part whose ghosts are the other ranks' nodes among `ids`, and `ids` as local nodes.
 
     Padding stays -1.
@@ -197,7 +197,7 @@ def _exchange_boundary_rows(
 
 def _common_width(team: Team, rows: Rows) -> int:
     """Return the length of every row on every rank, or 0 if they may differ."""
-    widths = set(team.all_of(rows.width if len(rows.entries) else None)) - {None}
+    widths = set(team.all_gather(rows.width if len(rows.entries) else None)) - {None}
     return int(widths.pop()) if len(widths) == 1 else 0
 
 
@@ -206,7 +206,7 @@ def route_elements(team: Team, rows: Rows, ranges: np.ndarray) -> tuple[Part, Pr
     width = _common_width(team, rows)
     is_ragged = width == 0
     received, received_lengths = _exchange_boundary_rows(team, rows, ranges, is_ragged)
-    part, received = part_with(team, ranges, received)
+    part, received = part_and_local_ids(team, ranges, received)
 
     # The room of rows that left is never touched, and so takes no memory.
     entries = np.empty(len(rows.entries) + len(received), np.int32)

@@ -150,12 +150,12 @@ class Team:
                     )
             self.roll_call()  # This rank agrees with rank 0, and now hears from one that doesn't.
 
-    def all_of(self, value: Any) -> list[Any]:
+    def all_gather(self, value: Any) -> list[Any]:
         """Return every rank's small value on every rank (MPI_Allgather)."""
         self.roll_call()
         return list(self.comm.allgather(value))
 
-    def first_of(self, value: Any) -> Any:
+    def broadcast(self, value: Any) -> Any:
         """Return rank 0's small value on every rank (MPI_Bcast)."""
         self.roll_call()
         return self.comm.bcast(value)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...meshes.formats.numpy_arrays import Archive, opened_arrays
 from ...meshes.formats.source import Source
-from ...meshes.writing import whole_file
+from ...meshes.writing import atomic_write
 from . import meshes as mesh_files
 from . import text as text_files
 
@@ -118,7 +118,7 @@ def write_arrays(path: str | os.PathLike[str], arrays: dict[str, Any]) -> None:
     arrays = {name: np.asarray(value) for name, value in {"format_version": version, **arrays}.items()}
     if "labels" in arrays and arrays["labels"].dtype == object and suffix != ".csv":
         arrays["label_literals"] = _label_literals(arrays.pop("labels"))
-    with whole_file(path) as file:
+    with atomic_write(path) as file:
         _WRITERS[suffix](arrays, file)
 
 

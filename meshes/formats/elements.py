@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ...arrays.arguments import MAX_ITEMS
 from ...arrays.rows import Rows, spans, stacked, starts_of
-from ..mesh import Mesh, assembled
+from ..mesh import Mesh, assemble_mesh
 
 
 class Shape(NamedTuple):
@@ -117,4 +117,4 @@ class Elements:
                 corners = None if corners is None else corners[order]
             rows_by_kind[kind] = rows
             corners_by_kind[kind] = corners
-        return assembled(points, rows_by_kind, corners_by_kind, **options)
+        return assemble_mesh(points, rows_by_kind, corners_by_kind, **options)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...meshes.writing import whole_file
+from ...meshes.writing import atomic_write
 from .checkpoint import FORMAT_VERSION, Checkpoint
 from .tree import Encoder, fields_of
 
@@ -58,7 +58,7 @@ def write_checkpoint(checkpoint: Checkpoint, path: str | os.PathLike[str]) -> No
         "checkpoint": np.frombuffer(text.encode(), np.uint8),
         **encoder.arrays,
     }
-    with whole_file(path) as file:
+    with atomic_write(path) as file:
         np.savez(file, **arrays)
         file.flush()
         os.fsync(file.fileno())  # Or a power cut could lose both this checkpoint and the last.

@@ -11,6 +11,9 @@ from ...arrays import to_host
 from ...arrays.arguments import one_of, whole_number
 from ...coloring import Coloring, color
 from ...coloring.numbering import in_solve_order, matrix_order
+from ...coloring.result import (
+    arrays_of,
+)
 from ...runtime.devices import checked_device
 from ...runtime.kernels import Launch, Repeat
 from ...runtime.kinds import Array, DeviceArray
@@ -105,7 +108,9 @@ class GaussSeidel(Relaxation):
             self._coloring = checked_coloring(graph, coloring)
 
         ordering = Ordering.from_order(in_solve_order(matrix_order(graph), self._coloring), is_split=False)
-        matrix = OrderedMatrix(pattern, k, values.dtype, ordering, self._coloring._colors)
+        matrix = OrderedMatrix(
+            pattern, k, values.dtype, ordering, np.asarray(arrays_of(self._coloring).colors)
+        )
         matrix.fill(values)
         matrix.detect_ties(values)
         matrix.move_to(target_device)
@@ -184,7 +189,7 @@ class GaussSeidel(Relaxation):
 
     def _sweep_launches(self, direction: str, iterations: int, width: int) -> list[Repeat]:
         """Return the launches of the first sweep, and those that the later sweeps repeat."""
-        by_color = self._relax_launches(self._coloring._offsets.tolist(), width)
+        by_color = self._relax_launches(np.asarray(arrays_of(self._coloring).offsets).tolist(), width)
         first_sweep = in_direction(by_color, by_color, direction)
         later_sweep = first_sweep
         if self._omega == 1:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ...arrays.arguments import one_of, real_numbers
 from ...meshes.mesh import Mesh, polygons
-from ...meshes.triangulation import triangle_places
+from ...meshes.triangulation import triangle_entries
 from ...runtime.devices import host_view
 from ..elements.geometry import TINY_DIVISOR, dots, lengths, spokes
 
@@ -56,7 +56,7 @@ class Fabric:
 
 def _by_triangle(mesh: Mesh, by_face: np.ndarray) -> np.ndarray:
     """Return a row for each corner of each triangle, from one for each entry of the padded `mesh.faces`."""
-    return by_face[mesh.faces >= 0][triangle_places(polygons(mesh), mesh.points)]
+    return by_face[mesh.faces >= 0][triangle_entries(polygons(mesh), mesh.points)]
 
 
 def _triangle_uvs(mesh: Mesh, needed_by: str) -> np.ndarray:

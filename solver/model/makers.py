@@ -9,7 +9,7 @@ from ...arrays.arguments import real_number, real_numbers, warn
 from ...arrays.rows import node_indices
 from ...meshes.foreign import MeshLike, as_mesh
 from ...meshes.mesh import Mesh, checked_points, element_rows, has_midpoints
-from ...meshes.repeats import doubled_faces
+from ...meshes.repeats import doubled_faces_warning
 from ...meshes.volumes import tetrahedra_of
 from ...runtime.devices import host_view
 from ..elements.geometry import distances, has_shape, signed_volumes
@@ -212,7 +212,7 @@ def cloth(
     mesh = as_mesh(mesh, "cloth")
     points = _cloth_points(mesh)
     faces = element_rows(mesh)["faces"]
-    warning = doubled_faces(faces)
+    warning = doubled_faces_warning(faces)
     if warning:
         warn(warning, UserWarning)
     if fabric is None and grain is not None:

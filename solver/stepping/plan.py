@@ -10,6 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...arrays import to_host
+from ...coloring.result import (
+    arrays_of,
+)
 from ...runtime.programs import prepare
 from ..errors import SimulationError
 from ..model.model import Model
@@ -74,7 +77,7 @@ class SubstepPlan(Plan[SettingsType]):
         self._add_collisions(poses_per_step=self.substeps)
         self.sweeps = self._make_sweeps()
         if layout.colors is not None:  # The caller may yet edit the colors that were given.
-            self.layout = dataclasses.replace(layout, colors=self.sweeps.coloring._colors)
+            self.layout = dataclasses.replace(layout, colors=arrays_of(self.sweeps.coloring).colors)
 
         self._residual_estimator = ResidualEstimator(solved_model, self.particles, self.sweeps.probes)
         self._steps = 0  # Since the positions were last assigned.

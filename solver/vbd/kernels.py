@@ -21,8 +21,8 @@ from ...runtime.lanes import (
     flush_subnormals,
     gather,
     gather_anchors,
+    gather_and_save,
     gather_from_anchors,
-    gather_held,
     restore_subnormals,
     scatter_added,
 )
@@ -126,7 +126,7 @@ def _relaxing_blocks(sum_block: Function, name: str, most_particles: int, is_anc
         for first in range(start, stop, LANES):
             vertices = pointer_to(arrays.vertices, first)
             if not particles.settings[IS_SPLIT]:
-                gather_held(lanes, old_iterate, positions, vertices)
+                gather_and_save(lanes, old_iterate, positions, vertices)
             elif is_anchored:
                 gather_anchors(lanes, anchors, old_iterate, positions, remainders, vertices)
             else:

@@ -16,8 +16,8 @@ from ...runtime.lanes import (
     each_lane,
     flush_subnormals,
     gather_anchors,
+    gather_and_save,
     gather_from_anchors,
-    gather_held,
     restore_subnormals,
     scatter_added,
 )
@@ -182,7 +182,7 @@ def _in_lanes(kind: ConstraintType, name: str) -> Function:
                 saved = pointer_to(old_targets, k * ROW_LANES)
                 offsets = pointer_to(all_offsets, first * arity + k * LANES)
                 if not is_split:
-                    gather_held(into, saved, positions, offsets)
+                    gather_and_save(into, saved, positions, offsets)
                 elif is_anchored and k == 0:
                     gather_anchors(into, anchors, saved, positions, remainders, offsets)
                 else:

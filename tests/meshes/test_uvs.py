@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from colorsweep.meshes import Mesh, MeshFileWarning, grid, load, save
-from colorsweep.meshes.mesh import rebuilt
+from colorsweep.meshes.mesh import with_points
 
 SHEET = grid(3)
 BY_VERTEX = np.random.default_rng(0).random((9, 2))
@@ -33,7 +33,7 @@ def test_a_mesh_keeps_them_until_its_faces_change():
     mesh = mixed()
     assert np.isnan(mesh.uvs).all(axis=2).tolist() == [[0, 0, 0, 0], [0, 0, 0, 1], [1, 1, 1, 1]]
     mesh.lines = [[7, 8]]
-    turned = rebuilt(mesh, mesh.points[::-1], np.arange(9)[::-1])
+    turned = with_points(mesh, mesh.points[::-1], np.arange(9)[::-1])
     for other in (copy.copy(mesh), copy.deepcopy(mesh), pickle.loads(pickle.dumps(mesh)), turned):
         assert_array_equal(other.uvs, mixed().uvs)
         assert not other.uvs.flags.writeable

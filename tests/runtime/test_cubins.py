@@ -20,7 +20,7 @@ def name_of(capability):
     return "sm_" + "".join(map(str, capability))
 
 
-def assembled(ptx, capability):
+def assemble_mesh(ptx, capability):
     """The cubin, and the assembler's report."""
     from cuda.bindings import nvjitlink
 
@@ -39,7 +39,7 @@ def assembled(ptx, capability):
 
 
 def flaws(ptx, capability, float32):
-    cubin, report = assembled(ptx, capability)
+    cubin, report = assemble_mesh(ptx, capability)
     assert cubin.startswith(b"\x7fELF")
     usage = re.findall(r"(\d+) bytes (stack frame|spill stores)", report)
     assert usage, report

@@ -9,6 +9,7 @@ import pytest
 from colorsweep.arrays import array_scan, array_sum, record, synchronize, to_device, to_host
 from colorsweep.arrays.libraries import Library
 from colorsweep.coloring import Coloring
+from colorsweep.coloring.result import with_library
 from colorsweep.meshes import grid
 from colorsweep.solver import XPBD, cloth
 
@@ -188,7 +189,7 @@ def test_gpu_memory_given_to_jax_is_aligned_and_written():
         return mock.Mock()
 
     jax.numpy.array = copied
-    coloring = Coloring(to_device(np.int32([0, 1, 1, 2])))._for(Library("jax.numpy"))
+    coloring = with_library(Coloring(to_device(np.int32([0, 1, 1, 2]))), Library("jax.numpy"))
     with mock.patch.dict(sys.modules, {"jax": jax, "jax.numpy": jax.numpy}):
         assert len(coloring.groups) == 3
     assert given == [(0, [0]), (0, [1, 2]), (0, [3])]
