@@ -1,7 +1,10 @@
-"""Lists the pairs of patches that may meet, by a refitted tree of boxes with eight children to a node.
+"""The broad phase, which lists the pairs of patches that may meet.
 
-Each point has a box, with room for its motion to go on. The list serves until some point leaves its box.
-If there is no mesh collider the boxes may all shift together, so free flight needs no new list.
+It uses a bounding volume hierarchy with eight children to a node, whose shape is fixed and whose boxes are
+refitted. Each point has a box, with room for its motion to go on, and the list serves until some point leaves
+its box. If there is no mesh collider the boxes may all shift together, so free flight needs no new list.
+
+A box is stored as its three lows and its three highs negated, so that the union of boxes is their minimum.
 """
 
 import math
@@ -12,185 +15,263 @@ import numpy as np
 from ...runtime.compiling import inline
 from ...runtime.intrinsics import atomic_add, atomic_max, eight_at_most, load_row, store_row, trailing_zeros
 from ...runtime.kernels import kernel
-from ...runtime.kinds import Array, i64, u64
+from ...runtime.kinds import DeviceArray, i64, u64
 from ..particles.rows import FARTHEST
 from ..vectors import add_scaled, dot, subtract
-from .counts import ALL, DRIFT, HALF, LOST, OPEN, OUTDATED, PAIRS, POINTS, RELIST, flag, whole
+from . import counts as slots
+from .counts import ALL, as_flag, set_flag
+from .fixed_point import to_fixed
+from .paths import MASS, Paths, move_of, vector_at
 from .surfaces import BODY, EDGES, VERTEX, Patches, rows_of
 
-CHUNK = 64
-# In edge lengths: the room around a point, and the most that is added ahead of it.
-_MARGIN, _AHEAD = 0.3, 1.0
-_MOST_SUBSTEPS = 10.0
-_FINE = 2.0**-20
+POINTS_PER_CHUNK = 64
 
+# A point's box is a row of four with its lows, and another with its negated highs.
+POINT_BOX_SIZE = 8
+_POINT_HIGHS = 4
 
-class Paths(NamedTuple):
-    """Rows of four for each point, in float64.
+# A node is its children's boxes, as six runs of eight: the eight low x, the eight low y, and so on. Child k
+# of node n is node 8 n + k of the level below, so shifts by 3 bits go up and down. Level 0's are patches.
+_CHILDREN = 8
+_NODE_HIGHS = 3 * _CHILDREN
+NODE_SIZE = 6 * _CHILDREN
+_ALL_CHILDREN = 0xFF
 
-    Attributes:
-        start: Where it is safe. Its fourth number is its mass, which is infinite if nothing can push it.
-        end: Where it is bound for. The fourth number is 1 if an analytic collider supports it.
-        listed: Its end when contacts were last listed.
-        moved: From its last start to this one.
-    """
+# A point's box has this margin, in edge lengths. It reaches ahead along the point's motion by a number of
+# edge lengths or of substeps, whichever is less.
+_MARGIN = 0.3
+_EDGES_AHEAD = 1.0
+_SUBSTEPS_AHEAD = 10.0
 
-    start: Array
-    end: Array
-    listed: Array
-    moved: Array
+_BOUND_UNIT = 2.0**-20  # In edge lengths. Bounds are integers, so that an atomic maximum can gather them.
+_UNKNOWN_SLACK = -1.0
 
 
 class Tree(NamedTuple):
-    """A box is its lows, and its highs negated.
+    """The hierarchy of boxes.
 
     Attributes:
-        rooms: The points' boxes, in rows of eight.
-        boxes: Nodes of 6 x 8, from the patches' level up. Each level starts at its entry in `levels`.
-        padding: For each body's boxes.
-        shift: The part of this substep's motion that all points have in common.
+        point_boxes: Each point's box.
+        nodes: All levels' nodes, from the level of the patches up to the root.
+        level_starts: The first node of each level, and then the number of nodes.
+        padding: For each body, what its patches' boxes are widened by.
+        common_move: The part of this substep's motion that all points share.
+        edge_length: The model's typical edge length.
     """
 
-    rooms: Array
-    boxes: Array
-    levels: Array
-    padding: Array
-    shift: Array
-    edge: float
+    point_boxes: DeviceArray
+    nodes: DeviceArray
+    level_starts: DeviceArray
+    padding: DeviceArray
+    common_move: DeviceArray
+    edge_length: float
 
 
-class Pairs(NamedTuple):
-    """Each array has two halves, so that a new list can inherit what was known of the last.
+class PatchPairs(NamedTuple):
+    """The list of pairs. Each array has two halves, so that a new list can inherit from the last one.
 
     Attributes:
-        spans: For each of the model's patches, where its pairs begin and end.
-        near: A bit for each pair of elements that is watched. Beyond 64, they share bits.
-        slack: How far out of reach all other elements are at the start.
+        spans: For each of the model's patches, where its pairs begin and end in one half, and in the other.
+        patches: The two patches of each pair. The first is the lower, and is always the model's.
+        watched: For each pair, a bit for each pair of its elements that is near. Beyond 64, they share bits.
+        slack: For each pair, how far out of reach all its other elements are at the substep's start.
     """
 
-    spans: Array
-    patches: Array
-    near: Array
-    slack: Array
+    spans: DeviceArray
+    patches: DeviceArray
+    watched: DeviceArray
+    slack: DeviceArray
 
 
-def level_starts(patches: int) -> np.ndarray:
-    sizes = [max(-(-patches // 8), 1)]
+@inline
+def place_of_pair(pair: int, pairs: PatchPairs, counts: DeviceArray) -> int:
+    """Return where a pair of the present list is in the arrays."""
+    return u64(counts[slots.ACTIVE_HALF] * (len(pairs.watched) // 2) + pair)
+
+
+def level_starts_for(num_patches: int) -> np.ndarray:
+    """Return `Tree.level_starts` for so many patches."""
+    sizes = [max(math.ceil(num_patches / _CHILDREN), 1)]
     while sizes[-1] > 1:
-        sizes.append(-(-sizes[-1] // 8))
+        sizes.append(math.ceil(sizes[-1] / _CHILDREN))
     return np.cumsum([0, *sizes])
 
 
-@kernel(cost=5 * CHUNK, grain=1)
-def survey(chunk: int, paths: Paths, tree: Tree, counts: Array) -> None:
-    """Bounds how far points are beyond each side of their boxes, and how far they move each way."""
-    first, last = chunk * CHUNK, min((chunk + 1) * CHUNK, counts[POINTS])
-    for axis in range(3 * (first < last)):
-        below = above = back = forth = -math.inf
-        is_lost = False
+@kernel(cost=5 * POINTS_PER_CHUNK, grain=1)
+def bound_motion(chunk: int, paths: Paths, tree: Tree, counts: DeviceArray) -> None:
+    """On each axis, bound how far points end below and above their boxes, and how far they move each way.
+
+    While it has the ends at hand, it also notes them as listed, and flags any that has blown up.
+    """
+    first = chunk * POINTS_PER_CHUNK
+    last = min(first + POINTS_PER_CHUNK, counts[slots.MOVING_POINTS])
+    if first >= last:
+        return
+    for axis in range(3):
+        below = above = backward = forward = -math.inf
+        is_blown_up = False
         for i in range(u64(first), u64(last)):
-            at = u64(4) * i + u64(axis)
-            end, room = paths.end[at], at + u64(4) * i
-            paths.listed[at] = end
-            if paths.start[u64(4) * i + u64(3)]:  # The spare point has no mass.
-                move, is_lost = end - paths.start[at], is_lost | (not abs(end) < FARTHEST)
-                below, above = max(below, tree.rooms[room] - end), max(above, end + tree.rooms[room + u64(4)])
-                back, forth = max(back, -move), max(forth, move)
-        for k, bound in enumerate((below, above, back, forth)):
-            atomic_max(counts, DRIFT + 4 * axis + k, whole(bound / (_FINE * tree.edge)))
-        if is_lost:
-            flag(counts, LOST)
+            row = u64(4) * i
+            end = paths.end[row + u64(axis)]
+            paths.listed_end[row + u64(axis)] = end
+            if paths.start[row + u64(MASS)]:  # This leaves out the spare point.
+                is_blown_up |= not abs(end) < FARTHEST
+                box = u64(POINT_BOX_SIZE) * i + u64(axis)
+                below = max(below, tree.point_boxes[box] - end)
+                above = max(above, end + tree.point_boxes[box + u64(_POINT_HIGHS)])
+                move = end - paths.start[row + u64(axis)]
+                backward = max(backward, -move)
+                forward = max(forward, move)
+        for k, bound in enumerate((below, above, backward, forward)):
+            in_units = to_fixed(bound / (_BOUND_UNIT * tree.edge_length))
+            atomic_max(counts, slots.MOTION_BOUNDS + 4 * axis + k, in_units)
+        if is_blown_up:
+            set_flag(counts, slots.BLOWN_UP)
 
 
 @kernel(cost=1)
-def decide(_: int, tree: Tree, counts: Array) -> None:
-    is_stale, may_shift = counts[OUTDATED] != 0, len(tree.padding) == 1
+def decide_to_relist(_: int, tree: Tree, counts: DeviceArray) -> None:
+    """Flag RELISTING if `bound_motion` found points out of their boxes, and reset its bounds."""
+    is_outdated = counts[slots.PAIRS_OUTDATED] != 0
+    may_shift = len(tree.padding) == 1  # The model is the only body.
     for axis in range(3):
-        at = DRIFT + 4 * axis
-        below, above, back, forth = load_row(counts, at)
-        is_stale |= below + above > 0 if may_shift else max(below, above) > 0
-        tree.shift[axis] = min(max(-back, 0), forth) * _FINE * tree.edge * may_shift
-        store_row(counts, at, (-ALL, -ALL, -ALL, -ALL))
-    if counts[LOST]:
-        counts[OPEN] = 0
-    counts[RELIST] = ALL * (is_stale and counts[OPEN] != 0)
-    if counts[RELIST]:
-        counts[HALF], counts[PAIRS], counts[OUTDATED] = 1 - counts[HALF], 0, 0
+        bounds = slots.MOTION_BOUNDS + 4 * axis
+        below, above, backward, forward = load_row(counts, bounds)
+        store_row(counts, bounds, (-ALL, -ALL, -ALL, -ALL))
+        if may_shift:
+            is_outdated |= below + above > 0  # No shift of all boxes would bring both sides in.
+            slowest_move = min(max(-backward, 0), forward)
+            tree.common_move[axis] = slowest_move * _BOUND_UNIT * tree.edge_length
+        else:
+            is_outdated |= max(below, above) > 0
+    if counts[slots.BLOWN_UP]:
+        counts[slots.OPEN] = 0
+    counts[slots.RELISTING] = as_flag(is_outdated and counts[slots.OPEN] != 0)
+    if counts[slots.RELISTING]:
+        counts[slots.ACTIVE_HALF] = 1 - counts[slots.ACTIVE_HALF]
+        counts[slots.PAIRS] = 0
+        counts[slots.PAIRS_OUTDATED] = 0
 
 
 @kernel(cost=8)
-def make_room(i: int, paths: Paths, tree: Tree) -> None:
-    start, margin = load_row(paths.start, 4 * i)[:3], _MARGIN * tree.edge
-    move = subtract(subtract(load_row(paths.end, 4 * i)[:3], start), load_row(tree.shift, 0)[:3])
-    times = max(min(_AHEAD * tree.edge / math.sqrt(dot(move, move)), _MOST_SUBSTEPS), 1.0)
-    x, y, z = add_scaled(start, times, move)
-    low = min(x, start[0]) - margin, min(y, start[1]) - margin, min(z, start[2]) - margin
-    high = -max(x, start[0]) - margin, -max(y, start[1]) - margin, -max(z, start[2]) - margin
-    store_row(tree.rooms, 8 * i, (*low, 0.0))
-    store_row(tree.rooms, 8 * i + 4, (*high, 0.0))
+def bound_point(i: int, paths: Paths, tree: Tree) -> None:
+    """Give a point a box around its path, and around where that leads in the next few substeps."""
+    start = vector_at(paths.start, i)
+    move = subtract(move_of(paths, i), vector_at(tree.common_move, 0))
+    substeps = min(_EDGES_AHEAD * tree.edge_length / math.sqrt(dot(move, move)), _SUBSTEPS_AHEAD)
+    x, y, z = add_scaled(start, max(substeps, 1.0), move)
+    margin = _MARGIN * tree.edge_length
+    lows = min(x, start[0]) - margin, min(y, start[1]) - margin, min(z, start[2]) - margin
+    negated_highs = -max(x, start[0]) - margin, -max(y, start[1]) - margin, -max(z, start[2]) - margin
+    store_row(tree.point_boxes, POINT_BOX_SIZE * i, (*lows, 0.0))
+    store_row(tree.point_boxes, POINT_BOX_SIZE * i + _POINT_HIGHS, (*negated_highs, 0.0))
+
+
+@inline
+def _box_of_child(first_of_level: int, child: int) -> int:
+    """Return where a child's box starts in `Tree.nodes`, given the first node of its parent's level."""
+    return NODE_SIZE * (first_of_level + (child >> 3)) + (child & 7)
 
 
 @kernel(cost=20)
 def bound_patch(patch: int, patches: Patches, tree: Tree) -> None:
-    table, padding = patches.table, tree.padding[patches.table[patch, BODY]]
-    for side in range(2):
-        x, y, z, _ = load_row(tree.rooms, 8 * i64(table[patch, VERTEX]) + 4 * side)
-        for row in rows_of(patch, EDGES, table):
-            far = load_row(tree.rooms, 8 * i64(patches.edges[row, 1]) + 4 * side)
-            x, y, z = min(x, far[0]), min(y, far[1]), min(z, far[2])
-        at = 48 * (patch >> 3) + 24 * side + (patch & 7)
-        tree.boxes[at], tree.boxes[at + 8], tree.boxes[at + 16] = x - padding, y - padding, z - padding
+    """Give a patch the padded union of its points' boxes."""
+    table = patches.table
+    padding = tree.padding[table[patch, BODY]]
+    for side in range(2):  # The lows, and then the negated highs.
+        of_side = _POINT_HIGHS * side
+        x, y, z, _ = load_row(tree.point_boxes, POINT_BOX_SIZE * i64(table[patch, VERTEX]) + of_side)
+        for edge in rows_of(patch, EDGES, table):
+            neighbor = load_row(tree.point_boxes, POINT_BOX_SIZE * i64(patches.edges[edge, 1]) + of_side)
+            x, y, z = min(x, neighbor[0]), min(y, neighbor[1]), min(z, neighbor[2])
+        at = _box_of_child(0, patch) + _NODE_HIGHS * side
+        tree.nodes[at] = x - padding
+        tree.nodes[at + _CHILDREN] = y - padding
+        tree.nodes[at + 2 * _CHILDREN] = z - padding
 
 
 @kernel(cost=30)
-def refit(node: int, level: int, tree: Tree) -> None:
-    child, parent = 48 * (tree.levels[level] + node), 48 * (tree.levels[level + 1] + (node >> 3)) + (node & 7)
+def refit_node(node: int, level: int, tree: Tree) -> None:
+    """Store the union of a node's eight boxes in its parent."""
+    children = NODE_SIZE * (tree.level_starts[level] + node)
+    box = _box_of_child(tree.level_starts[level + 1], node)
     for side in range(6):
         least = math.inf
-        for k in range(8):
-            least = min(least, tree.boxes[u64(child + 8 * side + k)])
-        tree.boxes[u64(parent + 8 * side)] = least
+        for k in range(_CHILDREN):
+            least = min(least, tree.nodes[u64(children + _CHILDREN * side + k)])
+        tree.nodes[u64(box + _CHILDREN * side)] = least
 
 
 @inline
-def _overlapping(tree: Tree, level: int, node: int, patch: int, least: int) -> int:
-    """A bit for each child that meets the patch's box, and holds patches from `least` on."""
-    at, own = 48 * (tree.levels[level] + node), 48 * (patch >> 3) + (patch & 7)
-    bits = 255 << min(max((least >> 3 * level) - 8 * node, 0), 8)
+def _overlapping_children(tree: Tree, level: int, node: int, patch: int, first_partner: int) -> int:
+    """Return a bit for each child that meets the patch's box, and has patches from `first_partner` on."""
+    children = NODE_SIZE * (tree.level_starts[level] + node)
+    box = _box_of_child(0, patch)
+    first_child = (first_partner >> (3 * level)) - _CHILDREN * node
+    bits = _ALL_CHILDREN << min(max(first_child, 0), _CHILDREN)
     for axis in range(3):
-        bits &= eight_at_most(tree.boxes, at + 8 * axis, -tree.boxes[u64(own + 24 + 8 * axis)])
-        bits &= eight_at_most(tree.boxes, at + 24 + 8 * axis, -tree.boxes[u64(own + 8 * axis)])
+        lows = _CHILDREN * axis
+        highs = _NODE_HIGHS + lows
+        bits &= eight_at_most(tree.nodes, children + lows, -tree.nodes[u64(box + highs)])
+        bits &= eight_at_most(tree.nodes, children + highs, -tree.nodes[u64(box + lows)])
     return bits
 
 
+@inline
+def _store_pair(pairs: PatchPairs, place: int, patch: int, partner: int, old: int, old_end: int) -> int:
+    """Store a pair, with what the last list knew of it. Return how far `old` has come in that list.
+
+    Both lists have a patch's partners in ascending order, so one pass over the old ones serves for all.
+    """
+    while old < old_end and pairs.patches[u64(old), 1] < partner:
+        old += 1
+    was_listed = old < old_end and pairs.patches[u64(old), 1] == partner
+    pairs.patches[place, 0] = patch
+    pairs.patches[place, 1] = partner
+    pairs.watched[place] = pairs.watched[u64(old)] if was_listed else 0
+    pairs.slack[place] = pairs.slack[u64(old)] if was_listed else _UNKNOWN_SLACK
+    return old
+
+
 @kernel(cost=400, grain=16)
-def list_pairs(patch: int, tree: Tree, pairs: Pairs, counts: Array, first_partner: int) -> None:
-    """Walks the tree twice: to count, and to fill. `waiting` is a stack, with a byte for each level."""
-    half, room, top = counts[HALF], len(pairs.near) // 2, len(tree.levels) - 2
-    old, last_old = pairs.spans[patch, 2 - 2 * half], pairs.spans[patch, 3 - 2 * half]
-    least, at = max(patch + 1, first_partner), 0
-    for is_filling in range(2):
-        level, node, waiting, bits = top + 1, 0, 0, 1
-        while level <= top or bits:
-            if not bits:
-                level, node, waiting, bits = level + 1, node >> 3, waiting >> 8, waiting & 255
+def list_pairs(patch: int, tree: Tree, pairs: PatchPairs, counts: DeviceArray, first_partner: int) -> None:
+    """List the later patches, from `first_partner` on, whose boxes meet that of one of the model's.
+
+    It walks the tree depth first, twice: to count the pairs and reserve their places, and then to store them.
+    """
+    half = counts[slots.ACTIVE_HALF]
+    capacity = len(pairs.watched) // 2
+    root_level = len(tree.level_starts) - 2
+    old = pairs.spans[patch, 2 * (1 - half)]
+    old_end = pairs.spans[patch, 2 * (1 - half) + 1]
+    lowest_partner = max(patch + 1, first_partner)
+    pair = 0
+    for walk in range(2):
+        is_storing = walk == 1
+        # Start above the root, at a node whose only child is the root.
+        level = root_level + 1
+        node = 0
+        unvisited = 1  # It has a bit for each child of `node`.
+        stack = 0  # It has the ancestors' `unvisited`, a byte for each.
+        while level <= root_level or unvisited:
+            if not unvisited:  # Go up.
+                level += 1
+                node >>= 3
+                unvisited = stack & _ALL_CHILDREN
+                stack >>= _CHILDREN
                 continue
-            child, bits = 8 * node + trailing_zeros(u64(bits)), bits & bits - 1
-            if level:
-                level, node, waiting = level - 1, child, waiting << 8 | bits
-                bits = _overlapping(tree, level, node, patch, least)
+            child = _CHILDREN * node + trailing_zeros(u64(unvisited))
+            unvisited &= unvisited - 1
+            if level > 0:  # Go down.
+                level -= 1
+                node = child
+                stack = (stack << _CHILDREN) | unvisited
+                unvisited = _overlapping_children(tree, level, node, patch, lowest_partner)
                 continue
-            if is_filling and at < room:
-                while old < last_old and pairs.patches[u64(old), 1] < child:
-                    old += 1
-                is_known, place = (
-                    old < last_old and pairs.patches[u64(old), 1] == child,
-                    u64(half * room + at),
-                )
-                pairs.patches[place, 0], pairs.patches[place, 1] = patch, child
-                pairs.near[place] = pairs.near[u64(old)] if is_known else 0
-                pairs.slack[place] = pairs.slack[u64(old)] if is_known else -1.0
-            at += 1
-        if not is_filling:
-            at = atomic_add(counts, PAIRS, at)
-        pairs.spans[patch, 2 * half + is_filling] = half * room + min(at, room)
+            if is_storing and pair < capacity:
+                old = _store_pair(pairs, u64(half * capacity + pair), patch, child, old, old_end)
+            pair += 1
+        if not is_storing:
+            pair = atomic_add(counts, slots.PAIRS, pair)
+        # After the first walk this is where the patch's pairs begin, and after the second where they end.
+        pairs.spans[patch, 2 * half + walk] = half * capacity + min(pair, capacity)

@@ -1,160 +1,245 @@
 """Closest points of a vertex and a triangle, and of two edges, at rest and along a straight motion.
 
-Each pair is four points. Its weights, summed over those, give the shortest vector to the vertex or
-the first edge from the other element.
+A pair of elements is four points: a vertex and then a triangle's corners, or else the ends of two edges. The
+sum of the points with the pair's weights is the shortest vector from the second element to the first.
+
+`ZERO * x` is a zero in the type of x, so that every branch gives a variable the same type.
 """
 
 import math
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 from ...runtime.compiling import inline
-from ...runtime.intrinsics import load_row, unrolled
-from ...runtime.kinds import Array, i64
+from ...runtime.intrinsics import unrolled
+from ...runtime.kinds import DeviceArray, Real
 from ..vectors import ONE, ZERO, Vector, add_scaled, cross, dot, quotient, scale, subtract
+from .paths import vector_at
 
-FAR, NEAR, HIT = range(3)
-SURELY_APART = 0.9
-"""The share of the reach that a FAR pair keeps all along."""
-_HIT, _AIM = 0.75, 0.65
+PointIds: TypeAlias = tuple[int, int, int, int]
+FourPoints: TypeAlias = tuple[Vector, Vector, Vector, Vector]
+Weights: TypeAlias = tuple[Real, Real, Real, Real]
+
+# The verdicts of `trace`.
+FAR = 0  # The pair stays out of reach.
+NEAR = 1  # It comes within reach, but keeps most of its clearance.
+HIT = 2  # It loses a quarter of its clearance, or nothing could be proved.
+
+# Each advancement aims at a distance somewhat below the one that changes the verdict, so that it gets past
+# that one in few steps. The first is a share of the reach, and the others are shares of the clearance.
+_FAR_TARGET = 0.9
+_HIT_DISTANCE = 0.75
+_NEAR_TARGET = 0.65
 _MOST_ADVANCES = 64
+
+# An edge lies in a plane if the product of its ends' heights is below this times its length squared.
+_COPLANAR = 1e-20
+
+
+class Closest(NamedTuple):
+    """Where two elements are closest. The normal is a unit vector, or zero where they touch."""
+
+    weights: Weights
+    normal: Vector
+    distance: Real
+
+
+class Trace(NamedTuple):
+    """What happens to a pair of elements along a straight motion.
+
+    Attributes:
+        verdict: FAR, NEAR or HIT.
+        first_distance: The distance at the start.
+        last_distance: The distance at the hit, or else the distance at the end or a lower bound on it.
+        weights: Those of the closest points at the hit, or else at the last time that was looked at.
+        normal: The normal at that time.
+        turn_cosine: The cosine of the angle by which the normal has turned since the pair came within reach.
+    """
+
+    verdict: int
+    first_distance: Real
+    last_distance: Real
+    weights: Weights
+    normal: Vector
+    turn_cosine: Real
 
 
 @inline
-def _unit(share: Any) -> Any:
+def _clamp_to_unit(share: Real) -> Real:
     return min(max(share, ZERO), ONE)
 
 
 @inline
-def _along(offset: Vector, side: Vector) -> tuple[Any, Any]:
-    """How far along a side its closest point to `offset` is, and the squared distance."""
-    share = _unit(quotient(dot(offset, side), dot(side, side)))
-    rest = add_scaled(offset, -share, side)
+def _project_on_segment(point: Vector, segment: Vector) -> tuple[Real, Real]:
+    """Return how far along a segment from the origin its closest point is, and the squared distance."""
+    share = _clamp_to_unit(quotient(dot(point, segment), dot(segment, segment)))
+    rest = add_scaled(point, -share, segment)
     return share, dot(rest, rest)
 
 
 @inline
-def _vertex_and_triangle(p: Vector, a: Vector, b: Vector, c: Vector) -> Any:
-    ab, ac, ap = subtract(b, a), subtract(c, a), subtract(p, a)
+def _vertex_triangle_weights(p: Vector, a: Vector, b: Vector, c: Vector) -> Weights:
+    """Return the weights of the vertex p and the triangle abc, whose closest point is a + u ab + v ac."""
+    ab = subtract(b, a)
+    ac = subtract(c, a)
+    ap = subtract(p, a)
     normal = cross(ab, ac)
-    per_area = quotient(ONE, dot(normal, normal))
-    u, v = dot(cross(ap, ac), normal) * per_area, dot(cross(ab, ap), normal) * per_area
+    inverse_square = quotient(ONE, dot(normal, normal))
+    u = dot(cross(ap, ac), normal) * inverse_square
+    v = dot(cross(ab, ap), normal) * inverse_square
     if not (u > ZERO and v > ZERO and u + v < ONE):
-        (u, nearest), v = _along(ap, ab), ZERO * u
-        share, distance = _along(ap, ac)
-        if distance < nearest:
-            u, v, nearest = ZERO * u, share, distance
-        share, distance = _along(subtract(p, b), subtract(c, b))
-        if distance < nearest:
+        # The vertex is not over the inside, so take the nearest of the sides ab, ac and bc.
+        v = ZERO * u
+        u, least_square = _project_on_segment(ap, ab)
+        share, square = _project_on_segment(ap, ac)
+        if square < least_square:
+            u, v = ZERO * u, share
+            least_square = square
+        share, square = _project_on_segment(subtract(p, b), subtract(c, b))
+        if square < least_square:
             u, v = ONE - share, share
     return ONE + ZERO * u, u + v - ONE, -u, -v
 
 
 @inline
-def _two_edges(a: Vector, b: Vector, c: Vector, d: Vector) -> Any:
-    ab, cd, ac = subtract(b, a), subtract(d, c), subtract(c, a)
+def _edge_edge_weights(a: Vector, b: Vector, c: Vector, d: Vector) -> Weights:
+    """Return the weights of the edges ab and cd, whose closest points are a + s ab and c + t cd."""
+    ab = subtract(b, a)
+    cd = subtract(d, c)
+    ac = subtract(c, a)
     normal = cross(ab, cd)
-    s = _unit(quotient(dot(cross(ac, cd), normal), dot(normal, normal)))
-    t = _along(subtract(scale(s, ab), ac), cd)[0]
-    s = _along(add_scaled(ac, t, cd), ab)[0]
+    # Start from where the two lines are closest, and project on each edge in turn.
+    s = _clamp_to_unit(quotient(dot(cross(ac, cd), normal), dot(normal, normal)))
+    t, _ = _project_on_segment(subtract(scale(s, ab), ac), cd)
+    s, _ = _project_on_segment(add_scaled(ac, t, cd), ab)
     return ONE - s, s, t - ONE, -t
 
 
 @inline
-def weighted(weights: Any, points: Any) -> Vector:
-    """The weights add up to zero, so differences give the same sum with less rounding."""
+def weighted_sum(weights: Weights, points: FourPoints) -> Vector:
+    """Return the points' weighted sum. The weights add up to zero, so differences give it more exactly."""
     total = scale(weights[1], subtract(points[1], points[0]))
     total = add_scaled(total, weights[2], subtract(points[2], points[0]))
     return add_scaled(total, weights[3], subtract(points[3], points[0]))
 
 
 @inline
-def closest(points: Any, are_edges: bool) -> tuple[Any, Vector, Any]:
-    """The weights, the unit normal and the distance. The normal is zero where the two touch."""
+def closest(points: FourPoints, are_edges: bool) -> Closest:
+    """Return where two elements are closest."""
     a, b, c, d = points
-    weights = _two_edges(a, b, c, d) if are_edges else _vertex_and_triangle(a, b, c, d)
-    between = weighted(weights, points)
+    weights = _edge_edge_weights(a, b, c, d) if are_edges else _vertex_triangle_weights(a, b, c, d)
+    between = weighted_sum(weights, points)
     distance = math.sqrt(dot(between, between))
-    return weights, scale(quotient(ONE, distance), between), distance
+    return Closest(weights, scale(quotient(ONE, distance), between), distance)
 
 
 @inline
-def _point(k: int, rows: Array, ids: Any) -> Vector:
-    return load_row(rows, 4 * i64(ids[k]))[:3]
+def _kth_point(k: int, rows: DeviceArray, ids: PointIds) -> Vector:
+    return vector_at(rows, ids[k])
 
 
 @inline
-def points_of(rows: Array, ids: Any) -> Any:
-    return unrolled(4, _point, (rows, ids))
+def points_of(rows: DeviceArray, ids: PointIds) -> FourPoints:
+    """Return four points from an array with a row of four for each."""
+    return unrolled(4, _kth_point, (rows, ids))
 
 
 @inline
-def gap_along(normal: Vector, points: Any, are_edges: bool) -> Any:
-    """How far the first element lies beyond the second. Over a straight motion, it is least at an end."""
-    second, third = dot(normal, subtract(points[1], points[0])), dot(normal, subtract(points[2], points[0]))
-    farthest = max(third, dot(normal, subtract(points[3], points[0])))
-    return min(second, ZERO) - farthest if are_edges else -max(second, farthest)
+def gap_along(normal: Vector, points: FourPoints, are_edges: bool) -> Real:
+    """Return how far the first element lies beyond the second along `normal`.
+
+    That is a lower bound on their distance. Over a straight motion, it is least at the start or the end.
+    """
+    # These are the other three points' heights above the first.
+    second = dot(normal, subtract(points[1], points[0]))
+    third = dot(normal, subtract(points[2], points[0]))
+    fourth = dot(normal, subtract(points[3], points[0]))
+    highest = max(third, fourth)
+    return min(second, ZERO) - highest if are_edges else -max(second, highest)
 
 
 @inline
-def _gap_on_axis(axis: int, points: Any, are_edges: bool) -> Any:
+def _gap_on_axis(axis: int, points: FourPoints, are_edges: bool) -> Real:
+    """Return the gap between the two elements' intervals on an axis, which is negative if they overlap."""
     a, b, c, d = points[0][axis], points[1][axis], points[2][axis], points[3][axis]
-    first, second = (b, c) if are_edges else (a, b)
-    return max(min(a, first) - max(second, max(c, d)), min(second, min(c, d)) - max(a, first))
+    # The point b is the first element's if that is an edge. The element that lacks it repeats a point.
+    of_first = b if are_edges else a
+    of_second = c if are_edges else b
+    first_above = min(a, of_first) - max(of_second, max(c, d))
+    second_above = min(of_second, min(c, d)) - max(a, of_first)
+    return max(first_above, second_above)
 
 
 @inline
-def box_gap(points: Any, are_edges: bool) -> Any:
-    """A quick lower bound on the distance."""
+def box_gap(points: FourPoints, are_edges: bool) -> Real:
+    """Return the widest gap between the two elements' boxes, as a quick lower bound on their distance."""
     x, y, z = unrolled(3, _gap_on_axis, (points, are_edges))
     return max(x, max(y, z))
 
 
 @inline
-def _between(k: int, time: float, start: Any, end: Any) -> Vector:
+def _kth_point_at(k: int, time: float, start: FourPoints, end: FourPoints) -> Vector:
     return add_scaled(start[k], time, subtract(end[k], start[k]))
 
 
 @inline
-def trace(start: Any, end: Any, are_edges: bool, reach: float, clearance: float) -> Any:
-    """Conservative advancement (Mirtich 1996): go on for as long as the plane between the two parts them.
+def trace(start: FourPoints, end: FourPoints, are_edges: bool, reach: float, clearance: float) -> Trace:
+    """Follow a pair from `start`, at time 0, to `end`, at time 1, by conservative advancement (Mirtich 1996).
 
-    The pair is FAR if it stays out of `reach`. It is HIT if it loses a quarter of `clearance`, or of its
-    first distance if that is less, or if nothing could be proved. Returns that verdict; the first distance;
-    the weights, normal and distance at the hit, or else at or near the end; and the cosine of how far the
-    normal has turned within reach.
+    Each advancement takes the plane between the closest points, and goes on for as long as that parts the two
+    by a target distance. A pair that starts nearer than `clearance` has its first distance as its clearance.
     """
-    time, verdict, first, entry, turns = 0.0, FAR, 0.0, (0.0, 0.0, 0.0), 0
+    time = 0.0
+    verdict = FAR
+    first_distance = 0.0
+    entry_normal = (0.0, 0.0, 0.0)
+    advances = 0
     while True:
-        points = unrolled(4, _between, (time, start, end))
+        points = unrolled(4, _kth_point_at, (time, start, end))
         weights, normal, distance = closest(points, are_edges)
-        if turns == 0:
-            first = distance
+        if advances == 0:
+            first_distance = distance
+        advances += 1
         if verdict == FAR and distance < reach:
-            verdict, entry = NEAR, normal
-        least, turns = min(first, clearance), turns + 1
-        level = SURELY_APART * reach if verdict == FAR else _AIM * least
-        if time == 1 and distance > level:
+            verdict = NEAR
+            entry_normal = normal
+        own_clearance = min(first_distance, clearance)
+        target = _FAR_TARGET * reach if verdict == FAR else _NEAR_TARGET * own_clearance
+        if time == 1 and distance > target:
             break
-        now, later = gap_along(normal, points, are_edges), gap_along(normal, end, are_edges)
-        if distance <= _HIT * least or not now > level or turns == _MOST_ADVANCES:
+
+        gap_now = gap_along(normal, points, are_edges)
+        gap_at_end = gap_along(normal, end, are_edges)
+        if distance <= _HIT_DISTANCE * own_clearance or not gap_now > target or advances == _MOST_ADVANCES:
             verdict = HIT
             break
-        # Within reach, a plane that is not pressed on need not be the last one.
-        if later >= (level if verdict == FAR else max(clearance, level)):
-            distance = later
+        # A near pair that ends within its clearance will be pushed, so it needs the normal at the very end.
+        # For any other, this plane will do if it holds all the way.
+        if gap_at_end >= (target if verdict == FAR else max(clearance, target)):
+            distance = gap_at_end
             break
-        time = 1.0 if later >= level else time + (1 - time) * (now - level) / (now - later)
-    return verdict, first, weights, normal, distance, dot(entry, normal)
+        if gap_at_end >= target:
+            time = 1.0
+        else:
+            time += (1 - time) * (gap_now - target) / (gap_now - gap_at_end)
+    return Trace(verdict, first_distance, distance, weights, normal, dot(entry_normal, normal))
 
 
 @inline
 def pierces(p: Vector, q: Vector, a: Vector, b: Vector, c: Vector) -> bool:
-    """Whether the edge pq passes through the triangle abc. To lie in its plane, or end there, is not to."""
-    ab, ac, ap, pq = subtract(b, a), subtract(c, a), subtract(p, a), subtract(q, p)
+    """Return whether the edge pq passes through the triangle abc. One that lies or ends on it does not."""
+    ab = subtract(b, a)
+    ac = subtract(c, a)
+    ap = subtract(p, a)
+    pq = subtract(q, p)
     normal = cross(ab, ac)
-    area, above, rise = dot(normal, normal), dot(normal, ap), dot(normal, pq)
-    if not above * (above + rise) < -1e-20 * area * dot(pq, pq):
+    normal_square = dot(normal, normal)
+    height = dot(normal, ap)
+    rise = dot(normal, pq)
+    has_an_end_on_each_side = height * (height + rise) < -_COPLANAR * normal_square * dot(pq, pq)
+    if not has_an_end_on_each_side:
         return False
-    point = add_scaled(ap, -above / rise, pq)
-    u, v = dot(cross(point, ac), normal), dot(cross(ab, point), normal)
-    return u >= 0 and v >= 0 and u + v <= area
+    in_plane = add_scaled(ap, -height / rise, pq)
+    # These are its barycentric coordinates, times `normal_square`.
+    u = dot(cross(in_plane, ac), normal)
+    v = dot(cross(ab, in_plane), normal)
+    return u >= 0 and v >= 0 and u + v <= normal_square

@@ -1,9 +1,13 @@
-"""Keeps particles out of colliders, which move evenly from one pose to the next over a step."""
+"""The colliders of one simulation, which move evenly from one pose to the next over a step.
+
+This also keeps particles out of the analytic ones. Mesh colliders are surfaces, and are left to `contacts`.
+"""
 
 import functools
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...arrays import to_device, to_host
 from ...arrays.arguments import checked_vector
@@ -13,77 +17,100 @@ from ...runtime.compiling import Function, inline, named, source_hash
 from ...runtime.devices import assign, host_view
 from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import Kernel, Launch, fill
-from ...runtime.kinds import Array
+from ...runtime.kinds import DeviceArray
 from ..particles.particles import Particles, narrowed
 from ..particles.rows import FARTHEST, STEP, ParticleRows, nudge
 from ..state import Role, State, Values
 from ..vectors import ONE, ZERO, dot, subtract
 from .copies import index_of
-from .coulomb import ANY_DEPTH, correction, displace, motion_of
+from .coulomb import ANY_DEPTH, contact_correction, displace, motion_of
+from .distances import is_built_in
 from .poses import (
     COURSE_SIZE,
     POSE_SIZE,
     Pose,
-    carried,
+    collider_move_at,
     in_own_axes,
     in_world_axes,
     move_on,
     offset_in,
     planned_motion,
 )
-from .shapes import Collider, MeshCollider, checked_rotation
+from .shapes import Collider, ColliderDefinition, Geometry, checked_rotation, definition_of
 
-FRICTION, THICKNESS, SLACK, LEAST_EDGE = range(4, 8)
+# The entries of `ColliderArrays.parameters`. They are as in `ColliderDefinition` and `Geometry`.
+SIZE = 0  # A row of four.
+FRICTION = 4
+THICKNESS = 5
+SINK_DEPTH = 6
+
 SAME_FACE = np.float32(0.7)
+"""Two normals are those of one face of a collider if the cosine of their angle is at least this."""
+
+# A shape may shrink this far before the faces that can sink into it are chosen again.
+_MOST_SHRINKING = 0.7
 
 
-class Tables(NamedTuple):
-    """A collider's size, friction and thickness; its pose in this substep; each particle's correction.
+class ColliderArrays(NamedTuple):
+    """One collider on the device.
 
-    `totals` adds the corrections up over a step.
+    Attributes:
+        parameters: Its size, friction and thickness.
+        pose: Its pose in this substep, as `poses` lays it out.
+        corrections: A row for each particle, with what the collider added to its motion, and the gap.
+        total_corrections: Those corrections, added up over the step.
     """
 
-    numbers: Array
-    pose: Array
-    corrections: Array
-    totals: Array
+    parameters: DeviceArray
+    pose: DeviceArray
+    corrections: DeviceArray
+    total_corrections: DeviceArray
 
 
 @functools.cache
-def _kernel(shape: Function) -> Kernel:
-    built_in = shape.__closure__ is None
+def _push_out_kernel(signed_distance: Function) -> Kernel:
+    """Return the kernel that pushes particles out of the colliders of one shape."""
 
     @inline
-    @named(f"collide{shape.__name__}_{source_hash(shape)}")
-    def collide(i: int, state: ParticleRows, tables: Tables, first: bool, only: Array) -> None:
-        if (len(only) and not only[i]) or not state.positions[4 * i + 3]:
+    @named(f"push_out_of_{signed_distance.__name__}_{source_hash(signed_distance)}")
+    def push_out(
+        i: int, state: ParticleRows, arrays: ColliderArrays, is_first: bool, only: DeviceArray
+    ) -> None:
+        inverse_mass = state.positions[4 * i + 3]
+        if not inverse_mass or (len(only) and not only[i]):
             return
-        numbers, pose, corrections, totals = tables
-        offset = offset_in(pose, i, state.positions, state.remainders)
-        distance, outward = shape(in_own_axes(pose, offset), load_row(numbers, 0))
-        before, gap = load_row(corrections, 4 * i)[:3], distance - numbers[THICKNESS]
-        was_touching = dot(before, before) > ZERO
-        if gap < ZERO or was_touching:
-            if first or not was_touching:
-                before = ZERO * gap, ZERO * gap, ZERO * gap
-            motion = subtract(motion_of(4 * i, state), carried(pose, offset))
-            if gap < ZERO:
-                # Near an edge the nearest way out may be through the side. It must leave as it came in.
-                earlier, entry = shape(in_own_axes(pose, subtract(offset, motion)), load_row(numbers, 0))
-                if dot(entry, outward) < SAME_FACE * dot(entry, entry):
-                    outward, gap = (
-                        entry,
-                        earlier - numbers[THICKNESS] + dot(entry, in_own_axes(pose, motion)),
-                    )
-            normal = in_world_axes(pose, outward)
-            after = correction(
-                gap, normal, motion, before, numbers[FRICTION], state.settings[STEP], ANY_DEPTH
-            )
-            displace(4 * i, ONE, subtract(after, before), state)
-            nudge(totals, 4 * i, ONE, subtract(after, before))
-            store_row(corrections, 4 * i, (*after, gap))
+        parameters, pose, corrections, total_corrections = arrays
+        size = load_row(parameters, SIZE)
+        offset = offset_in(pose, i, state.positions, state.moves)
+        distance, outward = signed_distance(in_own_axes(pose, offset), size)
+        gap = distance - parameters[THICKNESS]
+        earlier = load_row(corrections, 4 * i)[:3]
+        was_touching = dot(earlier, earlier) > ZERO
+        if not (gap < ZERO or was_touching):
+            return
+        if is_first or not was_touching:  # Any correction that is stored is the last substep's.
+            zero = ZERO * gap
+            earlier = zero, zero, zero
 
-    return Kernel(collide, 4 if built_in else 20, cached=built_in)
+        motion = subtract(motion_of(i, state), collider_move_at(pose, offset))
+        if gap < ZERO:
+            # Near an edge the nearest way out may be through the side. It must leave as it came in.
+            entry_distance, entry = signed_distance(in_own_axes(pose, subtract(offset, motion)), size)
+            if dot(entry, outward) < SAME_FACE * dot(entry, entry):
+                outward = entry
+                gap = entry_distance - parameters[THICKNESS] + dot(entry, in_own_axes(pose, motion))
+
+        normal = in_world_axes(pose, outward)
+        correction = contact_correction(
+            gap, normal, motion, earlier, parameters[FRICTION], state.settings[STEP], ANY_DEPTH
+        )
+        change = subtract(correction, earlier)
+        displace(i, change, state)
+        nudge(total_corrections, 4 * i, ONE, change)
+        store_row(corrections, 4 * i, (*correction, gap))
+
+    is_ours = is_built_in(signed_distance)
+    return Kernel(push_out, cost=4 if is_ours else 20, cached=is_ours)
 
 
 class ColliderInputs(NamedTuple):
@@ -91,126 +118,177 @@ class ColliderInputs(NamedTuple):
 
     pose: Pose
     goal: Pose
-    numbers: np.ndarray
+    definition: ColliderDefinition
 
 
-class Placed:
-    """A collider in one simulation."""
-
-    def __init__(self, shape: Collider, tables: Tables) -> None:
-        self.shape: Any = shape
-        self.distance: Any = shape._shape
-        self.tables = tables
-        self.numbers = self.uploaded = self.first_numbers = shape._numbers
-        self.pose = self.goal = self.given_pose = _pose_of(shape)
-        self.is_moving = False
+def _pose_of(geometry: Geometry) -> Pose:
+    return Pose(geometry.position, geometry.rotation, geometry.points if geometry.is_mesh else None)
 
 
-def _pose_of(shape: Collider) -> Pose:
-    return Pose(shape._position, shape._rotation, shape._points if isinstance(shape, MeshCollider) else None)
+class PlacedCollider:
+    """A collider in one simulation. Poses and definitions never change, so `is` tells if one is new.
+
+    Attributes:
+        collider: The user's object.
+        number: Its place in the simulation's list.
+        signed_distance: The function that the launches were compiled for, or None for a mesh.
+        definition: The definition that the next step takes.
+        first_definition: The one that the plan was made for.
+        uploaded_definition: The one whose parameters are on the device.
+        pose: Where the collider is.
+        goal: Where the next step is to take it, which is `pose` itself if it is to rest.
+        assigned_pose: Where its attributes put it, when they were last looked at.
+        has_moved: Whether the pose on the device may be other than `pose` at rest.
+    """
+
+    def __init__(self, collider: Collider, number: int, arrays: ColliderArrays) -> None:
+        self.collider = collider
+        self.number = number
+        self.arrays = arrays
+        self.definition = definition_of(collider)
+        self.first_definition = self.definition
+        self.uploaded_definition = self.definition
+        self.signed_distance: Any = self.definition.geometry.signed_distance
+        self.pose = _pose_of(self.definition.geometry)
+        self.goal = self.pose
+        self.assigned_pose = self.pose
+        self.has_moved = False
+
+    @property
+    def is_mesh(self) -> bool:
+        return self.first_definition.geometry.is_mesh
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether it moves in the next step, or has only just stopped."""
+        return self.has_moved or self.goal is not self.pose
+
+    @property
+    def needs_new_plan(self) -> bool:
+        """Whether it has another function, is a changed mesh, or has shrunk so that more faces count."""
+        first = self.first_definition
+        present = definition_of(self.collider)
+        if self.is_mesh:
+            return present is not first
+        has_shrunk = (
+            present.geometry.shortest_sinking_edge < _MOST_SHRINKING * first.geometry.shortest_sinking_edge
+        )
+        return has_shrunk or present.geometry.signed_distance is not self.signed_distance
+
+    def take_definition(self, definition: ColliderDefinition) -> None:
+        """Go on with a new definition. Only the parts of the pose that it changes replace the goal's."""
+        assigned = _pose_of(definition.geometry)
+        parts = zip(self.goal, self.assigned_pose, assigned, strict=True)
+        self.goal = Pose._make(of_goal if np.array_equal(old, new) else new for of_goal, old, new in parts)
+        if self.is_mesh and not np.array_equal(self.assigned_pose.points, assigned.points):
+            self.pose = self.goal  # Another mesh can't be reached by moving.
+        self.assigned_pose = assigned
+        self.definition = definition
+
+    def declare_poses(self, state: State, component: str) -> None:
+        """Declare where the collider is, and where the next step is to take it."""
+        state.declare(f"{component}.position", Role.INPUT, lambda: self.pose.position)
+        state.declare(f"{component}.rotation", Role.INPUT, lambda: self.pose.rotation)
+        state.declare(f"{component}.has_goal", Role.INPUT, lambda: self.goal is not self.pose)
+        state.declare(f"{component}.goal_position", Role.INPUT, lambda: self.goal.position)
+        state.declare(f"{component}.goal_rotation", Role.INPUT, lambda: self.goal.rotation)
+        if self.is_mesh:
+            state.declare(f"{component}.points", Role.INPUT, lambda: self.pose.points)
+            state.declare(f"{component}.goal_points", Role.INPUT, lambda: self.goal.points)
+
+        def load(values: Values) -> None:
+            def pose_named(prefix: str) -> Pose:
+                points = values[f"{prefix}points"] if self.is_mesh else None
+                return Pose(values[f"{prefix}position"], values[f"{prefix}rotation"], points)
+
+            self.pose = pose_named(f"{component}.")
+            self.goal = pose_named(f"{component}.goal_") if values[f"{component}.has_goal"] else self.pose
+            self.has_moved = True
+
+        state.declare_loader(component, load)
 
 
-def _declare_poses(state: State, component: str, placed: Placed) -> None:
-    """Declare where a collider is, and where the next step is to take it."""
-    state.declare(f"{component}.position", Role.INPUT, lambda: placed.pose.position)
-    state.declare(f"{component}.rotation", Role.INPUT, lambda: placed.pose.rotation)
-    state.declare(f"{component}.has_goal", Role.INPUT, lambda: placed.goal is not placed.pose)
-    state.declare(f"{component}.goal_position", Role.INPUT, lambda: placed.goal.position)
-    state.declare(f"{component}.goal_rotation", Role.INPUT, lambda: placed.goal.rotation)
-    if placed.pose.points is not None:
-        state.declare(f"{component}.points", Role.INPUT, lambda: placed.pose.points)
-        state.declare(f"{component}.goal_points", Role.INPUT, lambda: placed.goal.points)
-
-    def load(values: Values) -> None:
-        def pose_named(prefix: str) -> Pose:
-            points = None if placed.pose.points is None else values[f"{prefix}points"]
-            return Pose(values[f"{prefix}position"], values[f"{prefix}rotation"], points)
-
-        placed.pose = pose_named(f"{component}.")
-        placed.goal = pose_named(f"{component}.goal_") if values[f"{component}.has_goal"] else placed.pose
-        placed.is_moving = True  # So that the pose is uploaded.
-
-    state.declare_loader(component, load)
+def _checked_mesh_points(points: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    """Return a read-only copy of the points that a user gives a mesh collider."""
+    given = host_view(points, "points")
+    if given.shape != shape:
+        raise ValueError(f"points must have the collider's shape, {shape}, not {given.shape}")
+    checked = frozen(checked_points(given).copy())
+    if np.abs(checked).max() >= FARTHEST:
+        raise ValueError("points are out of range; use SI units")
+    return checked
 
 
 class Colliders:
-    """`placed` has them all, and `analytic` and `meshes` those of each sort."""
+    """A simulation's colliders. `placed` has them all, and `analytic` and `meshes` those of each sort."""
 
     def __init__(self, colliders: tuple[Collider, ...], particles: Particles, substeps: int) -> None:
-        self.shapes = colliders
-        self._particles, self._substeps, self._origin = particles, substeps, to_host(particles.origin)
+        self._particles = particles
+        self._substeps = substeps
+        self._origin = to_host(particles.origin)
         # All colliders' poses are one array, so that one launch moves them all.
-        count = len(self.shapes)
-        self._poses = to_device(np.zeros(POSE_SIZE * count, particles.dtype), particles.device)
-        self._courses = to_device(np.zeros(COURSE_SIZE * count), particles.device)
-        self.placed = [Placed(shape, self._tables_of(shape, n)) for n, shape in enumerate(self.shapes)]
+        self._poses = to_device(np.zeros(POSE_SIZE * len(colliders), particles.dtype), particles.device)
+        self._courses = to_device(np.zeros(COURSE_SIZE * len(colliders)), particles.device)
+        self.placed = [
+            PlacedCollider(collider, number, self._new_arrays(collider, number))
+            for number, collider in enumerate(colliders)
+        ]
+        self.analytic = [placed for placed in self.placed if not placed.is_mesh]
+        self.meshes = [placed for placed in self.placed if placed.is_mesh]
         self._upload_motion((0, 1))
-        self.analytic = [placed for placed in self.placed if placed.distance]
-        self.meshes = [placed for placed in self.placed if not placed.distance]
 
-    def _tables_of(self, shape: Collider, number: int) -> Tables:
-        particles, device = self._particles, self._particles.device
-        return Tables(
-            numbers=to_device(self._numbers_of(shape._numbers), device),
+    def _new_arrays(self, collider: Collider, number: int) -> ColliderArrays:
+        particles = self._particles
+        device = particles.device
+        return ColliderArrays(
+            parameters=to_device(self._parameters(definition_of(collider)), device),
             pose=self._poses[POSE_SIZE * number : POSE_SIZE * (number + 1)],
             corrections=to_device(np.zeros(particles.position_rows.size, particles.dtype), device),
-            totals=to_device(np.zeros(particles.position_rows.size, particles.dtype), device),
+            total_corrections=to_device(np.zeros(particles.position_rows.size, particles.dtype), device),
         )
 
-    def _numbers_of(self, numbers: np.ndarray) -> np.ndarray:
-        return narrowed(numbers, self._particles.dtype, "a collider's size")
+    def _parameters(self, definition: ColliderDefinition) -> np.ndarray:
+        """Return `ColliderArrays.parameters`, or raise an error if the particles' type can't hold them."""
+        geometry = definition.geometry
+        surface = (
+            definition.friction,
+            definition.thickness,
+            geometry.sink_depth,
+            geometry.shortest_sinking_edge,
+        )
+        return narrowed(np.append(geometry.size, surface), self._particles.dtype, "a collider's size")
 
-    def placed_as(self, collider: Any) -> Placed:
-        index = index_of(collider, self.shapes) if isinstance(collider, Collider) else None
+    def placed_as(self, collider: object) -> PlacedCollider:
+        """Return the one that a user means by `collider`, which may be its copy or its original."""
+        colliders = [placed.collider for placed in self.placed]
+        index = index_of(collider, colliders) if isinstance(collider, Collider) else None
         if index is None:
             raise ValueError("the collider must be one of those in the simulation's `colliders`")
         return self.placed[index]
 
     def declare(self, state: State) -> None:
         """Declare each collider's variables, as the component "colliders.N" for its place in the list."""
-        for number, placed in enumerate(self.placed):
-            component = f"colliders.{number}"
-            _declare_poses(state, component, placed)
-            tables = placed.tables
-            self._particles.declare_rows(
-                state, f"{component}.corrections", Role.PHYSICAL, tables.corrections, 4
+        declare_rows = self._particles.declare_rows
+        for placed in self.placed:
+            component = f"colliders.{placed.number}"
+            placed.declare_poses(state, component)
+            declare_rows(state, f"{component}.corrections", Role.PHYSICAL, placed.arrays.corrections, 4)
+            declare_rows(
+                state, f"{component}.total_corrections", Role.REPORT, placed.arrays.total_corrections
             )
-            self._particles.declare_rows(state, f"{component}.total_corrections", Role.REPORT, tables.totals)
 
-    def inputs(self) -> list[ColliderInputs]:
-        """Return all that the host has been told of the next step."""
-        return [ColliderInputs(placed.pose, placed.goal, placed.numbers) for placed in self.placed]
+    # What the user asks of the next step.
 
-    def set_inputs(self, inputs: list[ColliderInputs]) -> None:
-        """Go back to what `inputs` returned, so that a step can be taken again."""
-        for placed, given in zip(self.placed, inputs, strict=True):
-            placed.pose = given.pose
-            placed.goal = given.goal
-            placed.numbers = given.numbers
-            placed.is_moving = True
-
-    def _upload_motion(self, shares: tuple[float, float]) -> None:
-        """Put every collider where the first substep ends, on its way between two shares of the step."""
-        if not self.placed:
-            return
-        motions = [planned_motion(p.pose, p.goal, shares, self._substeps, self._origin) for p in self.placed]
-        poses, courses = map(np.concatenate, zip(*motions, strict=True))
-        assign(self._poses, narrowed(poses, self._particles.dtype, "a collider's position"))
-        if self._substeps > 1:
-            narrowed(courses, self._particles.dtype, "a collider's position")
-            assign(self._courses, courses)
-
-    def move(self, collider: Collider, position: Any, rotation: Any, points: Any) -> None:
+    def move(
+        self, collider: Collider, position: ArrayLike | None, rotation: Any, points: ArrayLike | None
+    ) -> None:
+        """Set the goal of a collider's next step. A part that is None stays as it is."""
         placed = self.placed_as(collider)
         self.notice_assignments()
         if points is not None:
-            if placed.distance:
+            if not placed.is_mesh:
                 raise TypeError(f"only a MeshCollider has points to move, not a {type(collider).__name__}")
-            points, wanted = host_view(points, "points"), placed.goal.points.shape
-            if points.shape != wanted:
-                raise ValueError(f"points must have the collider's shape, {wanted}, not {points.shape}")
-            if np.abs(points := frozen(checked_points(points).copy())).max() >= FARTHEST:
-                raise ValueError("points are out of range; use SI units")
+            points = _checked_mesh_points(points, placed.goal.points.shape)
         placed.goal = Pose(
             placed.goal.position if position is None else checked_vector(position, "position"),
             placed.goal.rotation if rotation is None else checked_rotation(rotation),
@@ -218,48 +296,84 @@ class Colliders:
         )
 
     def notice_assignments(self) -> None:
+        """Take on what has been assigned to the colliders' attributes."""
         for placed in self.placed:
-            if (shape := placed.shape)._numbers is not placed.numbers:
-                self._numbers_of(shape._numbers)
-                parts = zip(placed.goal, placed.given_pose, new := _pose_of(shape), strict=True)
-                goal = Pose._make(goal if np.array_equal(was, now) else now for goal, was, now in parts)
-                if not placed.distance and not np.array_equal(placed.given_pose.points, new.points):
-                    placed.pose = goal  # Another mesh can't be reached by moving.
-                placed.goal, placed.given_pose, placed.numbers = goal, new, shape._numbers
+            definition = definition_of(placed.collider)
+            if definition is not placed.definition:
+                self._parameters(definition)  # This refuses a size that is out of range, before any change.
+                placed.take_definition(definition)
 
     def need_rebuilding(self) -> bool:
-        """For another function, for any change to a mesh, or for a shape so small that more faces count."""
-        return bool(self.placed) and any(
-            placed.distance is not placed.shape._shape
-            or placed.shape._numbers[LEAST_EDGE] < 0.7 * placed.first_numbers[LEAST_EDGE]
-            or (not placed.distance and placed.shape._numbers is not placed.first_numbers)
-            for placed in self.placed
-        )
+        """Return whether a collider's attributes have changed in a way that this plan can't follow."""
+        return any(placed.needs_new_plan for placed in self.placed)
 
-    def place(self, first: float = 0, last: float = 1) -> None:
-        """Set the substeps' poses for this part of the step."""
-        is_any_moving = False
+    def inputs(self) -> list[ColliderInputs]:
+        """Return all that the host has been told of the next step."""
+        return [ColliderInputs(placed.pose, placed.goal, placed.definition) for placed in self.placed]
+
+    def set_inputs(self, inputs: list[ColliderInputs]) -> None:
+        """Go back to what `inputs` returned, so that a step can be taken again."""
+        for placed, given in zip(self.placed, inputs, strict=True):
+            placed.pose = given.pose
+            placed.goal = given.goal
+            placed.definition = given.definition
+            placed.has_moved = True
+
+    # The host's part of a step.
+
+    def upload_inputs(self, first: float = 0, last: float = 1) -> None:
+        """Give the device any new parameters, and the motion between two shares of the step."""
         for placed in self.placed:
-            if placed.uploaded is not placed.numbers:
-                assign(placed.tables.numbers, self._numbers_of(placed.numbers))
-                placed.uploaded = placed.numbers
-            is_any_moving |= placed.is_moving or placed.goal is not placed.pose
-        if is_any_moving:
+            if placed.uploaded_definition is not placed.definition:
+                assign(placed.arrays.parameters, self._parameters(placed.definition))
+                placed.uploaded_definition = placed.definition
+        if any(placed.is_moving for placed in self.placed):
             self._upload_motion((first, last))
 
+    def _upload_motion(self, shares: tuple[float, float]) -> None:
+        """Put every collider where the first substep ends, on its way between two shares of the step."""
+        if not self.placed:
+            return
+        motions = [
+            planned_motion(placed.pose, placed.goal, shares, self._substeps, self._origin)
+            for placed in self.placed
+        ]
+        poses = np.concatenate([pose for pose, _ in motions])
+        assign(self._poses, narrowed(poses, self._particles.dtype, "a collider's position"))
+        if self._substeps > 1:
+            courses = np.concatenate([course for _, course in motions])
+            # Courses stay in float64, but the poses that follow from them must be in range too.
+            narrowed(courses, self._particles.dtype, "a collider's position")
+            assign(self._courses, courses)
+
     def end_step(self) -> None:
+        """Note that every collider has reached its goal."""
         for placed in self.placed:
-            placed.pose, placed.is_moving = placed.goal, placed.goal is not placed.pose
+            placed.has_moved = placed.goal is not placed.pose
+            placed.pose = placed.goal
 
-    def clearing(self) -> list[Launch]:
+    # Launches.
+
+    def clear_total_corrections(self) -> list[Launch]:
+        """Return the launches that zero the sums from which the forces on analytic colliders are read."""
         zero = self._particles.dtype.type(0)
-        return [fill.over(0, p.tables.totals.size, p.tables.totals, zero) for p in self.analytic]
+        totals = [placed.arrays.total_corrections for placed in self.analytic]
+        return [fill.over(0, total.size, total, zero) for total in totals]
 
-    def moving(self, counter: Array) -> Launch:
+    def move_to_next_poses(self, counter: DeviceArray) -> Launch:
         """Return the launch that brings the colliders to their next poses, for any substep but the first."""
         return move_on.over(0, len(self.placed), self._poses, self._courses, counter)
 
-    def launches(self, first: bool, only: Array) -> list[Launch]:
-        """Unless `only` is empty, they leave out the particles for which it has zero."""
-        count, state = self._particles.num_free, self._particles.rows
-        return [_kernel(p.distance).over(0, count, state, p.tables, first, only) for p in self.analytic]
+    def push_particles_out(self, is_first: bool, only: DeviceArray) -> list[Launch]:
+        """Return the launches that push the free particles out of the analytic colliders, with friction.
+
+        Args:
+            is_first: Whether they are the first such launches of a substep.
+            only: Unless it is empty, the particles for which it has zero are left out.
+        """
+        num_free = self._particles.num_free
+        state = self._particles.rows
+        return [
+            _push_out_kernel(placed.signed_distance).over(0, num_free, state, placed.arrays, is_first, only)
+            for placed in self.analytic
+        ]

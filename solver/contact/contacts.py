@@ -1,290 +1,203 @@
-"""A simulation's contacts between surfaces: their arrays, and the launches that every solver shares."""
+"""A simulation's contacts between surfaces: their arrays, and the host's part in keeping them."""
 
-import functools
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ...arrays import to_device, to_host
 from ...arrays.arguments import warn
 from ...runtime.devices import assign, empty
-from ...runtime.intrinsics import load_row, store_row
-from ...runtime.kernels import Launch, fill, kernel
-from ...runtime.kinds import Array
 from ...runtime.programs import launch
 from ..errors import ContactWarning, SimulationError
-from ..linear.matrix import moved
 from ..model.model import Model
 from ..particles.particles import Particles
 from ..state import Role, State, Values
-from ..vectors import ZERO, add, dot
-from . import counts as c
-from . import guard, narrow, steering, tangles
-from .broad import Paths
-from .colliders import FRICTION, LEAST_EDGE, SLACK, THICKNESS, Colliders, Placed
+from . import counts as slots
+from . import tangles
+from .colliders import Colliders, PlacedCollider
 from .coulomb import PARTING_SPEED
+from .counts import as_flag
 from .detector import Detector, fresh_counts
-from .faces import faces_for, meeting
-from .meshes import Body, posed
+from .faces import ColliderFaces, faces_for
+from .fixed_point import IMPULSE_SCALE
+from .guarded import GuardedSurfaces, SelfCollision, guarded_surfaces
+from .meshes import MeshBody
+from .paths import Paths
+from .pipeline import Pipeline
 from .placement import Placement
-from .records import IDS, VALUES, Records
-from .response import PER_IMPULSE, TALLIES
-from .shapes import Plane
-from .surfaces import Surfaces, surfaces_of
+from .records import IDS_PER_CONTACT, VALUES_PER_CONTACT, Records
+from .response import ROWS_PER_COLLIDER
+from .steering import Sizes
 
-# Pairs are contacts within this many thicknesses, or edge lengths. Points may then stray by a share of that.
-_REACH, _LEAST_REACH, _ALLOWANCE = 1.3, 0.06, 0.35
-# The least thickness, as a share of the largest coordinate. float32 still shows a tenth of it.
-_THINNEST = 1e-5
-_ZONE_ROUNDS = 7
 # The counts that outlast a step, in the order in which checkpoints have them.
-_TANGLE_COUNTS = [c.TANGLED, c.TOLERATED, c.TRAVELS]
-_CONTACTS_A_PATCH = 8
-# For each point. A sound scene has tens, and far more would only exhaust the memory.
-_MOST_PAIRS, _MOST_CONTACTS, _SPARE = 1000, 300, 2 * 10**6
+_TANGLE_COUNTS = [slots.TANGLED, slots.TOLERATED_CROSSINGS, slots.TANGLES_TRAVEL]
+
+# The list of contacts starts with this much room, and a little more for small models.
+_CONTACTS_PER_PATCH = 8
+_EXTRA_PATCHES = 100
+_FACE_CONTACTS_PER_PARTICLE = 8
+_EXTRA_FACE_CONTACTS = 1024
+
+# The lists grow no further than this. A sound scene has tens a point, and far more would only exhaust memory.
+_MOST_PAIRS_PER_POINT = 1000
+_MOST_CONTACTS_PER_POINT = 300
+_MOST_EXTRA = 2 * 10**6
 
 
-@kernel(cost=2)
-def gather(i: int, positions: Array, moves: Array, paths: Paths) -> None:
-    high = add(load_row(positions, 4 * i)[:3], (0.0, 0.0, 0.0))  # In float64.
-    store_row(paths.end, 4 * i, (*add(high, load_row(moves, 4 * i)[:3]), 0.0))
+class RoomWanted(NamedTuple):
+    """How many pairs of patches and contacts a step found. Each is 0 unless its list overflowed."""
 
-
-@kernel(cost=1)
-def _keep_end(i: int, paths: Paths) -> None:
-    store_row(paths.listed, 4 * i, load_row(paths.end, 4 * i))
-
-
-@kernel(cost=1)
-def _mark_supported(i: int, corrections: Array, paths: Paths) -> None:
-    push = load_row(corrections, 4 * i)[:3]
-    if dot(push, push) > ZERO:
-        paths.end[4 * i + 3] = 1.0
+    pairs: int
+    contacts: int
 
 
 class Contacts:
-    """With no `detector`, there are only faces on analytic colliders, and no guard.
+    """The contacts of the model's surfaces with each other, with mesh colliders, and with analytic ones.
 
     Attributes:
-        taken: The impulses on colliders in this step, as integers.
-        counted: More of them, which a solver has summed on the host.
+        pipeline: What makes the launches. It is replaced when the lists grow.
+        guarded: What self-collision and mesh colliders need. Without those, it is None and there is no guard.
+        counts: The numbers and flags that steer the launches.
+        records: The list of contacts.
+        capacity: How many contacts that has room for.
+        can_overflow: Whether a step might find a list too short.
+        model_mass: The mass of the free particles. Sums are scaled to integers by it and by `model_size`.
+        collider_impulses: The impulses of contacts on colliders in this step, in fixed point.
+        host_impulses: More of them, as a row for each collider, which a solver has summed on the host.
     """
 
     @classmethod
     def if_needed(
-        cls, model: Model, particles: Particles, colliders: Colliders, *surface: float
+        cls, model: Model, particles: Particles, colliders: Colliders, thickness: float, friction: float
     ) -> Self | None:
-        """`surface` is the model's thickness, or 0 if it doesn't meet itself, and its friction."""
-        solid = [placed for placed in colliders.analytic if not isinstance(placed.shape, Plane)]
-        tables = faces_for(model, particles.rank, [placed.numbers[LEAST_EDGE] for placed in solid])
-        faces = [
-            (placed, moved(table, particles.device))
-            for placed, table in zip(solid, tables, strict=False)
-            if len(table.corners)
-        ]
-        if not (surface[0] or faces or (colliders.meshes and particles.count)):
+        """Return None if no surfaces can meet. `thickness` and `friction` are those of self-collision."""
+        faces = faces_for(model, particles.rank, colliders.analytic, particles.device)
+        if not (thickness or faces or (colliders.meshes and particles.count)):
             return None
-        return cls(model, particles, colliders, faces, surface)
+        return cls(model, particles, colliders, faces, SelfCollision(thickness, friction))
 
     def __init__(
-        self, model: Model, particles: Particles, colliders: Colliders, faces: Any, surface: Any
+        self,
+        model: Model,
+        particles: Particles,
+        colliders: Colliders,
+        faces: list[ColliderFaces],
+        self_collision: SelfCollision,
     ) -> None:
-        self._particles, self._colliders, self._faces, device = particles, colliders, faces, particles.device
-        self.bodies, self.count = list[Body](), particles.count + 1
-        for placed in colliders.meshes:
-            self.bodies.append(Body(placed, self.count, device))
-            self.count = self.bodies[-1].last
-        is_free = model.inverse_masses > 0
+        self._particles = particles
+        self._colliders = colliders
+        self._faces = faces
         self._rest_masses = particles.in_order(model.masses)
-        self.mass, self.length = (
-            float(model.masses[is_free].sum()) or 1.0,
-            float(np.ptp(model.points, axis=0).max()) or 1.0,
-        )
-        self.paths = Paths._make(self._zeros(4 * self.count) for _ in Paths._fields)
-        self.counts, self._moving, self._parting = (
-            self._zeros(c.COUNTS, np.int64),
-            self._zeros(1, np.int64),
-            self._zeros(1),
-        )
-        self.taken = self._zeros(4 * TALLIES * max(len(colliders.placed), 1), np.int64)
-        self.counted = np.zeros((len(colliders.placed), 3))
-        self.detector: Detector | None = None
-        self.allowance = min((float(placed.numbers[SLACK]) for placed, _ in faces), default=0.0)
-        self._setting, self._has_warned = (False, 0.0), False
-        most = sum(rows.corners.shape[0] for _, rows in faces)
-        self._make_records(min(most, 8 * particles.count + 1024))
-        if surface[0] or self.bodies:
-            meshes = [(posed(body.placed.pose), body.placed.shape._triangles) for body in self.bodies]
-            self._watch(surfaces_of(model, particles.rank, meshes), surface)
-        self.can_fill = self.detector is not None or most > self.room
-        self._placement = Placement(particles, colliders, self.bodies, surface[0])
+        self.model_mass = float(model.masses[model.inverse_masses > 0].sum()) or 1.0
+        self.model_size = float(np.ptp(model.points, axis=0).max()) or 1.0
+        self._has_warned = False
+        device = particles.device
 
-    def _zeros(self, size: int, dtype: Any = float) -> Array:
-        return to_device(np.zeros(size, dtype), self._particles.device)
+        self._bodies: list[MeshBody] = []
+        self.num_points = particles.count + 1  # The spare particle is a point too.
+        for placed in colliders.meshes:
+            body = MeshBody(placed, self.num_points, device)
+            self._bodies.append(body)
+            self.num_points = body.end_point
+        self.paths = Paths._make(to_device(np.zeros(4 * self.num_points), device) for _ in Paths._fields)
+        self._placement = Placement(particles, self._bodies, self_collision.thickness)
 
-    def _make_records(self, room: int) -> None:
-        self.room, device = max(room, 1), self._particles.device
-        self.records = Records(
-            empty(IDS * self.room, np.int32, device), empty(VALUES * self.room, float, device)
-        )
+        self.counts = to_device(np.zeros(slots.NUM_SLOTS, np.int64), device)
+        impulse_rows = ROWS_PER_COLLIDER * max(len(colliders.placed), 1)
+        self.collider_impulses = to_device(np.zeros(4 * impulse_rows, np.int64), device)
+        self.host_impulses = np.zeros((len(colliders.placed), 3))
+        # `upload_inputs` sets these two.
+        self._is_mesh_moving = to_device(np.zeros(1, np.int64), device)
+        self._parting = to_device(np.zeros(1), device)
+        self._uploaded_inputs = (False, 0.0)
 
-    def _watch(self, surfaces: Surfaces, surface: Any) -> None:
-        particles, placed = self._particles, [body.placed for body in self.bodies]
-        if surface[0] and not surfaces.edge:
-            raise ValueError("self_collision needs triangles, cells or springs with some size")
-        edge = surfaces.edge or float(np.median(surfaces.rest[surfaces.rest[:, 3] > 0, 3]))
-        least = _THINNEST * max(
-            float(np.abs(surfaces.rest[: particles.count, :3] - to_host(particles.origin)).max()), edge
-        )
-        thickness, friction = np.array([surface, *(p.numbers[[THICKNESS, FRICTION]] for p in placed)]).T
-        thickness = np.maximum(thickness, least)
-        reach = np.maximum(_REACH * thickness, _LEAST_REACH * edge)
-        reach[0] *= bool(surface[0])
-        self.allowance = _ALLOWANCE * float(reach[reach > 0].min())
-        padding = np.maximum(reach - reach[0] / 2, 0) + self.allowance
-        self.detector = detector = Detector(surfaces, padding, edge, bool(surface[0]), particles.device)
-        colliders = np.array([-1, *map(self._colliders.placed.index, placed)])
-        tables = thickness, reach, friction.copy(), colliders, surfaces.rest.ravel(), surfaces.pieces
-        on_device = (to_device(table, particles.device) for table in tables)
-        self._rules = narrow.Rules._make(
-            [*on_device, detector.tangles.partners, self._parting, least, surfaces.has_ropes]
-        )
-        self._motions, count = self._zeros(narrow.MOTION * detector.count), self.count
-        widths = (guard.LINKS, np.int32), (guard.SUMS, np.int64), (4, float), (1, np.int32), (4, np.int64)
-        arrays = (self._zeros(width * count, dtype) for width, dtype in widths)
-        self.zones = guard.Zones._make([*arrays, self.mass, 8 * self.length, self.allowance])
-        self._make_records(self.room + _CONTACTS_A_PATCH * (detector.own + 100))
-
-    # What follows makes launches, which serve until `make_room` is called.
-
-    @functools.cached_property
-    def _shared(self) -> dict[str, Any]:
-        detector, counts, paths = self.detector, self.counts, self.paths
-        patches, most = ((detector.own, detector.count), detector.room) if detector else ((0, 0), 0)
-        sizes = steering.Sizes(self._moving, (self._particles.count, self.count), patches, most, self.room)
-        out = narrow.Outputs(self.records, counts, self._particles.count)
-        shared: dict[str, Any] = {"sizes": sizes, "out": out, "pairing": [], "narrowing": []}
-        if not detector:
-            shared["pairing"] = [_keep_end.over(0, self.count, paths)]
+        num_faces = sum(each.faces.corners.shape[0] for each in faces)
+        capacity = min(num_faces, _FACE_CONTACTS_PER_PARTICLE * particles.count + _EXTRA_FACE_CONTACTS)
+        capacity = max(capacity, 1)
+        self.guarded: GuardedSurfaces | None = None
+        if self_collision.thickness or self._bodies:
+            self.guarded = guarded_surfaces(
+                model,
+                particles,
+                self_collision,
+                colliders.meshes,
+                parting=self._parting,
+                model_mass=self.model_mass,
+                model_size=self.model_size,
+            )
+            capacity += _CONTACTS_PER_PATCH * (self.guarded.detector.num_model_patches + _EXTRA_PATCHES)
+            self._allowance = self.guarded.allowance
         else:
-            motion = narrow.measure_motion.over(0, detector.count, detector.patches, paths, self._motions)
-            args = detector.patches, detector.pairs, paths, self._motions, self._rules, out
-            finding = narrow.find_contacts.over(0, detector.room, *args).up_to(counts, c.OPEN, c.PAIRS)
-            shared["pairing"] = detector.pairing(paths, counts)
-            shared["narrowing"] = [motion.up_to(counts, c.OPEN, c.PATCHES), finding]
-        return shared
+            self._allowance = min((each.placed.definition.geometry.sink_depth for each in faces), default=0.0)
+        self.can_overflow = self.guarded is not None or num_faces > capacity
+        self._allocate_records(capacity)
+        self.pipeline = self._new_pipeline()
 
-    def steer(self, event: int) -> Launch:
-        return steering.steer.over(event, event + 1, self.counts, self._shared["sizes"])
+    @property
+    def _detector(self) -> Detector | None:
+        return self.guarded.detector if self.guarded else None
 
-    def gathering(self, moves: Array) -> Launch:
-        particles = self._particles
-        return gather.over(0, particles.count, particles.position_rows, moves, self.paths).up_to(
-            self.counts, c.OPEN
+    def _allocate_records(self, capacity: int) -> None:
+        device = self._particles.device
+        self.capacity = capacity
+        self.records = Records(
+            ids=empty(IDS_PER_CONTACT * capacity, np.int32, device),
+            values=empty(VALUES_PER_CONTACT * capacity, float, device),
         )
 
-    def begin_step(self) -> list[Launch]:
-        launches = [self.steer(steering.STEP), fill.over(0, self.taken.size, self.taken, 0)]
-        if self.detector:
-            held, taken = self.zones.held, self.zones.taken
-            launches += [fill.over(0, held.size, held, np.int32(0)), fill.over(0, taken.size, taken, 0)]
-        return launches
-
-    def begin_substep(self) -> list[Launch]:
-        posing = (body.posing(self.paths, self.allowance, self.counts) for body in self.bodies)
-        return [self.steer(steering.SUBSTEP), *posing]
-
-    def _searching(self, task: int, gate: int) -> list[Launch]:
-        if not self.detector:
-            return []
-        gaps, end = (
-            (self._rules.thickness, self._rules.least),
-            steering.REVIEWED if task else steering.FOLLOWED,
+    def _new_pipeline(self) -> Pipeline:
+        """Return the pipeline for the lists as they are now."""
+        detector = self._detector
+        sizes = Sizes(
+            is_mesh_moving=self._is_mesh_moving,
+            num_particles=self._particles.count,
+            num_points=self.num_points,
+            num_model_patches=detector.num_model_patches if detector else 0,
+            num_patches=detector.num_patches if detector else 0,
+            pair_capacity=detector.capacity if detector else 0,
+            contact_capacity=self.capacity,
         )
-        *search, adopt = self.detector.searching(task, self.paths, gaps, self.counts, gate)
-        # If a crossing has grown too much, that closes the gate before what was found is adopted.
-        judged = [self.steer(end), adopt] if task == tangles.FOLLOW else [adopt, self.steer(end)]
-        return [self.steer(steering.SEARCH), *search, *judged]
-
-    def finding(
-        self, *, with_faces: bool = True, starts_substep: bool = False, starts_step: bool = False
-    ) -> list[Launch]:
-        """Return the launches that list the contacts on the way from start to end.
-
-        Tangles are followed once a substep, and reviewed once a step. The faces are the model's, where they
-        meet analytic colliders.
-        """
-        launches = [*self._shared["pairing"], self.steer(steering.PAIRED)]
-        if starts_substep:
-            launches += self._searching(tangles.FOLLOW, c.TRAVELS)
-        if starts_step:
-            launches += self._searching(tangles.REVIEW, c.TANGLED)
-        launches += self._shared["narrowing"]
-        for placed, rows in self._faces if with_faces else []:
-            args = (
-                rows,
-                placed.tables,
-                self.paths,
-                self._colliders.placed.index(placed),
-                self._parting,
-            )
-            launches += [
-                meeting(placed.distance)
-                .over(0, rows.sizes.size, *args, self._shared["out"])
-                .up_to(self.counts, c.OPEN)
-            ]
-        return [*launches, self.steer(steering.LISTED)]
-
-    def checking(self, with_contacts: bool = True) -> list[Launch]:
-        """They leave the next round open only if the end is not safe."""
-        counts, paths = self.counts, self.paths
-        points = guard.check_point.over(0, self.count, paths, self.allowance, counts).up_to(
-            counts, c.OPEN, c.POINTS
+        return Pipeline(
+            particles=self._particles,
+            colliders=self._colliders,
+            bodies=self._bodies,
+            faces=self._faces,
+            guarded=self.guarded,
+            paths=self.paths,
+            records=self.records,
+            counts=self.counts,
+            sizes=sizes,
+            parting=self._parting,
+            collider_impulses=self.collider_impulses,
+            allowance=self._allowance,
         )
-        contacts = guard.check_contact.over(0, self.room * with_contacts, self.records, paths, counts)
-        return [points, contacts.up_to(counts, c.OPEN, c.CONTACTS), self.steer(steering.CHECKED)]
 
-    def holding(self) -> list[Launch]:
-        """If the round is open, they make the end safe. A zone may reach new pairs, so there are several."""
-        counts, paths, free = self.counts, self.paths, self._particles.num_free
-        launches = [
-            _mark_supported.over(0, free, placed.tables.corrections, paths).up_to(counts, c.OPEN)
-            for placed in self._colliders.analytic
-        ]
-        for is_last in [False] * _ZONE_ROUNDS + [True]:
-            zones = guard.hold.over(0, 1, self.records, paths, self.zones, counts, is_last).up_to(
-                counts, c.OPEN
-            )
-            launches += [*self.finding(with_faces=False), zones, *([] if is_last else self.checking(False))]
-        return launches
-
-    def committing(self) -> list[Launch]:
-        return [
-            guard.commit.over(0, self.count, self.paths).up_to(self.counts, c.POINTS),
-            self.steer(steering.DONE),
-        ]
-
-    # The host's part.
-
-    def configure(self, step: float) -> None:
-        is_moving = sum(body.upload() for body in self.bodies) > 0
-        if self._setting != (is_moving, step):
-            self._setting = is_moving, step
-            assign(self._moving, np.array([is_moving], np.int64))
-            assign(self._parting, np.array([float(PARTING_SPEED) * step]))
+    # Where the surfaces start.
 
     def _masses(self) -> np.ndarray:
-        """Infinite for the points that are driven."""
-        own = np.where(to_host(self._particles.position_rows)[3:-4:4] > 0, self._rest_masses, np.inf)
-        return np.concatenate([own, [0], np.full(self.count - len(own) - 1, np.inf)])
+        """Return each point's mass as `Paths` has it: infinite for those that are driven."""
+        num_particles = self._particles.count
+        inverse_masses = to_host(self._particles.position_rows).reshape(-1, 4)[:num_particles, 3]
+        masses = np.full(self.num_points, np.inf)
+        masses[:num_particles] = np.where(inverse_masses > 0, self._rest_masses, np.inf)
+        masses[self._particles.spare] = 0
+        return masses
 
-    def _start(self) -> np.ndarray:
+    def _start_points(self) -> np.ndarray:
         return to_host(self.paths.start).reshape(-1, 4)[:, :3]
 
+    def _start_from(self, points: np.ndarray) -> None:
+        """Have every path start and end at `points`, with no motion before."""
+        assign(self.paths.start, np.column_stack([points, self._masses()]).ravel())
+        assign(self.paths.end, np.column_stack([points, np.zeros(self.num_points)]).ravel())
+        assign(self.paths.last_move, np.zeros(4 * self.num_points))
+
     def notice_pins(self) -> None:
-        assign(self.paths.start, np.column_stack([self._start(), self._masses()]).ravel())
+        """Take on a change in which particles are pinned."""
+        assign(self.paths.start, np.column_stack([self._start_points(), self._masses()]).ravel())
 
     def notice_positions(self) -> None:
+        """Note that the user has put the particles somewhere else, so that `place` must run again."""
         self._placement.is_searched[:] = False
 
     @property
@@ -292,62 +205,70 @@ class Contacts:
         """Whether `place` has looked at how all the surfaces start."""
         return bool(self._placement.is_searched.all())
 
-    def _start_from(self, start: np.ndarray) -> None:
-        assign(self.paths.start, np.column_stack([start, self._masses()]).ravel())
-        assign(self.paths.end, np.column_stack([start, np.zeros(self.count)]).ravel())
-        assign(self.paths.moved, np.zeros(4 * self.count))
-
-    def forget_pairs(self) -> None:
-        """Nothing is known of what is near, and no list is full."""
-        counts = fresh_counts(self.count, self.detector.count if self.detector else 0)
-        counts[_TANGLE_COUNTS] = to_host(self.counts)[_TANGLE_COUNTS]
-        counts[c.LAGGING] = c.ALL
-        assign(self.counts, counts)
-        if self.detector:
-            self.detector.forget_pairs()
-            found, partners = self.detector.tangles.found, self.detector.tangles.partners
-            assign(found, to_host(partners))
-
     def place(self) -> bool:
-        """Start from where all is now. Returns whether lists have grown."""
-        has_grown = False
-        self._start_from(self._placement.start(self._start(), self._rules.least if self.detector else 0.0))
+        """Start from where all is now, and find the tangles there. Return whether the lists have grown."""
+        least_clearance = self.guarded.rules.least_clearance if self.guarded else 0.0
+        self._start_from(self._placement.start(self._start_points(), least_clearance))
         self.forget_pairs()
-        while self.detector:
-            launch(self._particles.device, *self._shared["pairing"])
-            if 2 * (pairs := int(to_host(self.counts)[c.PAIRS])) <= self.detector.room:
-                self._find_tangles(self.detector)
-                break
-            self.make_room(pairs + 1, 0)
-            self.forget_pairs()
-            has_grown = True
+        has_grown = False
+        if self._detector:
+            has_grown = self._list_first_pairs(self._detector)
+            self._find_tangles(self._detector)
         self._placement.is_searched[:] = True
         return has_grown
 
+    def _list_first_pairs(self, detector: Detector) -> bool:
+        """List the pairs of patches, with room for as many again. Return whether their list had to grow."""
+        first_capacity = detector.capacity
+        while True:
+            launch(self._particles.device, *self.pipeline.broad_phase)
+            num_pairs = int(to_host(self.counts)[slots.PAIRS])
+            if 2 * num_pairs <= detector.capacity:
+                return detector.capacity != first_capacity
+            self.grow_lists(pairs=num_pairs + 1, contacts=0)
+            self.forget_pairs()
+
     def _find_tangles(self, detector: Detector) -> None:
+        """Leave out of contact what touches or crosses on the surfaces that have just been placed."""
         kept = detector.partners()
-        launch(self._particles.device, *self._searching(tangles.PLACE, c.ALWAYS))
-        partners, has_new = self._placement.merged(kept, detector.partners())
+        launch(self._particles.device, *self.pipeline.search_tangles(tangles.PLACE, slots.ALWAYS))
+        partners, has_new_tangles = self._placement.merged(kept, detector.partners())
         detector.set_partners(partners)
+
         counts = to_host(self.counts).copy()
-        crossed, touching = int(counts[c.CROSSED]), int(counts[c.TOUCHING])
-        tolerated = crossed + crossed // 4
-        counts[c.TOLERATED] = tolerated if has_new else min(tolerated, counts[c.TOLERATED])
-        counts[c.TANGLED] = c.ALL if (partners >= 0).any() else 0
-        counts[c.TRAVELS] = c.ALL if 0 < crossed <= counts[c.TOLERATED] else 0
+        crossings = int(counts[slots.CROSSINGS])
+        touching = int(counts[slots.TOUCHING_PAIRS])
+        tolerated = crossings + crossings // 4  # Tangles may grow by a quarter as they travel.
+        if not has_new_tangles:
+            tolerated = min(tolerated, counts[slots.TOLERATED_CROSSINGS])
+        counts[slots.TOLERATED_CROSSINGS] = tolerated
+        counts[slots.TANGLED] = as_flag((partners >= 0).any())
+        counts[slots.TANGLES_TRAVEL] = as_flag(0 < crossings <= tolerated)
         assign(self.counts, counts)
-        if has_new:
+        if has_new_tangles:
             warn(
-                f"as placed, {touching:,} pairs of elements touch and {crossed:,} edges pass through "
+                f"as placed, {touching:,} pairs of elements touch and {crossings:,} edges pass through "
                 "triangles; they are left out of contact until they have parted",
                 ContactWarning,
             )
 
-    def report(self) -> tuple[int, int]:
-        """Waits for the device. Returns how many pairs and contacts there were, if a list was full."""
+    # Before and after a step.
+
+    def upload_inputs(self, substep: float) -> None:
+        """Give the device the mesh colliders' motion, and what depends on the substep's length in seconds."""
+        for body in self._bodies:
+            body.upload_points()
+        is_mesh_moving = any(body.placed.is_moving for body in self._bodies)
+        if self._uploaded_inputs != (is_mesh_moving, substep):
+            self._uploaded_inputs = (is_mesh_moving, substep)
+            assign(self._is_mesh_moving, np.array([is_mesh_moving], np.int64))
+            assign(self._parting, np.array([float(PARTING_SPEED) * substep]))
+
+    def check_outcome(self) -> RoomWanted:
+        """Wait for the device, and return the room that full lists want. If none do, warn of any pinch."""
         counts = to_host(self.counts)
-        wanted = int(counts[c.PAIRS_WANTED]), int(counts[c.CONTACTS_WANTED])
-        if counts[c.PINCHED] and not (self._has_warned or any(wanted)):
+        wanted = RoomWanted(int(counts[slots.PAIRS_WANTED]), int(counts[slots.CONTACTS_WANTED]))
+        if counts[slots.PINCHED] and not (self._has_warned or any(wanted)):
             self._has_warned = True
             warn(
                 "the model is pinched: so that nothing crosses, pins, a collider or the whole scene were "
@@ -356,31 +277,52 @@ class Contacts:
             )
         return wanted
 
-    def make_room(self, pairs: int, contacts: int) -> None:
-        if pairs > _MOST_PAIRS * self.count + _SPARE or contacts > _MOST_CONTACTS * self.count + _SPARE:
+    def forget_pairs(self) -> None:
+        """Forget what is near what, and that any list was full. Tangles are kept."""
+        detector = self._detector
+        counts = fresh_counts(self.num_points, detector.num_patches if detector else 0)
+        counts[_TANGLE_COUNTS] = to_host(self.counts)[_TANGLE_COUNTS]
+        counts[slots.LAGGING] = slots.ALL  # So the next step measures the mesh colliders, even if they rest.
+        assign(self.counts, counts)
+        if detector:
+            detector.forget_pairs()
+            assign(detector.tangles.found, to_host(detector.tangles.partners))
+
+    def grow_lists(self, pairs: int, contacts: int) -> None:
+        """Make room for twice as many as are wanted. A list for which 0 are wanted stays as it is."""
+        most_pairs = _MOST_PAIRS_PER_POINT * self.num_points + _MOST_EXTRA
+        most_contacts = _MOST_CONTACTS_PER_POINT * self.num_points + _MOST_EXTRA
+        if pairs > most_pairs or contacts > most_contacts:
             raise SimulationError(
                 f"{max(pairs, contacts):,} pairs of elements are about to touch, so the model has blown up "
                 "or collapsed; use more substeps, or a smaller thickness"
             )
-        vars(self).pop("_shared", None)
-        if pairs and self.detector:
-            self.detector.make_room(2 * pairs)
+        if pairs and self._detector:
+            self._detector.allocate_pairs(2 * pairs)
         if contacts:
-            self._make_records(2 * contacts)
+            self._allocate_records(2 * contacts)
+        self.pipeline = self._new_pipeline()
 
-    def held(self) -> np.ndarray:
-        return np.flatnonzero(to_host(self.zones.held)[self._particles.rank] if self.detector else [])
+    # Results.
 
-    def impulse_on(self, placed: Placed) -> np.ndarray:
-        """As mass times distance, summed over the last step's substeps."""
-        number = self._colliders.placed.index(placed)
-        rows = to_host(self.taken).reshape(-1, TALLIES, 4)[number]
-        total = rows.sum(axis=0) * (self.length / PER_IMPULSE)
-        for body in self.bodies:
-            if body.placed is placed:
-                held = to_host(self.zones.taken).reshape(-1, 4)[body.first : body.last]
-                total += held.sum(axis=0) * (self.zones.length / PER_IMPULSE)
-        return self.mass * total[:3] + self.counted[number]
+    def held_vertices(self) -> np.ndarray:
+        """Return the vertices that impact zones held in the last step, in the mesh's numbering."""
+        if not self.guarded:
+            return np.zeros(0, np.int64)
+        return np.flatnonzero(to_host(self.guarded.zones.held)[self._particles.rank])
+
+    def impulse_on(self, placed: PlacedCollider) -> np.ndarray:
+        """Return the contacts' impulse on a collider, as mass times distance summed over the last step."""
+        rows = to_host(self.collider_impulses).reshape(-1, ROWS_PER_COLLIDER, 4)[placed.number]
+        per_mass = rows.sum(axis=0) * (self.model_size / IMPULSE_SCALE)
+        if self.guarded and placed.is_mesh:
+            zones = self.guarded.zones
+            body = self._bodies[self._colliders.meshes.index(placed)]
+            rows = to_host(zones.impulses).reshape(-1, 4)[body.rows]
+            per_mass += rows.sum(axis=0) * (zones.length / IMPULSE_SCALE)
+        return self.model_mass * per_mass[:3] + self.host_impulses[placed.number]
+
+    # State.
 
     def declare(self, state: State) -> None:
         """Declare the contacts' variables. No result depends on the lists of pairs, so they are left out."""
@@ -389,7 +331,7 @@ class Contacts:
         state.declare(
             "contacts.start",
             Role.PHYSICAL,
-            lambda: placement.saved_points(self._start()),
+            lambda: placement.saved_points(self._start_points()),
             array=self.paths.start,
         )
         state.declare(
@@ -399,7 +341,7 @@ class Contacts:
             array=self.counts,
         )
         state.declare_attribute("contacts.has_warned", Role.REPORT, self, "_has_warned")
-        detector = self.detector
+        detector = self._detector
         if detector:
             state.declare(
                 "contacts.partners",
@@ -415,9 +357,9 @@ class Contacts:
             return
         start, partners = self._placement.load(values)
         self._start_from(start)
-        counts = np.zeros(c.COUNTS, np.int64)
+        counts = np.zeros(slots.NUM_SLOTS, np.int64)
         counts[_TANGLE_COUNTS] = values["contacts.tangle_counts"]
         assign(self.counts, counts)
-        if self.detector:
-            self.detector.set_partners(partners)
+        if self._detector:
+            self._detector.set_partners(partners)
         self.forget_pairs()

@@ -13,75 +13,76 @@ import numpy as np
 
 from ...meshes.mesh import Mesh
 from ..state import Values
-from .shapes import Collider, MeshCollider
+from .shapes import Collider, Geometry, MeshCollider, definition_of, geometry_of, lineage_of, set_lineage
 
 # The name of a variable that belongs to one collider, which has that collider's place in the list.
 _COLLIDERS_VARIABLE = re.compile(r"(?P<family>colliders|mesh_contacts)\.(?P<number>\d+)\.(?P<name>.*)")
 
 
-def lineage_of(collider: Collider) -> tuple[uuid.UUID, ...]:
-    """Return a collider's identity, and then those of its ancestors from the nearest on."""
-    return (collider._identity, *collider._ancestors)
-
-
-def set_lineage(collider: Collider, lineage: Sequence[uuid.UUID]) -> None:
-    """Make a collider stand for the one that has this lineage."""
-    if not lineage or not all(isinstance(identity, uuid.UUID) for identity in lineage):
-        raise TypeError("a collider has no identity")
-    vars(collider).update(_identity=lineage[0], _ancestors=tuple(lineage[1:]))
-
-
 def arguments_of(collider: Collider) -> dict[str, Any]:
     """Return the plain data from which `collider_from` makes a collider that stands for this one."""
-    given = {name: v.as_matrix() if hasattr(v, "as_matrix") else v for name, v in collider._given.items()}
-    if isinstance(collider, MeshCollider):  # This is all that it takes from its mesh.
-        given["mesh"] = {"points": collider._points, "faces": collider._triangles}
+    definition = definition_of(collider)
+    arguments = {
+        name: value.as_matrix() if hasattr(value, "as_matrix") else value
+        for name, value in definition.arguments.items()
+    }
+    if definition.geometry.is_mesh:  # This is all that it takes from its mesh.
+        arguments["mesh"] = {"points": definition.geometry.points, "faces": definition.geometry.triangles}
     identity, *ancestors = lineage_of(collider)
-    return given | {"identity": identity, "ancestors": ancestors}
+    return arguments | {"identity": identity, "ancestors": ancestors}
 
 
 def collider_from(
-    kind: type[Collider], identity: uuid.UUID, ancestors: Sequence[uuid.UUID] = (), **given: Any
+    kind: type[Collider], identity: uuid.UUID, ancestors: Sequence[uuid.UUID] = (), **arguments: Any
 ) -> Collider:
     """Return a collider of this class, from what `arguments_of` returned."""
     if kind is MeshCollider:
-        given["mesh"] = Mesh(given["mesh"]["points"], faces=given["mesh"]["faces"])
-    collider = kind(**given)
+        arguments["mesh"] = Mesh(arguments["mesh"]["points"], faces=arguments["mesh"]["faces"])
+    collider = kind(**arguments)
     set_lineage(collider, [identity, *ancestors])
     return collider
 
 
-def _have_same_geometry(one: Collider, other: Collider) -> bool:
-    """Return whether two colliders differ in no more than friction and thickness."""
-    parts = [
-        (one._numbers[:4], other._numbers[:4]),  # These are the size.
-        (one._position, other._position),
-        (one._rotation, other._rotation),
-    ]
-    if isinstance(one, MeshCollider) and isinstance(other, MeshCollider):
-        parts += [(one._points, other._points), (one._triangles, other._triangles)]
-    return one._shape is other._shape and all(np.array_equal(*pair) for pair in parts)
+def _identity_of(collider: Collider) -> uuid.UUID:
+    identity, *_ = lineage_of(collider)
+    return identity
+
+
+def _are_equal(one: Geometry, other: Geometry) -> bool:
+    """Return whether two geometries are the same shape in the same place."""
+    return (
+        one.signed_distance is other.signed_distance
+        and np.array_equal(one.size, other.size)
+        and np.array_equal(one.position, other.position)
+        and np.array_equal(one.rotation, other.rotation)
+        and np.array_equal(one.points, other.points)
+        and np.array_equal(one.triangles, other.triangles)
+    )
 
 
 def _original_of(collider: Collider, shapes: Sequence[Collider]) -> int | None:
     """Return the index of the collider's nearest ancestor, unless their geometries have come to differ."""
-    identities = [shape._identity for shape in shapes]
-    for identity in (collider._identity, *collider._ancestors):
+    identities = [_identity_of(shape) for shape in shapes]
+    for identity in lineage_of(collider):
         if identity in identities:
             index = identities.index(identity)
-            return index if _have_same_geometry(collider, shapes[index]) else None
+            return index if _are_equal(geometry_of(collider), geometry_of(shapes[index])) else None
     return None
 
 
 def index_of(collider: Collider, shapes: Sequence[Collider]) -> int | None:
-    """Return the index of the one of `shapes` that a user means by `collider`, or None."""
+    """Return the index of the one of `shapes` that a user means by `collider`, or None.
+
+    That is the collider itself, or else one with its identity, or else its original, or else its only copy.
+    """
     for index, shape in enumerate(shapes):
         if shape is collider:
             return index
     for index, shape in enumerate(shapes):
-        if shape._identity == collider._identity:
+        if _identity_of(shape) == _identity_of(collider):
             return index
-    if (original := _original_of(collider, shapes)) is not None:
+    original = _original_of(collider, shapes)
+    if original is not None:
         return original
     copies = [index for index, shape in enumerate(shapes) if _original_of(shape, [collider]) is not None]
     return copies[0] if len(copies) == 1 else None

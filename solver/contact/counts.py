@@ -1,67 +1,77 @@
-"""The numbers that steer contact from the device, and sums that don't depend on the order of their terms.
+"""The slots of `counts`, the int64 array that steers contact from the device.
 
-Lists are filled in whatever order threads arrive. Results repeat all the same, because all that is summed
-over a list is summed as integers.
+`launch.up_to(counts, slot)` covers no more items than that slot says when the launch runs. So a count gives a
+launch its length, and a flag, which is either ALL or 0, lets it run or skips it.
 """
 
-from typing import Any
-
 from ...runtime.compiling import inline
-from ...runtime.intrinsics import atomic_add, atomic_max
-from ...runtime.kinds import Array, i64
-from ..vectors import Vector
+from ...runtime.intrinsics import atomic_max
+from ...runtime.kinds import DeviceArray
 
 ALL = 1 << 60
-"""As a launch's limit, this lets it run. 0 does not."""
+"""The value of a flag that is set. As a launch's limit, it is no limit."""
 
-(
-    ALWAYS,
-    OPEN,  # This round of the substep runs.
-    RELIST,  # The pairs of patches are being listed again.
-    OUTDATED,  # They must be.
-    HALF,  # Which half of their arrays is in use.
-    PAIRS,
-    CONTACTS,
-    TOUCHED,  # There are contacts.
-    POINTS,  # Those that may move: the particles, and the mesh colliders' unless all are still.
-    PATCHES,  # Likewise.
-    COMMITTED,  # The start has moved on since the last detection.
-    UNSAFE,  # A pair would cross, or a point has left the path along which contacts were listed.
-    MERGED,  # The last turn in which impact zones grew.
-    HELD,
-    LAGGING,  # A mesh collider is behind its pose.
-    PINCHED,  # So far behind, or a pin is, or all was held, that the user is told.
-    TANGLED,  # Some pairs are left out of contact.
-    CROSSED,  # How many edges pass through triangles.
-    TOUCHING,
-    TOLERATED,  # The most crossings with which tangles may still travel.
-    TRAVELS,
-    LOST,  # A position is not finite.
-    PAIRS_WANTED,  # Set when a list was full. Nothing more runs until the host has made room.
-    CONTACTS_WANTED,
-    DRIFT,  # Twelve bounds on the points' motion.
-) = range(25)
-COUNTS = DRIFT + 12
+ALWAYS = 0
+"""A flag that is always set."""
+OPEN = 1
+"""Flags that the present round of the substep runs. Nearly every launch is limited by it."""
+RELISTING = 2
+"""Flags that the pairs of patches are being listed again."""
+PAIRS_OUTDATED = 3
+"""Flags that they must be listed again, even if no point has left its box."""
+ACTIVE_HALF = 4
+"""Which half of the arrays of `PatchPairs` is in use, 0 or 1."""
+PAIRS = 5
+"""The number of pairs of patches."""
+CONTACTS = 6
+"""The number of contacts."""
+HAS_CONTACTS = 7
+"""Flags that there is at least one contact."""
+MOVING_POINTS = 8
+"""The number of points that may move: the particles, and the mesh colliders' vertices unless all rest."""
+MOVING_PATCHES = 9
+"""The number of patches that may move, likewise."""
+COMMITTED = 10
+"""Is 1 if the paths' starts have moved on since contacts were last listed."""
+UNSAFE = 11
+"""Flags that a pair would cross, or that a point has left the path along which contacts were listed."""
+LAST_MERGE_TURN = 12
+"""The last turn in which impact zones grew."""
+HAS_HELD = 13
+"""Flags that an impact zone has changed a point's path in this substep."""
+LAGGING = 14
+"""Flags that a mesh collider is behind its pose."""
+PINCHED = 15
+"""Flags that the user must be told: a collider or a pin is far behind, or the whole scene was held."""
+TANGLED = 16
+"""Flags that some pairs of elements are left out of contact."""
+CROSSINGS = 17
+"""How many edges pass through triangles, as the last search for tangles found."""
+TOUCHING_PAIRS = 18
+"""How many pairs of elements touch, likewise."""
+TOLERATED_CROSSINGS = 19
+"""The most crossings with which tangles may still travel."""
+TANGLES_TRAVEL = 20
+"""Flags that there are crossings, and few enough of them to be followed."""
+BLOWN_UP = 21
+"""Flags that a position is not finite, or is out of range."""
+PAIRS_WANTED = 22
+"""The number of pairs if their list has overflowed, or 0. Nothing runs until the host has made room."""
+CONTACTS_WANTED = 23
+"""The same for the list of contacts."""
+MOTION_BOUNDS = 24
+"""The first of three rows of four, one for each axis, in which `broad.bound_motion` leaves its results."""
+
+NUM_SLOTS = MOTION_BOUNDS + 3 * 4
 
 
 @inline
-def flag(counts: Array, which: int) -> None:
-    atomic_max(counts, which, ALL)
+def as_flag(is_set: bool) -> int:
+    """Return the value of a flag."""
+    return ALL if is_set else 0
 
 
 @inline
-def whole(value: Any) -> int:
-    """Rounded and bounded. NaN becomes the lower bound."""
-    return i64(min(value + (0.5 if value > 0 else -0.5), 4e18) if value > -4e18 else -4e18)
-
-
-@inline
-def add_exactly(sums: Array, at: int, factor: Any, vector: Vector) -> None:
-    atomic_add(sums, at, whole(factor * vector[0]))
-    atomic_add(sums, at + 1, whole(factor * vector[1]))
-    atomic_add(sums, at + 2, whole(factor * vector[2]))
-
-
-@inline
-def sum_at(sums: Array, at: int, unit: float) -> Vector:
-    return unit * sums[at], unit * sums[at + 1], unit * sums[at + 2]
+def set_flag(counts: DeviceArray, slot: int) -> None:
+    """Set a flag that other threads may be setting too."""
+    atomic_max(counts, slot, ALL)

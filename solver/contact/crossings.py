@@ -4,32 +4,47 @@ import numpy as np
 
 from ...runtime.programs import launch
 from ..model.model import Model
-from . import counts as c
-from .broad import Paths
+from . import counts as slots
 from .colliders import Colliders
 from .detector import Detector, fresh_counts
-from .meshes import posed
+from .meshes import posed_mesh, posed_points
+from .paths import Paths
 from .surfaces import surfaces_of
-from .tangles import PLACE
+from .tangles import PLACE, TouchDistances
+
+_BOX_SCALE = 1e-6  # In edge lengths. Nothing moves, so the points' boxes need next to no margin.
 
 
-class Census:
+class CrossingCounter:
+    """Counts crossings within a model, and between it and its mesh colliders, with a detector of its own."""
+
     def __init__(self, model: Model, colliders: Colliders) -> None:
         self._meshes = colliders.meshes
-        meshes = [(posed(placed.pose), placed.shape._triangles) for placed in self._meshes]
-        surfaces = surfaces_of(model, np.arange(len(model.points)), meshes)
-        self._padding = np.zeros(len(meshes) + 1)
-        self._detector = Detector(surfaces, self._padding, 1e-6 * (surfaces.edge or 1), True, "cpu")
+        in_mesh_order = np.arange(len(model.points))
+        surfaces = surfaces_of(model, in_mesh_order, [posed_mesh(placed) for placed in self._meshes])
+        zero_for_each_body = np.zeros(len(self._meshes) + 1)
+        self._never_touching = TouchDistances(when_placed=0.0, until_parted=zero_for_each_body)
+        self._detector = Detector(
+            surfaces,
+            padding=zero_for_each_body,
+            edge_length=_BOX_SCALE * (surfaces.edge_length or 1),
+            meets_itself=True,
+            device="cpu",
+        )
 
     def count(self, positions: np.ndarray) -> int:
-        points = np.vstack([positions, np.zeros((1, 3)), *(posed(placed.pose) for placed in self._meshes)])
-        rows, detector = np.column_stack([points, np.ones(len(points))]).ravel(), self._detector
-        paths = Paths(rows, rows, np.empty_like(rows), rows)
+        """Return the number of crossings with the model at `positions`, and the colliders at their poses."""
+        detector = self._detector
+        spare = np.zeros((1, 3))
+        points = np.vstack([positions, spare, *(posed_points(placed.pose) for placed in self._meshes)])
+        masses = np.ones(len(points))
+        rows = np.column_stack([points, masses]).ravel()
+        paths = Paths(start=rows, end=rows, listed_end=np.empty_like(rows), last_move=rows)
         while True:
-            counts = fresh_counts(len(points), detector.count)
-            launch("cpu", *detector.pairing(paths, counts))
-            if counts[c.PAIRS] <= detector.room:
+            counts = fresh_counts(len(points), detector.num_patches)
+            launch("cpu", *detector.update_pairs(paths, counts))
+            if counts[slots.PAIRS] <= detector.capacity:
                 break
-            detector.make_room(2 * int(counts[c.PAIRS]))
-        launch("cpu", *detector.searching(PLACE, paths, (self._padding, 0.0), counts, c.ALWAYS))
-        return int(counts[c.CROSSED])
+            detector.allocate_pairs(2 * int(counts[slots.PAIRS]))
+        launch("cpu", *detector.search_tangles(PLACE, paths, self._never_touching, counts, slots.ALWAYS))
+        return int(counts[slots.CROSSINGS])

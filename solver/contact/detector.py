@@ -1,87 +1,140 @@
-"""The arrays and launches that find what is near what."""
+"""The arrays and launches of the broad phase, and of the searches for tangles."""
+
+import math
 
 import numpy as np
 
 from ...arrays import to_device, to_host
 from ...runtime.devices import assign, empty
 from ...runtime.kernels import Launch
-from ...runtime.kinds import Array, Device
+from ...runtime.kinds import Device, DeviceArray
 from ..linear.matrix import moved
 from . import broad, tangles
-from . import counts as c
-from .broad import CHUNK, Pairs, Paths, Tree
-from .surfaces import Surfaces
+from . import counts as slots
+from .broad import PatchPairs, Tree
+from .paths import Paths
+from .surfaces import Patches, Surfaces
+from .tangles import MOST_PARTNERS, NO_PARTNER, Tangles, TouchDistances
 
-_PAIRS_A_PATCH = 48
+_PAIRS_PER_PATCH = 48  # The list starts with this much room.
 
 
-def fresh_counts(points: int, patches: int) -> np.ndarray:
-    counts = np.zeros(c.COUNTS, np.int64)
-    counts[[c.ALWAYS, c.OPEN, c.OUTDATED]], counts[c.DRIFT :] = c.ALL, -c.ALL
-    counts[[c.POINTS, c.PATCHES]] = points, patches
+def fresh_counts(num_points: int, num_patches: int) -> np.ndarray:
+    """Return counts with which the next launches list all pairs anew."""
+    counts = np.zeros(slots.NUM_SLOTS, np.int64)
+    counts[[slots.ALWAYS, slots.OPEN, slots.PAIRS_OUTDATED]] = slots.ALL
+    counts[slots.MOTION_BOUNDS :] = -slots.ALL
+    counts[slots.MOVING_POINTS] = num_points
+    counts[slots.MOVING_PATCHES] = num_patches
     return counts
 
 
 class Detector:
-    """`padding` is for each body's boxes. Without `meets_itself`, the model is paired only with colliders."""
+    """Finds which patches are near each other, and which elements are tangled.
+
+    Args:
+        padding: For each body, what its patches' boxes are widened by.
+        edge_length: The length in which the points' boxes are measured.
+        meets_itself: Whether the model is paired with itself, or only with the mesh colliders.
+
+    Attributes:
+        capacity: How many pairs of patches the list has room for.
+    """
 
     def __init__(
-        self, surfaces: Surfaces, padding: np.ndarray, edge: float, meets_itself: bool, device: Device
+        self, surfaces: Surfaces, padding: np.ndarray, edge_length: float, meets_itself: bool, device: Device
     ) -> None:
-        self.patches, self.own, self._device = moved(surfaces.patches, device), surfaces.own, device
-        self.count, self._points = len(surfaces.patches.table) - 1, len(surfaces.rest)
-        self._first_partner, self._levels = 0 if meets_itself else self.own, broad.level_starts(self.count)
-        boxes = np.full(48 * self._levels[-1], np.inf)
-        arrays = np.zeros(8 * self._points), boxes, self._levels, padding, np.zeros(4)
-        self._tree = Tree._make([*(to_device(array, device) for array in arrays), edge])
-        sizes = tangles.SLOTS * self._points, tangles.SLOTS * self._points, self.count
-        self.tangles = tangles.Tangles._make(to_device(np.full(size, -1, np.int32), device) for size in sizes)
-        self._spans = to_device(np.zeros((self.own, 4), np.int64), device)
-        self.make_room(_PAIRS_A_PATCH * self.own + 1)
+        self._device = device
+        self._num_points = len(surfaces.rest)
+        self.patches: Patches = moved(surfaces.patches, device)
+        self.num_patches = len(surfaces.patches.table) - 1
+        self.num_model_patches = surfaces.num_model_patches
+        self._first_partner = 0 if meets_itself else self.num_model_patches
 
-    def make_room(self, room: int) -> None:
-        patches, near = empty((2 * room, 2), np.int32, self._device), empty(2 * room, np.int64, self._device)
-        self.room, self.pairs = room, Pairs(self._spans, patches, near, empty(2 * room, float, self._device))
+        self._level_starts = broad.level_starts_for(self.num_patches)
+        self._tree = Tree(
+            point_boxes=to_device(np.zeros(broad.POINT_BOX_SIZE * self._num_points), device),
+            nodes=to_device(np.full(broad.NODE_SIZE * self._level_starts[-1], np.inf), device),  # Empty.
+            level_starts=to_device(self._level_starts, device),
+            padding=to_device(padding, device),
+            common_move=to_device(np.zeros(4), device),
+            edge_length=edge_length,
+        )
+        self.tangles = Tangles(
+            partners=to_device(np.full(MOST_PARTNERS * self._num_points, NO_PARTNER, np.int32), device),
+            found=to_device(np.full(MOST_PARTNERS * self._num_points, NO_PARTNER, np.int32), device),
+            is_patch_tangled=to_device(np.zeros(self.num_patches, np.int32), device),
+        )
+        self._spans = to_device(np.zeros((self.num_model_patches, 4), np.int64), device)
+        self.allocate_pairs(_PAIRS_PER_PATCH * self.num_model_patches + 1)
+
+    def allocate_pairs(self, capacity: int) -> None:
+        """Start an empty list with room for so many pairs. Launches that were made earlier are void."""
+        self.capacity = capacity
+        self.pairs = PatchPairs(
+            spans=self._spans,
+            patches=empty((2 * capacity, 2), np.int32, self._device),
+            watched=empty(2 * capacity, np.int64, self._device),
+            slack=empty(2 * capacity, float, self._device),
+        )
         self.forget_pairs()
 
     def forget_pairs(self) -> None:
-        assign(self._spans, np.zeros((self.own, 4), np.int64))
+        """Let the next list inherit nothing from the present one."""
+        assign(self._spans, np.zeros((self.num_model_patches, 4), np.int64))
 
     def partners(self) -> np.ndarray:
         """Return a copy on the host of the points that each point is tangled with, as a row for each."""
-        return to_host(self.tangles.partners).reshape(-1, tangles.SLOTS).copy()
+        return to_host(self.tangles.partners).reshape(-1, MOST_PARTNERS).copy()
 
     def set_partners(self, partners: np.ndarray) -> None:
+        """Take rows like those that `partners` returns."""
         assign(self.tangles.partners, partners.ravel())
         assign(self.tangles.found, partners.ravel())
 
-    def pairing(self, paths: Paths, counts: Array) -> list[Launch]:
-        """They list the pairs of patches again, if the last list no longer serves."""
-        tree, sizes = self._tree, np.diff(self._levels)[:-1]
-        listing = broad.list_pairs.over(0, self.own, tree, self.pairs, counts, self._first_partner)
+    def update_pairs(self, paths: Paths, counts: DeviceArray) -> list[Launch]:
+        """Return the launches that list the pairs of patches again, if the last list no longer serves."""
+        tree = self._tree
+        num_chunks = math.ceil(self._num_points / broad.POINTS_PER_CHUNK)
+        bound_motion = broad.bound_motion.over(0, num_chunks, paths, tree, counts)
+        bound_points = broad.bound_point.over(0, self._num_points, paths, tree)
+        bound_patches = broad.bound_patch.over(0, self.num_patches, self.patches, tree)
+        sizes_below_root = np.diff(self._level_starts)[:-1]
+        refits = [broad.refit_node.over(0, size, level, tree) for level, size in enumerate(sizes_below_root)]
+        list_pairs = broad.list_pairs.over(
+            0, self.num_model_patches, tree, self.pairs, counts, self._first_partner
+        )
         return [
-            broad.survey.over(0, -(-self._points // CHUNK), paths, tree, counts).up_to(counts, c.OPEN),
-            broad.decide.over(0, 1, tree, counts),
-            broad.make_room.over(0, self._points, paths, tree).up_to(counts, c.RELIST, c.POINTS),
-            broad.bound_patch.over(0, self.count, self.patches, tree).up_to(counts, c.RELIST, c.PATCHES),
-            *(
-                broad.refit.over(0, size, level, tree).up_to(counts, c.RELIST)
-                for level, size in enumerate(sizes)
-            ),
-            listing.up_to(counts, c.RELIST),
+            bound_motion.up_to(counts, slots.OPEN),
+            broad.decide_to_relist.over(0, 1, tree, counts),
+            bound_points.up_to(counts, slots.RELISTING, slots.MOVING_POINTS),
+            bound_patches.up_to(counts, slots.RELISTING, slots.MOVING_PATCHES),
+            *(refit.up_to(counts, slots.RELISTING) for refit in refits),
+            list_pairs.up_to(counts, slots.RELISTING),
         ]
 
-    def searching(
-        self, task: int, paths: Paths, gaps: tuple[Array, float], counts: Array, gate: int
+    def search_tangles(
+        self, search: int, paths: Paths, touching: TouchDistances, counts: DeviceArray, flag: int
     ) -> list[Launch]:
-        """For tangles. Any task but FOLLOW starts from nothing, and so drops what has parted."""
-        (partners, found, _), points = self.tangles, self._points
-        args = task, self.patches, self.pairs, paths.start, self.tangles, gaps, counts
-        return [
-            tangles.adopt.over(0, points * (task != tangles.FOLLOW), partners, found, True).up_to(
-                counts, gate
-            ),
-            tangles.mark.over(0, self.count, self.patches, self.tangles).up_to(counts, gate),
-            tangles.find.over(0, self.room, *args).up_to(counts, gate, c.PAIRS),
-            tangles.adopt.over(0, points, found, partners, False).up_to(counts, gate),
-        ]
+        """Return the launches that gather partners in `tangles.found`, if the slot `flag` is set.
+
+        Any search but FOLLOW starts from nothing, and so drops what has parted.
+        """
+        launches = []
+        if search != tangles.FOLLOW:
+            clear = tangles.overwrite_partners.over(
+                0, self._num_points, self.tangles.partners, self.tangles.found, True
+            )
+            launches.append(clear.up_to(counts, flag))
+        mark = tangles.mark_tangled_patch.over(0, self.num_patches, self.patches, self.tangles)
+        find = tangles.find_tangles.over(
+            0, self.capacity, search, self.patches, self.pairs, paths.start, self.tangles, touching, counts
+        )
+        return [*launches, mark.up_to(counts, flag), find.up_to(counts, flag, slots.PAIRS)]
+
+    def adopt_found_partners(self, counts: DeviceArray, flag: int) -> Launch:
+        """Return the launch that puts what a search has found in force, if the slot `flag` is set."""
+        adopt = tangles.overwrite_partners.over(
+            0, self._num_points, self.tangles.found, self.tangles.partners, False
+        )
+        return adopt.up_to(counts, flag)

@@ -6,130 +6,243 @@ thickness away, so faces that the thickness already covers cost nothing.
 
 import functools
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ...runtime.compiling import Function, inline, named, source_hash
 from ...runtime.intrinsics import load_row
 from ...runtime.kernels import Kernel
-from ...runtime.kinds import Array, i64
+from ...runtime.kinds import Device, DeviceArray, Real
+from ..linear.matrix import moved
 from ..model.model import Model
 from ..vectors import Vector, add, add_scaled, cross, dot, quotient, scale, subtract
-from .broad import Paths
-from .closest import closest, points_of
-from .colliders import FRICTION, SLACK, THICKNESS, Tables
-from .narrow import Outputs
-from .poses import POSITION, carried, in_own_axes, in_world_axes
-from .records import IDLE, ON_SHAPE, append
+from .closest import PointIds, closest, points_of
+from .colliders import FRICTION, SINK_DEPTH, SIZE, THICKNESS, ColliderArrays, PlacedCollider
+from .distances import Size, is_built_in
+from .paths import Paths, vector_at
+from .poses import POSITION, collider_move_at, in_own_axes, in_world_axes
+from .records import IDLE, ON_SHAPE, Contact, ContactOutput, append_contact
+from .shapes import Plane
 from .surfaces import edges_of, elements_of
 
-_DESCENTS, _SHRINKS = 40, 0.8
-_MOST_STRETCH = 3.0
+_DESCENT_STEPS = 40
+_STEP_DECAY = 0.8  # Each step of the descent is this share of the last, and so is the weight of its gradient.
+_MOST_STRETCH = 3.0  # No edge is taken to be longer than this many times its rest length.
+_RIM = 0.005  # A point with a barycentric weight below this is on the rim of its face.
+_LEAST_SLOPE = 0.5  # Where the gradients nearly cancel, a depth is still at most doubled.
 
 
 class Faces(NamedTuple):
-    """Triangles, with each edge as a flat one of its own. A group shares its first corner."""
+    """The triangles that may sink into a collider. An edge is a triangle whose last two corners are one.
 
-    corners: Array
-    starts: Array
-    sizes: Array
+    Attributes:
+        corners: A row of three particles for each face. A run with the same first corner is a group.
+        group_starts: Each group's first face, and then the number of faces.
+        longest_edges: The longest edge of each group, at rest.
+    """
+
+    corners: DeviceArray
+    group_starts: DeviceArray
+    longest_edges: DeviceArray
 
 
-def faces_for(model: Model, rank: np.ndarray, least_edges: list[float]) -> Iterator[Faces]:
-    """For each length, those that can move and have a longer edge."""
+class ColliderFaces(NamedTuple):
+    """An analytic collider, and the faces that are tested against it."""
+
+    placed: PlacedCollider
+    faces: Faces
+
+
+class _Deepest(NamedTuple):
+    """The deepest point that a descent has found on a face, in the collider's own axes.
+
+    Attributes:
+        weights: The point's barycentric coordinates.
+        gradient_sum: A sum of the gradients on the way, in which the last weigh most. At a box's edge the
+            gradient jumps between two faces, and their mean is the normal that parts it from the model's.
+        gradient_weight: The sum of those gradients' weights.
+    """
+
+    distance: Real
+    weights: Vector
+    gradient_sum: Vector
+    gradient_weight: Real
+
+
+def faces_for(
+    model: Model, rank: np.ndarray, analytic: Sequence[PlacedCollider], device: Device
+) -> list[ColliderFaces]:
+    """Return the faces that can move and are large enough to sink in, for each collider that has any."""
+    # A face is deepest in a plane at one of its corners.
+    solids = [placed for placed in analytic if not isinstance(placed.collider, Plane)]
+    if not solids:
+        return []
     triangles, ropes, _ = elements_of(model)
-    faces = np.vstack([triangles, edges_of(triangles, ropes, len(rank))[:, [0, 1, 1]]])
+    edges = edges_of(triangles, ropes, len(rank))
+    faces = np.vstack([triangles, edges[:, [0, 1, 1]]])
     faces = faces[model.inverse_masses[faces].any(axis=1)]
-    points = model.points[faces := faces[np.argsort(rank[faces[:, 0]], kind="stable")]]
-    sizes = np.linalg.norm(points - np.roll(points, 1, axis=1), axis=2).max(axis=1)
-    for least in least_edges:
-        corners = rank[faces[sizes > least]]
-        starts = np.flatnonzero(np.diff(corners[:, 0], prepend=-1))
-        yield Faces(
-            corners, np.append(starts, len(corners)), np.maximum.reduceat(sizes[sizes > least], starts)
-        )
+    faces = faces[np.argsort(rank[faces[:, 0]], kind="stable")]
+    points = model.points[faces]
+    longest_edges = np.linalg.norm(points - np.roll(points, 1, axis=1), axis=2).max(axis=1)
+
+    found = []
+    for placed in solids:
+        may_sink = longest_edges > placed.definition.geometry.shortest_sinking_edge
+        if may_sink.any():
+            corners = rank[faces[may_sink]]
+            starts = np.flatnonzero(np.diff(corners[:, 0], prepend=-1))
+            longest_of_groups = np.maximum.reduceat(longest_edges[may_sink], starts)
+            on_host = Faces(corners, np.append(starts, len(corners)), longest_of_groups)
+            found.append(ColliderFaces(placed, moved(on_host, device)))
+    return found
 
 
 @inline
-def _blend(weights: Any, a: Vector, b: Vector, c: Vector) -> Vector:
+def _blend(weights: Vector, a: Vector, b: Vector, c: Vector) -> Vector:
     return add_scaled(add_scaled(scale(weights[0], a), weights[1], b), weights[2], c)
 
 
-@functools.cache
-def meeting(shape: Function) -> Kernel:
-    @inline
-    @named(f"meet_face{shape.__name__}_{source_hash(shape)}")
-    def meet_face(
-        ids: Any, tables: Tables, paths: Paths, collider: int, parting: Array, out: Outputs
-    ) -> None:
-        numbers, pose, (p, q, r, _) = tables.numbers, tables.pose, points_of(paths.end, ids)
-        center, size = load_row(pose, POSITION)[:3], load_row(numbers, 0)
-        a, b = in_own_axes(pose, subtract(p, center)), in_own_axes(pose, subtract(q, center))
-        c, level = in_own_axes(pose, subtract(r, center)), numbers[THICKNESS] / 2 - numbers[SLACK]
-        ab, ac = subtract(b, a), subtract(c, a)
-        stride = math.sqrt(max(dot(ab, ab), dot(ac, ac))) / 2
-        weights = best = 1 / 3, 1 / 3, 1 / 3
-        least, slope, total = math.inf, (0.0, 0.0, 0.0), 0.0
-        for _ in range(_DESCENTS):
-            point = _blend(weights, a, b, c)
-            distance, outward = shape(point, size)
-            lowest = min(dot(outward, a), min(dot(outward, b), dot(outward, c)))
-            if distance + lowest - dot(outward, point) >= level and not least < level:
-                return  # A convex shape lies behind its tangent plane.
-            if distance < least:
-                least, best = distance, weights
-            # At a box's edge the gradient jumps between two faces. Its mean is the normal that parts the two.
-            slope, total = add(scale(_SHRINKS, slope), outward), _SHRINKS * total + 1
-            found = closest((add_scaled(point, -stride, outward), a, b, c), False)[0]
-            weights, stride = (-found[1], -found[2], -found[3]), _SHRINKS * stride
-        is_edge, length = ids[1] == ids[2], math.sqrt(dot(slope, slope))
-        # What is deepest at its rim is left to the edges or the corners there.
-        if not least < level or (min(best[0], 1 - best[0]) if is_edge else min(best)) < 0.005:
-            return
-        if is_edge:
-            slope = add_scaled(slope, -quotient(dot(slope, ab), dot(ab, ab)), ab)
-        else:
-            slope = scale(dot(slope, cross(ab, ac)), cross(ab, ac))
-        normal = in_world_axes(pose, scale(quotient(1.0, math.sqrt(dot(slope, slope))), slope))
-        end, (s, t, u, _) = _blend(best, p, q, r), points_of(paths.start, ids)
-        drag = scale(-1.0, carried(pose, subtract(end, center)))
-        motion = add(subtract(end, _blend(best, s, t, u)), drag)
-        gap = (least - level) / max(length / total, 0.5) - dot(normal, motion)
-        rows = (
-            (*best, 0.0),
-            (*normal, max(gap, -parting[0])),
-            (*drag, 1.0 * numbers[FRICTION]),
-            (level + 2 * numbers[SLACK]) / 3,
-        )
-        append(out.records, out.counts, (ids, ON_SHAPE, collider, IDLE), rows)
+def _descent_for(signed_distance: Function) -> Function:
+    """Return the search for a face's deepest point in the colliders of one shape."""
 
     @inline
-    @named(f"meet_faces{shape.__name__}_{source_hash(shape)}")
-    def meet_faces(
-        group: int,
-        faces: Faces,
-        tables: Tables,
+    @named(f"deepest_in_{signed_distance.__name__}_{source_hash(signed_distance)}")
+    def deepest_point(a: Vector, b: Vector, c: Vector, size: Size, clearance: Real) -> _Deepest:
+        """Search the triangle abc. Give up as soon as it is sure to be at least `clearance` away."""
+        ab = subtract(b, a)
+        ac = subtract(c, a)
+        step = math.sqrt(max(dot(ab, ab), dot(ac, ac))) / 2
+        weights = (1 / 3, 1 / 3, 1 / 3)
+        best_weights = weights
+        least_distance = math.inf
+        gradient_sum = (0.0, 0.0, 0.0)
+        gradient_weight = 0.0
+        for _ in range(_DESCENT_STEPS):
+            point = _blend(weights, a, b, c)
+            distance, outward = signed_distance(point, size)
+            # A convex shape lies behind its tangent plane, so the lowest corner bounds the distance.
+            lowest_corner = min(dot(outward, a), min(dot(outward, b), dot(outward, c)))
+            if distance + lowest_corner - dot(outward, point) >= clearance and not least_distance < clearance:
+                break
+            if distance < least_distance:
+                least_distance = distance
+                best_weights = weights
+            gradient_sum = add(scale(_STEP_DECAY, gradient_sum), outward)
+            gradient_weight = _STEP_DECAY * gradient_weight + 1
+            projected = closest((add_scaled(point, -step, outward), a, b, c), False).weights
+            weights = -projected[1], -projected[2], -projected[3]
+            step *= _STEP_DECAY
+        return _Deepest(least_distance, best_weights, gradient_sum, gradient_weight)
+
+    return deepest_point
+
+
+@inline
+def _normal_of_face(gradient: Vector, ab: Vector, ac: Vector, is_edge: bool) -> Vector:
+    """Return the unit vector nearest to `gradient` that is normal to the triangle, or to the edge ab."""
+    if is_edge:
+        across = add_scaled(gradient, -quotient(dot(gradient, ab), dot(ab, ab)), ab)
+    else:
+        across = scale(dot(gradient, cross(ab, ac)), cross(ab, ac))
+    return scale(quotient(1.0, math.sqrt(dot(across, across))), across)
+
+
+def _face_test_for(signed_distance: Function) -> Function:
+    """Return the test of one face against the colliders of one shape."""
+    deepest_point = _descent_for(signed_distance)
+
+    @inline
+    @named(f"test_face_on_{signed_distance.__name__}_{source_hash(signed_distance)}")
+    def test_face(
+        ids: PointIds,
+        arrays: ColliderArrays,
         paths: Paths,
         collider: int,
-        parting: Array,
-        out: Outputs,
+        parting: DeviceArray,
+        output: ContactOutput,
     ) -> None:
-        """The tangent plane at their first corner clears most."""
-        corners, first, numbers, pose = faces.corners, faces.starts[group], tables.numbers, tables.pose
-        point = load_row(paths.end, 4 * i64(corners[first, 0]))[:3]
-        offset = in_own_axes(pose, subtract(point, load_row(pose, POSITION)[:3]))
-        distance, outward = shape(offset, load_row(numbers, 0))
-        room = distance - numbers[THICKNESS] / 2 + numbers[SLACK]
-        if room > _MOST_STRETCH * faces.sizes[group]:
+        """List a contact if the inside of the face would end too deep in the collider."""
+        parameters = arrays.parameters
+        pose = arrays.pose
+        center = load_row(pose, POSITION)[:3]
+        ends = points_of(paths.end, ids)
+        a = in_own_axes(pose, subtract(ends[0], center))
+        b = in_own_axes(pose, subtract(ends[1], center))
+        c = in_own_axes(pose, subtract(ends[2], center))
+        clearance = parameters[THICKNESS] / 2 - parameters[SINK_DEPTH]
+        distance, weights, gradient_sum, gradient_weight = deepest_point(
+            a, b, c, load_row(parameters, SIZE), clearance
+        )
+        # What is deepest at its rim is left to the edges or the corners there.
+        is_edge = ids[1] == ids[2]
+        least_weight = min(weights[0], 1 - weights[0]) if is_edge else min(weights)
+        if not distance < clearance or least_weight < _RIM:
+            return
+
+        normal = in_world_axes(pose, _normal_of_face(gradient_sum, subtract(b, a), subtract(c, a), is_edge))
+        starts = points_of(paths.start, ids)
+        start = _blend(weights, starts[0], starts[1], starts[2])
+        end = _blend(weights, ends[0], ends[1], ends[2])
+        drag = scale(-1.0, collider_move_at(pose, subtract(end, center)))
+        # The distance grows along the normal by the length of the mean gradient.
+        slope = max(math.sqrt(dot(gradient_sum, gradient_sum)) / gradient_weight, _LEAST_SLOPE)
+        gap_at_start = (distance - clearance) / slope - dot(normal, add(subtract(end, start), drag))
+        contact = Contact(
+            points=ids,
+            kind=ON_SHAPE,
+            collider=collider,
+            status=IDLE,
+            weights=(*weights, 0.0),
+            normal=normal,
+            gap=max(gap_at_start, -parting[0]),
+            drag=drag,
+            friction=parameters[FRICTION],
+            # No guard keeps this. Implicit judges by it whether the contact is pressed deep.
+            guarded_gap=(clearance + 2 * parameters[SINK_DEPTH]) / 3,
+        )
+        append_contact(output, contact)
+
+    return test_face
+
+
+@functools.cache
+def face_contacts_kernel(signed_distance: Function) -> Kernel:
+    """Return the kernel that lists the contacts of groups of faces with the colliders of one shape."""
+    test_face = _face_test_for(signed_distance)
+
+    @inline
+    @named(f"test_faces_on_{signed_distance.__name__}_{source_hash(signed_distance)}")
+    def test_group(
+        group: int,
+        faces: Faces,
+        arrays: ColliderArrays,
+        paths: Paths,
+        collider: int,
+        parting: DeviceArray,
+        output: ContactOutput,
+    ) -> None:
+        """Test the faces that the collider's tangent plane under their shared corner doesn't clear."""
+        parameters = arrays.parameters
+        pose = arrays.pose
+        corners = faces.corners
+        first_face = faces.group_starts[group]
+        shared_corner = vector_at(paths.end, corners[first_face, 0])
+        offset = in_own_axes(pose, subtract(shared_corner, load_row(pose, POSITION)[:3]))
+        distance, outward = signed_distance(offset, load_row(parameters, SIZE))
+        gap = distance - parameters[THICKNESS] / 2 + parameters[SINK_DEPTH]
+        if gap > _MOST_STRETCH * faces.longest_edges[group]:
             return
         normal = in_world_axes(pose, outward)
-        for i in range(first, faces.starts[group + 1]):
-            ids = corners[i, 0], corners[i, 1], corners[i, 2], np.int32(out.particles)
-            _, q, r, _ = points_of(paths.end, ids)
-            if room + min(dot(normal, subtract(q, point)), dot(normal, subtract(r, point))) < 0:
-                meet_face(ids, tables, paths, collider, parting, out)
+        spare = np.int32(output.num_particles)
+        for face in range(first_face, faces.group_starts[group + 1]):
+            ids = corners[face, 0], corners[face, 1], corners[face, 2], spare
+            _, second, third, _ = points_of(paths.end, ids)
+            second_height = dot(normal, subtract(second, shared_corner))
+            third_height = dot(normal, subtract(third, shared_corner))
+            if gap + min(second_height, third_height) < 0:
+                test_face(ids, arrays, paths, collider, parting, output)
 
-    built_in = shape.__closure__ is None
-    return Kernel(meet_faces, 30 if built_in else 100, cached=built_in)
+    is_ours = is_built_in(signed_distance)
+    return Kernel(test_group, cost=30 if is_ours else 100, cached=is_ours)

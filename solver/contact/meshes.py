@@ -9,59 +9,93 @@ from ...arrays import to_device
 from ...runtime.devices import assign
 from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import Launch, kernel
-from ...runtime.kinds import Array, Device
+from ...runtime.kinds import Device, DeviceArray
 from ..vectors import add, add_scaled, dot, subtract
-from .broad import Paths
-from .colliders import Placed
-from .counts import LAGGING, OPEN, POINTS, flag
-from .poses import DONE, POSITION, SHARE, Pose, carried, in_world_axes
-from .shapes import MeshCollider
+from .colliders import PlacedCollider
+from .counts import LAGGING, MOVING_POINTS, OPEN, set_flag
+from .paths import Paths, vector_at
+from .poses import POSITION, SHARE_DONE, SHARE_OF_SUBSTEP, Pose, collider_move_at, in_world_axes
+from .shapes import Collider, geometry_of
+from .surfaces import TriangleMesh
 
 
-def posed(pose: Pose) -> np.ndarray:
-    position, rotation, points = pose
-    return points @ rotation.T + position
+def posed_points(pose: Pose) -> np.ndarray:
+    """Return a mesh collider's vertices in the world's axes."""
+    return pose.points @ pose.rotation.T + pose.position
 
 
-def checksum_of(shape: MeshCollider) -> int:
-    return zlib.crc32(shape._points.tobytes() + shape._triangles.tobytes())
+def posed_mesh(placed: PlacedCollider) -> TriangleMesh:
+    """Return a mesh collider as it is posed."""
+    return TriangleMesh(posed_points(placed.pose), geometry_of(placed.collider).triangles)
+
+
+def checksum_of(collider: Collider) -> int:
+    """Return a number that tells whether a saved state is of a collider with the same mesh."""
+    geometry = geometry_of(collider)
+    return zlib.crc32(geometry.points.tobytes() + geometry.triangles.tobytes())
 
 
 @kernel(cost=8)
-def _pose(
-    i: int, first: int, ends: Array, pose: Array, paths: Paths, allowance: float, counts: Array
+def _aim_vertex(
+    i: int,
+    first_point: int,
+    keyframes: DeviceArray,
+    pose: DeviceArray,
+    paths: Paths,
+    allowance: float,
+    counts: DeviceArray,
 ) -> None:
-    """A vertex that was held back catches up at a bounded speed, or it would fling what had held it."""
-    row = i - first
-    before, after = (ends[row, 0], ends[row, 1], ends[row, 2]), (ends[row, 3], ends[row, 4], ends[row, 5])
-    offset = in_world_axes(pose, add_scaled(after, pose[DONE] - 1.0, subtract(after, before)))
-    end, start = add(offset, load_row(pose, POSITION)[:3]), load_row(paths.start, 4 * i)[:3]
-    due = add_scaled(carried(pose, offset), pose[SHARE], in_world_axes(pose, subtract(after, before)))
-    lag = subtract(subtract(end, start), due)
-    left = 1 - (math.sqrt(dot(due, due)) + allowance) / math.sqrt(dot(lag, lag))
-    if left > 0:
-        end = add_scaled(end, -left, lag)
-        flag(counts, LAGGING)
+    """Let a vertex's path end where the collider's pose and deformation put it in this substep.
+
+    A vertex that was held back catches up at a bounded speed, or it would fling what had held it. A row of
+    `keyframes` is a vertex in the collider's own axes, before the step and after it.
+    """
+    vertex = i - first_point
+    before = keyframes[vertex, 0], keyframes[vertex, 1], keyframes[vertex, 2]
+    after = keyframes[vertex, 3], keyframes[vertex, 4], keyframes[vertex, 5]
+    deformation = subtract(after, before)
+    offset = in_world_axes(pose, add_scaled(after, pose[SHARE_DONE] - 1.0, deformation))
+    end = add(offset, load_row(pose, POSITION)[:3])
+
+    rigid_move = collider_move_at(pose, offset)
+    planned_move = add_scaled(rigid_move, pose[SHARE_OF_SUBSTEP], in_world_axes(pose, deformation))
+    lag = subtract(subtract(end, vector_at(paths.start, i)), planned_move)
+    most_catching_up = math.sqrt(dot(planned_move, planned_move)) + allowance
+    share_of_lag_left = 1 - most_catching_up / math.sqrt(dot(lag, lag))
+    if share_of_lag_left > 0:
+        end = add_scaled(end, -share_of_lag_left, lag)
+        set_flag(counts, LAGGING)
     store_row(paths.end, 4 * i, (*end, 0.0))
 
 
-class Body:
-    """A mesh collider, whose vertices are the points from `first` up to `last`."""
+class MeshBody:
+    """A mesh collider as a surface, whose vertices are the points from `first_point` up to `end_point`."""
 
-    def __init__(self, placed: Placed, first: int, device: Device) -> None:
-        self.placed, self.first, self.last = placed, first, first + len(placed.pose.points)
-        self.checksum = checksum_of(placed.shape)
-        self._uploaded = placed.pose.points, placed.pose.points
-        self._ends = to_device(np.hstack(self._uploaded), device)
+    def __init__(self, placed: PlacedCollider, first_point: int, device: Device) -> None:
+        self.placed = placed
+        self.num_points = len(placed.pose.points)
+        self.first_point = first_point
+        self.end_point = first_point + self.num_points
+        self.checksum = checksum_of(placed.collider)
+        self._uploaded_before = placed.pose.points
+        self._uploaded_after = placed.pose.points
+        self._keyframes = to_device(np.hstack([self._uploaded_before, self._uploaded_after]), device)
 
-    def upload(self) -> bool:
-        """Its points before and after the step. Returns whether it moves, or has only just stopped."""
-        placed = self.placed
-        if placed.pose.points is not self._uploaded[0] or placed.goal.points is not self._uploaded[1]:
-            self._uploaded = placed.pose.points, placed.goal.points
-            assign(self._ends, np.hstack(self._uploaded))
-        return placed.is_moving or placed.goal is not placed.pose
+    @property
+    def rows(self) -> slice:
+        """Its vertices' rows in an array that has one for each point."""
+        return slice(self.first_point, self.end_point)
 
-    def posing(self, paths: Paths, allowance: float, counts: Array) -> Launch:
-        args = self.first, self._ends, self.placed.tables.pose, paths, allowance, counts
-        return _pose.over(self.first, self.last, *args).up_to(counts, OPEN, POINTS)
+    def upload_points(self) -> None:
+        """Give the device the vertices before and after the next step, unless it has them."""
+        before = self.placed.pose.points
+        after = self.placed.goal.points
+        if before is not self._uploaded_before or after is not self._uploaded_after:
+            self._uploaded_before = before
+            self._uploaded_after = after
+            assign(self._keyframes, np.hstack([before, after]))
+
+    def aim_vertices(self, paths: Paths, allowance: float, counts: DeviceArray) -> Launch:
+        """Return the launch that sets the ends of its vertices' paths for a substep."""
+        args = self.first_point, self._keyframes, self.placed.arrays.pose, paths, allowance, counts
+        return _aim_vertex.over(self.first_point, self.end_point, *args).up_to(counts, OPEN, MOVING_POINTS)

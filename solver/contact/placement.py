@@ -12,17 +12,20 @@ from ...arrays import to_host
 from ..particles.particles import Particles
 from ..particles.rows import FARTHEST
 from ..state import Role, State, Values
-from .colliders import Colliders
-from .meshes import Body, posed
-from .tangles import SLOTS
+from .meshes import MeshBody, posed_points
+from .tangles import MOST_PARTNERS, NO_PARTNER
 
-# As a share of the least thickness. A lag below it is rounding, and is within the gap that the guard keeps.
+# As a share of the least clearance. A lag below it is rounding, and is within the gap that the guard keeps.
 _ROUNDING = 0.05
 
 
 def _largest_first(partners: np.ndarray) -> np.ndarray:
     """Return rows of partners as `Tangles` has them."""
-    return np.sort(partners, axis=1)[:, ::-1][:, :SLOTS].astype(np.int32)
+    return np.sort(partners, axis=1)[:, ::-1][:, :MOST_PARTNERS].astype(np.int32)
+
+
+def _component_of(body: MeshBody) -> str:
+    return f"mesh_contacts.{body.placed.number}"
 
 
 class Placement:
@@ -32,14 +35,11 @@ class Placement:
         is_searched: For each surface, whether the pairs that were placed touching or crossed are known.
     """
 
-    def __init__(
-        self, particles: Particles, colliders: Colliders, bodies: list[Body], self_thickness: float
-    ) -> None:
+    def __init__(self, particles: Particles, bodies: list[MeshBody], self_thickness: float) -> None:
         self._particles = particles
-        self._colliders = colliders
         self._bodies = bodies
         self._self_thickness = self_thickness
-        sizes = [particles.count + 1, *(body.last - body.first for body in bodies)]
+        sizes = [particles.count + 1, *(body.num_points for body in bodies)]
         self._surface_of = np.repeat(np.arange(len(sizes)), sizes)
         self.is_searched = np.zeros(len(sizes), bool)
 
@@ -47,13 +47,12 @@ class Placement:
         """Return the points, with every collider at the pose that it was given."""
         particles = self._particles
         origin = to_host(particles.origin)
-        own = (to_host(particles.position_rows).astype(float) + to_host(particles.remainder_rows)).reshape(
-            -1, 4
-        )[:, :3]
-        return np.vstack([own, *(posed(body.placed.pose) - origin for body in self._bodies)])
+        rows = to_host(particles.position_rows).astype(float) + to_host(particles.remainder_rows)
+        of_bodies = [posed_points(body.placed.pose) - origin for body in self._bodies]
+        return np.vstack([rows.reshape(-1, 4)[:, :3], *of_bodies])
 
-    def start(self, last: np.ndarray, least: float) -> np.ndarray:
-        """Return the points to start from, given where the last step left them and the least thickness.
+    def start(self, last: np.ndarray, least_clearance: float) -> np.ndarray:
+        """Return the points to start from, given where the last step left them.
 
         Colliders that were held back stay so, unless the user has put all free particles somewhere else.
         """
@@ -62,10 +61,11 @@ class Placement:
             return start
         distances = np.abs(start - last).max(axis=1)
         is_free = to_host(self._particles.position_rows)[3::4] > 0
-        if self.is_searched.any() or (distances[: len(is_free)][is_free] < least).any():
+        has_any_stayed = (distances[: len(is_free)][is_free] < least_clearance).any()
+        if self.is_searched.any() or has_any_stayed:
             for body in self._bodies:
-                if distances[body.first : body.last].max() > _ROUNDING * least:
-                    start[body.first : body.last] = last[body.first : body.last]
+                if distances[body.rows].max() > _ROUNDING * least_clearance:
+                    start[body.rows] = last[body.rows]
         return start
 
     def _surfaces_of_pairs(self, partners: np.ndarray) -> np.ndarray:
@@ -74,8 +74,8 @@ class Placement:
 
     def merged(self, kept: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, bool]:
         """Return the partners kept for searched surfaces and found for the others, and if any were found."""
-        kept = np.where(self.is_searched[self._surfaces_of_pairs(kept)], kept, -1)
-        found = np.where(self.is_searched[self._surfaces_of_pairs(found)], -1, found)
+        kept = np.where(self.is_searched[self._surfaces_of_pairs(kept)], kept, NO_PARTNER)
+        found = np.where(self.is_searched[self._surfaces_of_pairs(found)], NO_PARTNER, found)
         return _largest_first(np.hstack([kept, found])), bool((found >= 0).any())
 
     # Saved arrays have the particles in the mesh's numbering, the spare row, and then the bodies' vertices.
@@ -92,12 +92,9 @@ class Placement:
     def saved_partners(self, partners: np.ndarray) -> np.ndarray:
         """Return the points' partners, with both the rows and their entries in the saved order."""
         order = self._saved_order()
-        row_of_point = np.full(len(order) + 1, -1)  # The last is for empty slots.
+        row_of_point = np.full(len(order) + 1, NO_PARTNER)  # The last is for empty slots.
         row_of_point[order] = np.arange(len(order))
         return row_of_point[partners[order]]
-
-    def _component_of(self, body: Body) -> str:
-        return f"mesh_contacts.{self._colliders.placed.index(body.placed)}"
 
     def declare(self, state: State) -> None:
         """Declare which surfaces have been searched, and where each body's rows are in the saved arrays."""
@@ -109,9 +106,9 @@ class Placement:
         for surface, body in enumerate(self._bodies, 1):
             self._declare_body(state, surface, body)
 
-    def _declare_body(self, state: State, surface: int, body: Body) -> None:
-        component = self._component_of(body)
-        state.declare(f"{component}.first_point", Role.INPUT, lambda: body.first)
+    def _declare_body(self, state: State, surface: int, body: MeshBody) -> None:
+        component = _component_of(body)
+        state.declare(f"{component}.first_point", Role.INPUT, lambda: body.first_point)
         state.declare(f"{component}.checksum", Role.INPUT, lambda: body.checksum)
         state.declare(f"{component}.is_searched", Role.INPUT, lambda: bool(self.is_searched[surface]))
 
@@ -127,10 +124,10 @@ class Placement:
         points = np.full(len(saved_start), -1)
         points[: particles.count + 1] = np.append(particles.rank, particles.spare)
         for surface, body in enumerate(self._bodies, 1):
-            component = self._component_of(body)
+            component = _component_of(body)
             if values.get(f"{component}.checksum") == body.checksum:
                 first_row = values[f"{component}.first_point"]
-                points[first_row : first_row + body.last - body.first] = np.arange(body.first, body.last)
+                points[first_row : first_row + body.num_points] = np.arange(body.first_point, body.end_point)
                 self.is_searched[surface] = values[f"{component}.is_searched"]
         was_placed = bool(values["contacts.is_placed"])
         self.is_searched &= was_placed
@@ -139,13 +136,13 @@ class Placement:
         start = self._as_posed()
         start[points[stays]] = saved_start[stays] + particles.shift_from(values)
 
-        partners = np.full((len(start), SLOTS), -1)
+        partners = np.full((len(start), MOST_PARTNERS), NO_PARTNER)
         if was_placed and "contacts.partners" in values:
             saved_partners = values["contacts.partners"]
-            partners[points[stays]] = np.append(points, -1)[saved_partners[stays]]
+            partners[points[stays]] = np.append(points, NO_PARTNER)[saved_partners[stays]]
             surfaces = self._surfaces_of_pairs(partners)
             if not self._self_thickness:
-                partners[surfaces == 0] = -1
+                partners[surfaces == 0] = NO_PARTNER
             if np.count_nonzero(partners >= 0) < np.count_nonzero(saved_partners >= 0):
                 # Count the tangles that are left again, or they could grow to the size of those that went.
                 self.is_searched[surfaces[partners >= 0]] = False

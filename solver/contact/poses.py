@@ -7,20 +7,26 @@ import numpy as np
 from ...runtime.compiling import inline
 from ...runtime.intrinsics import load_row
 from ...runtime.kernels import kernel
-from ...runtime.kinds import Array
+from ...runtime.kinds import DeviceArray
 from ..particles.counter import LEFT
 from ..particles.rows import point_from
 from ..vectors import Vector, add, add_scaled, dot, scale
 
-# A pose is rows of four: the collider's axes and its position; then how far it moved in the substep,
-# as a matrix on offsets from that position, and a shift. Both are exactly zero at rest, so nothing creeps.
-_AXES, POSITION, _TURN, _SHIFT, POSE_SIZE = 0, 12, 16, 28, 32
-# The rows of the position and the shift end with the share of the step that is done, and the substep's own.
-DONE, SHARE = POSITION + 3, _SHIFT + 3
+# A pose is rows of four, at these offsets. The collider's motion in the substep is stored as a turn and a
+# shift that are exactly zero at rest, so that nothing creeps.
+_AXES = 0  # Three rows.
+POSITION = 12
+SHARE_DONE = 15  # The share of the step that is done at the substep's end.
+_TURN = 16  # Three rows: the matrix that takes an offset from the position to how far the turn moved it.
+_SHIFT = 28
+SHARE_OF_SUBSTEP = 31  # The substep's share of the step.
+POSE_SIZE = 32
 
-# A course is what the later substeps' poses follow from, in float64. It starts with the present axes. Then
-# come the position and the share done at the end, and one substep's rotation, shift and share.
-_END, _ROTATION, _STRIDE, COURSE_SIZE = 12, 16, 28, 32
+# A course is what the later substeps' poses follow from, in float64. It starts with the present axes too.
+_END = 12  # The position and the share done, after the last substep.
+_ROTATION = 16  # Three rows: one substep's rotation.
+_STRIDE = 28  # One substep's shift and share.
+COURSE_SIZE = 32
 
 
 class Pose(NamedTuple):
@@ -32,32 +38,35 @@ class Pose(NamedTuple):
 
 
 @inline
-def _times(rows: Array, first: int, vector: Vector) -> Vector:
+def _matrix_times(rows: DeviceArray, first: int, vector: Vector) -> Vector:
+    """Return the product of a vector with the matrix whose three rows start at `first`."""
     x, y, z = load_row(rows, first), load_row(rows, first + 4), load_row(rows, first + 8)
     return dot(x[:3], vector), dot(y[:3], vector), dot(z[:3], vector)
 
 
 @inline
-def offset_in(pose: Array, i: int, positions: Array, moves: Array) -> Vector:
+def offset_in(pose: DeviceArray, i: int, positions: DeviceArray, moves: DeviceArray) -> Vector:
     """Return the vector from the collider's position to particle i."""
     return point_from(load_row(pose, POSITION)[:3], 4 * i, positions, moves)
 
 
 @inline
-def in_own_axes(pose: Array, vector: Vector) -> Vector:
-    return _times(pose, _AXES, vector)
+def in_own_axes(pose: DeviceArray, vector: Vector) -> Vector:
+    """Turn a vector from the world's axes into the collider's."""
+    return _matrix_times(pose, _AXES, vector)
 
 
 @inline
-def in_world_axes(pose: Array, vector: Vector) -> Vector:
+def in_world_axes(pose: DeviceArray, vector: Vector) -> Vector:
+    """Turn a vector from the collider's axes into the world's."""
     x, y, z = load_row(pose, _AXES), load_row(pose, _AXES + 4), load_row(pose, _AXES + 8)
     return add_scaled(add_scaled(scale(vector[0], x[:3]), vector[1], y[:3]), vector[2], z[:3])
 
 
 @inline
-def carried(pose: Array, offset: Vector) -> Vector:
+def collider_move_at(pose: DeviceArray, offset: Vector) -> Vector:
     """Return how far the collider's own point at `offset` came in the substep."""
-    return add(_times(pose, _TURN, offset), load_row(pose, _SHIFT)[:3])
+    return add(_matrix_times(pose, _TURN, offset), load_row(pose, _SHIFT)[:3])
 
 
 def planned_motion(
@@ -70,7 +79,8 @@ def planned_motion(
     first, last = shares
     share = (last - first) / substeps
     travel = goal.position - start.position
-    axes, rotation = start.rotation, np.eye(3)
+    axes = start.rotation
+    rotation = np.eye(3)
     if not np.array_equal(start.rotation, goal.rotation):
         from scipy.spatial.transform import Rotation
 
@@ -84,18 +94,19 @@ def planned_motion(
     course[_ROTATION // 4 : _STRIDE // 4, :3] = rotation
     course[_STRIDE // 4] = *(share * travel), share
 
-    pose = course.copy()
+    pose = course.copy()  # The two are laid out alike, and only the position and the turn differ.
     pose[POSITION // 4] -= (substeps - 1) * course[_STRIDE // 4]
     pose[_TURN // 4 : _SHIFT // 4, :3] = np.eye(3) - rotation.T
     return pose.ravel(), course.ravel()
 
 
 @kernel(cost=20)
-def move_on(collider: int, poses: Array, courses: Array, counter: Array) -> None:
+def move_on(collider: int, poses: DeviceArray, courses: DeviceArray, counter: DeviceArray) -> None:
     """Take a collider from the last substep's pose to this one's."""
-    pose, course = POSE_SIZE * collider, COURSE_SIZE * collider
-    for axis in range(0, 12, 4):
-        turned = _times(courses, course + _ROTATION, load_row(courses, course + axis)[:3])
+    pose = POSE_SIZE * collider
+    course = COURSE_SIZE * collider
+    for axis in range(0, 3 * 4, 4):
+        turned = _matrix_times(courses, course + _ROTATION, load_row(courses, course + axis)[:3])
         for k in range(3):
             courses[course + axis + k] = turned[k]
             poses[pose + _AXES + axis + k] = turned[k]

@@ -5,74 +5,108 @@ import numpy as np
 from ...arrays import to_device
 from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import Launch, fill, kernel
-from ...runtime.kinds import Array
+from ...runtime.kinds import DeviceArray
 from ..particles.particles import Particles
 from ..particles.rows import ParticleRows
-from ..vectors import ONE, subtract
-from . import counts as c
+from ..vectors import subtract
 from . import response
-from .broad import Paths
 from .colliders import Colliders
 from .contacts import Contacts
 from .coulomb import displace
-from .guard import JUST_HELD, WAS_HELD
+from .counts import CONTACTS, HAS_CONTACTS, HAS_HELD, OPEN
+from .paths import Paths, vector_at
+from .zones import JUST_HELD, WAS_HELD
 
-_LAST_PASSES = 5
-# While a substep is unsafe, it gets these many more passes on a new list, before the guard holds it.
-_MORE_PASSES = 6, 12
+_PASSES_AFTER_LAST_SWEEP = 5
+# While a substep is unsafe, it gets these many more passes on a new list, before impact zones hold it.
+_PASSES_OF_RETRIES = 6, 12
 
 
 @kernel(cost=1)
-def _scatter(i: int, state: ParticleRows, paths: Paths, held: Array) -> None:
-    if held[i] == JUST_HELD:
-        held[i], row = WAS_HELD, load_row(state.positions, 4 * i)
-        place = subtract(load_row(paths.end, 4 * i)[:3], load_row(state.remainders, 4 * i)[:3])
-        if row[3]:
-            displace(4 * i, ONE, subtract(place, row[:3]), state)
-        else:
-            store_row(state.positions, 4 * i, (*place, row[3]))
+def _move_held_particle(i: int, state: ParticleRows, paths: Paths, held: DeviceArray) -> None:
+    """Put a particle at the end of its path, if an impact zone has just changed that."""
+    if held[i] != JUST_HELD:
+        return
+    held[i] = WAS_HELD
+    x, y, z, inverse_mass = load_row(state.positions, 4 * i)
+    position = subtract(vector_at(paths.end, i), vector_at(state.moves, i))
+    if inverse_mass:
+        displace(i, subtract(position, (x, y, z)), state)
+    else:
+        store_row(state.positions, 4 * i, (*position, inverse_mass))
 
 
 class Projection:
-    def __init__(self, contacts: Contacts, particles: Particles, colliders: Colliders) -> None:
-        self._contacts, self._colliders, self.begin_step = contacts, colliders, contacts.begin_step
-        counts, count, state, room = contacts.counts, particles.count, particles.rows, contacts.room
-        loads, moves = (to_device(np.zeros(k * count, np.int64), particles.device) for k in (1, 4))
-        pushes = response.Pushes(loads, moves, contacts.taken, contacts.mass, contacts.length)
-        self._pass = [
-            response.activate.over(0, room, contacts.records, state, pushes).up_to(
-                counts, c.OPEN, c.CONTACTS
-            ),
-            response.push.over(0, room, contacts.records, state, pushes).up_to(counts, c.OPEN, c.CONTACTS),
-            response.apply.over(0, particles.num_free, state, pushes).up_to(counts, c.OPEN, c.TOUCHED),
-        ]
-        self._loads, self._unload = loads, fill.over(0, count, loads, 0).up_to(counts, c.OPEN, c.TOUCHED)
-        self._tally = response.tally.over(0, room, contacts.records, pushes).up_to(counts, c.OPEN, c.CONTACTS)
-        self._gather, self._commit = contacts.gathering(particles.remainder_rows), contacts.committing()
-        if contacts.detector:
-            scatter = _scatter.over(0, count, state, contacts.paths, contacts.zones.held).up_to(
-                counts, c.HELD
-            )
-            self._check, self._hold = contacts.checking(), [*contacts.holding(), scatter]
+    """The launches that solve contacts between the sweeps. They serve until the contacts' lists grow."""
 
-    def after_sweep(self, starts_step: bool, is_first: bool, is_last: bool) -> list[Launch]:
-        """`starts_step` says whether the substep is the first, and the others say that of the sweep."""
-        contacts, launches = self._contacts, []
-        colliding = self._colliders.launches(False, self._loads)
-        one_pass = [*self._pass, *(each.up_to(contacts.counts, c.OPEN, c.TOUCHED) for each in colliding)]
-        if is_first:
-            launches += [
-                *contacts.begin_substep(),
-                self._gather,
-                *contacts.finding(starts_substep=True, starts_step=starts_step),
-                self._unload,
-            ]
-        if not is_last:
-            return launches + one_pass
-        launches += [*one_pass * _LAST_PASSES, self._tally, self._gather]
-        if contacts.detector:
-            for passes in _MORE_PASSES:
-                launches += [*self._check, *contacts.finding(), self._unload]
-                launches += [*one_pass * passes, self._tally, self._gather]
-            launches += [*self._check, *self._hold]
-        return launches + self._commit
+    def __init__(self, contacts: Contacts, particles: Particles, colliders: Colliders) -> None:
+        self._contacts = contacts
+        self._pipeline = contacts.pipeline
+        self._particles = particles
+        counts = contacts.counts
+        state = particles.rows
+        sums = response.PushSums(
+            splits=to_device(np.zeros(particles.count, np.int64), particles.device),
+            moves=to_device(np.zeros(4 * particles.count, np.int64), particles.device),
+            collider_impulses=contacts.collider_impulses,
+            model_mass=contacts.model_mass,
+            model_size=contacts.model_size,
+        )
+        activate = response.activate.over(0, contacts.capacity, contacts.records, state, sums)
+        push = response.push.over(0, contacts.capacity, contacts.records, state, sums)
+        apply_moves = response.apply_moves.over(0, particles.num_free, state, sums)
+        # A contact may have pushed its particles into an analytic collider.
+        push_out = colliders.push_particles_out(is_first=False, only=sums.splits)
+        self._one_pass = [
+            activate.up_to(counts, OPEN, CONTACTS),
+            push.up_to(counts, OPEN, CONTACTS),
+            apply_moves.up_to(counts, OPEN, HAS_CONTACTS),
+            *(launch.up_to(counts, OPEN, HAS_CONTACTS) for launch in push_out),
+        ]
+        self._clear_splits = fill.over(0, particles.count, sums.splits, 0).up_to(counts, OPEN, HAS_CONTACTS)
+        add_impulses = response.add_collider_impulse.over(0, contacts.capacity, contacts.records, sums)
+        self._add_collider_impulses = add_impulses.up_to(counts, OPEN, CONTACTS)
+        self._gather_ends = self._pipeline.gather_ends(particles.remainder_rows)
+
+    def begin_step(self) -> list[Launch]:
+        """Return the launches that come before a step's first substep."""
+        return self._pipeline.begin_step()
+
+    def after_sweep(self, is_first_substep: bool, is_first_sweep: bool, is_last_sweep: bool) -> list[Launch]:
+        """Return the launches that follow a sweep."""
+        pipeline = self._pipeline
+        launches = []
+        if is_first_sweep:
+            launches += pipeline.begin_substep()
+            launches.append(self._gather_ends)
+            launches += pipeline.find_contacts(starts_substep=True, starts_step=is_first_substep)
+            launches.append(self._clear_splits)
+        if not is_last_sweep:
+            return launches + self._one_pass
+        launches += self._last_passes(_PASSES_AFTER_LAST_SWEEP)
+        launches += self._make_safe()
+        return launches + pipeline.commit_ends()
+
+    def _last_passes(self, num_passes: int) -> list[Launch]:
+        """Push for the last time on this list of contacts, and note the impulses and where the paths end."""
+        return [*self._one_pass * num_passes, self._add_collider_impulses, self._gather_ends]
+
+    def _make_safe(self) -> list[Launch]:
+        """Retry an unsafe substep, and then hold it. Once a check finds it safe, the rest are skipped."""
+        guarded = self._contacts.guarded
+        if not guarded:
+            return []
+        pipeline = self._pipeline
+        check_safety = pipeline.check_safety()
+        launches = []
+        for num_passes in _PASSES_OF_RETRIES:
+            launches += check_safety
+            launches += pipeline.find_contacts()
+            launches.append(self._clear_splits)
+            launches += self._last_passes(num_passes)
+        launches += check_safety
+        launches += pipeline.hold_impact_zones()
+        move_held = _move_held_particle.over(
+            0, self._particles.count, self._particles.rows, self._contacts.paths, guarded.zones.held
+        )
+        return [*launches, move_held.up_to(self._contacts.counts, HAS_HELD)]

@@ -1,40 +1,100 @@
-"""The list of contacts: each is a plane that a weighted sum of four points' motions must not pass."""
+"""The list of contacts: each is a plane that a weighted sum of four points' motions must not pass.
 
-from typing import Any, NamedTuple
+relative motion = drag + sum(weight[k] * motion of particle[k])
+constraint:       gap + dot(normal, relative motion) >= 0
+"""
+
+from typing import NamedTuple
 
 from ...runtime.compiling import inline
 from ...runtime.intrinsics import atomic_add, load_row, store_row
-from ...runtime.kinds import Array
+from ...runtime.kinds import DeviceArray, Real
+from ..vectors import Vector
+from .closest import PointIds, Weights
 from .counts import CONTACTS
 
-# After its four points, a row of `ids` has: what they make, the collider or -1, and its status.
-KIND, COLLIDER, STATUS, IDS = 4, 5, 6, 8
-TWO_EDGES, ON_SHAPE = 1, 2  # 0 is a vertex and a face.
-# It has not pushed yet; it has; or it never will, and is there for the guard.
-IDLE, ACTIVE, WATCHED = range(3)
-# Rows of four: the weights; the normal, and the gap before any motion; what a collider adds to the relative
-# motion, and the friction; the impulse so far, as mass times distance, and the gap that the guard keeps.
-PLANE, DRAG, IMPULSE, VALUES = 4, 8, 12, 16
+# The columns of a contact's row of `Records.ids`, after its four points.
+KIND = 4
+COLLIDER = 5
+STATUS = 6
+IDS_PER_CONTACT = 8
+
+# The columns of its row of `Records.values`, after its four weights. Each vector and the number after it are
+# read in one load.
+PLANE = 4  # The normal.
+GAP = 7
+DRAG = 8
+FRICTION_COEFFICIENT = 11
+IMPULSE = 12  # What the contact has pushed so far, as mass times distance.
+GUARDED_GAP = 15
+VALUES_PER_CONTACT = 16
+
+# The kinds of contact.
+VERTEX_AND_TRIANGLE = 0
+TWO_EDGES = 1
+ON_SHAPE = 2  # A triangle or an edge on an analytic collider.
+
+# A contact's status.
+IDLE = 0  # It has not pushed yet.
+ACTIVE = 1  # It has.
+GUARD_ONLY = 2  # It never will, and is listed only for the guard to check.
+
+NO_COLLIDER = -1
 
 
 class Records(NamedTuple):
-    ids: Array
-    values: Array
+    """The contacts, as a row of int32 and a row of float64 for each."""
+
+    ids: DeviceArray
+    values: DeviceArray
+
+
+class Contact(NamedTuple):
+    """One contact, as detection finds it.
+
+    Attributes:
+        collider: The collider's place in the simulation's list, or NO_COLLIDER for self-collision.
+        gap: How far the elements may approach along the normal from where they start.
+        drag: What the collider's own motion adds to the relative motion.
+        guarded_gap: The distance that the guard keeps between the elements, whatever the solver does.
+    """
+
+    points: PointIds
+    kind: int
+    collider: int
+    status: int
+    weights: Weights
+    normal: Vector
+    gap: Real
+    drag: Vector
+    friction: Real
+    guarded_gap: Real
+
+
+class ContactOutput(NamedTuple):
+    """Where detection puts its contacts. Points from `num_particles` on are not particles."""
+
+    records: Records
+    counts: DeviceArray
+    num_particles: int
 
 
 @inline
-def ids_of(records: Records, i: int) -> Any:
-    return load_row(records.ids, IDS * i)
+def point_ids_of(records: Records, contact: int) -> PointIds:
+    """Return a contact's four points."""
+    return load_row(records.ids, IDS_PER_CONTACT * contact)
 
 
 @inline
-def append(records: Records, counts: Array, labels: Any, rows: Any) -> None:
-    """`labels` are the points, kind, collider and status. A full list goes on counting."""
-    i = atomic_add(counts, CONTACTS, 1)
-    if IDS * i < len(records.ids):
-        store_row(records.ids, IDS * i, labels[0])
-        store_row(records.ids, IDS * i + KIND, (labels[1], labels[2], labels[3], 0))
-        store_row(records.values, VALUES * i, rows[0])
-        store_row(records.values, VALUES * i + PLANE, rows[1])
-        store_row(records.values, VALUES * i + DRAG, rows[2])
-        store_row(records.values, VALUES * i + IMPULSE, (0.0, 0.0, 0.0, rows[3]))
+def append_contact(output: ContactOutput, contact: Contact) -> None:
+    """Add a contact to the list. A full list goes on counting, so that the host learns the room it needs."""
+    ids, values = output.records
+    i = atomic_add(output.counts, CONTACTS, 1)
+    if IDS_PER_CONTACT * i < len(ids):
+        store_row(ids, IDS_PER_CONTACT * i, contact.points)
+        store_row(ids, IDS_PER_CONTACT * i + KIND, (contact.kind, contact.collider, contact.status, 0))
+        row = VALUES_PER_CONTACT * i
+        store_row(values, row, contact.weights)
+        store_row(values, row + PLANE, (*contact.normal, contact.gap))
+        store_row(values, row + DRAG, (*contact.drag, contact.friction))
+        store_row(values, row + IMPULSE, (0.0, 0.0, 0.0, contact.guarded_gap))

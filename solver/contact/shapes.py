@@ -1,12 +1,12 @@
 """Colliders: shapes that the model can't enter."""
 
 import copy
-import functools
 import inspect
 import math
 import uuid
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,18 +16,59 @@ from ...arrays.rows import frozen
 from ...meshes.foreign import MeshLike, as_mesh
 from ...meshes.mesh import checked_points
 from ...meshes.volumes import surface_of
-from ...runtime.compiling import Function, inline
+from ...runtime.compiling import Function
 from ...runtime.devices import host_view
-from ...runtime.intrinsics import like
 from ...runtime.snapshots import python_function, snapshot
-from ..vectors import ONE, TINY, ZERO, Vector, add_scaled, dot, quotient, scale
+from . import distances
 
-_FAR = np.float32(1e15)
 # A face may sink in by this share of a shape's size. Then fine meshes on round shapes need no face contacts.
-_SLACK = 1e-3
+_SINK_SHARE = 1e-3
+# A SignedDistance has no size that we know, so its resolution is divided by this instead.
+_SINKS_PER_RESOLUTION = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """A collider's shape, and where its attributes put it.
+
+    Attributes:
+        signed_distance: A function from `distances`, or None for a mesh.
+        size: The four numbers that this function takes.
+        sink_depth: How deep the model's faces may sink in, beyond half the thickness.
+        shortest_sinking_edge: A face whose edges are all shorter than this can't sink in deeper.
+        points: A mesh's vertices in its own axes. An analytic shape has none.
+        triangles: A mesh's triangles, likewise.
+    """
+
+    signed_distance: Function | None
+    position: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    rotation: np.ndarray = field(default_factory=lambda: np.eye(3))
+    size: np.ndarray = field(default_factory=lambda: np.zeros(4))
+    sink_depth: float = 0.0
+    shortest_sinking_edge: float = float(distances.FAR_AWAY)
+    points: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
+    triangles: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int32))
+
+    @property
+    def is_mesh(self) -> bool:
+        return self.signed_distance is None
+
+
+class ColliderDefinition(NamedTuple):
+    """All that a collider's arguments say, checked. Assigning to any of them makes a new definition.
+
+    Attributes:
+        arguments: The arguments of the shape's constructor, by name.
+    """
+
+    geometry: Geometry
+    friction: float
+    thickness: float
+    arguments: dict[str, Any]
 
 
 def checked_rotation(rotation: Any) -> np.ndarray:
+    """Return the matrix of a user's rotation, which is a matrix, a SciPy Rotation, or None for none."""
     matrix = rotation.as_matrix() if hasattr(rotation, "as_matrix") else rotation
     matrix = np.eye(3) if matrix is None else host_view(matrix, "rotation").astype(float)
     if (
@@ -39,64 +80,25 @@ def checked_rotation(rotation: Any) -> np.ndarray:
     return matrix
 
 
-# Each gives the signed distance and the outward normal at a point in the collider's own frame.
+def _kept_argument(name: str, value: Any) -> Any:
+    """Return an argument as its attribute holds it. Arrays are read-only, since no edit would be noticed."""
+    is_array = hasattr(value, "__iter__") and not hasattr(value, "as_matrix") and name != "mesh"
+    return frozen(host_view(value, name).copy()) if is_array else value
 
 
-@inline
-def _plane(point: Vector, size: Any) -> tuple[Any, Vector]:
-    return dot(point, size[:3]), size[:3]
-
-
-@inline
-def _capsule(point: Vector, size: Any) -> tuple[Any, Vector]:
-    half = size[:3]
-    away = add_scaled(point, -min(max(quotient(dot(point, half), dot(half, half)), -ONE), ONE), half)
-    length = math.sqrt(dot(away, away))
-    x, y, z = scale(quotient(ONE, length), away)
-    return length - size[3], (x, y if length > TINY else ONE, z)
-
-
-@inline
-def _box(point: Vector, size: Any) -> tuple[Any, Vector]:
-    x, y, z = abs(point[0]) - size[0], abs(point[1]) - size[1], abs(point[2]) - size[2]
-    distance, away = max(x, max(y, z)), (max(x, ZERO), max(y, ZERO), max(z, ZERO))
-    length = math.sqrt(dot(away, away))
-    if length > TINY:
-        distance, away = length, scale(ONE / length, away)
-    else:
-        by_x, by_y = x == distance, y == distance
-        away = like(x, by_x), like(x, by_y and not by_x), like(x, not (by_x or by_y))
-    signed = (
-        math.copysign(away[0], point[0]),
-        math.copysign(away[1], point[1]),
-        math.copysign(away[2], point[2]),
+def _capsule_geometry(middle: np.ndarray, half_axis: np.ndarray, radius: float, thickness: float) -> Geometry:
+    """Return the geometry of a capsule, which is a sphere if its axis is zero."""
+    sink_depth = _SINK_SHARE * radius
+    # Corners are kept at the whole thickness, and so have half of it to spare.
+    deepest_sag = sink_depth + real_number(thickness, "thickness", zero=True) / 2
+    return Geometry(
+        distances.capsule,
+        position=middle,
+        size=np.array([*half_axis, radius], float),
+        sink_depth=sink_depth,
+        # A triangle with edges of length L and its corners on a ball of radius R sags by L**2 / (6 R).
+        shortest_sinking_edge=math.sqrt(6 * radius * deepest_sag),
     )
-    return distance, signed
-
-
-@functools.cache
-def _with_normal(distance: Function) -> Function:
-    @inline
-    def users_shape(point: Vector, size: Any) -> tuple[Any, Vector]:
-        (x, y, z), step = point, size[0]
-        slope = (
-            like(x, distance(x + step, y, z) - distance(x - step, y, z)),
-            like(x, distance(x, y + step, z) - distance(x, y - step, z)),
-            like(x, distance(x, y, z + step) - distance(x, y, z - step)),
-        )
-        # Dividing by the slope makes any function that vanishes on the surface a distance near it.
-        per_slope = quotient(ONE, math.sqrt(dot(slope, slope)))
-        if per_slope == ZERO:  # A truncated field is flat away from its surface, and pushes no way.
-            return like(x, _FAR), slope
-        return like(x, distance(x, y, z)) * (step + step) * per_slope, scale(per_slope, slope)
-
-    return users_shape
-
-
-def _round(radius: float, thickness: float) -> tuple[float, float]:
-    """A triangle with edges of L and its corners on a ball sinks in by L**2 / (6 R)."""
-    depth = _SLACK * radius + real_number(thickness, "thickness", zero=True) / 2
-    return _SLACK * radius, math.sqrt(6 * radius * depth)
 
 
 class Collider:
@@ -111,56 +113,67 @@ class Collider:
 
     friction: float
     thickness: float
-    _shape: Function | None
-    _position: np.ndarray
-    _rotation: np.ndarray
-    _numbers: np.ndarray
-    _given: dict[str, Any]
-    _identity: uuid.UUID
-    _ancestors: tuple[uuid.UUID, ...] = ()
-    """The identities of the collider that this one is a copy of, of that one's original, and so on."""
+    _definition: ColliderDefinition
+    _lineage: tuple[uuid.UUID, ...]
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
-        vars(self := super().__new__(cls))["_identity"] = uuid.uuid4()
-        return self
+        # This is not in the constructor, which runs again for every assignment.
+        collider = super().__new__(cls)
+        collider._lineage = (uuid.uuid4(),)
+        return collider
 
-    def _define(self, scope: dict[str, Any], shape: Any, position: np.ndarray, size: Any, faces: Any) -> None:
-        """`scope` is the constructor's, whose arguments become attributes.
+    def _define(self, geometry: Geometry, **arguments: Any) -> None:
+        """Finish a shape's constructor. Its arguments become attributes, once all have been checked."""
+        friction = real_number(arguments["friction"], "friction", zero=True)
+        thickness = real_number(arguments["thickness"], "thickness", zero=True)
+        kept = {name: _kept_argument(name, value) for name, value in arguments.items()}
+        vars(self).update(kept, _definition=ColliderDefinition(geometry, friction, thickness, kept))
 
-        `faces` is how deep a face may sink in, and the shortest edge with which it could sink deeper.
-        """
-        given = {name: scope[name] for name in inspect.signature(self._constructor()).parameters}
-        surface = [real_number(given[name], name, zero=True) for name in ("friction", "thickness")]
-        kept = {
-            name: frozen(host_view(v, name).copy())
-            if hasattr(v, "__iter__") and not hasattr(v, "as_matrix") and name != "mesh"
-            else v
-            for name, v in given.items()
-        }
-        pose = {"_position": position, "_rotation": checked_rotation(given.get("rotation"))}
-        vars(self).update(
-            kept, **pose, _shape=shape, _numbers=np.array([*size, *surface, *faces], float), _given=kept
-        )
+    def _construct(self, arguments: dict[str, Any]) -> None:
+        """Run the constructor of our own shape again. That of a user's subclass may take other arguments."""
+        shape: Any = next(kind for kind in type(self).__mro__ if Collider in kind.__bases__)
+        shape.__init__(self, **arguments)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self).get("_given", ()):
-            self._constructor()(**self._given | {name: value})
+        if "_definition" in vars(self) and name in self._definition.arguments:
+            self._construct(self._definition.arguments | {name: value})
         elif name in ("position", "rotation"):
             raise AttributeError(f"a {type(self).__name__} has no {name} of its own; use move_collider")
         else:
             super().__setattr__(name, value)
 
-    def _constructor(self) -> Any:
-        """That of our own shape, since a subclass's may take other arguments."""
-        return next(kind for kind in type(self).__mro__ if Collider in kind.__bases__).__init__.__get__(self)  # type: ignore[misc]
-
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_shape"}
+        # A geometry may hold a closure, which can't be pickled, so a copy makes its own from the arguments.
+        state = dict(vars(self))
+        state["_arguments"] = state.pop("_definition").arguments
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        ancestors = state["_identity"], *state.get("_ancestors", ())
-        vars(self).update(state, _identity=uuid.uuid4(), _ancestors=ancestors)
-        self._constructor()(**self._given)
+        vars(self).update(state)
+        self._lineage = (uuid.uuid4(), *self._lineage)
+        self._construct(vars(self).pop("_arguments"))
+
+
+def definition_of(collider: Collider) -> ColliderDefinition:
+    """Return a collider's definition. It is the same object until one of the arguments is assigned."""
+    return collider._definition
+
+
+def geometry_of(collider: Collider) -> Geometry:
+    """Return a collider's shape, and where its attributes put it."""
+    return collider._definition.geometry
+
+
+def lineage_of(collider: Collider) -> tuple[uuid.UUID, ...]:
+    """Return a collider's identity, then that of the one it is a copy of, that of its original, and so on."""
+    return collider._lineage
+
+
+def set_lineage(collider: Collider, lineage: Sequence[uuid.UUID]) -> None:
+    """Make a collider stand for the one that has this lineage."""
+    if not lineage or not all(isinstance(identity, uuid.UUID) for identity in lineage):
+        raise TypeError("a collider has no identity")
+    collider._lineage = tuple(lineage)
 
 
 class Plane(Collider):
@@ -174,9 +187,14 @@ class Plane(Collider):
         friction: float = 0.3,
         thickness: float = 0.0,
     ) -> None:
-        if not (length := math.hypot(*(direction := checked_vector(normal, "normal")))):
+        direction = checked_vector(normal, "normal")
+        length = math.hypot(*direction)
+        if not length:
             raise ValueError("normal must not be zero")
-        self._define(locals(), _plane, checked_vector(point, "point"), [*direction / length, 0], (0, _FAR))
+        geometry = Geometry(
+            distances.plane, position=checked_vector(point, "point"), size=np.append(direction / length, 0.0)
+        )
+        self._define(geometry, point=point, normal=normal, friction=friction, thickness=thickness)
 
 
 class Sphere(Collider):
@@ -185,8 +203,9 @@ class Sphere(Collider):
     def __init__(
         self, center: ArrayLike, radius: float, *, friction: float = 0.3, thickness: float = 0.0
     ) -> None:
-        size = [0, 0, 0, real_number(radius, "radius")]
-        self._define(locals(), _capsule, checked_vector(center, "center"), size, _round(size[3], thickness))
+        checked_radius = real_number(radius, "radius")
+        geometry = _capsule_geometry(checked_vector(center, "center"), np.zeros(3), checked_radius, thickness)
+        self._define(geometry, center=center, radius=radius, friction=friction, thickness=thickness)
 
 
 class Capsule(Collider):
@@ -201,9 +220,11 @@ class Capsule(Collider):
         friction: float = 0.3,
         thickness: float = 0.0,
     ) -> None:
-        first, last = checked_vector(start, "start"), checked_vector(end, "end")
-        size = [*(last - first) / 2, real_number(radius, "radius")]
-        self._define(locals(), _capsule, (first + last) / 2, size, _round(size[3], thickness))
+        first = checked_vector(start, "start")
+        last = checked_vector(end, "end")
+        checked_radius = real_number(radius, "radius")
+        geometry = _capsule_geometry((first + last) / 2, (last - first) / 2, checked_radius, thickness)
+        self._define(geometry, start=start, end=end, radius=radius, friction=friction, thickness=thickness)
 
 
 class Box(Collider):
@@ -218,8 +239,19 @@ class Box(Collider):
         friction: float = 0.3,
         thickness: float = 0.0,
     ) -> None:
-        half = [*real_numbers(size, "size", 3) / 2, 0]
-        self._define(locals(), _box, checked_vector(center, "center"), half, [_SLACK * min(half[:3])] * 2)
+        half_sides = real_numbers(size, "size", 3) / 2
+        sink_depth = _SINK_SHARE * float(half_sides.min())
+        geometry = Geometry(
+            distances.box,
+            position=checked_vector(center, "center"),
+            rotation=checked_rotation(rotation),
+            size=np.append(half_sides, 0.0),
+            sink_depth=sink_depth,
+            shortest_sinking_edge=sink_depth,  # At a corner, a face can sink in by about its own size.
+        )
+        self._define(
+            geometry, center=center, size=size, rotation=rotation, friction=friction, thickness=thickness
+        )
 
 
 class SignedDistance(Collider):
@@ -239,9 +271,18 @@ class SignedDistance(Collider):
         thickness: float = 0.0,
     ) -> None:
         function = python_function(function, "a signed distance")
-        inspect.signature(function).bind(0.0, 0.0, 0.0)
-        size = [real_number(resolution, "resolution"), 0, 0, 0]
-        self._define(locals(), _with_normal(snapshot(function)), np.zeros(3), size, [size[0] / 10] * 2)
+        inspect.signature(function).bind(0.0, 0.0, 0.0)  # This raises unless it takes three numbers.
+        step = real_number(resolution, "resolution")
+        sink_depth = step / _SINKS_PER_RESOLUTION
+        geometry = Geometry(
+            distances.from_level_set(snapshot(function)),
+            size=np.array([step, 0, 0, 0], float),
+            sink_depth=sink_depth,
+            shortest_sinking_edge=sink_depth,
+        )
+        self._define(
+            geometry, function=function, resolution=resolution, friction=friction, thickness=thickness
+        )
 
 
 class MeshCollider(Collider):
@@ -254,16 +295,19 @@ class MeshCollider(Collider):
     """
 
     mesh: Any
-    _points: np.ndarray
-    _triangles: np.ndarray
 
     def __init__(self, mesh: MeshLike, *, friction: float = 0.3, thickness: float = 0.002) -> None:
         mesh = copy.deepcopy(as_mesh(mesh, "MeshCollider"))  # The caller may go on to pose theirs.
         if mesh.points is None:
             raise ValueError("a MeshCollider needs a mesh with points, not a graph")
         points = frozen(checked_points(mesh.points, "the collider's points").copy())
-        triangles = np.vstack([mesh.triangles, *([surface_of(mesh)[0].triangles] if len(mesh.cells) else [])])
-        if not (np.diff(np.sort(triangles, axis=1), axis=1) > 0).all(axis=1).any():
+        parts = [mesh.triangles]
+        if len(mesh.cells):
+            outside, _ = surface_of(mesh)
+            parts.append(outside.triangles)
+        triangles = np.vstack(parts)
+        has_three_vertices = (np.diff(np.sort(triangles, axis=1), axis=1) > 0).all(axis=1)
+        if not has_three_vertices.any():
             raise ValueError("a MeshCollider needs triangles, and this mesh has none")
-        self._define(locals(), None, np.zeros(3), [0] * 4, (0, _FAR))
-        vars(self).update(_points=points, _triangles=triangles)
+        geometry = Geometry(signed_distance=None, points=points, triangles=triangles)
+        self._define(geometry, mesh=mesh, friction=friction, thickness=thickness)

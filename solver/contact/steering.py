@@ -3,46 +3,72 @@
 from typing import NamedTuple
 
 from ...runtime.kernels import kernel
-from ...runtime.kinds import Array
-from . import counts as c
+from ...runtime.kinds import DeviceArray
+from . import counts as slots
+from .counts import as_flag
 
-STEP, SUBSTEP, PAIRED, LISTED, CHECKED, SEARCH, FOLLOWED, REVIEWED, DONE = range(9)
+# The events after which there is something to decide. They share one kernel, so that only one is compiled.
+STEP_BEGINS = 0
+SUBSTEP_BEGINS = 1
+PAIRS_LISTED = 2
+CONTACTS_LISTED = 3
+SAFETY_CHECKED = 4
+SEARCH_BEGINS = 5
+TANGLES_FOLLOWED = 6
+TANGLES_REVIEWED = 7
+ENDS_COMMITTED = 8
 
 
 class Sizes(NamedTuple):
-    """`moving` says whether the host has moved a mesh collider. The pairs are without and with those."""
+    """What the decisions depend on, besides the counts.
 
-    moving: Array
-    points: tuple[int, int]
-    patches: tuple[int, int]
-    most_pairs: int
-    most_contacts: int
+    Attributes:
+        is_mesh_moving: Its one entry says whether the host has moved a mesh collider.
+    """
+
+    is_mesh_moving: DeviceArray
+    num_particles: int
+    num_points: int
+    num_model_patches: int
+    num_patches: int
+    pair_capacity: int
+    contact_capacity: int
 
 
 @kernel(cost=1)
-def steer(event: int, counts: Array, sizes: Sizes) -> None:
-    if event == STEP:
-        is_moving = sizes.moving[0] != 0 or counts[c.LAGGING] != 0
-        counts[c.POINTS] = sizes.points[1] if is_moving else sizes.points[0]
-        counts[c.PATCHES], counts[c.LAGGING] = sizes.patches[1] if is_moving else sizes.patches[0], 0
-    elif event == SUBSTEP:
-        is_stopped = counts[c.LOST] | counts[c.PAIRS_WANTED] | counts[c.CONTACTS_WANTED]
-        counts[c.OPEN], counts[c.HELD] = 0 if is_stopped else c.ALL, 0
-    elif event == PAIRED and counts[c.OPEN]:
-        counts[c.CONTACTS] = 0
-        if counts[c.PAIRS] > sizes.most_pairs:
-            counts[c.PAIRS_WANTED], counts[c.OPEN] = counts[c.PAIRS], 0
-    elif event == LISTED and counts[c.OPEN]:
-        counts[c.COMMITTED], counts[c.TOUCHED] = 0, c.ALL if counts[c.CONTACTS] else 0
-        if counts[c.CONTACTS] > sizes.most_contacts:
-            counts[c.CONTACTS_WANTED], counts[c.OPEN] = counts[c.CONTACTS], 0
-    elif event == CHECKED:
-        counts[c.OPEN], counts[c.UNSAFE] = counts[c.UNSAFE], 0
-    elif event == SEARCH:
-        counts[c.CROSSED] = counts[c.TOUCHING] = 0
-    elif event in (FOLLOWED, REVIEWED):
-        counts[c.TRAVELS] = c.ALL if 0 < counts[c.CROSSED] <= counts[c.TOLERATED] else 0
-        if event == REVIEWED and not counts[c.CROSSED] + counts[c.TOUCHING]:
-            counts[c.TANGLED] = 0
-    elif event == DONE:
-        counts[c.COMMITTED] = 1
+def steer(event: int, counts: DeviceArray, sizes: Sizes) -> None:
+    """Set the counts for the launches that follow an event. The one item that it covers is the event."""
+    if event == STEP_BEGINS:
+        # Mesh colliders that rest at their poses keep their paths, boxes and motions, and cost nothing.
+        is_moving = sizes.is_mesh_moving[0] != 0 or counts[slots.LAGGING] != 0
+        counts[slots.MOVING_POINTS] = sizes.num_points if is_moving else sizes.num_particles
+        counts[slots.MOVING_PATCHES] = sizes.num_patches if is_moving else sizes.num_model_patches
+        counts[slots.LAGGING] = 0
+    elif event == SUBSTEP_BEGINS:
+        is_stopped = counts[slots.BLOWN_UP] | counts[slots.PAIRS_WANTED] | counts[slots.CONTACTS_WANTED]
+        counts[slots.OPEN] = as_flag(not is_stopped)
+        counts[slots.HAS_HELD] = 0
+    elif event == PAIRS_LISTED and counts[slots.OPEN]:
+        counts[slots.CONTACTS] = 0
+        if counts[slots.PAIRS] > sizes.pair_capacity:
+            counts[slots.PAIRS_WANTED] = counts[slots.PAIRS]
+            counts[slots.OPEN] = 0
+    elif event == CONTACTS_LISTED and counts[slots.OPEN]:
+        counts[slots.COMMITTED] = 0
+        counts[slots.HAS_CONTACTS] = as_flag(counts[slots.CONTACTS] != 0)
+        if counts[slots.CONTACTS] > sizes.contact_capacity:
+            counts[slots.CONTACTS_WANTED] = counts[slots.CONTACTS]
+            counts[slots.OPEN] = 0
+    elif event == SAFETY_CHECKED:
+        counts[slots.OPEN] = counts[slots.UNSAFE]  # Only an unsafe substep gets another round.
+        counts[slots.UNSAFE] = 0
+    elif event == SEARCH_BEGINS:
+        counts[slots.CROSSINGS] = 0
+        counts[slots.TOUCHING_PAIRS] = 0
+    elif event in (TANGLES_FOLLOWED, TANGLES_REVIEWED):
+        crossings = counts[slots.CROSSINGS]
+        counts[slots.TANGLES_TRAVEL] = as_flag(0 < crossings <= counts[slots.TOLERATED_CROSSINGS])
+        if event == TANGLES_REVIEWED and crossings + counts[slots.TOUCHING_PAIRS] == 0:
+            counts[slots.TANGLED] = 0
+    elif event == ENDS_COMMITTED:
+        counts[slots.COMMITTED] = 1

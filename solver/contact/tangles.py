@@ -5,115 +5,161 @@ are partners. A crossing must be able to travel, or it could never slide off an 
 much, or one vertex that pokes through would let a whole garment follow.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...runtime.compiling import inline
-from ...runtime.intrinsics import atomic_add, atomic_max, load_row
+from ...runtime.intrinsics import atomic_add, atomic_max
 from ...runtime.kernels import kernel
-from ...runtime.kinds import Array, i64
-from .broad import Pairs
-from .closest import closest, pierces, points_of
-from .counts import CROSSED, HALF, TOUCHING
-from .surfaces import BODY, EDGES, TRIANGLES, VERTEX, Patches, count_pairs, pair_of, rows_of
+from ...runtime.kinds import DeviceArray, i64
+from .broad import PatchPairs, place_of_pair
+from .closest import PointIds, closest, pierces, points_of
+from .counts import CROSSINGS, TOUCHING_PAIRS
+from .paths import vector_at
+from .surfaces import BODY, EDGES, TRIANGLES, VERTEX, Patches, count_element_pairs, element_pair, rows_of
 
-SLOTS = 16
-FOLLOW, REVIEW, PLACE = range(3)
+MOST_PARTNERS = 16
+NO_PARTNER = -1
+
+# The kinds of search.
+FOLLOW = 0  # In each substep, add the crossings that known tangles have traveled to.
+REVIEW = 1  # In each step, keep only the partners that still cross, or are still within the thickness.
+PLACE = 2  # When surfaces are placed, find all that cross or touch.
 
 
 class Tangles(NamedTuple):
-    """Rows of SLOTS partners, largest first, and then -1. `found` becomes `partners` when it is whole.
+    """The points' partners. Each point has a row of MOST_PARTNERS, largest first, padded with NO_PARTNER.
 
-    `marks` says which patches have a point with any.
+    Attributes:
+        partners: Those in force.
+        found: Those that a search is gathering, which become `partners` when it is over.
+        is_patch_tangled: For each patch, whether any of its points has a partner.
     """
 
-    partners: Array
-    found: Array
-    marks: Array
+    partners: DeviceArray
+    found: DeviceArray
+    is_patch_tangled: DeviceArray
+
+
+class TouchDistances(NamedTuple):
+    """The distances within which elements count as touching.
+
+    Attributes:
+        when_placed: For a PLACE search. If it is 0, searches look only for crossings.
+        until_parted: For a REVIEW, by body.
+    """
+
+    when_placed: float
+    until_parted: DeviceArray
 
 
 @inline
-def _knows(partners: Array, a: int, b: int) -> bool:
+def _has_partner(partners: DeviceArray, point: int, partner: int) -> bool:
+    """Return whether `partner` is in the row of `point`."""
+    row = MOST_PARTNERS * i64(point)
     slot = 0
-    while slot < SLOTS - 1 and partners[SLOTS * i64(a) + slot] > b:
+    while slot < MOST_PARTNERS - 1 and partners[row + slot] > partner:
         slot += 1
-    return partners[SLOTS * i64(a) + slot] == b
+    return partners[row + slot] == partner
 
 
 @inline
-def _pick(ids: Any, k: int) -> int:
-    """A GPU keeps a tuple in registers only if no variable indexes it."""
-    low, high = ids[1] if k & 1 else ids[0], ids[3] if k & 1 else ids[2]
-    return ids[-1] if k == 4 else high if k & 2 else low
+def _pick(ids: tuple[int, ...], k: int) -> int:
+    """Return `ids[k]` of four or five. A GPU keeps a tuple in registers only if no variable indexes it."""
+    of_first_two = ids[1] if k & 1 else ids[0]
+    of_next_two = ids[3] if k & 1 else ids[2]
+    of_four = of_next_two if k & 2 else of_first_two
+    return ids[-1] if k == 4 else of_four
 
 
 @inline
-def is_left_out(ids: Any, are_edges: bool, partners: Array) -> bool:
-    for i in range(1 + are_edges):
-        for j in range(1 + are_edges, 4):
-            a, b = _pick(ids, i), _pick(ids, j)
-            if _knows(partners, a, b) or _knows(partners, b, a):
+def is_left_out(ids: PointIds, are_edges: bool, partners: DeviceArray) -> bool:
+    """Return whether a point of one element is a partner of a point of the other."""
+    size_of_first = 2 if are_edges else 1
+    for i in range(size_of_first):
+        for j in range(size_of_first, 4):
+            a = _pick(ids, i)
+            b = _pick(ids, j)
+            if _has_partner(partners, a, b) or _has_partner(partners, b, a):
                 return True
     return False
 
 
 @inline
-def _note(ids: Any, split: int, may_add: bool, tangles: Tangles) -> None:
-    """A row ends up with its largest partners, in whatever order they come."""
+def _insert_partner(found: DeviceArray, point: int, partner: int) -> None:
+    """Insert without locks. A row ends up with its largest partners, in whatever order they come."""
+    for slot in range(MOST_PARTNERS):
+        old = atomic_max(found, MOST_PARTNERS * i64(point) + slot, partner)
+        if old == partner or old < 0:
+            break
+        partner = min(old, partner)  # The slot keeps the larger, and the smaller goes on to the next.
+
+
+@inline
+def _note_partners(ids: tuple[int, ...], size_of_first: int, may_be_new: bool, tangles: Tangles) -> None:
+    """Note each point of two elements as a partner of each point of the other."""
     for i in range(len(ids)):
         for j in range(len(ids)):
-            a, b = _pick(ids, i), _pick(ids, j)
-            if (i < split) != (j < split) and (may_add or _knows(tangles.partners, a, b)):
-                for slot in range(SLOTS):
-                    old = atomic_max(tangles.found, SLOTS * i64(a) + slot, b)
-                    if old == b or old < 0:
-                        break
-                    b = min(old, b)
+            a = _pick(ids, i)
+            b = _pick(ids, j)
+            are_of_both_elements = (i < size_of_first) != (j < size_of_first)
+            if are_of_both_elements and (may_be_new or _has_partner(tangles.partners, a, b)):
+                _insert_partner(tangles.found, a, b)
 
 
 @kernel(cost=8)
-def mark(patch: int, patches: Patches, tangles: Tangles) -> None:
-    found = tangles.partners[SLOTS * i64(patches.table[patch, VERTEX])] >= 0
-    for row in rows_of(patch, EDGES, patches.table):
-        found |= tangles.partners[SLOTS * i64(patches.edges[row, 1])] >= 0
-    tangles.marks[patch] = found
+def mark_tangled_patch(patch: int, patches: Patches, tangles: Tangles) -> None:
+    """Note whether any of a patch's points has a partner."""
+    is_tangled = tangles.partners[MOST_PARTNERS * i64(patches.table[patch, VERTEX])] >= 0
+    for edge in rows_of(patch, EDGES, patches.table):
+        is_tangled |= tangles.partners[MOST_PARTNERS * i64(patches.edges[edge, 1])] >= 0
+    tangles.is_patch_tangled[patch] = is_tangled
 
 
 @kernel(cost=15)
-def find(
+def find_tangles(
     pair: int,
-    task: int,
+    search: int,
     patches: Patches,
-    pairs: Pairs,
-    start: Array,
+    pairs: PatchPairs,
+    start: DeviceArray,
     tangles: Tangles,
-    gaps: Any,
-    counts: Array,
+    touching: TouchDistances,
+    counts: DeviceArray,
 ) -> None:
-    """`gaps` are each body's thickness, and the distance that counts as touching."""
-    place, (table, triangles, edges) = counts[HALF] * (len(pairs.near) // 2) + pair, patches
-    a, b = pairs.patches[place, 0], pairs.patches[place, 1]
-    if task != PLACE and not (tangles.marks[a] and tangles.marks[b]):
+    """Count the elements of two patches that cross or touch at `start`, and note their points in `found`."""
+    table, triangles, edges = patches
+    place = place_of_pair(pair, pairs, counts)
+    a = pairs.patches[place, 0]
+    b = pairs.patches[place, 1]
+    if search != PLACE and not (tangles.is_patch_tangled[a] and tangles.is_patch_tangled[b]):
         return
-    for side in range(2):
-        for edge in rows_of(b if side else a, EDGES, table):
-            for face in rows_of(a if side else b, TRIANGLES, table):
+
+    # Look for each patch's edges, pq, through the other's triangles, rst.
+    for is_swapped in range(2):
+        for edge in rows_of(b if is_swapped else a, EDGES, table):
+            for triangle in rows_of(a if is_swapped else b, TRIANGLES, table):
                 p, q = edges[edge, 0], edges[edge, 1]
-                r, s, t = triangles[face, 0], triangles[face, 1], triangles[face, 2]
-                is_apart = (p != r) & (p != s) & (p != t) & (q != r) & (q != s) & (q != t)
-                if is_apart and pierces(load_row(start, 4 * i64(p))[:3], *points_of(start, (q, r, s, t))):
-                    atomic_add(counts, CROSSED, 1)
-                    _note((p, q, r, s, t), 2, task != REVIEW, tangles)
-    for k in range(0 if task == FOLLOW or not gaps[1] else count_pairs(a, b, table)):
-        ids, are_edges, is_apart = pair_of(k, a, b, patches)
-        if is_apart and (task == PLACE or is_left_out(ids, are_edges, tangles.partners)):
-            distance = closest(points_of(start, ids), are_edges)[2]
-            if distance < (gaps[1] if task == PLACE else gaps[0][table[b, BODY]]):
-                atomic_add(counts, TOUCHING, 1)
-                _note(ids, 1 + are_edges, task == PLACE, tangles)
+                r, s, t = triangles[triangle, 0], triangles[triangle, 1], triangles[triangle, 2]
+                are_disjoint = (p != r) & (p != s) & (p != t) & (q != r) & (q != s) & (q != t)
+                if are_disjoint and pierces(vector_at(start, p), *points_of(start, (q, r, s, t))):
+                    atomic_add(counts, CROSSINGS, 1)
+                    _note_partners((p, q, r, s, t), 2, search != REVIEW, tangles)
+
+    if search == FOLLOW or not touching.when_placed:
+        return
+    within = touching.when_placed if search == PLACE else touching.until_parted[table[b, BODY]]
+    for k in range(count_element_pairs(a, b, table)):
+        ids, are_edges, are_disjoint = element_pair(k, a, b, patches)
+        may_touch = are_disjoint and (search == PLACE or is_left_out(ids, are_edges, tangles.partners))
+        if may_touch and closest(points_of(start, ids), are_edges).distance < within:
+            atomic_add(counts, TOUCHING_PAIRS, 1)
+            _note_partners(ids, 2 if are_edges else 1, search == PLACE, tangles)
 
 
 @kernel(cost=2)
-def adopt(i: int, source: Array, target: Array, clears: bool) -> None:
-    if max(source[SLOTS * i], target[SLOTS * i]) >= 0:
-        for at in range(SLOTS * i, SLOTS * (i + 1)):
-            target[at] = -1 if clears else source[at]
+def overwrite_partners(point: int, source: DeviceArray, target: DeviceArray, clears: bool) -> None:
+    """Copy a point's row of partners, or with `clears` empty it. Most rows are empty, and are skipped."""
+    row = MOST_PARTNERS * point
+    if max(source[row], target[row]) >= 0:
+        for at in range(row, row + MOST_PARTNERS):
+            target[at] = NO_PARTNER if clears else source[at]

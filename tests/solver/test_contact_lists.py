@@ -16,8 +16,8 @@ from colorsweep.solver import (
     cloth,
 )
 from colorsweep.solver.contact import contacts, detector
-from colorsweep.solver.contact import counts as c
-from colorsweep.solver.contact.records import IDS
+from colorsweep.solver.contact import counts as slots
+from colorsweep.solver.contact.records import IDS_PER_CONTACT, KIND
 
 from ..reference import crossings
 from ..samples import hull_distance, stepped
@@ -34,14 +34,14 @@ def test_the_tree_finds_the_pairs_that_brute_force_finds(seed):
     mesh = Mesh(points, faces=np.arange(3 * count).reshape(-1, 3))
     sim = XPBD(cloth(mesh), substeps=1, gravity=(0, 0, 0), self_collision=0.04, dtype=np.float64)
     assert sim.crossings() == crossings(points, mesh) > 0
+    plan = sim._runner.plan
     with pytest.warns(ContactWarning):
-        sim._runner.plan.contacts.place()
-    sim._runner.plan.contacts.counts[c.TANGLED] = 0
+        plan.contacts.place()
+    plan.contacts.counts[slots.TANGLED] = 0
     sim.step(1e-9)
-    listed = sim._runner.plan.contacts.records.ids.reshape(-1, IDS)[
-        : sim._runner.plan.contacts.counts[c.CONTACTS]
-    ]
-    rows, kinds = np.argsort(sim._runner.plan.particles.rank)[listed[:, :4]].tolist(), listed[:, 4].tolist()
+    listed = plan.contacts.records.ids.reshape(-1, IDS_PER_CONTACT)[: plan.contacts.counts[slots.CONTACTS]]
+    rows = np.argsort(plan.particles.rank)[listed[:, :4]].tolist()
+    kinds = listed[:, KIND].tolist()
     found = [
         sorted([sorted(row[: 1 + kind]), sorted(row[1 + kind :])])
         for row, kind in zip(rows, kinds, strict=True)
@@ -67,8 +67,8 @@ def test_short_lists_and_copies_change_no_bit(solver, monkeypatch):
     sim, table = layers_on_a_table(solver, 5)
     expected = driven(sim, table)
     assert np.array_equal(driven(copy.deepcopy(sim), table), driven(sim, table))
-    monkeypatch.setattr(detector, "_PAIRS_A_PATCH", 0)
-    monkeypatch.setattr(contacts, "_CONTACTS_A_PATCH", 0)
+    monkeypatch.setattr(detector, "_PAIRS_PER_PATCH", 0)
+    monkeypatch.setattr(contacts, "_CONTACTS_PER_PATCH", 0)
     assert np.array_equal(driven(*layers_on_a_table(solver, 5)), expected)
 
 
@@ -77,10 +77,10 @@ def test_short_lists_and_copies_change_no_bit(solver, monkeypatch):
 def test_cuda_takes_steps_again_when_a_list_was_short(cuda, monkeypatch):
     expected = driven(*layers_on_a_table(substeps=2, device="cuda"), 2)
     assert np.allclose(expected, driven(*layers_on_a_table(substeps=2), 2), atol=1e-4)
-    monkeypatch.setattr(contacts, "_CONTACTS_A_PATCH", 0)
+    monkeypatch.setattr(contacts, "_CONTACTS_PER_PATCH", 0)
     sim, table = layers_on_a_table(substeps=2, device="cuda")
     assert np.array_equal(driven(sim, table, 2), expected)
-    assert sim._runner.plan.contacts.room > 1
+    assert sim._runner.plan.contacts.capacity > 1
 
 
 @pytest.mark.slow
@@ -96,7 +96,7 @@ def test_a_step_with_contact_is_one_graph_and_never_waits(double):
 
 
 def test_too_many_pairs_are_an_error_and_never_dropped(monkeypatch):
-    for name in ("_CONTACTS_A_PATCH", "_MOST_CONTACTS", "_SPARE"):
+    for name in ("_CONTACTS_PER_PATCH", "_MOST_CONTACTS_PER_POINT", "_MOST_EXTRA"):
         monkeypatch.setattr(contacts, name, 0)
     sim, _ = layers_on_a_table()
     with pytest.raises(SimulationError, match="about to touch"):

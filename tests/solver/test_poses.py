@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from colorsweep.arrays import to_device, to_host
 from colorsweep.runtime.programs import prepare
-from colorsweep.solver.contact.poses import DONE, POSITION, Pose, move_on, planned_motion
+from colorsweep.solver.contact.poses import POSITION, SHARE_DONE, Pose, move_on, planned_motion
 from colorsweep.solver.particles.counter import counting, new_counter
 
 
@@ -30,4 +30,4 @@ def test_a_collider_moves_and_turns_evenly(device, substeps, shares):
             position = start.position + share * (goal.position - start.position)
             assert found[:12].reshape(3, 4)[:, :3] == pytest.approx(axes, abs=1e-11)
             assert found[POSITION : POSITION + 3] == pytest.approx(position, abs=1e-14)
-            assert found[DONE] == pytest.approx(share, abs=1e-15)
+            assert found[SHARE_DONE] == pytest.approx(share, abs=1e-15)

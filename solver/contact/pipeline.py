@@ -1,0 +1,182 @@
+"""The stages of contact between surfaces that every solver shares, in the order in which they run.
+
+    begin_step
+    for each substep:
+        begin_substep
+        repeat a few times, for as long as the round is open:
+            gather_ends, find_contacts
+            (the solver pushes the contacts apart)
+            gather_ends, check_safety
+        hold_impact_zones, if the round is still open
+        commit_ends
+
+Nothing here does any work. Each stage returns its launches, and all of them are always started. Those that
+have nothing to do are skipped on the device, by the flags in `counts`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...runtime.kernels import Launch, fill
+from ...runtime.kinds import DeviceArray
+from ..particles.particles import Particles
+from . import counts as slots
+from . import guard, narrow, steering, tangles, zones
+from .colliders import Colliders
+from .faces import ColliderFaces, face_contacts_kernel
+from .guarded import GuardedSurfaces
+from .meshes import MeshBody
+from .paths import Paths, commit_end, gather_end, mark_supported, note_listed_end
+from .records import ContactOutput, Records
+
+# A zone may move its points into pairs that were not listed. After so many rounds of listing those, one more
+# holds the whole scene.
+_ZONE_ROUNDS = 7
+
+
+@dataclass
+class Pipeline:
+    """Makes launches on the arrays of `Contacts`, which describes them. They serve until the lists grow."""
+
+    particles: Particles
+    colliders: Colliders
+    bodies: list[MeshBody]
+    faces: list[ColliderFaces]
+    guarded: GuardedSurfaces | None
+    paths: Paths
+    records: Records
+    counts: DeviceArray
+    sizes: steering.Sizes
+    parting: DeviceArray
+    collider_impulses: DeviceArray
+    allowance: float
+
+    def __post_init__(self) -> None:
+        # These occur many times in a step, and launches that share their arguments are prepared only once.
+        self._output = ContactOutput(self.records, self.counts, self.particles.count)
+        self.broad_phase = self._new_broad_phase()
+        self._narrow_phase = self._new_narrow_phase()
+
+    def begin_step(self) -> list[Launch]:
+        """Decide whether the mesh colliders take part as moving, and zero what a step adds up."""
+        launches = [
+            self._steer(steering.STEP_BEGINS),
+            fill.over(0, self.collider_impulses.size, self.collider_impulses, 0),
+        ]
+        if self.guarded:
+            held = self.guarded.zones.held
+            impulses = self.guarded.zones.impulses
+            launches += [fill.over(0, held.size, held, np.int32(0)), fill.over(0, impulses.size, impulses, 0)]
+        return launches
+
+    def begin_substep(self) -> list[Launch]:
+        """Open the first round, and set where the mesh colliders' vertices are bound."""
+        launches = [self._steer(steering.SUBSTEP_BEGINS)]
+        launches += [body.aim_vertices(self.paths, self.allowance, self.counts) for body in self.bodies]
+        return launches
+
+    def gather_ends(self, moves: DeviceArray) -> Launch:
+        """Let the particles' paths end at their positions plus `moves`."""
+        gather = gather_end.over(0, self.particles.count, self.particles.position_rows, moves, self.paths)
+        return gather.up_to(self.counts, slots.OPEN)
+
+    def find_contacts(
+        self, *, with_faces: bool = True, starts_substep: bool = False, starts_step: bool = False
+    ) -> list[Launch]:
+        """List the contacts on the way from the paths' starts to their ends.
+
+        Tangles are followed once a substep, and reviewed once a step. The faces are the model's, where they
+        meet analytic colliders.
+        """
+        launches = [*self.broad_phase, self._steer(steering.PAIRS_LISTED)]
+        if starts_substep:
+            launches += self.search_tangles(tangles.FOLLOW, slots.TANGLES_TRAVEL)
+        if starts_step:
+            launches += self.search_tangles(tangles.REVIEW, slots.TANGLED)
+        launches += self._narrow_phase
+        if with_faces:
+            launches += [self._find_face_contacts(each) for each in self.faces]
+        return [*launches, self._steer(steering.CONTACTS_LISTED)]
+
+    def check_safety(self, *, with_contacts: bool = True) -> list[Launch]:
+        """Leave the next round open only if the paths are not safe."""
+        counts = self.counts
+        check_points = guard.check_point.over(0, self.sizes.num_points, self.paths, self.allowance, counts)
+        launches = [check_points.up_to(counts, slots.OPEN, slots.MOVING_POINTS)]
+        if with_contacts:
+            check = guard.check_contact.over(0, self.sizes.contact_capacity, self.records, self.paths, counts)
+            launches.append(check.up_to(counts, slots.OPEN, slots.CONTACTS))
+        return [*launches, self._steer(steering.SAFETY_CHECKED)]
+
+    def hold_impact_zones(self) -> list[Launch]:
+        """If the round is open, change the paths' ends so that they are safe."""
+        if not self.guarded:
+            return []
+        launches = []
+        for placed in self.colliders.analytic:
+            mark = mark_supported.over(0, self.particles.num_free, placed.arrays.corrections, self.paths)
+            launches.append(mark.up_to(self.counts, slots.OPEN))
+        for _ in range(_ZONE_ROUNDS):
+            launches += self._round_of_zones(self.guarded, is_last=False)
+            # No listed contact is unsafe after a round, but points may have strayed.
+            launches += self.check_safety(with_contacts=False)
+        return launches + self._round_of_zones(self.guarded, is_last=True)
+
+    def commit_ends(self) -> list[Launch]:
+        """Make the paths' ends the starts of the next substep's."""
+        commit = commit_end.over(0, self.sizes.num_points, self.paths)
+        return [commit.up_to(self.counts, slots.MOVING_POINTS), self._steer(steering.ENDS_COMMITTED)]
+
+    # The parts of those stages.
+
+    def _steer(self, event: int) -> Launch:
+        return steering.steer.over(event, event + 1, self.counts, self.sizes)
+
+    def _new_broad_phase(self) -> list[Launch]:
+        """Note the ends for which contacts are being listed, and bring the pairs of patches up to date."""
+        if not self.guarded:
+            return [note_listed_end.over(0, self.sizes.num_points, self.paths)]
+        return self.guarded.detector.update_pairs(self.paths, self.counts)
+
+    def search_tangles(self, search: int, flag: int) -> list[Launch]:
+        """Bring the partners up to date by a kind of search, if the slot `flag` of the counts is set."""
+        if not self.guarded:
+            return []
+        detector = self.guarded.detector
+        rules = self.guarded.rules
+        touching = tangles.TouchDistances(when_placed=rules.least_clearance, until_parted=rules.thickness)
+        launches = [self._steer(steering.SEARCH_BEGINS)]
+        launches += detector.search_tangles(search, self.paths, touching, self.counts, flag)
+        adopt = detector.adopt_found_partners(self.counts, flag)
+        if search == tangles.FOLLOW:
+            # If a crossing has grown too much, that clears the flag before what was found is adopted.
+            return [*launches, self._steer(steering.TANGLES_FOLLOWED), adopt]
+        return [*launches, adopt, self._steer(steering.TANGLES_REVIEWED)]
+
+    def _new_narrow_phase(self) -> list[Launch]:
+        """Turn the pairs of patches into contacts."""
+        if not self.guarded:
+            return []
+        detector = self.guarded.detector
+        motions = self.guarded.motions
+        measure = narrow.measure_motion.over(0, detector.num_patches, detector.patches, self.paths, motions)
+        args = detector.patches, detector.pairs, self.paths, motions, self.guarded.rules, self._output
+        find = narrow.find_contacts.over(0, detector.capacity, *args)
+        return [
+            measure.up_to(self.counts, slots.OPEN, slots.MOVING_PATCHES),
+            find.up_to(self.counts, slots.OPEN, slots.PAIRS),
+        ]
+
+    def _find_face_contacts(self, collider_faces: ColliderFaces) -> Launch:
+        """Add the contacts of the model's faces with one analytic collider."""
+        placed, faces = collider_faces
+        args = faces, placed.arrays, self.paths, placed.number, self.parting, self._output
+        num_groups = faces.longest_edges.size
+        find = face_contacts_kernel(placed.signed_distance).over(0, num_groups, *args)
+        return find.up_to(self.counts, slots.OPEN)
+
+    def _round_of_zones(self, guarded: GuardedSurfaces, is_last: bool) -> list[Launch]:
+        """List the contacts along the present paths, and grow zones until none of them is unsafe."""
+        hold = zones.hold.over(0, 1, self.records, self.paths, guarded.zones, self.counts, is_last)
+        return [*self.find_contacts(with_faces=False), hold.up_to(self.counts, slots.OPEN)]
