@@ -21,14 +21,6 @@ def _basis_along(axis: np.ndarray) -> np.ndarray:
     return np.linalg.svd(axis[None]).Vh
 
 
-def _shape_numbers(collider: "Collider") -> tuple[np.ndarray, float]:
-    """Return the vector and the radius that give a collider's shape in its own frame.
-
-    The vector is a plane's normal, a box's half size, or half of a capsule's axis. A sphere's is zero.
-    """
-    return collider._numbers[:3], collider._numbers[3]
-
-
 def _capsule_points(half_axis: np.ndarray, radius: float) -> np.ndarray:
     """Return points on a capsule: those of a sphere, with each half moved to its end of the axis."""
     polar, azimuth = np.meshgrid(np.linspace(0, np.pi, _NUM_RINGS), np.linspace(0, 2 * np.pi, 2 * _NUM_RINGS))
@@ -50,14 +42,18 @@ def _rectangle_under(offsets: np.ndarray, normal: np.ndarray) -> np.ndarray:
 def _triangulate(collider: "Collider", framed_points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return a collider's points in the world, and its triangles. A plane lies under `framed_points`."""
     from ..solver import Box, MeshCollider, Plane
+    from ..solver.contact.shapes import geometry_of
 
-    vector, radius = _shape_numbers(collider)
+    geometry = geometry_of(collider)
+    # The vector is a plane's normal, a box's half size, or half of a capsule's axis. A sphere's is zero.
+    vector = geometry.size[:3]
+    radius = geometry.size[3]
     if isinstance(collider, Plane):
-        points = _rectangle_under(framed_points - collider._position, normal=vector)
+        points = _rectangle_under(framed_points - geometry.position, normal=vector)
         triangles = np.array([[0, 1, 2], [1, 3, 2]])
     elif isinstance(collider, MeshCollider):
-        points = collider._points
-        triangles = collider._triangles
+        points = geometry.points
+        triangles = geometry.triangles
     else:
         from scipy.spatial import ConvexHull
 
@@ -66,16 +62,17 @@ def _triangulate(collider: "Collider", framed_points: np.ndarray) -> tuple[np.nd
         else:
             points = _capsule_points(vector, radius)
         triangles = ConvexHull(points).simplices
-    return points @ collider._rotation.T + collider._position, triangles
+    return points @ geometry.rotation.T + geometry.position, triangles
 
 
 def _checked_poses(collider: object, poses: ArrayLike, num_frames: int) -> np.ndarray:
     """Return a MeshCollider's points as (frames, n, 3), with one frame or as many as the animation."""
     from ..solver import MeshCollider
+    from ..solver.contact.shapes import geometry_of
 
     if not isinstance(collider, MeshCollider):
         raise TypeError(f"only a MeshCollider is drawn with frames, not a {type(collider).__name__}")
-    checked = checked_frames(Mesh(collider._points), poses)
+    checked = checked_frames(Mesh(geometry_of(collider).points), poses)
     if len(checked) not in (1, num_frames):
         raise ValueError(f"a collider has {len(checked):,} frames, and the mesh {num_frames:,}")
     return checked

@@ -14,8 +14,7 @@ from ..runtime.recording import refuse_while_recording
 from .checkpoints.checkpoint import Checkpoint
 from .checkpoints.checks import check_values
 from .checkpoints.writing import require_npz, write_checkpoint
-from .contact.copies import lineage_of, set_lineage
-from .contact.shapes import Collider
+from .contact.shapes import Collider, lineage_of, set_lineage
 from .model.changes import load_named, with_load, with_pins
 from .model.model import Model
 from .model.results import energies_of, strains_of, stresses_of
@@ -244,7 +243,7 @@ class Simulation(Generic[PlanType]):
     def held(self) -> np.ndarray:
         """The vertices whose motion was cut short in the last step, so that no surfaces would cross."""
         contacts = self._runner.sound_plan.contacts
-        return contacts.held() if contacts else np.zeros(0, np.int64)
+        return contacts.held_vertices() if contacts else np.zeros(0, np.int64)
 
     def crossings(self) -> int:
         """Count the edges that pass through triangles, in the model or between it and a MeshCollider.

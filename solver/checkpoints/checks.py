@@ -50,5 +50,5 @@ def check_values(values: Values, plan: Plan[Any]) -> None:
         checked_rotation(values[f"{collider}.goal_rotation"])
     if plan.contacts and "contacts.partners" in values:
         partners = values["contacts.partners"]
-        if ((partners < -1) | (partners >= plan.contacts.count)).any():
+        if ((partners < -1) | (partners >= plan.contacts.num_points)).any():
             raise ValueError("the contacts have an index out of range")

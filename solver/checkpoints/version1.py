@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...arrays.arguments import real_number, whole_number
-from ..contact.copies import set_lineage
 from ..contact.meshes import checksum_of
-from ..contact.shapes import Collider, MeshCollider
+from ..contact.shapes import Collider, MeshCollider, set_lineage
 from ..model.model import Model
 from ..particles.particles import numbering_of
 from ..running.layout import Layout, model_to_solve

@@ -16,12 +16,12 @@ from ...runtime.compiling import inline
 from ...runtime.intrinsics import atomic_add, atomic_max, eight_at_most, load_row, store_row, trailing_zeros
 from ...runtime.kernels import kernel
 from ...runtime.kinds import DeviceArray, i64, u64
-from ..particles.rows import FARTHEST
+from ..particles.rows import FARTHEST, vector_at
 from ..vectors import add_scaled, dot, subtract
 from . import counts as slots
 from .counts import ALL, as_flag, set_flag
 from .fixed_point import to_fixed
-from .paths import MASS, Paths, move_of, vector_at
+from .paths import MASS, Paths, move_of
 from .surfaces import BODY, EDGES, VERTEX, Patches, rows_of
 
 POINTS_PER_CHUNK = 64

@@ -12,8 +12,8 @@ from typing import NamedTuple, TypeAlias
 from ...runtime.compiling import inline
 from ...runtime.intrinsics import unrolled
 from ...runtime.kinds import DeviceArray, Real
+from ..particles.rows import vector_at
 from ..vectors import ONE, ZERO, Vector, add_scaled, cross, dot, quotient, scale, subtract
-from .paths import vector_at
 
 PointIds: TypeAlias = tuple[int, int, int, int]
 FourPoints: TypeAlias = tuple[Vector, Vector, Vector, Vector]

@@ -81,7 +81,7 @@ def _push_out_kernel(signed_distance: Function) -> Kernel:
             return
         parameters, pose, corrections, total_corrections = arrays
         size = load_row(parameters, SIZE)
-        offset = offset_in(pose, i, state.positions, state.moves)
+        offset = offset_in(pose, i, state.positions, state.remainders)
         distance, outward = signed_distance(in_own_axes(pose, offset), size)
         gap = distance - parameters[THICKNESS]
         earlier = load_row(corrections, 4 * i)[:3]

@@ -17,11 +17,12 @@ from ...runtime.kernels import Kernel
 from ...runtime.kinds import Device, DeviceArray, Real
 from ..linear.matrix import moved
 from ..model.model import Model
+from ..particles.rows import vector_at
 from ..vectors import Vector, add, add_scaled, cross, dot, quotient, scale, subtract
 from .closest import PointIds, closest, points_of
 from .colliders import FRICTION, SINK_DEPTH, SIZE, THICKNESS, ColliderArrays, PlacedCollider
 from .distances import Size, is_built_in
-from .paths import Paths, vector_at
+from .paths import Paths
 from .poses import POSITION, collider_move_at, in_own_axes, in_world_axes
 from .records import IDLE, ON_SHAPE, Contact, ContactOutput, append_contact
 from .shapes import Plane
@@ -194,7 +195,7 @@ def _face_test_for(signed_distance: Function) -> Function:
             kind=ON_SHAPE,
             collider=collider,
             status=IDLE,
-            weights=(*weights, 0.0),
+            weights=(weights[0], weights[1], weights[2], 0.0),
             normal=normal,
             gap=max(gap_at_start, -parting[0]),
             drag=drag,

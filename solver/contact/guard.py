@@ -11,10 +11,11 @@ from ...runtime.compiling import inline
 from ...runtime.intrinsics import load_row
 from ...runtime.kernels import kernel
 from ...runtime.kinds import DeviceArray
+from ..particles.rows import vector_at
 from ..vectors import dot, subtract
 from .closest import HIT, gap_along, points_of, trace
 from .counts import UNSAFE, set_flag
-from .paths import Paths, vector_at
+from .paths import Paths
 from .records import (
     GUARDED_GAP,
     IDS_PER_CONTACT,

@@ -10,10 +10,11 @@ from ...runtime.devices import assign
 from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import Device, DeviceArray
+from ..particles.rows import vector_at
 from ..vectors import add, add_scaled, dot, subtract
 from .colliders import PlacedCollider
 from .counts import LAGGING, MOVING_POINTS, OPEN, set_flag
-from .paths import Paths, vector_at
+from .paths import Paths
 from .poses import POSITION, SHARE_DONE, SHARE_OF_SUBSTEP, Pose, collider_move_at, in_world_axes
 from .shapes import Collider, geometry_of
 from .surfaces import TriangleMesh

@@ -13,11 +13,12 @@ from ...runtime.compiling import inline
 from ...runtime.intrinsics import load_row, store_row, unrolled
 from ...runtime.kernels import kernel
 from ...runtime.kinds import DeviceArray, i64
+from ..particles.rows import vector_at
 from ..vectors import Vector, add, dot, scale, subtract
 from .broad import PatchPairs, place_of_pair
 from .closest import FAR, HIT, FourPoints, PointIds, Trace, box_gap, closest, points_of, trace, weighted_sum
 from .counts import COMMITTED, TANGLED
-from .paths import Paths, move_of, vector_at
+from .paths import Paths, move_of
 from .records import GUARD_ONLY, IDLE, TWO_EDGES, VERTEX_AND_TRIANGLE, Contact, ContactOutput, append_contact
 from .surfaces import (
     BODY,

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from ...runtime.compiling import inline
 from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import kernel
-from ...runtime.kinds import DeviceArray, i64
+from ...runtime.kinds import DeviceArray
+from ..particles.rows import vector_at
 from ..vectors import ZERO, Vector, add, dot, subtract
 
 MASS = 3
@@ -32,12 +33,6 @@ class Paths(NamedTuple):
     end: DeviceArray
     listed_end: DeviceArray
     last_move: DeviceArray
-
-
-@inline
-def vector_at(rows: DeviceArray, row: int) -> Vector:
-    """Return the first three numbers of a row of four."""
-    return load_row(rows, 4 * i64(row))[:3]
 
 
 @inline

@@ -7,14 +7,14 @@ from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import Launch, fill, kernel
 from ...runtime.kinds import DeviceArray
 from ..particles.particles import Particles
-from ..particles.rows import ParticleRows
+from ..particles.rows import ParticleRows, vector_at
 from ..vectors import subtract
 from . import response
 from .colliders import Colliders
 from .contacts import Contacts
 from .coulomb import displace
 from .counts import CONTACTS, HAS_CONTACTS, HAS_HELD, OPEN
-from .paths import Paths, vector_at
+from .paths import Paths
 from .zones import JUST_HELD, WAS_HELD
 
 _PASSES_AFTER_LAST_SWEEP = 5
@@ -29,7 +29,7 @@ def _move_held_particle(i: int, state: ParticleRows, paths: Paths, held: DeviceA
         return
     held[i] = WAS_HELD
     x, y, z, inverse_mass = load_row(state.positions, 4 * i)
-    position = subtract(vector_at(paths.end, i), vector_at(state.moves, i))
+    position = subtract(vector_at(paths.end, i), vector_at(state.remainders, i))
     if inverse_mass:
         displace(i, subtract(position, (x, y, z)), state)
     else:

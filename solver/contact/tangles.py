@@ -11,10 +11,10 @@ from ...runtime.compiling import inline
 from ...runtime.intrinsics import atomic_add, atomic_max
 from ...runtime.kernels import kernel
 from ...runtime.kinds import DeviceArray, i64
+from ..particles.rows import vector_at
 from .broad import PatchPairs, place_of_pair
 from .closest import PointIds, closest, pierces, points_of
 from .counts import CROSSINGS, TOUCHING_PAIRS
-from .paths import vector_at
 from .surfaces import BODY, EDGES, TRIANGLES, VERTEX, Patches, count_element_pairs, element_pair, rows_of
 
 MOST_PARTNERS = 16

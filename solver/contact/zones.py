@@ -16,13 +16,14 @@ from ...runtime.compiling import inline
 from ...runtime.intrinsics import atomic_add, atomic_max, load_row, store_row, unrolled
 from ...runtime.kernels import looped
 from ...runtime.kinds import Device, DeviceArray, i64
+from ..particles.rows import vector_at
 from ..vectors import Vector, add, dot, subtract
 from . import counts as slots
 from .closest import PointIds
 from .counts import ALL, set_flag
 from .fixed_point import IMPULSE_SCALE, add_fixed, from_fixed, to_fixed
 from .guard import is_unsafe
-from .paths import IS_SUPPORTED, MASS, Paths, move_of, vector_at
+from .paths import IS_SUPPORTED, MASS, Paths, move_of
 from .records import IDS_PER_CONTACT, Records, point_ids_of
 
 # The columns of `Zones.links`, which is a union-find forest.

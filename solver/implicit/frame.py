@@ -107,13 +107,6 @@ def zeros(shape: int | tuple[int, ...], device: Device) -> DeviceArray:
 
 
 @inline
-def vector_at(rows: DeviceArray, i: int) -> Vector:
-    """Return the first three numbers of row `i`, in an array with rows of four."""
-    x, y, z, _ = load_row(rows, 4 * i)
-    return x, y, z
-
-
-@inline
 def split_row(rows: DeviceArray, offset: int) -> tuple[Vector, float]:
     """Return the row of four at `offset` as a vector and a number."""
     x, y, z, number = load_row(rows, offset)

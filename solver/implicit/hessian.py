@@ -18,10 +18,10 @@ from ..linear.entries import Pattern, entry_at
 from ..linear.multigrid.conjugate import ConjugateGradients
 from ..linear.multigrid.hierarchy import Hierarchy
 from ..particles.assembly import Assembly
-from ..particles.rows import point_from
+from ..particles.rows import point_from, vector_at
 from ..state import Role, State, Values
 from ..vectors import Vector, dot, subtract
-from .frame import Frame, FrameSettings, vector_at
+from .frame import Frame, FrameSettings
 from .terms.term import Term
 from .totals import Totals
 

@@ -12,8 +12,9 @@ from ...runtime.kinds import DeviceArray, i64, u64
 from ..elements.potential import isotropic
 from ..linear.entries import entry_at
 from ..particles.assembly import add_block
+from ..particles.rows import vector_at
 from ..vectors import add_scaled, dot, scale, subtract
-from .frame import STEP_LENGTH, Frame, inverse_mass, split_row, vector_at
+from .frame import STEP_LENGTH, Frame, inverse_mass, split_row
 from .hessian import Linearization, has_turned, trial_point
 from .terms.collider_contact import add_collider_blocks, sum_colliders
 from .terms.inertia import inertial_potential, inertial_stiffness

@@ -58,7 +58,7 @@ class ImplicitPlan(Plan[ImplicitSettings]):
             self.particles.declare_rows(self.state, "loads.forces", Role.REPORT, self.loads.forces)
         self.ramps = Ramps(self.stepper.objective.elasticity.assembly.ramps, self.particles)
         self._ease_ramps = prepare(self.device, *self.ramps.launches(new_counter(1, self.device)))
-        self._clear_contact_forces = prepare(self.device, *self.colliders.clearing())
+        self._clear_contact_forces = prepare(self.device, *self.colliders.clear_total_corrections())
         self._error = 0.0
         self.state.declare_attribute("implicit.error", Role.REPORT, self, "_error")
         if layout.fixed_pins is not None:
@@ -101,7 +101,7 @@ class ImplicitPlan(Plan[ImplicitSettings]):
     def _solve(self, dt: float, interval: _Interval) -> float:
         """Find where the particles are at the end of an interval, without moving them. Return the error."""
         start, end, _ = interval
-        self.colliders.place(start, end)
+        self.colliders.upload_inputs(start, end)
         self.ramp_to(self.clock.time + dt * end)
         return self.stepper.solve(
             duration=dt * (end - start),

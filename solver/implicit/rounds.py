@@ -14,13 +14,23 @@ from ...runtime.intrinsics import store_row
 from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import DeviceArray
 from ...runtime.programs import Program, prepare
-from ..contact.broad import Paths
 from ..contact.counts import CONTACTS, OPEN
-from ..contact.guard import JUST_HELD, WAS_HELD
-from ..contact.records import COLLIDER, DRAG, IDLE, IDS, IMPULSE, PLANE, STATUS, VALUES
+from ..contact.paths import Paths
+from ..contact.records import (
+    COLLIDER,
+    DRAG,
+    IDLE,
+    IDS_PER_CONTACT,
+    IMPULSE,
+    PLANE,
+    STATUS,
+    VALUES_PER_CONTACT,
+)
+from ..contact.zones import JUST_HELD, WAS_HELD
 from ..particles.particles import Particles
+from ..particles.rows import vector_at
 from ..vectors import subtract
-from .frame import Frame, vector_at
+from .frame import Frame
 from .objective import Objective
 from .terms.surface_contact import ContactList, PreparedContacts, SurfaceContact
 
@@ -78,7 +88,7 @@ class ContactRounds:
     def begin_step(self, dt: float) -> None:
         """Get ready for one of the user's steps, which may be solved in several parts."""
         self.begin(dt)
-        self._contacts.counted[:] = 0
+        self._contacts.host_impulses[:] = 0
         self._run(_Task.BEGIN_STEP)
 
     def begin(self, duration: float) -> None:
@@ -87,7 +97,7 @@ class ContactRounds:
             have_lists_grown = self._contacts.place()
             if have_lists_grown:
                 self._programs.clear()
-        self._contacts.configure(duration)
+        self._contacts.upload_inputs(duration)
         self._set_contacts(None)
 
     def each_round(self) -> Iterator[bool]:
@@ -95,7 +105,7 @@ class ContactRounds:
 
         What is yielded is whether a rough answer will do, since the list is likely to change.
         """
-        has_guard = self._contacts.detector is not None
+        has_guard = self._contacts.guarded is not None
         most_rounds = _MOST_ROUNDS if has_guard else _MOST_ROUNDS_WITHOUT_GUARD
         stiffening = 1.0
         needs_solving = True
@@ -132,8 +142,10 @@ class ContactRounds:
         records = self._contacts.records
         rows = max(count, 1)
         found = ContactList(
-            ids=to_host(records.ids[: IDS * rows]).reshape(-1, IDS)[:count],
-            values=to_host(records.values[: VALUES * rows]).reshape(-1, VALUES)[:count],
+            ids=to_host(records.ids[: IDS_PER_CONTACT * rows]).reshape(-1, IDS_PER_CONTACT)[:count],
+            values=to_host(records.values[: VALUES_PER_CONTACT * rows]).reshape(-1, VALUES_PER_CONTACT)[
+                :count
+            ],
         )
         can_move = ((found.points < self._particles.num_free) & (found.weights != 0)).any(axis=1)
         can_push = can_move & (found.ids[:, STATUS] == IDLE)
@@ -176,11 +188,11 @@ class ContactRounds:
             if task not in self._programs:
                 self._programs[task] = prepare(self._particles.device, *self._launches(task), graph=True)
             self._programs[task]()
-            room_wanted = self._contacts.report()
+            room_wanted = self._contacts.check_outcome()
             if not any(room_wanted):
                 return to_host(self._contacts.counts)
             self._contacts.forget_pairs()
-            self._contacts.make_room(*room_wanted)
+            self._contacts.grow_lists(*room_wanted)
             self._programs.clear()  # They name the arrays that were replaced.
             if task is _Task.GUARD:
                 self._run(_Task.FIND)
@@ -188,20 +200,23 @@ class ContactRounds:
     def _launches(self, task: _Task) -> list[Launch]:
         """Return a task's launches."""
         contacts = self._contacts
+        pipeline = contacts.pipeline
         if task is _Task.BEGIN_STEP:
-            return contacts.begin_step()
+            return pipeline.begin_step()
         if task is _Task.COMMIT:
-            if not contacts.detector:
-                return contacts.committing()
+            if not contacts.guarded:
+                return pipeline.commit_ends()
             count = self._particles.count
-            take_moves = _take_guarded_move.over(0, count, self._frame, contacts.paths, contacts.zones.held)
-            return [take_moves, *contacts.committing()]
+            take_moves = _take_guarded_move.over(
+                0, count, self._frame, contacts.paths, contacts.guarded.zones.held
+            )
+            return [take_moves, *pipeline.commit_ends()]
 
-        set_paths = [*contacts.begin_substep(), contacts.gathering(self._frame.base)]
+        set_paths = [*pipeline.begin_substep(), pipeline.gather_ends(self._frame.base)]
         if task is _Task.FIND_FIRST:
-            return [*set_paths, *contacts.finding(starts_substep=True, starts_step=True)]
+            return [*set_paths, *pipeline.find_contacts(starts_substep=True, starts_step=True)]
         if task is _Task.FIND:
-            return [*set_paths, *contacts.finding()]
+            return [*set_paths, *pipeline.find_contacts()]
         if task is _Task.CHECK:
-            return [*set_paths, *contacts.checking()]
-        return [*set_paths, *contacts.checking(), *contacts.holding()]
+            return [*set_paths, *pipeline.check_safety()]
+        return [*set_paths, *pipeline.check_safety(), *pipeline.hold_impact_zones()]

@@ -21,7 +21,7 @@ from ..model.model import Model
 from ..vectors import Vector, add, add_scaled, cross, scale, subtract
 from .newton import newton_step
 from .particles import Particles
-from .rows import INVERSE_MASS, vector_of
+from .rows import INVERSE_MASS, vector_at
 
 # One thread sums over this many particles of a body.
 _CHUNK = 128
@@ -60,7 +60,7 @@ class _RigidMotions(NamedTuple):
 
 @inline
 def _in_float64(rows: DeviceArray, i: int) -> Vector:
-    x, y, z = vector_of(rows, i64(i))
+    x, y, z = vector_at(rows, i64(i))
     return np.float64(x), np.float64(y), np.float64(z)
 
 
@@ -133,7 +133,7 @@ def _damp(
     """Bring a particle's velocity toward that of its body's rigid motion, by the share `loss[0]`."""
     body = i64(body_of[i])
     velocity = _in_float64(v, i)
-    rigid = add(vector_of(motions.velocities, body), cross(vector_of(motions.spins, body), _in_float64(x, i)))
+    rigid = add(vector_at(motions.velocities, body), cross(vector_at(motions.spins, body), _in_float64(x, i)))
     store_row(v, 4 * i, (*add_scaled(velocity, loss[0], subtract(rigid, velocity)), 0.0))
 
 

@@ -23,7 +23,7 @@ from .rows import (
     VELOCITY_LOSS,
     ParticleRows,
     rounded_sum,
-    vector_of,
+    vector_at,
 )
 
 
@@ -112,8 +112,8 @@ def move_late_pin(
 
     settings = particles.settings
     substeps_left = counter[LEFT]
-    position = vector_of(particles.positions, i)
-    target = vector_of(pin_targets, i)
+    position = vector_at(particles.positions, i)
+    target = vector_at(pin_targets, i)
     velocity = scale(settings[INVERSE_H] / like(position[0], substeps_left), subtract(target, position))
     x, y, z = add_scaled(position, settings[STEP], velocity) if substeps_left > 1 else target
 

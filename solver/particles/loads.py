@@ -17,7 +17,7 @@ from ..elements.load import Load, Loads
 from ..model.model import Model
 from ..vectors import Vector, subtract
 from .particles import Particles, narrowed
-from .rows import vector_of
+from .rows import vector_at
 
 SUMS = 12
 """A particle's force, and its damping's upper triangle, are nine numbers and take three rows of four."""
@@ -80,8 +80,8 @@ def _gathering(load: Load) -> Kernel:
         i: int, fans: Fans, points: DeviceArray, velocities: DeviceArray, sums: DeviceArray, is_first: bool
     ) -> None:
         """Add this load to a particle's sums, which start from zero if it is the first load."""
-        own = vector_of(points, i)
-        velocity = vector_of(velocities, i)
+        own = vector_at(points, i)
+        velocity = vector_at(velocities, i)
         total = unrolled(9, _zero, (own[0],)) if is_first else sums_of(i, sums)
         for corner in range(i64(fans.starts[i]), i64(fans.starts[i + 1])):
             edge1, edge2, first_value = corner_of(corner, own, fans, points)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...runtime.compiling import inline
 from ...runtime.intrinsics import load_row, pointer_to, store_row
-from ...runtime.kinds import DeviceArray, Pointer, Real
+from ...runtime.kinds import DeviceArray, Pointer, Real, i64
 from ..vectors import Vector, add, add_scaled, subtract
 
 # The entries of `ParticleRows.settings`.
@@ -65,9 +65,9 @@ def corrected(particles: ParticleRows) -> Pointer:
 
 
 @inline
-def vector_of(rows: DeviceArray | Pointer, i: int) -> Vector:
+def vector_at(rows: DeviceArray | Pointer, i: int) -> Vector:
     """Return the first three numbers of particle i's row."""
-    x, y, z, _ = load_row(rows, 4 * i)
+    x, y, z, _ = load_row(rows, 4 * i64(i))
     return x, y, z
 
 

@@ -14,7 +14,7 @@ from ...runtime.devices import checked_device
 from ...runtime.kinds import DeviceArray
 from ..contact.colliders import Colliders
 from ..contact.contacts import Contacts
-from ..contact.crossings import Census
+from ..contact.crossings import CrossingCounter
 from ..elements.kind import Elements
 from ..errors import ConvergenceWarning
 from ..model.model import Model
@@ -220,6 +220,6 @@ class Plan(ABC, Generic[SettingsType]):
         return -gradients_at(self.solved_model, positions, self.clock.time, self.particles.is_fixed())
 
     @cached_property
-    def crossing_counter(self) -> Census:
+    def crossing_counter(self) -> CrossingCounter:
         """What counts the edges that pass through triangles."""
-        return Census(self.model, self.colliders)
+        return CrossingCounter(self.model, self.colliders)

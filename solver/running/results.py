@@ -28,7 +28,7 @@ def contact_force(plan: Plan[Any], collider: Collider) -> np.ndarray:
     """Return the mean force that the model put on a collider over the last step."""
     placed = plan.colliders.placed_as(collider)
     is_free = plan.model.inverse_masses > 0
-    corrections = plan.particles.host_rows(placed.tables.totals)[is_free, :3]
+    corrections = plan.particles.host_rows(placed.arrays.total_corrections)[is_free, :3]
     # Both impulses are mass times distance, summed over the substeps.
     from_particles = -(plan.model.masses[is_free] @ corrections)
     from_surfaces = plan.contacts.impulse_on(placed) if plan.contacts else 0

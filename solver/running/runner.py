@@ -216,7 +216,7 @@ class Runner(Generic[PlanType]):
         """Return whether the journal's steps went wrong. If so, go back before them and remove the cause."""
         plan = self._plan
         lost_copies = self._lost_copies()
-        room_wanted = plan.contacts.report() if plan.contacts and not lost_copies else (0, 0)
+        room_wanted = plan.contacts.check_outcome() if plan.contacts and not lost_copies else (0, 0)
         if not (lost_copies or any(room_wanted)):
             return False
 
@@ -225,7 +225,7 @@ class Runner(Generic[PlanType]):
         self._set_inputs(first_step)
         if plan.contacts:
             plan.contacts.forget_pairs()
-            plan.contacts.make_room(*room_wanted)
+            plan.contacts.grow_lists(*room_wanted)
         if lost_copies:
             plan.particles.clear_rows(plan.particles.correction_rows)  # They have blown up too.
             self._freeze(lost_copies)

@@ -6,7 +6,7 @@ from ...runtime.kinds import DeviceArray
 from ..model.model import Model
 from ..particles.loads import SUMS, Gatherer, sums_of
 from ..particles.particles import Particles
-from ..particles.rows import INVERSE_H, INVERSE_MASS, STEP, ParticleRows, corrected, nudge, vector_of
+from ..particles.rows import INVERSE_H, INVERSE_MASS, STEP, ParticleRows, corrected, nudge, vector_at
 from ..vectors import ONE, ZERO, add_scaled, subtract
 
 
@@ -18,10 +18,10 @@ def _look_ahead(
 
     The first `num_corrected` particles have corrections from the last substep that are not yet velocity.
     """
-    correction = subtract(vector_of(corrected(particles), i), vector_of(particles.predicted, i))
+    correction = subtract(vector_at(corrected(particles), i), vector_at(particles.predicted, i))
     inverse_h = particles.settings[INVERSE_H] if i < num_corrected else ZERO
-    velocity = add_scaled(vector_of(particles.velocities, i), inverse_h, correction)
-    point = add_scaled(vector_of(particles.positions, i), particles.settings[STEP], velocity)
+    velocity = add_scaled(vector_at(particles.velocities, i), inverse_h, correction)
+    point = add_scaled(vector_at(particles.positions, i), particles.settings[STEP], velocity)
     store_row(velocities, 4 * i, (*velocity, ZERO))
     store_row(points, 4 * i, (*point, ZERO))
 
@@ -38,7 +38,7 @@ def _apply(
     inverse_mass = particles.positions[4 * i + INVERSE_MASS]
     times_stopped = particles.settings[STEP] * inverse_mass * (damping_xx + damping_yy + damping_zz)
     lag = ONE - ONE / max(times_stopped, ONE)
-    force = add_scaled((fx, fy, fz), lag, subtract(vector_of(forces, i), (fx, fy, fz)))
+    force = add_scaled((fx, fy, fz), lag, subtract(vector_at(forces, i), (fx, fy, fz)))
     store_row(forces, 4 * i, (*force, ZERO))
     nudge(accelerations, 4 * i, inverse_mass, force)
 

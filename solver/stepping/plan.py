@@ -86,7 +86,7 @@ class SubstepPlan(Plan[SettingsType]):
         self.state.declare_attribute("softness.next_check", Role.REPORT, self, "_next_check")
 
         # The journal backs up what has been declared, so it comes last.
-        may_run_out_of_room = self.contacts is not None and self.contacts.can_fill
+        may_run_out_of_room = self.contacts is not None and self.contacts.can_overflow
         if may_run_out_of_room or model.copy_numbers is not None:
             self.journal = Journal(self.device, self.state)
         self.prepare_launches()
@@ -145,9 +145,9 @@ class SubstepPlan(Plan[SettingsType]):
         substep = dt / self.substeps
         self.particles.configure(substep, self.settings.damping, self.settings.gravity)
         self.sweeps.ramps.set_clock(self.clock.time, dt)
-        self.colliders.place()
+        self.colliders.upload_inputs()
         if self.contacts:
-            self.contacts.configure(substep)
+            self.contacts.upload_inputs(substep)
         self._start_step()
 
     def count_step(self, dt: float) -> None:

@@ -22,7 +22,7 @@ from ...runtime.kinds import DeviceArray, Real
 from ...runtime.programs import prepare
 from ..model.model import Model
 from ..particles.particles import Particles
-from ..particles.rows import INVERSE_H2, IS_SPLIT, SOFTNESS_PERCENT, ParticleRows, vector_of
+from ..particles.rows import INVERSE_H2, IS_SPLIT, SOFTNESS_PERCENT, ParticleRows, vector_at
 from ..vectors import ONE, TINY, TWO, ZERO, dot, quotient, scale
 
 ROUNDING_MARGIN = np.float32(16)
@@ -65,9 +65,9 @@ def _find_evidence_of_load(i: int, particles: ParticleRows, inputs: _LoadInputs,
 
     In free fall all forces are noise, and their ratio means nothing.
     """
-    point = vector_of(particles.positions, i)
-    correction = vector_of(inputs.corrections, i)
-    acceleration = vector_of(inputs.accelerations, i)
+    point = vector_at(particles.positions, i)
+    correction = vector_at(inputs.corrections, i)
+    acceleration = vector_at(inputs.accelerations, i)
 
     # These lengths are in units of epsilon.
     in_roundings = scale(ONE / inputs.epsilon, correction)

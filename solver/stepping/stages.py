@@ -102,7 +102,10 @@ class Stages:
 
     def _clear_contact_forces(self) -> list[Launch]:
         """Zero the sums from which `contact_force` and `held` are read."""
-        return [*self.colliders.clearing(), *(self._projection.begin_step() if self._projection else [])]
+        return [
+            *self.colliders.clear_total_corrections(),
+            *(self._projection.begin_step() if self._projection else []),
+        ]
 
     def _count_substep(self, is_first: bool) -> list[Launch]:
         """Count down the substeps that are left."""
@@ -110,7 +113,7 @@ class Stages:
 
     def _move_colliders(self, is_first: bool) -> list[Launch]:
         """Bring the colliders to their poses at the substep's end. The host has set those of the first."""
-        return [] if is_first else [self.colliders.moving(self._counter)]
+        return [] if is_first else [self.colliders.move_to_next_poses(self._counter)]
 
     def _ramp_parameters(self) -> list[Launch]:
         """Set the parameters that change with time, such as the length of a closing seam."""
@@ -138,7 +141,7 @@ class Stages:
 
     def _collide_particles(self, iteration: int) -> list[Launch]:
         """Push the particles out of the analytic colliders, with friction."""
-        launches = self.colliders.launches(iteration == 0, self._no_mask)
+        launches = self.colliders.push_particles_out(iteration == 0, self._no_mask)
         # With a limit, these are the same CUDA kernels as those between the passes of contacts.
         return [launch.up_to(self._no_limit, 0) for launch in launches]
 

@@ -11,7 +11,7 @@ from ...runtime.devices import assign
 from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import DeviceArray
 from ..particles.particles import Particles
-from ..particles.rows import STEP, ParticleRows, corrected, nudge, vector_of
+from ..particles.rows import STEP, ParticleRows, corrected, nudge, vector_at
 from ..state import Role, State
 from ..vectors import ONE, ZERO, dot, quotient, subtract
 
@@ -28,12 +28,12 @@ def _measure_support(
 ) -> None:
     """Note the share of a vertex's free fall that the sweeps have just undone."""
     h = particles.settings[STEP]
-    acceleration = vector_of(accelerations, i)
-    correction = subtract(vector_of(corrected(particles), i), vector_of(particles.predicted, i))
+    acceleration = vector_at(accelerations, i)
+    correction = subtract(vector_at(corrected(particles), i), vector_at(particles.predicted, i))
     # A velocity's dot product with the acceleration, times this, is in substeps' worth of free fall.
     per_substep_of_fall = quotient(ONE, h * dot(acceleration, acceleration))
     undone = min(max(-dot(correction, acceleration) * per_substep_of_fall / h, ZERO), ONE)
-    fall_speed = dot(vector_of(particles.velocities, i), acceleration) * per_substep_of_fall - undone
+    fall_speed = dot(vector_at(particles.velocities, i), acceleration) * per_substep_of_fall - undone
     lost = max(-_LOST_RISING * fall_speed, _LOST_FALLING * fall_speed)
     support[i] = max(undone * (_KEPT - lost), ZERO)
 
@@ -42,7 +42,7 @@ def _measure_support(
 def _apply_support(i: int, particles: ParticleRows, accelerations: DeviceArray, support: DeviceArray) -> None:
     """Take that share of the free fall back out of a vertex's prediction."""
     h = particles.settings[STEP]
-    nudge(corrected(particles), 4 * i, -support[i] * h * h, vector_of(accelerations, i))
+    nudge(corrected(particles), 4 * i, -support[i] * h * h, vector_at(accelerations, i))
 
 
 class InitialGuess:

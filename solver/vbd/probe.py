@@ -15,7 +15,7 @@ from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import DeviceArray, Real
 from ..model.model import Model
 from ..particles.particles import Particles
-from ..particles.rows import INVERSE_H2, IS_SPLIT, NUM_SETTINGS, STEP, ParticleRows, vector_of
+from ..particles.rows import INVERSE_H2, IS_SPLIT, NUM_SETTINGS, STEP, ParticleRows, vector_at
 from ..stepping.softness import ROUNDING_MARGIN, terms_above_noise
 from ..vectors import dot, scale, subtract
 from .blocks import Blocks
@@ -49,14 +49,14 @@ def _compare(
     i: int, particles: ParticleRows, evidence: _Evidence, terms: DeviceArray, first_row: int
 ) -> None:
     """Write a vertex's terms."""
-    move = subtract(vector_of(evidence.swept, i), vector_of(particles.remainders, i))
+    move = subtract(vector_at(evidence.swept, i), vector_at(particles.remainders, i))
     implied = scale(evidence.inverse_h2, move)
-    applied = scale(particles.settings[INVERSE_H2], vector_of(evidence.corrections, i))
+    applied = scale(particles.settings[INVERSE_H2], vector_at(evidence.corrections, i))
     unbalanced = subtract(implied, applied)
 
     rounded_square = evidence.spacing[i] * evidence.spacing[i]
     if not particles.settings[IS_SPLIT]:
-        point = vector_of(particles.positions, i)
+        point = vector_at(particles.positions, i)
         rounded_square += dot(point, point) / ROUNDING_MARGIN
     noise = evidence.noise_per_meter[i] * evidence.noise_per_meter[i] * rounded_square
 

@@ -17,7 +17,7 @@ from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import DeviceArray, Real, i64
 from ...runtime.lanes import LANES
 from ..particles.particles import Particles
-from ..particles.rows import INVERSE_H2, INVERSE_MASS, IS_SPLIT, NUM_SETTINGS, point_from, vector_of
+from ..particles.rows import INVERSE_H2, INVERSE_MASS, IS_SPLIT, NUM_SETTINGS, point_from, vector_at
 from ..stepping.lanes import field, first_field, in_blocks, whole_blocks
 from ..stepping.softness import ROUNDING_MARGIN, terms_above_noise
 from ..vectors import ONE, ZERO, dot, scale, subtract
@@ -107,15 +107,15 @@ def _compare(
     zero = ZERO * epsilon
     u_u = u_a = a_a = squared_move = squared_size = zero
     for i in range(j * sample.arity, (j + 1) * sample.arity):
-        implied = scale(to_acceleration, vector_of(copies.remainders, i + _IMPLIED * particles_in_copy))
-        unbalanced = scale(to_acceleration, vector_of(copies.remainders, i + _UNBALANCED * particles_in_copy))
+        implied = scale(to_acceleration, vector_at(copies.remainders, i + _IMPLIED * particles_in_copy))
+        unbalanced = scale(to_acceleration, vector_at(copies.remainders, i + _UNBALANCED * particles_in_copy))
         applied = subtract(implied, unbalanced)
         u_u += dot(unbalanced, unbalanced)
         u_a += dot(unbalanced, applied)
         a_a += dot(applied, applied)
-        real_move = vector_of(copies.remainders, i + _REAL * particles_in_copy)
+        real_move = vector_at(copies.remainders, i + _REAL * particles_in_copy)
         squared_move += dot(real_move, real_move)
-        point = vector_of(copies.positions, i)
+        point = vector_at(copies.positions, i)
         squared_size = max(squared_size, dot(point, point))
 
     # A rigid constraint moves heavy particles as far as real ones.

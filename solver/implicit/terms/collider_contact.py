@@ -16,12 +16,12 @@ from ....runtime.intrinsics import load_row, store_row
 from ....runtime.kernels import Kernel, Launch, kernel
 from ....runtime.kinds import DeviceArray
 from ...contact.colliders import FRICTION as FRICTION_COEFFICIENT
-from ...contact.colliders import SAME_FACE, THICKNESS, Colliders, Tables
+from ...contact.colliders import SAME_FACE, THICKNESS, ColliderArrays, Colliders
 from ...contact.coulomb import PARTING_SPEED
-from ...contact.poses import carried, in_own_axes, in_world_axes, offset_in
+from ...contact.poses import collider_move_at, in_own_axes, in_world_axes, offset_in
 from ...particles.assembly import add_block
 from ...particles.particles import Particles
-from ...particles.rows import nudge
+from ...particles.rows import nudge, vector_at
 from ...vectors import Vector, add, add_scaled, dot, quotient, subtract
 from ..frame import (
     DURATION,
@@ -32,7 +32,6 @@ from ..frame import (
     Step,
     inverse_mass,
     split_row,
-    vector_at,
     zeros,
 )
 from .inertia import inertial_stiffness
@@ -174,28 +173,28 @@ def _locating(shape: Function) -> Kernel:
 
     @inline
     @named(f"locate{shape.__name__}_{source_hash(shape)}")
-    def locate(i: int, frame: Frame, tables: Tables, collider: int) -> None:
+    def locate(i: int, frame: Frame, arrays: ColliderArrays, collider: int) -> None:
         """Write the plane and the anchor of the trial's record. This may move the trial along the normal."""
         if not inverse_mass(frame.positions, i):
             return
         at = _record_offset(collider, i, frame)
         penalty = _penalty(i, frame)
-        coefficient = tables.numbers[FRICTION_COEFFICIENT]
-        last_friction, last_normal_force = split_row(tables.corrections, 4 * i)
+        coefficient = arrays.parameters[FRICTION_COEFFICIENT]
+        last_friction, last_normal_force = split_row(arrays.corrections, 4 * i)
         last_depth = last_normal_force / penalty
 
         # Find the gap and the normal.
         move = vector_at(frame.trial, i)
-        offset = offset_in(tables.pose, i, frame.positions, frame.trial)
-        collider_move = carried(tables.pose, offset)
+        offset = offset_in(arrays.pose, i, frame.positions, frame.trial)
+        collider_move = collider_move_at(arrays.pose, offset)
         relative_move = subtract(move, collider_move)
         start_gap, gap, own_normal = trace(
-            in_own_axes(tables.pose, offset),
-            in_own_axes(tables.pose, relative_move),
-            load_row(tables.numbers, 0),
-            tables.numbers[THICKNESS],
+            in_own_axes(arrays.pose, offset),
+            in_own_axes(arrays.pose, relative_move),
+            load_row(arrays.parameters, 0),
+            arrays.parameters[THICKNESS],
         )
-        normal = in_world_axes(tables.pose, own_normal)
+        normal = in_world_axes(arrays.pose, own_normal)
         gap -= min(start_gap + PARTING_SPEED * frame.settings[DURATION], 0.0)  # An old overlap parts gently.
         depth = last_depth - gap
 
@@ -230,7 +229,7 @@ def _locating(shape: Function) -> Kernel:
 
 
 @kernel(cost=3)
-def _keep_forces(i: int, frame: Frame, tables: Tables, collider: int, weight: DeviceArray) -> None:
+def _keep_forces(i: int, frame: Frame, arrays: ColliderArrays, collider: int, weight: DeviceArray) -> None:
     """Keep a contact's force as the next step's multiplier, and add it to the collider's totals.
 
     Force times `weight` is mass times distance, which is how the other solvers count it.
@@ -239,9 +238,9 @@ def _keep_forces(i: int, frame: Frame, tables: Tables, collider: int, weight: De
     normal, _ = split_row(frame.base, at + PLANE)
     friction, _ = split_row(frame.base, at + FRICTION)
     normal_force = frame.base[at + NORMAL_FORCE]
-    store_row(tables.corrections, 4 * i, (*friction, normal_force))
+    store_row(arrays.corrections, 4 * i, (*friction, normal_force))
     force = add_scaled(friction, normal_force, normal)
-    nudge(tables.totals, 4 * i, weight[0] * inverse_mass(frame.positions, i), force)
+    nudge(arrays.total_corrections, 4 * i, weight[0] * inverse_mass(frame.positions, i), force)
 
 
 class ColliderContact(Term):
@@ -271,7 +270,9 @@ class ColliderContact(Term):
 
     def gradient_launches(self) -> list[Launch]:
         return [
-            _locating(placed.distance).over(0, self._particles.num_free, self._frame, placed.tables, number)
+            _locating(placed.signed_distance).over(
+                0, self._particles.num_free, self._frame, placed.arrays, number
+            )
             for number, placed in enumerate(self._colliders)
         ]
 
@@ -281,11 +282,11 @@ class ColliderContact(Term):
     def arrival_launches(self) -> list[Launch]:
         num_free = self._particles.num_free
         return [
-            _keep_forces.over(0, num_free, self._frame, placed.tables, number, self._force_weight)
+            _keep_forces.over(0, num_free, self._frame, placed.arrays, number, self._force_weight)
             for number, placed in enumerate(self._colliders)
         ]
 
     def forget(self, is_moved: bool) -> None:
         if is_moved:
             for placed in self._colliders:
-                self._particles.clear_rows(placed.tables.corrections)
+                self._particles.clear_rows(placed.arrays.corrections)

@@ -17,9 +17,10 @@ from ....runtime.kernels import Launch, kernel
 from ....runtime.kinds import DeviceArray
 from ....runtime.programs import prepare
 from ...particles.particles import Particles
+from ...particles.rows import vector_at
 from ...state import Role, State
 from ...vectors import Vector, add, add_scaled, dot, scale, subtract
-from ..frame import INVERSE_H2, Frame, Step, inverse_mass, split_row, vector_at, zeros
+from ..frame import INVERSE_H2, Frame, Step, inverse_mass, split_row, zeros
 from .term import Term
 
 ACCELERATING, COASTING, STAYING = range(3)

@@ -24,8 +24,9 @@ from ...model.model import Model
 from ...particles.assembly import add_block
 from ...particles.loads import SUMS, Fans, Gatherer, corner_of, sums_of, value_of
 from ...particles.particles import Particles
+from ...particles.rows import vector_at
 from ...vectors import Vector, add, add_scaled, dot, scale, subtract
-from ..frame import DURATION, Frame, Step, vector_at, zeros
+from ..frame import DURATION, Frame, Step, zeros
 from .term import Term
 
 

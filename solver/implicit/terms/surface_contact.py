@@ -22,9 +22,9 @@ from ...contact.contacts import Contacts
 from ...elements.potential import Block
 from ...linear.entries import Pattern, entry_at
 from ...particles.assembly import add_block
-from ...particles.rows import nudge
+from ...particles.rows import nudge, vector_at
 from ...vectors import Vector, add_scaled, dot, scale
-from ..frame import IS_FIRST, PENALTY_FACTOR, Frame, Iterates, split_row, vector_at, zeros
+from ..frame import IS_FIRST, PENALTY_FACTOR, Frame, Iterates, split_row, zeros
 from ..hessian import LinearSystem
 from ..totals import COMPARABLE_ENERGY, ENERGY, NUM_SWITCHED, NUM_TOTALS, NUM_TURNED, PENALTY_ENERGY, add_up
 from .inertia import inertial_stiffness
@@ -105,7 +105,7 @@ class _Results(NamedTuple):
 
 @inline
 def _weight(corner: int, contacts: _Contacts) -> float:
-    return contacts.values[detected.VALUES * (corner >> 2) + (corner & 3)]
+    return contacts.values[detected.VALUES_PER_CONTACT * (corner >> 2) + (corner & 3)]
 
 
 @inline
@@ -114,7 +114,7 @@ def _relative_move(c: int, contacts: _Contacts, moves: DeviceArray) -> Vector:
     total = 0.0, 0.0, 0.0
     for k in range(4):
         move = vector_at(moves, i64(contacts.points[4 * c + k]))
-        total = add_scaled(total, contacts.values[detected.VALUES * c + k], move)
+        total = add_scaled(total, contacts.values[detected.VALUES_PER_CONTACT * c + k], move)
     return total
 
 
@@ -125,7 +125,7 @@ def _penalty(c: int, contacts: _Contacts, frame: Frame) -> float:
     net_weight = gross_weight = 0.0
     for k in range(4):
         if contacts.points[4 * c + k] < num_free:
-            weight = contacts.values[detected.VALUES * c + k]
+            weight = contacts.values[detected.VALUES_PER_CONTACT * c + k]
             net_weight += weight
             gross_weight += abs(weight)
     has_fixed_side = abs(net_weight) > _ONE_SIDED * gross_weight
@@ -139,7 +139,7 @@ def _penalty(c: int, contacts: _Contacts, frame: Frame) -> float:
             if has_fixed_side:
                 factor = _FACTOR_ON_SHAPE if contacts.is_on_shape[c] else _FACTOR_ON_MESH
                 stiffness = min(frame.settings[PENALTY_FACTOR], factor) * (frame.stiffness[i] + inertia)
-            weight = contacts.values[detected.VALUES * c + k]
+            weight = contacts.values[detected.VALUES_PER_CONTACT * c + k]
             compliance += abs(weight) / (stiffness + LEAST_PENALTY * inertia)
     return contacts.stiffening * gross_weight / compliance
 
@@ -150,8 +150,8 @@ def _respond(c: int, contacts: _Contacts, frame: Frame, out: _Results) -> None:
     at = RECORD_SIZE * c
     move = _relative_move(c, contacts, frame.trial)
     penalty = _penalty(c, contacts, frame)
-    plane = load_row(contacts.values, detected.VALUES * c + detected.PLANE)
-    drag = load_row(contacts.values, detected.VALUES * c + detected.DRAG)
+    plane = load_row(contacts.values, detected.VALUES_PER_CONTACT * c + detected.PLANE)
+    drag = load_row(contacts.values, detected.VALUES_PER_CONTACT * c + detected.DRAG)
     level = -plane[_START_GAP] - dot(plane[:3], drag[:3])
     store_row(out.trial, at + PLANE, (*plane[:3], level))
     store_row(out.trial, at + ANCHOR, (*scale(-1.0, drag[:3]), drag[_COEFFICIENT]))
@@ -346,4 +346,4 @@ class SurfaceContact(Term):
 
     def count_forces(self, weight: float) -> None:
         if self.current:
-            self.current.count_forces(weight, self.contacts.counted)
+            self.current.count_forces(weight, self.contacts.host_impulses)
