@@ -76,6 +76,7 @@ def _push_out_kernel(signed_distance: Function) -> Kernel:
     def push_out(
         i: int, state: ParticleRows, arrays: ColliderArrays, is_first: bool, only: DeviceArray
     ) -> None:
+        """Push particle i out to the thickness, with friction, revising any earlier push in this substep."""
         inverse_mass = state.positions[4 * i + 3]
         if not inverse_mass or (len(only) and not only[i]):
             return
@@ -238,6 +239,7 @@ class Colliders:
         self._upload_motion((0, 1))
 
     def _new_arrays(self, collider: Collider, number: int) -> ColliderArrays:
+        """Return the arrays of the collider at a place in the list, with no corrections yet."""
         particles = self._particles
         device = particles.device
         return ColliderArrays(

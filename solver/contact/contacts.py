@@ -138,6 +138,7 @@ class Contacts:
         return self.guarded.detector if self.guarded else None
 
     def _allocate_records(self, capacity: int) -> None:
+        """Start an empty list of contacts with room for so many."""
         device = self._particles.device
         self.capacity = capacity
         self.records = Records(

@@ -6,7 +6,7 @@ thickness away, so faces that the thickness already covers cost nothing.
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -105,7 +105,7 @@ def _blend(weights: Vector, a: Vector, b: Vector, c: Vector) -> Vector:
     return add_scaled(add_scaled(scale(weights[0], a), weights[1], b), weights[2], c)
 
 
-def _descent_for(signed_distance: Function) -> Function:
+def _descent_for(signed_distance: Function) -> Callable[..., _Deepest]:
     """Return the search for a face's deepest point in the colliders of one shape."""
 
     @inline

@@ -42,7 +42,7 @@ MOTION_SIZE = 12
 _SPREAD = 3
 
 _GUARDED_SHARE = 0.1  # The guard keeps this share of a pair's clearance.
-# Elements are watched if so many substeps like this one would bring them within a share of the reach of it.
+# Elements are watched if their slack is less than so many substeps' approach plus this share of the reach.
 _WATCHED_SUBSTEPS = 2.0
 _WATCHED_SHARE = 1 / 8
 _COINCIDENT = 1e-6  # Elements nearer than this share of the least clearance have no normal.
