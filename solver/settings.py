@@ -18,7 +18,7 @@ class Effect(enum.Enum):
     """What it takes for a running simulation to follow a new value of a setting."""
 
     NEXT_STEP = enum.auto()
-    """Each step reads it, so it takes nothing."""
+    """The host reads it at each step, so it takes nothing. It must not be an argument of a launch."""
     NEW_PLAN = enum.auto()
     """The plan is made again, and is loaded with the state."""
     COLD_PLAN = enum.auto()

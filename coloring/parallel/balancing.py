@@ -1,7 +1,7 @@
 """Even out the groups' loads, moving the items of one color at a time, since those don't conflict.
 
 Threads that raced for the room in a light color would give a different result each run. So each
-lane gets its own share of every load, and a slice of every color, and evens out only its share.
+worker gets its own share of every load, and a slice of every color, and evens out only its share.
 A move keeps both loads between what they were, so the ratio never gets worse.
 """
 
@@ -19,9 +19,9 @@ from ..loads import is_even
 from ..palette import Palette, bit_of, lowest_clear, mark_around, mark_in_clique, taken_around
 from ..record import ColorArrays, build_arrays
 
-# A lane's shares of the heaviest and lightest colors must differ by this many items, to tell them apart.
-_SPREAD_PER_LANE = 8
-# A lane's slice of a color must hold this many items, to have enough to move.
+# A worker's shares of the heaviest and lightest colors must differ by this many items, to tell them apart.
+_SPREAD_PER_WORKER = 8
+# A worker's slice of a color must hold this many items, to have enough to move.
 _ITEMS_PER_SLICE = 32
 # With very many colors, an item looks at only this many words of them.
 _MAX_WORDS = 4
@@ -36,11 +36,11 @@ class _Pass(NamedTuple):
 
     Attributes:
         number: Counts the passes, so that each looks at other slices and words.
-        floor: A load. Only shares above a lane's share of it give items away.
+        floor: A load. Only shares above a worker's share of it give items away.
         min_gain: 1 if a move must make two shares more even, or 0 if it may just trade them.
         offsets, order: Group k is `order[offsets[k]:offsets[k + 1]]`.
         weights: The integer weight of each item. It is empty if all count alike.
-        shares: Of shape (lanes, colors): each lane's share of each color's load.
+        shares: Of shape (workers, colors): each worker's share of each color's load.
     """
 
     number: int
@@ -53,8 +53,8 @@ class _Pass(NamedTuple):
 
 
 @inline
-def _lightest_free(palette: Palette, item: int, shares: DeviceArray, lane: int, pass_number: int) -> int:
-    """Return the free color with the lane's smallest share, or the item's own if none is smaller."""
+def _lightest_free(palette: Palette, item: int, shares: DeviceArray, worker: int, pass_number: int) -> int:
+    """Return the free color with the worker's smallest share, or the item's own if none is smaller."""
     num_colors = shares.shape[1]
     num_words = (num_colors + 63) >> 6
     best = i64(palette.colors[u32(item)])
@@ -64,7 +64,7 @@ def _lightest_free(palette: Palette, item: int, shares: DeviceArray, lane: int, 
         while lowest_clear(taken) < min(64, num_colors - 64 * word):
             color = 64 * word + lowest_clear(taken)
             taken |= bit_of(color)
-            best = color if shares[u64(lane), u64(color)] < shares[u64(lane), u64(best)] else best
+            best = color if shares[u64(worker), u64(color)] < shares[u64(worker), u64(best)] else best
     return best
 
 
@@ -78,30 +78,30 @@ def _mark_members(clique: int, palette: Palette) -> None:
 
 @kernel(cost=40, grain=1)
 def _move_slice(task: int, this_pass: _Pass, palette: Palette) -> None:
-    """Move the items of one lane's slice of one group to lighter colors. `task` is `group * lanes + lane`."""
+    """Move one worker's slice of one group to lighter colors. `task` is `group * workers + worker`."""
     shares = this_pass.shares
     weights = this_pass.weights
-    num_lanes = len(shares)
-    group = task // num_lanes
-    lane = task % num_lanes
+    num_workers = len(shares)
+    group = task // num_workers
+    worker = task % num_workers
     group_start = i64(this_pass.offsets[group])
     group_size = i64(this_pass.offsets[group + 1] - this_pass.offsets[group])
-    slice_number = (lane + this_pass.number) % num_lanes
-    start = group_start + group_size * slice_number // num_lanes
-    stop = group_start + group_size * (slice_number + 1) // num_lanes
-    share_of_floor = (this_pass.floor + lane) // num_lanes
+    slice_number = (worker + this_pass.number) % num_workers
+    start = group_start + group_size * slice_number // num_workers
+    stop = group_start + group_size * (slice_number + 1) // num_workers
+    share_of_floor = (this_pass.floor + worker) // num_workers
     for place in range(start, stop):
         item = i64(this_pass.order[u64(place)])
         current = i64(palette.colors[u64(item)])
-        if shares[lane, current] > share_of_floor:
-            best = _lightest_free(palette, item, shares, lane, this_pass.number)
+        if shares[worker, current] > share_of_floor:
+            best = _lightest_free(palette, item, shares, worker, this_pass.number)
             weight = weights[item] if len(weights) else 1
-            if weight > 0 and shares[lane, current] - shares[lane, best] >= weight + this_pass.min_gain:
+            if weight > 0 and shares[worker, current] - shares[worker, best] >= weight + this_pass.min_gain:
                 mark_around(palette, item, current, False)
                 mark_around(palette, item, best, True)
                 palette.colors[item] = best
-                shares[lane, current] -= weight
-                shares[lane, best] += weight
+                shares[worker, current] -= weight
+                shares[worker, best] += weight
 
 
 def _as_integers(weights: np.ndarray) -> np.ndarray:
@@ -118,17 +118,17 @@ def _pass_launches(
     mean_load = max(int(loads.sum()) // arrays.num_colors, 1)
     mean_size = arrays.num_items // arrays.num_colors
     spread_in_items = mean_size * int(np.ptp(loads)) // mean_load
-    num_lanes = max(min(mean_size // _ITEMS_PER_SLICE, spread_in_items // _SPREAD_PER_LANE), 1)
-    # These shares differ by at most one from lane to lane, and add up to the loads exactly.
-    shares = to_device((loads + np.arange(num_lanes)[:, None]) // num_lanes, device)
+    num_workers = max(min(mean_size // _ITEMS_PER_SLICE, spread_in_items // _SPREAD_PER_WORKER), 1)
+    # These shares differ by at most one from worker to worker, and add up to the loads exactly.
+    shares = to_device((loads + np.arange(num_workers)[:, None]) // num_workers, device)
     # At first only colors above the mean give.
     floor = mean_load if pass_number == 0 else int(loads.min())
 
-    if num_lanes > 1:
+    if num_workers > 1:
         sizes = arrays.sizes
         offsets = arrays.offsets
         giving_groups = np.flatnonzero(loads > floor).tolist()
-    else:  # One lane takes all colors as one group, in one launch, as a hub's may be thousands.
+    else:  # One worker takes all colors as one group, in one launch, as a hub's may be thousands.
         sizes = np.array([arrays.num_items])
         offsets = to_device(np.array([0, arrays.num_items], np.int32), device)
         giving_groups = [0]
@@ -142,7 +142,9 @@ def _pass_launches(
         shares=shares,
     )
     return [
-        _move_slice.over(k * num_lanes, (k + 1) * num_lanes, this_pass, palette, weight=sizes[k] / num_lanes)
+        _move_slice.over(
+            k * num_workers, (k + 1) * num_workers, this_pass, palette, weight=sizes[k] / num_workers
+        )
         for k in giving_groups
     ]
 

@@ -14,7 +14,7 @@ from ...runtime.programs import launch
 from ..problem import Problem
 
 # Enough tasks to fill a device, for kernels that divide a range among themselves.
-LANES = {"cpu": 256, "cuda": 1 << 15}
+WORKERS = {"cpu": 256, "cuda": 1 << 15}
 
 
 def uniform_gpu_rows(entries: Array, num_rows: int, width: int) -> Rows:
@@ -103,11 +103,11 @@ def with_memberships(problem: Problem) -> Problem:
 
 
 @kernel(cost=1, grain=1)
-def _find_longest(lane: int, num_lanes: int, starts: DeviceArray, longest: DeviceArray) -> None:
-    """Raise `longest[0]` to the length of the longest row in one lane's share of the rows."""
+def _find_longest(worker: int, num_workers: int, starts: DeviceArray, longest: DeviceArray) -> None:
+    """Raise `longest[0]` to the length of the longest row in one worker's share of the rows."""
     num_rows = len(starts) - 1
     longest_here = 0
-    for row in range(num_rows * lane // num_lanes, num_rows * (lane + 1) // num_lanes):
+    for row in range(num_rows * worker // num_workers, num_rows * (worker + 1) // num_workers):
         longest_here = max(longest_here, starts[row + 1] - starts[row])
     atomic_max(longest, 0, longest_here)
 
@@ -115,7 +115,7 @@ def _find_longest(lane: int, num_lanes: int, starts: DeviceArray, longest: Devic
 def largest_clique(problem: Problem) -> int:
     """Return the size of the largest listed clique. An item in none counts as a clique of its own."""
     device = problem.device
-    num_lanes = min(problem.cliques.size, LANES[device])
+    num_workers = min(problem.cliques.size, WORKERS[device])
     longest = to_device(np.array([min(problem.num_items, 1)], np.int64), device)
-    launch(device, _find_longest.over(0, num_lanes, num_lanes, problem.cliques.starts, longest))
+    launch(device, _find_longest.over(0, num_workers, num_workers, problem.cliques.starts, longest))
     return int(to_host(longest)[0])

@@ -20,13 +20,13 @@ from ...runtime.kinds import DeviceArray, i64
 from ...runtime.programs import launch, prepare
 from ..palette import Palette, clearing_launches, fit_serially, new_palette, take_lowest
 from ..problem import Problem
-from .incidence import LANES
+from .incidence import WORKERS
 
 # A round reads one queue, fills the next, and empties the third.
 _NUM_QUEUES = 3
 # The host looks whether any item is left only after this many cycles through the queues.
 _CYCLES_PER_LOOK = 8
-# One thread colors this many items in about the time of a launch. A hub's rounds have one each.
+# One thread colors this many items in about the time of a launch. In a huge clique, a round colors one.
 _NARROW_ROUND = 2
 
 # Rounds do several times the work of the serial loop, so on the CPU they need both of these.
@@ -66,6 +66,7 @@ def _key_entries(
     item = order[rank]
     start, stop = row_span(memberships, i64(item))
     for at in range(start, stop):
+        # Padding is the clique -1.
         keys[at] = (memberships.entries[at] + 1) * len(order) + rank
         entries[at] = at
         item_of_entry[at] = item
@@ -101,15 +102,15 @@ def _queue_if_ready(
 
 
 @inline
-def _color_queue(queue: int, lane: int, num_lanes: int, schedule: _Schedule, palette: Palette) -> None:
-    """Color one lane's share of a queue, and put the items that become ready in the next queue."""
+def _color_queue(queue: int, worker: int, num_workers: int, schedule: _Schedule, palette: Palette) -> None:
+    """Color one worker's share of a queue, and put the items that become ready in the next queue."""
     successors, wait_counts, queues, queue_lengths = schedule
     num_items = len(wait_counts)
     length = i64(queue_lengths[queue])
     next_queue = (queue + 1) % _NUM_QUEUES
-    if lane == 0:
+    if worker == 0:
         queue_lengths[(queue + 2) % _NUM_QUEUES] = 0
-    for place in range(length * lane // num_lanes, length * (lane + 1) // num_lanes):
+    for place in range(length * worker // num_workers, length * (worker + 1) // num_workers):
         item = i64(queues[queue * num_items + place])
         take_lowest(palette, item)
         start, stop = row_span(palette.memberships, item)
@@ -120,9 +121,9 @@ def _color_queue(queue: int, lane: int, num_lanes: int, schedule: _Schedule, pal
 
 
 @kernel(cost=200, grain=1)
-def _round(task: int, num_lanes: int, schedule: _Schedule, palette: Palette) -> None:
-    """Do one lane's work in a round. `task` is `queue * num_lanes + lane`."""
-    _color_queue(task // num_lanes, task % num_lanes, num_lanes, schedule, palette)
+def _round(task: int, num_workers: int, schedule: _Schedule, palette: Palette) -> None:
+    """Do one worker's work in a round. `task` is `queue * num_workers + worker`."""
+    _color_queue(task // num_workers, task % num_workers, num_workers, schedule, palette)
 
 
 @kernel(cost=1)
@@ -130,6 +131,7 @@ def _narrow_rounds(_: int, schedule: _Schedule, palette: Palette) -> None:
     """Run whole cycles of rounds on one thread, for as long as each starts with very few items."""
     queue_lengths = schedule.queue_lengths
     queue = 0
+    # A cycle that has begun is finished, since the launches that follow start from queue 0.
     while queue != 0 or 0 < queue_lengths[0] <= _NARROW_ROUND:
         _color_queue(queue, 0, 1, schedule, palette)
         queue = (queue + 1) % _NUM_QUEUES
@@ -177,9 +179,9 @@ def fit_in_rounds(problem: Problem, order: DeviceArray) -> Palette:
     if num_items == 0:
         return palette
     schedule = _build_schedule(problem, palette.memberships, order)
-    num_lanes = min(num_items, LANES[device])
+    num_workers = min(num_items, WORKERS[device])
     cycle = [
-        _round.over(queue * num_lanes, (queue + 1) * num_lanes, num_lanes, schedule, palette)
+        _round.over(queue * num_workers, (queue + 1) * num_workers, num_workers, schedule, palette)
         for queue in range(_NUM_QUEUES)
     ]
     launches = [*cycle * _CYCLES_PER_LOOK, _narrow_rounds.over(0, 1, schedule, palette)]

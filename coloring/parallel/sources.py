@@ -15,20 +15,26 @@ from ...runtime.kernels import kernel
 from ...runtime.kinds import Array, GpuArray, i64
 from ...runtime.programs import launch
 from ..problem import MAX_PARTICLES_PER_ENTRY, Problem, static_indices
-from .incidence import LANES, first_at_least, problem_of_memberships, uniform_gpu_rows
+from .incidence import WORKERS, first_at_least, problem_of_memberships, uniform_gpu_rows
 
-# The places of the summary that `_copy_checked` fills. Both are maxima over its lanes.
+# The places of the summary that `_copy_checked` fills. Both are maxima over its workers.
 _NODES_USED = 0  # The highest index plus one.
 _ENTRIES_FROM_FAULT = 1  # The number of entries from the first bad one to the end, or 0 if none is bad.
 
 
 @kernel(cost=1)
 def _copy_checked(
-    lane: int, num_lanes: int, table: GpuArray, lowest: int, limit: int, entries: GpuArray, summary: GpuArray
+    worker: int,
+    num_workers: int,
+    table: GpuArray,
+    lowest: int,
+    limit: int,
+    entries: GpuArray,
+    summary: GpuArray,
 ) -> None:
-    """Copy one lane's share of a 2-D table, up to the first index that is not from `lowest` up to `limit`."""
+    """Copy one worker's share of a table, up to the first index that is not from `lowest` up to `limit`."""
     nodes_used = 0
-    for at in range(lane, len(entries), num_lanes):
+    for at in range(worker, len(entries), num_workers):
         node = i64(table[at // table.shape[1], at % table.shape[1]])
         if not lowest <= node < limit:
             atomic_max(summary, _ENTRIES_FROM_FAULT, len(entries) - at)
@@ -69,8 +75,8 @@ def _checked_rows(source: Array, name: str, num_nodes: int | None) -> tuple[Rows
     summary = to_device(np.zeros(2, np.int64))
     # An unsigned table has no padding, and the highest uint64 would pass for -1.
     lowest = -1 if table.dtype.kind == "i" else 0
-    num_lanes = min(num_entries, LANES["cuda"])
-    launch("cuda", _copy_checked.over(0, num_lanes, num_lanes, table, lowest, limit, entries, summary))
+    num_workers = min(num_entries, WORKERS["cuda"])
+    launch("cuda", _copy_checked.over(0, num_workers, num_workers, table, lowest, limit, entries, summary))
     host_summary = to_host(summary).tolist()
     if host_summary[_ENTRIES_FROM_FAULT]:
         row, column = divmod(num_entries - host_summary[_ENTRIES_FROM_FAULT], width)

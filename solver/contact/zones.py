@@ -1,9 +1,11 @@
 """Impact zones (Provot 1997), the guard's last resort for a substep that pushing has not made safe.
 
 The points of each unsafe pair join a zone, and all of a zone's points move alike, which can't bring them
-closer. Zones grow until no pair is unsafe. They keep momentum, and only ever take energy.
+closer. Zones grow until no pair is unsafe. They only ever take energy, and a zone of free points keeps its
+momentum.
 
-A point is driven if its mass is infinite, as that of a pin or of a mesh collider's vertex is.
+A point is driven if its mass is infinite, as that of a pin or of a mesh collider's vertex is. It is
+supported if an analytic collider is pushing it. Such points decide their zone's move.
 """
 
 import math
@@ -134,14 +136,21 @@ def _unite(links: DeviceArray, a: int, b: int) -> None:
 
 @inline
 def _join_if_unsafe(
-    contact: int, turn: int, records: Records, paths: Paths, zones: Zones, counts: DeviceArray, is_last: bool
+    contact: int,
+    turn: int,
+    records: Records,
+    paths: Paths,
+    zones: Zones,
+    counts: DeviceArray,
+    joins_all: bool,
 ) -> None:
     """Unite the zones of a contact's points, if the last MOVE has left it unsafe."""
     links = zones.links
     ids = point_ids_of(records, contact)
     a, b, c, d = unrolled(4, _kth_link, (links, ids, _ROOT))
     is_in_one_zone = a == b and a == c and a == d
-    last_move_turn = turn - _JOIN - _PHASES + _MOVE
+    cycle_start = turn - _JOIN
+    last_move_turn = cycle_start - _PHASES + _MOVE  # That of the cycle before this one.
     has_moved = max(unrolled(4, _kth_link, (links, ids, _TURN_MOVED))) == last_move_turn
     if has_moved and not is_in_one_zone and is_unsafe(contact, records, paths):
         root = i64(max(max(a, b), max(c, d)))
@@ -150,16 +159,16 @@ def _join_if_unsafe(
         _unite(links, i64(c), root)
         _unite(links, i64(d), root)
         atomic_max(counts, slots.LAST_MERGE_TURN, turn)
-        if is_last:
+        if joins_all:
             set_flag(counts, slots.PINCHED)
             set_flag(counts, slots.PAIRS_OUTDATED)
 
 
 @inline
-def _add_point_to_sums(i: int, paths: Paths, zones: Zones, is_last: bool) -> None:
+def _add_point_to_sums(i: int, paths: Paths, zones: Zones, joins_all: bool) -> None:
     """Find a point's root, and add the point's free move to the sums there."""
     links = zones.links
-    root = len(zones.held) - 1 if is_last else i
+    root = len(zones.held) - 1 if joins_all else i
     while links[_LINKS_PER_POINT * root + _PARENT] != root:
         root = i64(links[_LINKS_PER_POINT * root + _PARENT])
     links[_LINKS_PER_POINT * i + _ROOT] = root
@@ -210,7 +219,8 @@ def _move_with_zone(i: int, turn: int, paths: Paths, zones: Zones, counts: Devic
     end = add(start[:3], _move_of_zone(root, zones))
     change = subtract(end, old_end[:3])
     mass = start[MASS]
-    if mass == 0 or dot(change, change) == 0:
+    is_spare = mass == 0
+    if is_spare or dot(change, change) == 0:
         return
     store_row(paths.end, 4 * i, (*end, old_end[IS_SUPPORTED]))
     zones.links[_LINKS_PER_POINT * i + _TURN_MOVED] = turn
@@ -225,7 +235,7 @@ def _move_with_zone(i: int, turn: int, paths: Paths, zones: Zones, counts: Devic
 
 
 def _items_in_turn(
-    turn: int, records: Records, paths: Paths, zones: Zones, counts: DeviceArray, is_last: bool
+    turn: int, records: Records, paths: Paths, zones: Zones, counts: DeviceArray, joins_all: bool
 ) -> int:
     """Return how many contacts or points a turn of `hold` covers, or _STOP if no zone has just grown."""
     phase = turn % _PHASES
@@ -238,16 +248,16 @@ def _items_in_turn(
 
 @looped(_items_in_turn)
 def hold(
-    i: int, turn: int, records: Records, paths: Paths, zones: Zones, counts: DeviceArray, is_last: bool
+    i: int, turn: int, records: Records, paths: Paths, zones: Zones, counts: DeviceArray, joins_all: bool
 ) -> None:
-    """Grow zones until no listed contact is unsafe. With `is_last`, any unsafe one joins all the points."""
+    """Grow zones until no listed contact is unsafe. With `joins_all`, any unsafe one joins all the points."""
     phase = turn % _PHASES
     if phase == _CLEAR:
         _clear_point(i, turn, paths, zones, counts)
     elif phase == _JOIN:
-        _join_if_unsafe(i, turn, records, paths, zones, counts, is_last)
-    elif is_last or zones.links[_LINKS_PER_POINT * i + _IS_JOINED]:
+        _join_if_unsafe(i, turn, records, paths, zones, counts, joins_all)
+    elif joins_all or zones.links[_LINKS_PER_POINT * i + _IS_JOINED]:
         if phase == _SUM:
-            _add_point_to_sums(i, paths, zones, is_last)
+            _add_point_to_sums(i, paths, zones, joins_all)
         else:
             _move_with_zone(i, turn, paths, zones, counts)

@@ -32,7 +32,7 @@ _MOST_CHANGE_OF_H = 0.1
 _MOST_RELAXATION = 4
 # The most semi-definite assemblies before the exact Hessian is tried again.
 _MOST_BACKOFF = 16
-# Multigrid's aggregates are chosen for the model at rest in this step, so that no result depends on when.
+# Multigrid's aggregates are chosen for the model at rest and this length of step, whatever the run.
 _REFERENCE_SETTINGS = FrameSettings(inverse_h2=60.0**2, duration=1 / 60)
 
 
@@ -40,7 +40,7 @@ class Linearization(NamedTuple):
     """The matrix's pattern on the device, and the state at which the matrix was assembled.
 
     Attributes:
-        points: Rows of where each free particle was, and of the modes of its contacts with colliders.
+        points: Rows of where each free particle was, and of whether its contacts were open, stuck or sliding.
     """
 
     pattern: Pattern
@@ -73,7 +73,10 @@ def trial_point(i: int, frame: Frame) -> Vector:
 
 @inline
 def has_turned(i: int, frame: Frame, linearization: Linearization) -> bool:
-    """Return whether the edge to a particle's first or last neighbor has turned since the last assembly."""
+    """Return whether the edge to a particle's first or last neighbor has turned since the last assembly.
+
+    Two edges are a sample that is cheap enough for every iteration. A large stretch counts as a turn too.
+    """
     pattern, points = linearization
     is_turned = False
     for entry in (i64(pattern.starts[i]), i64(pattern.starts[i + 1]) - 1):
@@ -105,7 +108,7 @@ def _finish_row(
 
     # A particle has 3 rows of 6: the translations, and the rotations about the first particle.
     arm = subtract(vector_at(linearization.points, i), vector_at(linearization.points, i64(0)))
-    rotations = isotropic(0.0, arm)
+    rotations = isotropic(0.0, arm)  # With no diagonal, this is the matrix of a cross product.
     out = pointer_to(rigid_modes, 18 * i64(place[i]))
     for row in range(3):
         for column in range(3):
@@ -231,7 +234,7 @@ class Hessian:
         self._next_backoff = min(2 * self._next_backoff, _MOST_BACKOFF)
 
     def solve(self, x: DeviceArray, b: DeviceArray, is_enough: Callable[[list[float]], bool]) -> float:
-        """Solve A x = b until `is_enough` of what each iteration has added to b . x.
+        """Solve A x = b. After each iteration, `is_enough` gets what each so far has added to b . x.
 
         Return b . x, or NaN if the matrix must be assembled again.
         """

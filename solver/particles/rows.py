@@ -58,7 +58,7 @@ class ParticleRows(NamedTuple):
 
 @inline
 def corrected(particles: ParticleRows) -> Pointer:
-    """Return a pointer to the rows that a substep's corrections are added to."""
+    """Return a pointer to the rows that corrections go to: the remainders if split, else the positions."""
     if particles.settings[IS_SPLIT]:
         return pointer_to(particles.remainders, 0)
     return pointer_to(particles.positions, 0)

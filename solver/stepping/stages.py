@@ -93,7 +93,7 @@ class Stages:
             launches += self._collide_particles(iteration)
             launches += self._collide_surfaces(iteration, is_first)
             launches += self._record_residual(iteration)
-        launches += self.sweeps.after
+        launches += self._learn()
         return launches
 
     def _back_up_state(self) -> list[Launch]:
@@ -154,6 +154,10 @@ class Stages:
     def _record_residual(self, iteration: int) -> list[Launch]:
         """Measure how far this iteration moved the particles."""
         return [self.residuals.record(self._counter, iteration)] if self.residuals else []
+
+    def _learn(self) -> list[Launch]:
+        """Take from where the sweeps ended what the next substep's guess needs."""
+        return self.sweeps.after
 
     def _update_velocities(self) -> list[Launch]:
         """Turn the last substep's corrections into velocity, and look for particles that have blown up."""

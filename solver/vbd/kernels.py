@@ -1,7 +1,7 @@
 """VBD's vertex solve: sum the force and the Hessian over a vertex's corners, and take a Newton step.
 
-A CPU takes each slot of a block as SIMD vectors. On a GPU each warp takes a *share* of the slots, so several
-threads work for one vertex and every read is coalesced.
+Slot k of a block is the k-th corner of each of its vertices. A CPU takes a slot as SIMD vectors. On a GPU
+each warp takes a *share* of the slots, so several threads work for one vertex and every read is coalesced.
 
 A model may have any mix of terms, so the sum is built as a chain. Each link calls the one before it, and then
 adds the corners of its own term.
@@ -33,7 +33,8 @@ from ..stepping.lanes import LANE_BITS, field, point_of_lane, set_point_of_lane
 from ..vectors import ZERO, Vector, subtract
 from .records import FIRST_NEIGHBOR, FIRST_VALUE, NUM_SLOTS, BlockArrays, Vertex
 
-# What the lanes hold for the Newton step, once the corners have been summed.
+# The lanes hold some rows for each vertex. While corners are summed, those are the vertex and then a corner's
+# other points. For the Newton step they are these three, and the step then replaces the first.
 _VERTEX, _INERTIAL_TARGET, _ITERATE = range(3)
 
 
@@ -77,14 +78,14 @@ def _block_sum_with(sum_earlier: Function, number: int, term: Term, name: str) -
         positions = pointer_to(particles.positions, 0)
         remainders = pointer_to(particles.remainders, 0)
         is_split = particles.settings[IS_SPLIT] != ZERO
-        unused = stack_array(positions, ROW_LANES)
+        discarded_remainders = stack_array(positions, ROW_LANES)
         for slot in range(arrays.table[block, number, NUM_SLOTS]):
             for k in range(num_neighbors):
                 first = arrays.table[block, number, FIRST_NEIGHBOR] + (slot * num_neighbors + k) * LANES
                 offsets = pointer_to(arrays.neighbors, first)
                 into = pointer_to(lanes, (k + 1) * ROW_LANES)
                 if is_split:
-                    gather_from_anchors(into, anchors, unused, positions, remainders, offsets)
+                    gather_from_anchors(into, anchors, discarded_remainders, positions, remainders, offsets)
                 else:
                     gather(into, positions, offsets)
             first_value = arrays.table[block, number, FIRST_VALUE] + slot * num_values * LANES
@@ -178,7 +179,7 @@ def _share_sum_with(sum_earlier: Function, number: int, term: Term, name: str) -
         total = sum_earlier(i, share, num_shares, vertex, particles, arrays)
         block = u64(i >> LANE_BITS)
         lane = i & (LANES - 1)
-        # Each term starts on another share, so that no thread gets all the odd slots.
+        # Terms start an odd number of shares apart, so that no thread gets all the leftover slots.
         slot = (share + 3 * number) & (num_shares - 1)
         while slot < arrays.table[block, number, NUM_SLOTS]:
             first = arrays.table[block, number, FIRST_NEIGHBOR] + slot * num_neighbors * LANES + lane

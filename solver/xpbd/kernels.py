@@ -49,8 +49,8 @@ class BatchArrays(NamedTuple):
 
 
 @inline
-def _multiplier(k: int, multipliers: DeviceArray, first: int, is_stored: bool, example: Real) -> Real:
-    return field(k, multipliers, first) if is_stored else like(example, 0)
+def _multiplier(k: int, multipliers: DeviceArray, first: int, is_stored: bool, any_real: Real) -> Real:
+    return field(k, multipliers, first) if is_stored else like(any_real, 0)
 
 
 @inline
@@ -86,31 +86,31 @@ def _one_at_a_time(kind: ConstraintType, name: str) -> Function:
     @named(f"solve_{name}")
     def solve(i: int, arrays: BatchArrays, reads_multipliers: bool, stores_multipliers: bool) -> None:
         inverse_h2 = arrays.settings[INVERSE_H2]
-        targets = corrected(arrays)
+        iterate = corrected(arrays)
         first_multiplier = first_field(i, num_multipliers)
 
         offsets = unrolled(arity, field, (arrays.offsets, first_field(i, arity)))
         rows = unrolled(arity, _row, (arrays.positions, offsets))
         points = unrolled(arity, _point, (rows,))
-        old_targets = rows
+        old_iterate = rows
         if arrays.settings[IS_SPLIT]:
-            old_targets = unrolled(arity, _row, (targets, offsets))
+            old_iterate = unrolled(arity, _row, (iterate, offsets))
             anchor = points[0] if is_anchored else scale(ZERO, points[0])
-            points = unrolled(arity, _point_from, (anchor, rows, old_targets))
+            points = unrolled(arity, _point_from, (anchor, rows, old_iterate))
 
-        stored = arrays.multipliers, first_multiplier, reads_multipliers, inverse_h2
+        where = arrays.multipliers, first_multiplier, reads_multipliers, inverse_h2
         moves, multipliers = project(
             points,
             unrolled(arity, _inverse_mass, (rows,)),
             unrolled(num_values, field, (arrays.values, first_field(i, num_values))),
-            unrolled(num_multipliers, _multiplier, stored),
+            unrolled(num_multipliers, _multiplier, where),
             inverse_h2,
         )
 
         for k in range(arity):
             if rows[k][INVERSE_MASS] > 0:  # Constraints of one color may share a pinned particle.
-                old = old_targets[k]
-                store_row(targets, offsets[k], (*add(old[:3], moves[k]), old[3]))
+                old = old_iterate[k]
+                store_row(iterate, offsets[k], (*add(old[:3], moves[k]), old[3]))
         if stores_multipliers:
             for k in range(num_multipliers):
                 arrays.multipliers[u64(first_multiplier + k * LANES)] = multipliers[k]
@@ -162,7 +162,7 @@ def _in_lanes(kind: ConstraintType, name: str) -> Function:
     ) -> None:
         positions = pointer_to(arrays.positions, 0)
         remainders = pointer_to(arrays.remainders, 0)
-        targets = corrected(arrays)
+        iterate = corrected(arrays)
         all_offsets = arrays.offsets
         multipliers = arrays.multipliers
         inverse_h2 = arrays.settings[INVERSE_H2]
@@ -170,7 +170,7 @@ def _in_lanes(kind: ConstraintType, name: str) -> Function:
         float_mode = flush_subnormals()
 
         lanes = stack_array(positions, rows_size)
-        old_targets = stack_array(positions, rows_size)
+        old_iterate = stack_array(positions, rows_size)
         lane_multipliers = stack_array(positions, multipliers_size)
         anchors = stack_array(positions, ROW_LANES)
         for at in range(ROW_LANES):
@@ -179,7 +179,7 @@ def _in_lanes(kind: ConstraintType, name: str) -> Function:
         for first in range(start, stop, LANES):
             for k in range(arity):
                 into = pointer_to(lanes, k * ROW_LANES)
-                saved = pointer_to(old_targets, k * ROW_LANES)
+                saved = pointer_to(old_iterate, k * ROW_LANES)
                 offsets = pointer_to(all_offsets, first * arity + k * LANES)
                 if not is_split:
                     gather_and_save(into, saved, positions, offsets)
@@ -197,8 +197,8 @@ def _in_lanes(kind: ConstraintType, name: str) -> Function:
             # A pinned particle is stored back with the bits it had, which no other thread can notice.
             for k in range(arity):
                 moves = pointer_to(lanes, k * ROW_LANES)
-                saved = pointer_to(old_targets, k * ROW_LANES)
-                scatter_added(moves, saved, targets, pointer_to(all_offsets, first * arity + k * LANES))
+                saved = pointer_to(old_iterate, k * ROW_LANES)
+                scatter_added(moves, saved, iterate, pointer_to(all_offsets, first * arity + k * LANES))
             if stores_multipliers:
                 for at in range(multipliers_size):
                     multipliers[u64(first_multiplier + at)] = lane_multipliers[at]
