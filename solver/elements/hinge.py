@@ -84,6 +84,35 @@ class Hinges(ScalarElements):
         doubled = Custom(both_ways, np.tile(self.compliance, 2), np.tile(self.rest, (2, 1)), dihedral)
         return doubled.corners(points, slots=[0, 2])
 
+    def peak_stiffness(self, points: np.ndarray) -> np.ndarray:
+        """Return the omega**2 that each hinge's projection reports at `points`, if all its masses are 1."""
+        edge, left, right = spokes(points, self.indices)
+        squared_length = dots(edge, edge)
+        left_normal = np.cross(edge, left)
+        right_normal = np.cross(right, edge)
+        left_gradient = left_normal * (np.sqrt(squared_length) / dots(left_normal, left_normal))[:, None]
+        right_gradient = right_normal * (np.sqrt(squared_length) / dots(right_normal, right_normal))[:, None]
+        on_end = dots(left, edge)[:, None] * left_gradient + dots(right, edge)[:, None] * right_gradient
+        end_gradient = -on_end / squared_length[:, None]
+        start_gradient = -(end_gradient + left_gradient + right_gradient)
+        gradients = start_gradient, end_gradient, left_gradient, right_gradient
+        return sum(dots(gradient, gradient) for gradient in gradients) / self.compliance
+
+
+def hinge_angles(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return the angle of the hinge in each row, which is 0 if it is flat."""
+    edge, left, right = spokes(points, rows)
+    left_normal = np.cross(edge, left)
+    return np.arctan2(lengths(edge) * dots(left_normal, right), dots(left_normal, np.cross(right, edge)))
+
+
+def can_fold(corners: np.ndarray) -> np.ndarray:
+    """Return a mask of the (m, 3, 3) triangles whose normals a hinge on any of their sides can trust."""
+    sides = np.roll(corners, 1, axis=1) - corners
+    normals = np.cross(sides[:, 0], sides[:, 1])
+    longest_squared = np.sum(sides**2, axis=2).max(axis=1)
+    return dots(normals, normals) > float(_MIN_SQUARED_ASPECT) * longest_squared**2
+
 
 def hinges_at_rest(
     points: np.ndarray, rows: np.ndarray, bend_compliance: np.ndarray
@@ -100,7 +129,7 @@ def hinges_at_rest(
     has_normals = doubled_areas.min(axis=0) ** 2 > float(_MIN_SQUARED_ASPECT) * length**4
     is_kept = has_normals & (bend_compliance < np.inf)
 
-    rest_angle = np.arctan2(length * dots(left_normal, right), dots(left_normal, right_normal))[is_kept]
+    rest_angle = hinge_angles(points, rows[is_kept])
     rest = np.column_stack([np.cos(rest_angle), np.sin(rest_angle)])
     # With a hinge stiffness of rigidity * length**2 / area, a sheet bends alike at any resolution.
     area = doubled_areas.sum(axis=0)[is_kept] / 2

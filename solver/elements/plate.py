@@ -1,168 +1,196 @@
 """Bending that doesn't depend on how a sheet is cut into triangles.
 
-A hinge sees curvature only across its own edge. Here the folds at a triangle's three sides give its whole
-curvature tensor k, and the energy is rigidity * area * |k|**2 / 2. That takes a stencil of six particles: the
-triangle's, and the tips of its neighbors. Side i is opposite corner i, and tip i is across that side. A free
-side has -1 for its tip, and its fold is whatever costs least, as at a real plate's edge.
+A hinge sees curvature only across its own edge. A plate is a triangle whose whole curvature tensor K follows
+from the folds near it, as `curvature.py` explains, and whose energy is rigidity * area * |K|**2 / 2.
 
-The energy is a sum of up to three squares, each of a weighted sum of the folds. Each such mode is one scalar
-constraint.
+A *narrow* plate has six points: the triangle's corners, and then the *tip* across each side. It has the three
+folds of those sides, which are enough where each two triangles make a parallelogram. A *wide* plate goes on
+to the *wings* across its neighbors' other sides: the three at its own sides' starts, and the three at their
+ends. It has nine folds. Fold k is the one that reaches point 3 + k.
 """
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from ...runtime.kinds import Real
-from ..vectors import add_scaled, scale
-from .custom import Custom
-from .geometry import TINY_DIVISOR, areas, edge_keys, lengths
-from .hinge import Hinges, dihedral
-from .invariance import translation_invariant
-from .tuples import Reals, Vectors
+from .corners import Corners, Term
+from .curvature import stencils_of
+from .geometry import TINY_DIVISOR, lengths
+from .hinge import hinge_angles
+from .kind import Elements
+from .plate_kernels import NARROW, WIDE, Layout, outermost_term, plate_constraint, plate_potential, plate_term
+from .potential import Potentials, stiffness_of
+from .projection import Constraints
 
-# Spreading each fold over its two triangles is up to 46% too stiff, and fitting a quadratic to the six points
-# is up to 27% too soft. Their errors tend to cancel, so we blend the two.
-_SHARE_OF_FIT = 0.45
-# Six points near a conic fit many quadratics. The fit is used only if the two estimates agree this far.
-_MIN_AGREEMENT = 0.03
+# The start, end, left tip and right tip of each fold's hinge, as numbers of a plate's points.
+_HINGES = np.array(
+    [
+        *([1, 2, 0, 3], [2, 0, 1, 4], [0, 1, 2, 5]),
+        *([1, 3, 2, 6], [2, 4, 0, 7], [0, 5, 1, 8]),
+        *([3, 2, 1, 9], [4, 0, 2, 10], [5, 1, 0, 11]),
+    ]
+)
+# A plate's points as seen from its next corner, and in a mirror through corner 0.
+_TURNED = np.array([1, 2, 0, 4, 5, 3, 7, 8, 6, 10, 11, 9])
+_MIRRORED = np.array([0, 2, 1, 3, 5, 4, 9, 11, 10, 6, 8, 7])
+
+# No point of a plate counts for less than this share of its most telling one when masses are split.
+_LEAST_REACH = 1e-3
 
 
-@translation_invariant
-def plate_mode(points: Vectors, parameters: Reals) -> tuple[Real, Vectors]:
-    """Return a weighted sum of the folds at a triangle's sides, and the gradients of that.
+def _angles(positions: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Return the angle of each of the plates' hinges. It means nothing for one that lacks a point."""
+    hinges = _HINGES[: indices.shape[1] - 3]
+    return np.column_stack([hinge_angles(positions, indices[:, hinge]) for hinge in hinges])
 
-    For each side in turn, the parameters are its weight and the cosine and sine of its rest angle.
+
+@dataclass(frozen=True, eq=False)
+class Plates(Elements):
+    """Plates that are all narrow or all wide. A row has -1 for a point that it lacks, and may repeat one.
+
+    They are only ever the bending of a `Sheet`, since a model's own parts may not lack points.
+
+    Attributes:
+        compliance: 1 / the flexural rigidity.
+        rest: The angle of each fold's hinge at rest.
+        weights: For each plate, the matrix from its folds to its three modes.
+        gradients: For each plate, the derivatives of its modes as each point rises from its shape at rest.
     """
-    a, b, c, tip0, tip1, tip2 = points
-    weight0, cosine0, sine0, weight1, cosine1, sine1, weight2, cosine2, sine2 = parameters
-    fold0, (d0_db, d0_dc, d0_da, d0_dtip) = dihedral((b, c, a, tip0), (cosine0, sine0))
-    fold1, (d1_dc, d1_da, d1_db, d1_dtip) = dihedral((c, a, b, tip1), (cosine1, sine1))
-    fold2, (d2_da, d2_db, d2_dc, d2_dtip) = dihedral((a, b, c, tip2), (cosine2, sine2))
-    gradients = (
-        add_scaled(add_scaled(scale(weight0, d0_da), weight1, d1_da), weight2, d2_da),
-        add_scaled(add_scaled(scale(weight0, d0_db), weight1, d1_db), weight2, d2_db),
-        add_scaled(add_scaled(scale(weight0, d0_dc), weight1, d1_dc), weight2, d2_dc),
-        scale(weight0, d0_dtip),
-        scale(weight1, d1_dtip),
-        scale(weight2, d2_dtip),
-    )
-    return weight0 * fold0 + weight1 * fold1 + weight2 * fold2, gradients
+
+    compliance: np.ndarray
+    rest: np.ndarray
+    weights: np.ndarray
+    gradients: np.ndarray
+
+    @property
+    def _layout(self) -> Layout:
+        return NARROW if self.indices.shape[1] == NARROW.num_points else WIDE
+
+    def _reordered(self, order: np.ndarray) -> Self:
+        """Return the same plates with the points that `order` lists, and with the folds that reach those."""
+        folds = order[3:] - 3
+        return dataclasses.replace(
+            self,
+            indices=self.indices[:, order],
+            rest=self.rest[:, folds],
+            weights=self.weights[:, :, folds],
+            gradients=self.gradients[:, :, order],
+        )
+
+    def narrowed(self) -> Self:
+        """Return these plates, none of which has a wing, as narrow ones."""
+        return self._reordered(np.arange(NARROW.num_points))
+
+    def _mass_splits(self) -> np.ndarray:
+        """Return a factor on the inverse mass of each point, which is 1 unless its row repeats it.
+
+        The stencil wraps round a vertex of fewer than six triangles, and meets itself. Solvers take each
+        place in a row for a particle of its own. That never understates the stiffness, so long as those
+        places share out the particle's mass. Each takes a share in proportion to its gradient.
+        """
+        reach = np.linalg.norm(self.gradients, axis=1)
+        reach = np.maximum(reach, _LEAST_REACH * reach.max(axis=1, keepdims=True) + TINY_DIVISOR)
+        totals = np.zeros_like(reach)
+        for slot in range(self.indices.shape[1]):
+            totals += np.where(self.indices == self.indices[:, [slot]], reach[:, [slot]], 0)
+        return np.where(self.indices >= 0, totals / reach, 1)
+
+    def _shape_parameters(self) -> np.ndarray:
+        return np.hstack([self.rest, self.weights.reshape(len(self.rest), 3 * self.rest.shape[1])])
+
+    def potentials(self, points: np.ndarray) -> Iterator[Potentials]:
+        values = np.column_stack([stiffness_of(self.compliance), self._shape_parameters()])
+        yield Potentials(plate_potential(self._layout), self.indices, values)
+
+    def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
+        values = np.column_stack([self.compliance, self._mass_splits(), self._shape_parameters()])
+        yield Constraints(plate_constraint(self._layout), self.indices, values)
+
+    def _views(self, is_mirrored: bool) -> list[Self]:
+        """Return these plates as seen from each of their three corners, or their mirror images."""
+        count = self._layout.num_points
+        first = self
+        if is_mirrored:
+            first = dataclasses.replace(self, rest=-self.rest)._reordered(_MIRRORED[:count])
+        second = first._reordered(_TURNED[:count])
+        return [first, second, second._reordered(_TURNED[:count])]
+
+    def _corner_table(self, slot: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows and the parameters of the corners at point number `slot`."""
+        present = self.taking(self.indices[:, slot] >= 0)
+        weights = present.weights
+        if slot == self._layout.num_points - 1:
+            # Modes may be turned into each other. This one has all of the last fold, so the others have none.
+            axis = weights[:, :, -1] / np.maximum(lengths(weights[:, :, -1]), TINY_DIVISOR)[:, None]
+            weights = axis[:, None] @ weights
+        of_modes = weights.reshape(len(weights), weights.shape[1] * weights.shape[2])
+        values = [stiffness_of(present.compliance), present._mass_splits()[:, slot], present.rest, of_modes]
+        return np.roll(present.indices, -slot, axis=1), np.column_stack(values)
+
+    def corners(self, points: np.ndarray) -> Iterator[Corners]:
+        """Return one term for the triangles' corners, one for the tips, and one for any wings."""
+
+        def corners_at(slot: int, term: Term, views: list[Self]) -> Corners:
+            rows, values = zip(*(view._corner_table(slot) for view in views), strict=True)
+            return Corners(term, np.vstack(rows), np.vstack(values))
+
+        layout = self._layout
+        views = self._views(is_mirrored=False)
+        yield corners_at(0, plate_term(layout, 0), views)
+        if layout is WIDE:
+            yield corners_at(3, plate_term(layout, 3), views)
+            views = views + self._views(is_mirrored=True)
+        yield corners_at(layout.num_points - 1, outermost_term(layout), views)
+
+    def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
+        folds = _angles(positions, self.indices) - self.rest
+        folds -= 2 * np.pi * np.round(folds / (2 * np.pi))
+        modes = np.einsum("pmf,pf->pm", self.weights, np.where(self.indices[:, 3:] >= 0, folds, 0))
+        return float(np.sum(modes**2 / self.with_rigid_compliance(np.inf).compliance[:, None]) / 2)
+
+    def stiffness(self, points: np.ndarray) -> np.ndarray:
+        squares = np.sum(self.gradients**2, axis=1)
+        return np.divide(squares, self.compliance[:, None], out=np.zeros_like(squares), where=squares > 0)
+
+    def peak_stiffness(self) -> np.ndarray:
+        """Return the omega**2 that each plate's projection reports at rest, if all its masses are 1."""
+        gram = (self.gradients * self._mass_splits()[:, None]) @ self.gradients.transpose(0, 2, 1)
+        return np.linalg.norm(gram, axis=(1, 2)) / self.compliance
 
 
-def _symmetric_outer(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Return the symmetric parts of outer products of 2-vectors, each as a 3-vector of the same norm."""
-    left_x, left_y = np.moveaxis(left, -1, 0)
-    right_x, right_y = np.moveaxis(right, -1, 0)
-    mixed = (left_x * right_y + left_y * right_x) / np.sqrt(2)
-    return np.stack([left_x * right_x, left_y * right_y, mixed], axis=-1)
+def plates_at_rest(
+    points: np.ndarray | None,
+    triangles: np.ndarray,
+    corners: np.ndarray,
+    compliance: np.ndarray,
+    twin: np.ndarray,
+) -> Plates:
+    """Return a wide plate for each triangle. Its folds are at rest in `points`, or with None when flat.
 
-
-def _along_and_height(arms: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return how far each of the (m, 3, 3) arms reaches along its side's direction, and how far from it."""
-    return np.sum(arms * directions, axis=2), np.linalg.norm(np.cross(arms, directions), axis=2)
-
-
-def _folds_to_curvature(points: np.ndarray, triangles: np.ndarray, tips: np.ndarray) -> np.ndarray:
-    """Return each triangle's 3 x 3 matrix from its folds to its curvature.
-
-    Its neighbors are unfolded into its plane. At a free side, the triangle's half turn stands in for one.
+    The other arguments are those of `stencils_of`.
     """
-    corners = points[triangles]
-    starts = np.roll(corners, -1, axis=1)
-    ends = np.roll(corners, -2, axis=1)
-    tip_points = np.where(tips[:, :, None] < 0, starts + ends - corners, points[tips])
-    length = np.linalg.norm(ends - starts, axis=2)
-    directions = (ends - starts) / length[..., None]
-    corner_along, corner_height = _along_and_height(corners - starts, directions)
-    tip_along, tip_height = _along_and_height(tip_points - starts, directions)
-    heights = corner_height + tip_height
-
-    # Each side's tangent and outward normal, on two axes in the triangle's plane.
-    x_axis = directions[:, 0]
-    y_axis = np.cross(np.cross(x_axis, directions[:, 1]), x_axis)
-    tangents = directions @ np.stack([x_axis, y_axis / lengths(y_axis)[:, None]], axis=2)
-    normals = tangents[..., ::-1] * [1, -1]
-
-    # The first estimate spreads each fold over its two triangles, as a curvature across its side.
-    spread = (_symmetric_outer(normals, normals) * (2 / heights)[..., None]).transpose(0, 2, 1)
-
-    # The second inverts the folds that a quadratic surface makes. A fold is the sum, over the corner and the
-    # tip, of the point's rise above the side divided by its distance from the side.
-    corner_sag = corner_along * (corner_along - length) / corner_height
-    tip_sag = tip_along * (tip_along - length) / tip_height
-    curvature_to_folds = (
-        _symmetric_outer(normals, normals) * heights[..., None] / 2
-        + _symmetric_outer(tangents, normals) * (tip_along - corner_along)[..., None]
-        + _symmetric_outer(tangents, tangents) * (corner_sag + tip_sag)[..., None] / 2
-    )
-    agreement = np.linalg.svd(curvature_to_folds @ spread, compute_uv=False)[:, -1]
-    has_fit = (agreement > _MIN_AGREEMENT)[:, None, None]
-    fitted = np.linalg.inv(np.where(has_fit, curvature_to_folds, np.eye(3)))
-    return spread + np.where(has_fit, _SHARE_OF_FIT, 0.0) * (fitted - spread)
+    indices, weights, levers = stencils_of(triangles, corners, compliance, twin)
+    fold_gradients = np.zeros((len(indices), WIDE.num_folds, WIDE.num_points))
+    fold_gradients[:, np.arange(WIDE.num_folds)[:, None], _HINGES] = levers
+    rest = np.zeros((len(indices), WIDE.num_folds))
+    if points is not None:
+        rest = np.where(indices[:, 3:] >= 0, _angles(points, indices), 0)
+    return Plates(indices, compliance, rest, weights, weights @ fold_gradients)
 
 
-def _plate_modes(
-    points: np.ndarray, triangles: np.ndarray, tips: np.ndarray, rest: np.ndarray, bend_compliance: np.ndarray
-) -> Custom:
-    """Return the modes of these stencils. `rest` has the cosine and sine of each side's rest angle."""
-    to_curvature = _folds_to_curvature(points, triangles, tips)
-    joined = np.where(tips >= 0, 1.0, 0.0)
+def by_width(plates: Plates) -> list[tuple[Plates, np.ndarray]]:
+    """Return wide plates as narrow and wide ones, each with its rows of `plates`, less any with no fold.
 
-    # A free side's fold cancels as much curvature as it can, which projects its column out of the others.
-    for side in range(3):
-        column = to_curvature[:, :, side] * (1 - joined[:, side, None])
-        column /= np.maximum(lengths(column), TINY_DIVISOR)[:, None]
-        to_curvature -= column[:, :, None] * (column[:, None] @ to_curvature)
-
-    # The modes are the right singular vectors. A triangle has as many as it has joined sides.
-    _, singular_values, modes = np.linalg.svd(to_curvature * joined[:, None])
-    triangle, mode = np.nonzero(np.arange(3) < joined.sum(axis=1)[:, None])
-    weights = modes[triangle, mode] * joined[triangle]
-    area = areas(points, triangles[triangle])
-    compliance = bend_compliance[triangle] / (area * singular_values[triangle, mode] ** 2)
-    parameters = np.concatenate([weights[..., None], rest[triangle]], axis=2).reshape(-1, 9)
-    stencils = np.hstack([triangles, tips]).astype(np.int32)
-    return Custom(stencils[triangle], compliance, parameters, plate_mode)
-
-
-def _find_hinges(hinges: Hinges, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return a hinge on each of these sides, and how many it has. A side with none gets any hinge."""
-    hinge_keys = edge_keys(hinges.indices[:, 0], hinges.indices[:, 1])
-    order = np.argsort(hinge_keys)
-    sorted_keys = hinge_keys[order]
-    side_keys = edge_keys(starts, ends)
-    first = np.searchsorted(sorted_keys, side_keys, "left")
-    past_last = np.searchsorted(sorted_keys, side_keys, "right")
-    return order[np.minimum(first, len(order) - 1)], past_last - first
-
-
-def as_plates(
-    points: np.ndarray, triangles: np.ndarray, bend_compliance: np.ndarray, hinges: Hinges
-) -> tuple[Custom, Hinges]:
-    """Return the triangles' bending as plate modes, and the hinges that those don't replace.
-
-    Hinges are left on a side of more than two triangles, and round a vertex of only three.
+    If most need wings, the others stay wide too, which spares the solvers a second kind of element.
     """
-    starts = np.roll(triangles, -1, axis=1)
-    ends = np.roll(triangles, -2, axis=1)
-    hinge_of, num_hinges = _find_hinges(hinges, starts, ends)
-    hinge_start, _, left_tip, right_tip = np.moveaxis(hinges.indices[hinge_of], 2, 0)
-    is_left = left_tip == triangles
-    is_joined = (num_hinges == 1) & (is_left | (right_tip == triangles))
-    tips = np.where(is_joined, np.where(is_left, right_tip, left_tip), -1)
-    repeats_a_tip = ((tips == np.roll(tips, 1, axis=1)) & is_joined).any(axis=1)
-    is_plate = is_joined.any(axis=1) & ~repeats_a_tip
-
-    # Swapping a hinge's ends, or its tips, turns its angle over. A free side gets a cosine and sine of zero.
-    sine_signs = np.where((hinge_start == starts) == is_left, 1, -1)
-    factors = np.stack([np.where(is_joined, 1, 0), np.where(is_joined, sine_signs, 0)], axis=2)
-    rest = hinges.rest[hinge_of] * factors
-    modes = _plate_modes(
-        points, triangles[is_plate], tips[is_plate], rest[is_plate], bend_compliance[is_plate]
-    )
-
-    # Each of a hinge's two triangles that is a plate takes over half of its stiffness.
-    num_plates = np.bincount(hinge_of[is_joined & is_plate[:, None]], minlength=len(hinges.indices))
-    shares = 1 - num_plates / 2
-    is_kept = shares > 0
-    compliance = hinges.compliance[is_kept] / shares[is_kept]
-    return modes, Hinges(hinges.indices[is_kept], compliance, hinges.rest[is_kept])
+    has_point = plates.indices >= 0
+    has_fold = has_point[:, 3:].any(axis=1)
+    has_wing = has_point[:, NARROW.num_points :].any(axis=1)
+    is_wide = has_fold if 2 * has_wing.sum() > has_fold.sum() else has_wing
+    narrow_rows = np.flatnonzero(has_fold & ~is_wide)
+    wide_rows = np.flatnonzero(is_wide)
+    groups = [(plates.narrowed().taking(narrow_rows), narrow_rows), (plates.taking(wide_rows), wide_rows)]
+    return [(group, rows) for group, rows in groups if len(rows)]
