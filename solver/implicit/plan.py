@@ -17,12 +17,16 @@ from ..running.layout import Layout
 from ..running.plan import Interruption, Plan
 from ..settings import ImplicitSettings
 from ..state import Role
+from .impacts import ImpactDetector
 from .stepper import Stepper
+from .substeps import FIRST_SUBSTEPS, SubstepChooser
 from .terms.loads import Loads
 
 # How many times a substep may be halved for missing the tolerance, and for surfaces that would cross.
 _MOST_CUTS = 4
 _MOST_CUTS_FOR_CONTACT = 2
+# A stop takes two intervals, and BDF2 looks back over one more. So Euler takes this many from an impact on.
+_EULER_INTERVALS = 3
 
 
 class _Interval(NamedTuple):
@@ -37,6 +41,13 @@ class _Interval(NamedTuple):
         return [_Interval(self.start, middle, self.cuts + 1), _Interval(middle, self.end, self.cuts + 1)]
 
 
+class _Solution(NamedTuple):
+    """How near to the minimum an interval was solved, and whether something lands in it."""
+
+    error: float
+    has_impact: bool
+
+
 class ImplicitPlan(Plan[ImplicitSettings]):
     """A plan whose steps the host steers, from one Newton iteration to the next. It works in float64."""
 
@@ -45,7 +56,6 @@ class ImplicitPlan(Plan[ImplicitSettings]):
     def __init__(self, model: Model, settings: ImplicitSettings, layout: Layout) -> None:
         super().__init__(model, settings, layout)
         solved_model = self.solved_model
-        self.substeps = settings.substeps
         self.particles = Particles(solved_model, self.device, np.dtype(float), solved_model.structure.links)
         self.particles.result_dtype = settings.dtype
         self.particles.declare(self.state)
@@ -61,8 +71,33 @@ class ImplicitPlan(Plan[ImplicitSettings]):
         self._clear_contact_forces = prepare(self.device, *self.colliders.clear_total_corrections())
         self._error = 0.0
         self.state.declare_attribute("implicit.error", Role.REPORT, self, "_error")
+        self._add_impacts()
+        self._add_substeps()
         if layout.fixed_pins is not None:
             self._apply_late_pins()
+
+    def _add_impacts(self) -> None:
+        """Make what keeps BDF2 from gaining energy in contact."""
+        self._impacts = ImpactDetector(self.stepper.objective, self.particles, len(self.colliders.analytic))
+        self._euler_intervals_left = 0
+        self.state.declare_attribute(
+            "impacts.euler_intervals_left", Role.WARM_START, self, "_euler_intervals_left"
+        )
+
+    def _add_substeps(self) -> None:
+        """Take the user's count of substeps, or make what chooses one."""
+        self._chooser = None
+        if self.settings.substeps != "auto":
+            self.substeps = self.settings.substeps
+            return
+        self._chooser = SubstepChooser(self.solved_model, self.particles, self.stepper.objective)
+        self._chooser.declare(self.state)
+        self.substeps = FIRST_SUBSTEPS if self._is_bdf2 else 1
+        self.state.declare_attribute("chosen.substeps", Role.REPORT, self, "substeps")
+
+    @property
+    def _is_bdf2(self) -> bool:
+        return self.settings.integrator == "bdf2"
 
     def ramp_to(self, time: float) -> None:
         """Set the parameters that change with time, such as the length of a closing seam."""
@@ -77,6 +112,8 @@ class ImplicitPlan(Plan[ImplicitSettings]):
         if interrupted:
             intervals = list(interrupted.rest)
         else:
+            if self._chooser:  # Euler is for those who want its damping, so it takes one substep.
+                self.substeps = self._chooser.count(dt) if self._is_bdf2 else 1
             intervals = [_Interval(n / self.substeps, (n + 1) / self.substeps) for n in range(self.substeps)]
             self._error = 0.0
             self._clear_contact_forces()
@@ -86,7 +123,7 @@ class ImplicitPlan(Plan[ImplicitSettings]):
         intervals.reverse()  # The next one is last.
         while intervals:
             interval = intervals.pop()
-            error = self._solve(dt, interval)
+            error, has_impact = self._solve(dt, interval)
             has_missed = not error <= self.settings.tolerance  # It may be NaN.
             if self._should_cut(interval, has_missed):
                 intervals += reversed(interval.halves())
@@ -94,12 +131,27 @@ class ImplicitPlan(Plan[ImplicitSettings]):
             lost_copies = self.copies_to_freeze(self.stepper.objective.blown_particles) if has_missed else []
             if lost_copies:
                 return Interruption(lost_copies, rest=[interval, *reversed(intervals)])
-            self._accept(dt, error)
+            self._accept(dt, error, has_impact, ends_step=not intervals)
         self._warn_if_missed(dt)
         return None
 
-    def _solve(self, dt: float, interval: _Interval) -> float:
-        """Find where the particles are at the end of an interval, without moving them. Return the error."""
+    def _solve(self, dt: float, interval: _Interval) -> _Solution:
+        """Find where the particles are at the end of an interval, without moving them.
+
+        If BDF2 meets an impact there, the interval is solved again by Euler.
+        """
+        tries_bdf2 = self._is_bdf2 and not self._euler_intervals_left
+        error = self._minimize(dt, interval, tries_bdf2)
+        if not self._is_bdf2 or not math.isfinite(error):
+            return _Solution(error, has_impact=False)
+        rounds = self.stepper.rounds
+        has_impact = bool(rounds and not rounds.is_safe) or self._impacts.has_impact()
+        if has_impact and self.stepper.objective.step.extrapolation:
+            error = self._minimize(dt, interval, is_bdf2=False)
+        return _Solution(error, has_impact)
+
+    def _minimize(self, dt: float, interval: _Interval, is_bdf2: bool) -> float:
+        """Solve an interval with one integrator, and return the error."""
         start, end, _ = interval
         self.colliders.upload_inputs(start, end)
         self.ramp_to(self.clock.time + dt * end)
@@ -108,7 +160,7 @@ class ImplicitPlan(Plan[ImplicitSettings]):
             tolerance=self.settings.tolerance,
             pin_share=(end - start) / (1 - start),
             damping=self.settings.damping,
-            is_bdf2=self.settings.integrator == "bdf2",
+            is_bdf2=is_bdf2,
         )
 
     def _should_cut(self, interval: _Interval, has_missed: bool) -> bool:
@@ -118,14 +170,22 @@ class ImplicitPlan(Plan[ImplicitSettings]):
             return True
         return has_missed and interval.cuts < _MOST_CUTS
 
-    def _accept(self, dt: float, error: float) -> None:
+    def _accept(self, dt: float, error: float, has_impact: bool, ends_step: bool) -> None:
         """Move the particles to the end of the interval that was just solved."""
         if not math.isfinite(error):
             raise SimulationError(
                 f"the energy is not finite at {self.clock.time:.3g} s; check that the units are SI, that no "
                 "pressure is more than its walls can bear, and what your own constraints return"
             )
+        if has_impact:
+            self._euler_intervals_left = _EULER_INTERVALS
+        if self._chooser and self._is_bdf2:
+            is_landing = self._euler_intervals_left > 0
+            self._chooser.follow(dt, is_landing)
+            if ends_step:
+                self._chooser.review(dt, self.settings.damping, is_landing)
         self.stepper.arrive(dt / self.substeps)
+        self._euler_intervals_left = max(self._euler_intervals_left - 1, 0)
         self._error = max(self._error, error)
 
     def _warn_if_missed(self, dt: float) -> None:

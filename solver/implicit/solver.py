@@ -1,20 +1,21 @@
 """The Implicit class."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ...arrays.arguments import unsettable
+from ..base import Setting, Solver
 from ..contact.shapes import Collider
 from ..model.model import Model
 from ..running.layout import Layout
 from ..settings import ImplicitSettings
-from ..simulation import Setting, Simulation
 from .plan import ImplicitPlan
 
 
-class Implicit(Simulation[ImplicitPlan]):
+class Implicit(Solver[ImplicitPlan]):
     """Solves each step to a tolerance, by Newton's method and multigrid, however stiff or fine the model is.
 
     A step that misses the tolerance is cut in half, down to a sixteenth, with a ConvergenceWarning if even
@@ -22,9 +23,10 @@ class Implicit(Simulation[ImplicitPlan]):
 
     Args:
         tolerance: The most that `error` may be.
-        integrator: "euler", which damps what a step is too long to follow, or "bdf2", which keeps vibrations
-            alive. It and `tolerance` may be changed between steps.
-        substeps: Each `step` is cut into this many, to follow fast motion more closely.
+        integrator: "bdf2", which keeps slow motion alive, or "euler", which damps all motion. BDF2 leaves
+            impacts to Euler, so as to gain no energy. It and `tolerance` may be changed between steps.
+        substeps: Each `step` is cut into this many. "auto" gives BDF2 50 for each period of the motion, and
+            at most 32 a step. It lets vibrations of under 5 frames a period die out. It gives Euler one.
         dtype: That of the arrays that you read. The work is always in float64.
 
     >>> from colorsweep.meshes import beam
@@ -36,6 +38,7 @@ class Implicit(Simulation[ImplicitPlan]):
     True
     """
 
+    method = "Implicit"
     _plan_type = ImplicitPlan
     _format_name = "Implicit"
 
@@ -48,8 +51,8 @@ class Implicit(Simulation[ImplicitPlan]):
         model: Model,
         *,
         tolerance: float = 0.01,
-        integrator: str = "euler",
-        substeps: int = 1,
+        integrator: str = "bdf2",
+        substeps: int | Literal["auto"] = "auto",
         gravity: ArrayLike = (0.0, -9.81, 0.0),
         damping: float = 0.0,
         material_damping: float = 0.0,

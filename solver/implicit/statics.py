@@ -110,7 +110,12 @@ def equilibrium(
     (True, 1.96)
     """
     settings = ImplicitSettings.from_arguments(
-        tolerance=tolerance, gravity=gravity, colliders=colliders, device=device
+        tolerance=tolerance,
+        integrator="euler",
+        substeps=1,
+        gravity=gravity,
+        colliders=colliders,
+        device=device,
     )
     plan = ImplicitPlan(model, settings, Layout())
     if forces is not None:

@@ -36,7 +36,7 @@ STILL = {"gravity": (0, 0, 0)}
 def test_a_step_minimizes_the_energy_of_implicit_euler():
     mesh = beam(3, 2, 2)
     model = soft_body(mesh, density=100, young=5e3, poisson=0.25, pins=[0, 1])
-    sim = Implicit(model, tolerance=1e-7)
+    sim = Implicit(model, tolerance=1e-7, integrator="euler")
     sim.velocities = kick = np.random.default_rng(1).normal(0, 1, mesh.points.shape)
 
     def energy(x):
@@ -215,6 +215,8 @@ def test_overflow_is_an_error():
         (ValueError, "below 1", lambda: Implicit(SHEET, tolerance=1)),
         (ValueError, "tolerance", lambda: equilibrium(SHEET, tolerance=0)),
         (ValueError, "'euler' or 'bdf2'", lambda: Implicit(SHEET, integrator="rk4")),
+        (ValueError, 'whole number or "auto"', lambda: Implicit(SHEET, substeps="many")),
+        (ValueError, "substeps", lambda: Implicit(SHEET, substeps=0)),
         (ValueError, "infinite", lambda: Implicit(cloth(grid(3), stretch=np.inf))),
         (ValueError, "forces", lambda: equilibrium(SHEET, forces=np.zeros((2, 3)))),
         (ValueError, "'hinges' or 'plate'", lambda: cloth(grid(3), bending="shell")),

@@ -130,6 +130,17 @@ def add_collider_blocks(i: int, frame: Frame, num_colliders: int, blocks: Device
     return modes
 
 
+@inline
+def normal_forces_on(i: int, frame: Frame, num_colliders: int) -> Vector:
+    """Return the sum of the colliders' normal forces on a free particle, in the base."""
+    force = 0.0, 0.0, 0.0
+    for collider in range(num_colliders):
+        at = _record_offset(collider, i, frame)
+        normal, _ = split_row(frame.base, at + PLANE)
+        force = add_scaled(force, frame.base[at + NORMAL_FORCE], normal)
+    return force
+
+
 def _path_tracer(shape: Function) -> Function:
     """Return a function that finds where a particle's path meets the collider with this distance function."""
 

@@ -62,6 +62,12 @@ def inertial_potential(stiffness: float, move: Vector, target: Vector) -> float:
     return stiffness * (dot(move, move) / 2 - dot(move, target))
 
 
+@inline
+def internal_acceleration(i: int, frame: Frame) -> Vector:
+    """Return a free particle's acceleration in the base, less that of gravity and the user's forces."""
+    return scale(frame.settings[INVERSE_H2], subtract(vector_at(frame.base, i), vector_at(frame.targets, i)))
+
+
 @kernel(cost=6)
 def _predict(i: int, frame: Frame, motion: _Motion) -> None:
     """Set a particle's inertial target, and put the first guess at its move in the base."""
@@ -94,9 +100,9 @@ def _arrive(i: int, frame: Frame, motion: _Motion) -> None:
     if per_mass:
         velocity = scale(1 / h, add_scaled(move, -extrapolation, vector_at(motion.last_moves, i)))
         velocity_change = subtract(velocity, vector_at(motion.velocities, i))
-        internal_acceleration = scale(1 / (h * h), subtract(move, vector_at(frame.targets, i)))
+        acceleration = scale(1 / (h * h), subtract(move, vector_at(frame.targets, i)))
         store_row(motion.last_velocity_changes, 4 * i, (*velocity_change, 0.0))
-        store_row(motion.last_internal_accelerations, 4 * i, (*internal_acceleration, 0.0))
+        store_row(motion.last_internal_accelerations, 4 * i, (*acceleration, 0.0))
         store_row(motion.last_moves, 4 * i, (*move, 0.0))
     else:
         velocity = scale(1 / duration, move)
@@ -128,6 +134,11 @@ class Inertia(Term):
         )
         self._predict = prepare(particles.device, _predict.over(0, particles.count, frame, self._motion))
         self.last_duration = 0.0
+
+    @property
+    def last_internal_accelerations(self) -> DeviceArray:
+        """Rows of what `internal_acceleration` was in the last step."""
+        return self._motion.last_internal_accelerations
 
     def next_step(self, duration: float, pin_share: float, damping: float, is_bdf2: bool) -> Step:
         """Return the Euler step that the integrator takes to cover `duration` seconds."""

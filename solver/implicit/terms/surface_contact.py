@@ -16,7 +16,7 @@ from ....runtime.compiling import inline
 from ....runtime.intrinsics import load_row, store_row
 from ....runtime.kernels import kernel
 from ....runtime.kinds import Device, DeviceArray, i64
-from ....runtime.programs import prepare
+from ....runtime.programs import launch, prepare
 from ...contact import records as detected
 from ...contact.contacts import Contacts
 from ...elements.potential import Block
@@ -285,6 +285,8 @@ class PreparedContacts:
         )
         num_parts = -(-count // _CONTACTS_PER_PARTIAL_SUM)
         self._partial_sums = zeros((num_parts, NUM_TOTALS), device)
+        self._device = device
+        self._contacts = contacts
         self._forces = out.forces
         self._colliders = listed.ids[:, detected.COLLIDER]  # It is -1 where the model meets itself.
         self._weights_on_model = (listed.weights * (listed.points < spare)).sum(axis=1)
@@ -311,6 +313,11 @@ class PreparedContacts:
         """Add the gradient at the trial, and return what the contacts add to the `Totals`."""
         self._evaluate()
         return to_host(self._partial_sums).sum(axis=0)
+
+    def add_gradient_to(self, rows: DeviceArray) -> None:
+        """Add the gradient that was last worked out to other rows than the objective's."""
+        num_free = self._contacts.starts.size - 1
+        launch(self._device, _gather_forces.over(0, num_free, self._contacts, self._forces, rows))
 
     def count_forces(self, weight: float, on_colliders: np.ndarray) -> None:
         """Add each contact's force on its collider, times `weight`, to that collider's row."""
