@@ -169,7 +169,7 @@ def check(
 def simulate(
     file: MeshFile,
     solver: Annotated[
-        Solver | None, Option(help="The method.  [default: xpbd; implicit with --static or --tolerance]")
+        Solver | None, Option(help="The method.  [default: the quickest for the mesh and its material]")
     ] = None,
     static: Annotated[
         bool, Option("--static", help="Find only the shape in which it comes to rest.")
@@ -229,14 +229,12 @@ def simulate(
     ] = None,
     scale: Annotated[
         float | None,
-        Option(help="Meters a file unit.  [default: USD's or glTF's own, or make it 1 m across]"),
+        Option(help="Meters a file unit.  [default: USD's or glTF's own, or 1 if it is 0.01 to 10 across]"),
     ] = None,
     up: Annotated[Axis | None, Option(help="The file's upward axis.  [default: USD's own, or y]")] = None,
     substeps: Annotated[
         str | None,
-        Option(
-            metavar="N|auto", help="auto suits the material.  [default: from the mesh, or 1 for implicit]"
-        ),
+        Option(metavar="N|auto", help="Substeps a frame. auto suits the material.  [default: auto]"),
     ] = None,
     iterations: Annotated[int | None, Option(help="Sweeps a substep.  [default: 1, or 10 for vbd]")] = None,
     density: Annotated[float | None, Option(help="[default: 0.2 kg/m^2, or 1000 kg/m^3 for a solid]")] = None,
@@ -262,7 +260,7 @@ def simulate(
     ] = False,
     young: Annotated[float | None, Option(help="Solid: Young's modulus in Pa.  [default: 1e6]")] = None,
     poisson: Annotated[float | None, Option(help="Solid: Poisson's ratio.  [default: 0.3]")] = None,
-    damping: Annotated[float, Option(help="In 1/s.")] = 1.5,
+    damping: Annotated[float, Option(help="Drag on all motion, in 1/s. 0 for none.")] = 1.5,
     dtype: Annotated[
         Precision | None, Option(help="The precision.  [default: float32, or float64 for implicit]")
     ] = None,
@@ -278,10 +276,10 @@ def simulate(
 
     if pin is None:
         pin = "none" if ground or sphere or collider else "top"
-    if solver is None:
-        solver = Solver.implicit if static or tolerance is not None else Solver.xpbd
-    if dtype is None:
-        dtype = Precision.float64 if solver is Solver.implicit else Precision.float32
+    if solver is None and (static or tolerance is not None):
+        solver = Solver.implicit
+    if solver is None and iterations is not None:
+        solver = Solver.xpbd
     material = {
         "density": density,
         "young": young,
@@ -314,14 +312,14 @@ def simulate(
         max_nodes=max_nodes,
     )
     method = Method(
-        solver=solver.value,
+        solver=_value_of(solver),
         is_static=static,
         tolerance=tolerance,
         substeps=substeps,
         iterations=iterations,
         damping=damping,
         device=device.value,
-        dtype=dtype.value,
+        dtype=_value_of(dtype),
     )
     files = Files(
         outputs=output or [], checkpoint=checkpoint, resume=resume, show=_value_of(show), with_fields=fields

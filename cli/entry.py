@@ -10,7 +10,15 @@ import typer
 
 from .app import app
 from .parsing import join_optional_values
-from .terminal import EXIT_BAD_INPUT, EXIT_INTERRUPTED, cause_of, end_with_closed_pipe, is_first_rank, note
+from .terminal import (
+    EXIT_BAD_INPUT,
+    EXIT_INTERRUPTED,
+    cancel_compile_note,
+    cause_of,
+    end_with_closed_pipe,
+    is_first_rank,
+    note,
+)
 
 
 def _collect_garbage_rarely() -> None:
@@ -45,4 +53,6 @@ def main(args: Sequence[str] | None = None) -> int:
         if "--mpi" not in args or is_first_rank():  # Every rank has the same error.
             note(cause)
         return EXIT_BAD_INPUT
+    finally:
+        cancel_compile_note()
     return exit_code or 0

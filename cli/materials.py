@@ -6,9 +6,12 @@ import numpy as np
 
 from ..meshes import Mesh
 from ..solver import Fabric, Model, cloth, soft_body
+from .wording import errors_in_flags
 
 _ONLY_FOR_CLOTH = {"stretch", "bend", "fabric", "grain", "strain_limit", "sew"}
 _ONLY_FOR_SOLIDS = {"young", "poisson"}
+# What these flags do depends on the mesh's true size.
+PHYSICAL_CONSTANTS = "density", "stretch", "bend", "fabric", "young", "poisson", "pressure", "wind"
 
 
 def _parse_three_numbers(text: str, flag: str, expected: str) -> np.ndarray:
@@ -72,7 +75,8 @@ def make_model(mesh: Mesh, pins: np.ndarray, material: dict[str, Any], rotation:
     if "fabric" in options:
         options["fabric"] = _parse_fabric(options["fabric"])
 
-    model = soft_body(mesh, pins=pins, **options) if is_solid else cloth(mesh, pins=pins, **options)
+    with errors_in_flags():
+        model = soft_body(mesh, pins=pins, **options) if is_solid else cloth(mesh, pins=pins, **options)
     if pressure is not None:
         model = model.with_pressure(pressure)
     if wind is not None:

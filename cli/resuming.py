@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from ..meshes import Mesh
 from ..solver import VBD, XPBD, Implicit
+from ..solver.base import save_with_record
 from ..solver.loading import load_with_record
-from ..solver.simulation import save_with_record
 from .bodies import Body
 from .fields import READERS, flag_of
 from .takes import Take

@@ -12,10 +12,16 @@ from ..meshes import Mesh
 from ..meshes.mesh import set_units, units_of, with_points
 from ..solver import Collider, Model
 from .bodies import Body
-from .materials import make_model
+from .materials import PHYSICAL_CONSTANTS, make_model
 from .obstacles import Obstacles
 from .pins import choose_pins
 from .placement import Placement
+from .resuming import SavedRun
+
+# A file with no units is taken to be in meters if the longest side of its bounding box is between these.
+_SMALLEST_IN_METERS = 0.01
+_LARGEST_IN_METERS = 10.0
+_ROUNDING = 1 + 1e-5  # A mesh that was made at one of those sizes may be stored just beyond it.
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class Scene:
 
     Attributes:
         flags: The flags that it was made from, with the file's own scale and axis where none was given.
+            The scale is None if the mesh is only shown, at 1 m across.
+        is_without_units: Whether neither the file nor `--scale` said how large the mesh is.
         file_mesh: The mesh in its file's units and axes.
         solver_mesh: The same mesh in the solver's coordinates, where `placement` takes it.
         connected: The indices of the vertices that are on some edge.
@@ -47,6 +55,7 @@ class Scene:
     """
 
     flags: SceneFlags
+    is_without_units: bool
     file_mesh: Mesh
     solver_mesh: Mesh
     placement: Placement
@@ -69,32 +78,50 @@ def edge_lengths(mesh: Mesh, points: np.ndarray) -> np.ndarray:
     return np.linalg.norm(points[mesh.edges[:, 0]] - points[mesh.edges[:, 1]], axis=1)
 
 
-def _place(
-    file: Path, mesh: Mesh, connected: np.ndarray, flags: SceneFlags, use_file_units: bool
-) -> tuple[Placement, SceneFlags]:
-    """Return where the solver sees the mesh, and the flags with the scale and axis that the file gave."""
-    up = flags.up or units_of(mesh).up or "y"
-    stated_scale = flags.scale
-    source_of_scale = "--scale"
-    if stated_scale is None and use_file_units:
-        stated_scale = units_of(mesh).meters
-        source_of_scale = f"{file}: metersPerUnit"
+def _assumed_scale(file: Path, extent: float, material: dict[str, Any]) -> float | None:
+    """Return the scale of a file that has no units: 1 if it could be in meters, and None if it is only shown.
 
-    points = mesh.points[connected]
-    if stated_scale is None:
-        scale = 1 / np.ptp(points, axis=0).max()  # This makes it 1 m across.
-    else:
-        scale = real_number(stated_scale, source_of_scale)
-    return Placement(points.mean(axis=0), up, scale), replace(flags, up=up, scale=stated_scale)
-
-
-def make_scene(file: Path, mesh: Mesh, flags: SceneFlags, use_file_units: bool) -> Scene:
-    """Place the mesh, and make its obstacles, pins and model.
-
-    With no `--scale`, the file's own units count if it has any and `use_file_units` is set.
+    Raises:
+        ValueError: If its size is unknown, and a physical constant was given that needs it.
     """
+    if _SMALLEST_IN_METERS / _ROUNDING <= extent <= _LARGEST_IN_METERS * _ROUNDING:
+        return 1.0
+    constants = [name for name in PHYSICAL_CONSTANTS if name in material]
+    if constants:
+        raise ValueError(
+            f"{file} has no units, and at {extent:.4g} across it is unlikely to be in meters; "
+            f"--{constants[0]} needs its true size, so give --scale in meters a unit, such as 0.01 for "
+            "centimeters or 1 for meters"
+        )
+    return None
+
+
+def _place(
+    file: Path, mesh: Mesh, connected: np.ndarray, flags: SceneFlags, saved: SavedRun | None
+) -> tuple[Placement, SceneFlags]:
+    """Return where the solver sees the mesh, and the flags with the scale and axis that the file implies."""
+    points = mesh.points[connected]
+    extent = float(np.ptp(points, axis=0).max())
+    units = units_of(mesh)
+    scale: float | None
+    if flags.scale is not None:
+        scale = real_number(flags.scale, "--scale")
+    elif saved and "--scale" not in saved.record.flags:  # It was saved at 1 m across, and goes on so.
+        scale = None
+    elif units.meters is not None:
+        scale = real_number(units.meters, f"{file}: metersPerUnit")
+    else:
+        scale = _assumed_scale(file, extent, flags.material)
+    up = flags.up or units.up or "y"
+    placement = Placement(points.mean(axis=0), up, 1 / extent if scale is None else scale)
+    return placement, replace(flags, up=up, scale=scale)
+
+
+def make_scene(file: Path, mesh: Mesh, flags: SceneFlags, saved: SavedRun | None) -> Scene:
+    """Place the mesh, and make its obstacles, pins and model. A `saved` run keeps its size and its model."""
     connected = np.flatnonzero(np.bincount(mesh.edges.reshape(-1)))
-    placement, flags = _place(file, mesh, connected, flags, use_file_units)
+    is_without_units = flags.scale is None and units_of(mesh).meters is None
+    placement, flags = _place(file, mesh, connected, flags, saved)
     solver_mesh = with_points(mesh, placement.to_solver(mesh.points))
     lengths = edge_lengths(mesh, mesh.points)
     edge_length = float(np.median(lengths[lengths > 0]) * placement.scale)
@@ -105,15 +132,19 @@ def make_scene(file: Path, mesh: Mesh, flags: SceneFlags, use_file_units: bool) 
     shapes = obstacles.make_shapes(solver_mesh.points[connected], bodies, placement, edge_length)
 
     pins = choose_pins(flags.pin, solver_mesh.points, connected)
-    with warnings.catch_warnings():  # Reading the file has warned of this already.
-        warnings.filterwarnings("ignore", "some faces are stored twice")
-        model = make_model(solver_mesh, pins, flags.material, placement.rotation)
+    if saved:
+        model = saved.sim.model
+    else:
+        with warnings.catch_warnings():  # Reading the file has warned of this already.
+            warnings.filterwarnings("ignore", "some faces are stored twice")
+            model = make_model(solver_mesh, pins, flags.material, placement.rotation)
 
     # USD outputs state their units. The bodies were converted by the file's own, so this comes after them.
     if flags.scale:
         set_units(mesh, units_of(mesh)._replace(meters=flags.scale))
     return Scene(
         flags=flags,
+        is_without_units=is_without_units,
         file_mesh=mesh,
         solver_mesh=solver_mesh,
         placement=placement,

@@ -77,11 +77,24 @@ def _largest_strain(scene: Scene, points: np.ndarray) -> float:
     return float(np.abs(lengths[is_long_enough] / rest_lengths[is_long_enough] - 1).max())
 
 
-def _show_summary(file: Path, scene: Scene, take: Take, outcome: Outcome, device: str) -> None:
-    """Print what was simulated, how long it took, and how it ended."""
+def _describe_size(scene: Scene) -> str:
+    """Return the size at which the mesh is simulated, and say so if the file did not state it."""
+    meters = np.ptp(scene.solver_mesh.points[scene.connected], axis=0).max()
+    size = f"{meters:.4g} m across"
+    if scene.flags.scale is None:
+        return f"{size} (rescaled from {meters / scene.placement.scale:.4g} units; see --scale)"
+    if scene.is_without_units:
+        return f"{size} (taken to be in meters)"
+    return size
+
+
+def _show_summary(file: Path, scene: Scene, take: Take, outcome: Outcome, method: Method) -> None:
+    """Print what was simulated, how, how long it took, and how it ended."""
+    counts = f"{scene.file_mesh.num_nodes:,} vertices, {len(scene.pins):,} pinned"
+    say(f"{file}: {counts}, {_describe_size(scene)}, {scene.placement.up} up")
     colors = f", {outcome.num_colors} colors" if outcome.num_colors else ""
-    say(f"{file}: {scene.file_mesh.num_nodes:,} vertices, {len(scene.pins):,} pinned{colors}")
-    say(f"{outcome.work} on {device} in {outcome.seconds:.2f} s")
+    damping = "" if method.is_static else f", with --damping {method.damping:g}"
+    say(f"{outcome.method}{colors}: {outcome.work} on {method.device} in {outcome.seconds:.2f} s{damping}")
     percent = 100 * _largest_strain(scene, take.positions[-1])
     crossings = "" if outcome.crossings is None else f", {outcome.crossings:,} crossings"
     say(f"at the end: error {outcome.error:.2g}, largest strain {percent:.3g}%{crossings}")
@@ -92,13 +105,14 @@ def _run_static(file: Path, scene: Scene, method: Method, files: Files) -> int:
     take, outcome = find_static_shape(method, scene, files.field_tracks)
     with stopping_afterward():
         write_all(output_writers(scene, take, files))
-    _show_summary(file, scene, take, outcome, method.device)
+    _show_summary(file, scene, take, outcome, method)
     say_written(files.outputs)
     return 0 if outcome.is_converged else EXIT_FAILED
 
 
-def _start_take(sim: Solver, scene: Scene, num_frames: int, dtype: str, files: Files) -> Take:
+def _start_take(sim: Solver, scene: Scene, num_frames: int, files: Files) -> Take:
     """Return a take that holds frame 0 of a new run."""
+    dtype = sim.dtype.name
     tracks = {"positions": scene.solver_mesh.points[None].astype(dtype)}
     tracks |= start_tracks(sim, files.field_tracks, dtype)
     # A checkpoint keeps every frame for the outputs of a later run.
@@ -135,14 +149,18 @@ def _run_dynamic(
 
     The frames that were made are written even if an error or a signal ends the run early.
     """
+    if saved:
+        sim = saved.sim
+        method = method.resuming(saved.record.flags)
+    else:
+        sim = method.make_solver(scene)
+        method = method.as_chosen(sim)
     motion_flags = _flags_that_decide_motion(scene.flags, method)
     checkpoints = Checkpoints(files.checkpoint, motion_flags, scene.file_mesh, scene.bodies)
     if saved:
-        sim = saved.sim
         take = checkpoints.resume(saved, num_frames, files.need_every_frame, files.field_tracks)
     else:
-        sim = method.make_solver(scene)
-        take = _start_take(sim, scene, num_frames, method.dtype, files)
+        take = _start_take(sim, scene, num_frames, files)
     note_loose_pieces(scene.file_mesh, scene.pins, scene.connected)
 
     with deferred_interrupt() as interrupt:
@@ -162,7 +180,7 @@ def _run_dynamic(
 
     if is_cut_short:
         _note_interrupt(take, checkpoint)
-    _show_summary(file, scene, take, outcome, method.device)
+    _show_summary(file, scene, take, outcome, method)
     say_written([*files.outputs, checkpoint] if checkpoint else files.outputs)
     return interrupt.exit_code
 
@@ -174,9 +192,7 @@ def run(file: Path, num_frames: int, flags: SceneFlags, method: Method, files: F
     mesh = read_mesh(file, weld=flags.weld, max_nodes=flags.max_nodes)
     _check_mesh(file, mesh, files)
     saved = load_run(files.resume, method.device) if files.resume else None
-    # A run that was saved at 1 m across goes on at that size.
-    use_file_units = saved is None or "--scale" in saved.record.flags
-    scene = make_scene(file, mesh, flags, use_file_units)
+    scene = make_scene(file, mesh, flags, saved)
     if method.is_static:
         return _run_static(file, scene, method, files)
     return _run_dynamic(file, scene, num_frames, method, files, saved)

@@ -1,43 +1,42 @@
 """Which solver `simulate` runs, how hard it works, and the loop over the frames."""
 
 import contextlib
-import math
 import time
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
 from rich.console import Console
 from rich.progress import track
 
-from ..solver import VBD, XPBD, ConvergenceWarning, Implicit, SimulationError, equilibrium
+from ..plots.captions import counted
+from ..solver import VBD, XPBD, ConvergenceWarning, Implicit, Simulation, SimulationError, equilibrium
 from .fields import start_tracks
 from .interrupts import Interrupt
 from .resuming import Checkpoints, Solver
 from .scene import Scene, edge_lengths
 from .takes import Take
 from .terminal import note
+from .wording import errors_in_flags, in_flags
 
-_SOLVERS = {"xpbd": XPBD, "vbd": VBD, "implicit": Implicit}
-_FEWEST_SUBSTEPS = 10
-_MOST_SUBSTEPS = 250
+_SOLVERS: dict[str, Any] = {"xpbd": XPBD, "vbd": VBD, "implicit": Implicit}
 _FRAMES_BETWEEN_CHECKS = 10
 _BLOWN_UP_STRETCH = 20  # The mean length of the edges, over that at rest.
-_FLAGS_BY_LIBRARY_WORDS = {'substeps="auto"': "--substeps auto", "the Implicit solver": "--solver implicit"}
 
 
 class Outcome(NamedTuple):
     """How a run went, for its summary.
 
     Attributes:
+        method: The name of the solver.
         work: What was computed, in words.
         error: The solver's own measure of its error at the end.
         num_colors: The colors of its sweeps, or 0 for the implicit solver.
         crossings: The solver's count at the end, if there was a body or self-collision.
     """
 
+    method: str
     work: str
     seconds: float
     error: float
@@ -48,24 +47,26 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Method:
-    """The flags that choose the solver and its effort. Making one checks that they go together."""
+    """The flags that choose the solver and its effort. Making one checks that they go together.
 
-    solver: str
+    With no `solver`, `Simulation` picks one. With no `substeps` or `dtype`, the solver does.
+    """
+
+    solver: str | None
     is_static: bool
     tolerance: float | None
     substeps: str | None
     iterations: int | None
     damping: float
     device: str
-    dtype: str
+    dtype: str | None
 
     def __post_init__(self) -> None:
         if self.solver != "implicit" and (self.is_static or self.tolerance is not None):
             flag = "--static" if self.is_static else "--tolerance"
             raise ValueError(f"{flag} needs --solver implicit, not {self.solver}")
-        if self.solver == "implicit" and (self.iterations is not None or self.substeps == "auto"):
-            flag = "--substeps auto" if self.iterations is None else "--iterations"
-            raise ValueError(f"{flag} is for xpbd and vbd; the implicit solver works to a --tolerance")
+        if self.solver == "implicit" and self.iterations is not None:
+            raise ValueError("--iterations is for xpbd and vbd; the implicit solver works to a --tolerance")
         if self.is_static and self.substeps is not None:
             raise ValueError("--substeps does not apply to --static")
         if self.substeps is not None and self.substeps != "auto":
@@ -74,24 +75,20 @@ class Method:
             except ValueError:
                 raise ValueError(f"--substeps takes a whole number or auto, not {self.substeps!r}") from None
 
-    def _default_substeps(self, scene: Scene) -> int:
-        """Return a number of substeps from the mesh's size and resolution alone.
+    def resuming(self, saved_flags: dict[str, Any]) -> "Method":
+        """Return these flags, with a saved run's solver, substeps and precision where none is given."""
+        return replace(
+            self,
+            solver=self.solver or saved_flags.get("--solver"),
+            substeps=self.substeps or saved_flags.get("--substeps"),
+            dtype=self.dtype or saved_flags.get("--dtype"),
+        )
 
-        With a substep h, one sweep leaves hanging cloth with a strain of about g * extent * (h / edge)**2.
-        This keeps that at 1%.
-        """
-        if self.solver == "implicit":
-            return 1
-        gravity = 9.81
-        strain = 0.01
-        extent = np.ptp(scene.solver_mesh.points[scene.connected], axis=0).max()
-        substeps_per_second = math.sqrt(gravity * extent / strain) / scene.edge_length
-        substeps = max(_FEWEST_SUBSTEPS, math.ceil(substeps_per_second / scene.flags.fps))
-        if len(scene.solver_mesh.cells):
-            substeps *= 3  # A solid's whole weight hangs on its pins, and XPBD tears if it lags far.
-        if self.solver == "vbd":  # Its ten iterations do the work of some substeps.
-            substeps = max(_FEWEST_SUBSTEPS, substeps // 2)
-        return min(substeps, _MOST_SUBSTEPS)
+    def as_chosen(self, sim: Solver) -> "Method":
+        """Return these flags, with what was chosen for a new solver where none is given."""
+        return replace(
+            self, solver=sim.method.lower(), substeps=self.substeps or "auto", dtype=sim.dtype.name
+        )
 
     def shared_options(self, scene: Scene) -> dict[str, Any]:
         """Return the arguments that a solver and `equilibrium` both take."""
@@ -104,16 +101,14 @@ class Method:
 
     def make_solver(self, scene: Scene) -> Solver:
         """Return a solver for the scene, at its start."""
-        substeps: int | str
-        if self.substeps is None:
-            substeps = self._default_substeps(scene)
-        elif self.substeps == "auto":
-            substeps = "auto"
-        else:
-            substeps = int(self.substeps)
         options = self.shared_options(scene)
-        solver_class = _SOLVERS[self.solver]
-        return solver_class(scene.model, substeps=substeps, damping=self.damping, dtype=self.dtype, **options)
+        if self.substeps is not None and self.substeps != "auto":
+            options["substeps"] = int(self.substeps)
+        if self.dtype is not None:
+            options["dtype"] = self.dtype
+        make = Simulation if self.solver is None else _SOLVERS[self.solver]
+        with errors_in_flags():
+            return make(scene.model, damping=self.damping, **options)
 
 
 @contextlib.contextmanager
@@ -121,10 +116,7 @@ def _solver_warnings_as_notes() -> Iterator[None]:
     """Print each warning as a note when it comes, with flags in place of the library's arguments."""
 
     def show_warning(message: object, *_: object) -> None:
-        text = str(message)
-        for words, flag in _FLAGS_BY_LIBRARY_WORDS.items():
-            text = text.replace(words, flag)
-        note(text)
+        note(in_flags(message))
 
     with warnings.catch_warnings(action="always", category=ConvergenceWarning):
         warnings.showwarning = show_warning  # type: ignore[assignment]
@@ -151,8 +143,12 @@ def _require_intact(sim: Solver, scene: Scene, take: Take, rest_length: float) -
 
 def _add_frames(
     sim: Solver, scene: Scene, take: Take, checkpoints: Checkpoints, interrupt: Interrupt
-) -> None:
-    """Step the solver a frame at a time, with a progress bar, and write checkpoints as they fall due."""
+) -> set[int]:
+    """Step the solver a frame at a time, with a progress bar, and write checkpoints as they fall due.
+
+    Return the counts of substeps that the frames took.
+    """
+    substep_counts = set()
     rest_length = edge_lengths(scene.solver_mesh, scene.solver_mesh.points).mean()
     console = Console(stderr=True)
     frames = range(take.done + 1, take.count + 1)
@@ -161,6 +157,7 @@ def _add_frames(
     ):
         _move_bodies(sim, scene, frame)
         sim.step(1 / scene.flags.fps)
+        substep_counts.add(sim.substeps)
         take.add(sim)
         is_last = frame == take.count or bool(interrupt.signal)
         is_checkpoint_due = checkpoints.is_due
@@ -170,6 +167,14 @@ def _add_frames(
             break
         if is_checkpoint_due:
             checkpoints.try_to_write(sim, take)
+    return substep_counts
+
+
+def _describe_substeps(counts: set[int]) -> str:
+    """Return the range of the frames' counts of substeps, such as "50 to 72 substeps"."""
+    if len(counts) > 1:
+        return f"{min(counts):,} to {max(counts):,} substeps"
+    return counted(max(counts), "substeps")
 
 
 def simulate_frames(
@@ -179,16 +184,16 @@ def simulate_frames(
     frames_before = take.done
     start_time = time.perf_counter()
     with _solver_warnings_as_notes():
-        _add_frames(sim, scene, take, checkpoints, interrupt)
+        substep_counts = _add_frames(sim, scene, take, checkpoints, interrupt)
         seconds = time.perf_counter() - start_time
         new_frames = take.done - frames_before
         # A solver that was loaded, and has made no step since, can't measure its error.
         error = sim.error if new_frames else checkpoints.saved_error
 
-    frames = f"{new_frames} more frames" if frames_before else f"{new_frames} frames"
-    substeps = "1 substep" if sim.substeps == 1 else f"{sim.substeps} substeps"
+    frames = counted(new_frames, "more frames" if frames_before else "frames")
     return Outcome(
-        work=f"{frames} of {substeps}",
+        method=sim.method,
+        work=f"{frames} of {_describe_substeps(substep_counts or {sim.substeps})}",
         seconds=seconds,
         error=error,
         num_colors=0 if isinstance(sim, Implicit) else sim.coloring.num_colors,
@@ -201,10 +206,13 @@ def find_static_shape(method: Method, scene: Scene, field_tracks: list[str]) -> 
     start_time = time.perf_counter()
     with _solver_warnings_as_notes():
         rest = equilibrium(scene.model, **method.shared_options(scene))
-    tracks = {"positions": scene.model.points[None].astype(method.dtype)}
-    for name, loaded in start_tracks(rest, field_tracks, method.dtype).items():
+    dtype = method.dtype or "float64"
+    tracks = {"positions": scene.model.points[None].astype(dtype)}
+    for name, loaded in start_tracks(rest, field_tracks, dtype).items():
         tracks[name] = 0 * loaded  # Before the load every field is zero, but what is NaN stays so.
     take = Take(tracks, done=0, count=1, every_frame=True)
     take.add(rest)
     seconds = time.perf_counter() - start_time
-    return take, Outcome("the static shape", seconds, rest.error, is_converged=rest.converged)
+    return take, Outcome(
+        Implicit.method, "the static shape", seconds, rest.error, is_converged=rest.converged
+    )

@@ -6,6 +6,7 @@
 import contextlib
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,6 +20,9 @@ EXIT_BAD_INPUT = 2
 # A shell gives 128 plus the signal's number to a process that a signal ended.
 EXIT_INTERRUPTED = 130
 EXIT_CLOSED_PIPE = 141
+
+# Numba's listeners outlast a command, so those of all the commands in one process share this.
+_is_compile_note_due = threading.Event()
 
 
 def printable(text: object) -> str:
@@ -73,12 +77,21 @@ def announce_compiling(device: str = "cpu") -> None:
     from ..runtime.watching import on_first_compile
 
     def announce() -> None:
+        if not _is_compile_note_due.is_set():
+            return
+        cancel_compile_note()
         if can_keep_code():
             note("compiling kernels; this happens only on first use")
         else:
             note("compiling kernels, as every run will until NUMBA_CACHE_DIR names a folder that is writable")
 
+    _is_compile_note_due.set()
     on_first_compile(announce, device)
+
+
+def cancel_compile_note() -> None:
+    """Undo `announce_compiling`, so that what a caller compiles after the command is not announced."""
+    _is_compile_note_due.clear()
 
 
 def cause_of(error: Exception) -> str | None:

@@ -10,6 +10,7 @@ from ...meshes.mesh import Mesh, polygons
 from ...meshes.triangulation import triangle_entries
 from ...runtime.devices import host_view
 from ..elements.geometry import TINY_DIVISOR, dots, lengths, spokes
+from .grain import default_grain
 
 # From the data of Wang, Ramamoorthi and O'Brien 2011, at small strain. docs/fabrics.md has the conversion.
 _PRESETS = {
@@ -127,9 +128,12 @@ def grain_of(
         one_of(grain, "grain, unless it is a direction,", ["uv"])
         grain = (1, 0)
         pattern = _triangle_uvs(mesh, 'grain="uv"')
-    elif grain is None:
-        grain = (0, 1, 0) if pattern is None else (1, 0)
-    directions = _checked_grain(grain, len(mesh.faces))[face_of]
+    elif grain is None and pattern is not None:
+        grain = (1, 0)
+    if grain is None:
+        directions = default_grain(mesh.points, mesh.triangles, face_of)
+    else:
+        directions = _checked_grain(grain, len(mesh.faces))[face_of]
 
     if directions.shape[1] == 3:
         edge1, edge2 = spokes(mesh.points, mesh.triangles)

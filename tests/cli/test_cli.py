@@ -34,6 +34,25 @@ main(["color", {str(INPUTS / "obj_uv_seam.obj")!r}])
     assert "3 colors: optimal" in second
 
 
+def test_a_command_says_once_that_it_compiles_whatever_ran_before(capsys):
+    import numba
+
+    from colorsweep.cli import main
+    from colorsweep.cli.terminal import announce_compiling
+
+    def notes_on_compiling():
+        capsys.readouterr()
+        numba.njit(lambda: 0)()
+        return capsys.readouterr().err.count("compiling")
+
+    for _ in range(3):
+        main(["color", "missing.obj"])
+    announce_compiling()
+    assert [notes_on_compiling(), notes_on_compiling()] == [1, 0]
+    main(["color", "missing.obj"])
+    assert notes_on_compiling() == 0
+
+
 def test_cuda_with_no_gpu_is_an_error(python):
     code = """
 import sys
@@ -78,7 +97,9 @@ def test_check_names_conflicts_in_anyones_coloring(command):
 
 
 def test_simulate_writes_each_kind_of_file(command):
-    assert command("simulate sheet.obj --frames 12 --pin 3,5 -o a.npz -o a.obj -o a.gif")[0] == 0
+    assert (
+        command("simulate sheet.obj --frames 12 --pin 3,5 --stretch 100 -o a.npz -o a.obj -o a.gif")[0] == 0
+    )
     positions, rest = np.load("a.npz")["positions"], load("sheet.obj").points
     assert positions.shape == (13, 200, 3)
     assert np.array_equal(positions[0], rest)
@@ -89,8 +110,9 @@ def test_simulate_writes_each_kind_of_file(command):
 
 
 @pytest.mark.parametrize("scale", [1e-7, 1e6])
-def test_simulate_looks_the_same_at_any_scale(command, scale):
+def test_a_mesh_that_is_unlikely_to_be_in_meters_is_shown_at_one_meter(command, scale):
     mesh = crumpled(8)
+    mesh.points = mesh.points / np.ptp(mesh.points, axis=0).max()
     save(mesh, "unit.obj")
     save(Mesh((mesh.points + 3) * scale, faces=mesh.faces), "scaled.obj")
     for name in ("unit", "scaled"):
@@ -121,18 +143,25 @@ def test_simulate_says_when_a_piece_has_no_pin(command):
     assert command("simulate panels.obj --pin 0,4 --frames 1")[2][1:] == []
 
 
-def test_simulate_says_how_true_its_material_is(command):
+def test_simulate_says_how_true_its_material_is(command, notes_of_softness):
     """Hung from its top, a sheet stretches most there: by its weight over its modulus, 2 / 3**0.5 stretch."""
     save(grid(16), "a.obj")
     line, strains = "simulate a.obj --stretch 200 --damping 40 --frames 30", {}
-    for flags in ("--substeps 4", "--substeps auto", "--solver implicit", "--tolerance 1e-4", "--static"):
+    for flags in (
+        "--solver xpbd --substeps 4",
+        "--solver xpbd",
+        "--solver implicit",
+        "--tolerance 1e-4",
+        "--static",
+    ):
         code, out, notes = command(f"{line} {flags} -o a.npz")
         error, strains[flags] = map(float, re.search(r"error (\S+), largest strain (\S+)%", out).groups())
-        is_soft = flags == "--substeps 4"
+        is_soft = "--substeps" in flags
         assert (code, error > 1, len(notes)) == (0, is_soft, is_soft)
         assert not is_soft or re.search("times too soft; use --substeps auto.* --solver implicit", notes[0])
+    assert notes_of_softness.pop()
     assert len(np.load("a.npz")["positions"]) == 2
-    assert strains.pop("--substeps 4") > 3
+    assert strains.pop("--solver xpbd --substeps 4") > 3
     assert list(strains.values()) == pytest.approx([100 * 0.2 * 9.81 / (400 / 3**0.5)] * 4, rel=0.35)
 
 
@@ -142,15 +171,18 @@ def test_simulate_lands_on_obstacles_given_in_the_files_units(command):
     save(Mesh(points, faces=sheet.faces), "big.obj")
     middle = points.mean(axis=0) - [0, 0, 4]
     ball = " ".join(map(str, middle))
-    assert command(f"simulate big.obj --up z --sphere {ball} 2 --ground -1 --frames 50 -o a.npz")[0] == 0
+    line = f"simulate big.obj --up z --scale 0.1 --sphere {ball} 2 --ground -1 --frames 50"
+    assert command(f"{line} -o a.npz")[0] == 0
     last = np.load("a.npz")["positions"][-1]
     assert -1 < last[:, 2].min() < -0.8
     assert 2 < np.linalg.norm(last - middle, axis=1).min() < 2.2
-    assert (
-        command("simulate --ground --sphere --self-collision big.obj --up z --frames 30 -o a.gif -o a.npz")[0]
-        == 0
-    )
-    assert 4.3 < np.load("a.npz")["positions"][-1, :, 2].max() < 4.7
+    line = "simulate --ground --sphere --self-collision big.obj --up z --scale 0.1 --frames 30"
+    assert command(f"{line} -o a.gif -o a.npz")[0] == 0
+    radius = np.ptp(points, axis=0).max() / 4
+    center = (points.min(axis=0) + points.max(axis=0)) / 2 - [0, 0, 1.2 * radius]
+    last = np.load("a.npz")["positions"][-1]
+    assert radius < np.linalg.norm(last - center, axis=1).min() < radius + 0.1
+    assert last[:, 2].max() > center[2] + radius > 4.3 > last[:, 2].mean()
 
 
 def test_simulate_with_z_up_falls_along_z(command):
@@ -183,6 +215,9 @@ def test_simulate_with_z_up_falls_along_z(command):
         ("simulate sheet.obj --static --self-collision", "does not go with --static"),
         ("simulate sheet.obj --tolerance 2", "must be below 1"),
         ("simulate sheet.obj --solver implicit --iterations 3", "--iterations is for xpbd and vbd"),
+        ("simulate sheet.obj --iterations 3 --tolerance 0.1", "--iterations is for xpbd and vbd"),
+        ("simulate sheet.obj --solver xpbd --stretch 1e12", "use --solver implicit, check --scale"),
+        ("simulate sheet.obj --up z --fabric denim", "such as --grain 1,0,0"),
         ("simulate sheet.obj --substeps many", "whole number or auto"),
         ("simulate edges.csv", "no positions"),
         ("check sheet.obj short.npy", "short.npy: there are 3 colors for 200 items"),

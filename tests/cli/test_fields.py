@@ -59,11 +59,11 @@ def test_an_infinite_stiffness_has_no_stress_to_show(command):
 def test_the_flags_of_a_fabric_are_the_librarys_arguments(command):
     upright("a.obj", "z")
     flags = "--fabric 900,300,20 --grain 1,0,2 --strain-limit 0.05 --wind 0,-3,0 --tethers"
-    options = "--up z --scale 1 --pin 20,24 --substeps 10 --damping 0 --frames 4"
+    options = "--up z --scale 1 --pin 20,24 --damping 0 --frames 4"
     assert command(f"simulate a.obj {flags} {options} -o a.npz")[0] == 0
     fabric = solver.Fabric(warp=900, weft=300, shear=20)
     model = solver.cloth(SHEET, pins=[20, 24], fabric=fabric, grain=(1, 2, 0), strain_limit=0.05)
-    expected = stepped(solver.XPBD(model.with_wind((0, 0, 3)).with_tethers()), 4)
+    expected = stepped(solver.Simulation(model.with_wind((0, 0, 3)).with_tethers()), 4)
     assert np.allclose(np.load("a.npz")["positions"][-1] @ TO_Y_UP["z"], expected, atol=1e-4)
     assert command("simulate a.obj --fabric nonesuch")[0] == 2
 

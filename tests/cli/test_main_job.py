@@ -1,5 +1,6 @@
 """The mission, end to end: color a garment, group it on the GPU, and step it through the real launcher."""
 
+import re
 import runpy
 import subprocess
 import sys
@@ -11,6 +12,9 @@ from colorsweep.meshes import save
 
 from ..conftest import ROOT
 
+# VBD's own choice of work would take the emulator twenty minutes, so it gets little work and a limp cloth.
+FLAGS = {"xpbd": "--solver xpbd", "vbd": "--solver vbd --substeps 4 --iterations 2 --stretch 0.2 --bend 1e-8"}
+
 
 @pytest.mark.slow_cases("vbd")
 @pytest.mark.cuda
@@ -21,7 +25,7 @@ def test_a_garment_moves_on_cuda_as_on_the_cpu(cuda, command, solver, monkeypatc
     save(
         runpy.run_path(str(ROOT / "examples" / "demo.py"))["skirt"](rings=5), skirt := tmp_path / "skirt.obj"
     )
-    line, place, grouped = f"simulate {skirt} --pin top --frames 2 --solver {solver}", counting.place, []
+    line, place, grouped = f"simulate {skirt} --pin top --frames 2 {FLAGS[solver]}", counting.place, []
     monkeypatch.setattr(
         counting, "place", lambda keys, order: grouped.append(keys.size) or place(keys, order)
     )
@@ -29,7 +33,7 @@ def test_a_garment_moves_on_cuda_as_on_the_cpu(cuda, command, solver, monkeypatc
     assert command(f"{line} --device cuda -o cuda.npz")[0] == 0 and grouped
     expected, found = (np.load(f"{device}.npz")["positions"] for device in ("cpu", "cuda"))
     motion = np.abs(expected - expected[0]).max()
-    assert motion > 0.005
+    assert motion > 0.004  # Free fall would be 0.0054.
     assert np.abs(found - expected).max() < 0.005 * motion
 
     # A second process compiles nothing, and gets the same bits.
@@ -38,7 +42,10 @@ def test_a_garment_moves_on_cuda_as_on_the_cpu(cuda, command, solver, monkeypatc
     done = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, "compiling" in done.stderr) == (0, False), done.stderr
     assert np.array_equal(np.load(again)["positions"], found)
-    assert cuda == "gpu" or " 2 graph launches" in done.stderr
+    if cuda == "double":  # A frame replays a graph of seven substeps, between its first graph and its last.
+        substeps = int(re.search(r"(\d+) substeps", done.stdout)[1])
+        graph_launches = int(re.search(r"(\d+) graph launches", done.stderr)[1])
+        assert 2 <= graph_launches <= 2 * (substeps // 7 + 2)
 
 
 @pytest.mark.slow
@@ -46,7 +53,7 @@ def test_a_garment_moves_on_cuda_as_on_the_cpu(cuda, command, solver, monkeypatc
 @pytest.mark.parametrize("solver", ["xpbd", "vbd"])
 def test_a_real_shirt_moves_as_on_the_cpu_in_a_fresh_process(cuda, command, shared_data, solver, tmp_path):
     shirt = shared_data / "surface" / "tshirt1000-tri.obj"
-    line = f"simulate {shirt} --pin top --frames 2 --solver {solver}"
+    line = f"simulate {shirt} --scale 0.088 --pin top --frames 2 {FLAGS[solver]}"
     assert command(f"{line} -o cpu.npz")[0] == 0
     module = "tests.driver" if cuda == "double" else "colorsweep"
     arguments = f"-m {module} {line} --device cuda -o {tmp_path / 'cuda.npz'}".split()

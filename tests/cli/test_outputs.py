@@ -19,7 +19,7 @@ from colorsweep.solver.xpbd.plan import XpbdPlan
 
 from ..samples import sheet
 
-LINE = "simulate sheet.obj --substeps 12 --stretch 5"
+LINE = "simulate sheet.obj --stretch 5 --solver xpbd"
 SQUARE = grid(3)
 
 

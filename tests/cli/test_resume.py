@@ -1,22 +1,23 @@
 """simulate --checkpoint and --resume, Ctrl-C, and what a blow-up leaves."""
 
 import re
+import shutil
 import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from colorsweep.meshes import save
+from colorsweep.meshes import load, save
 from colorsweep.solver import XPBD, cloth, load_simulation
 from colorsweep.solver.checkpoints.checkpoint import FORMAT_VERSION
 from colorsweep.solver.xpbd.plan import XpbdPlan
 
-from ..samples import delaunay, sheet
+from ..samples import delaunay, sheet, stepped
 from .test_colliders import RISING, TABLE
 
 SAVED = Path(__file__).parent.with_name("saved")
-LINE = "simulate sheet.obj --substeps 12 --stretch 5 --frames 6"
+LINE = "simulate sheet.obj --solver xpbd --substeps 120 --stretch 5 --frames 6"
 
 
 def contents(*names):
@@ -63,16 +64,47 @@ def test_a_resumed_run_writes_what_an_unbroken_one_does(command, flags):
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_run_that_any_release_saved_goes_on(command, version):
-    """The samples are from this line with `--frames 3 --checkpoint`."""
+    """The samples are from this line with `--frames 3 --checkpoint`. The second has `--solver xpbd` too."""
     line = f"simulate {SAVED / 'checkpoint_run.obj'} --substeps 12 --stretch 5 --pin top --sphere"
     sample = SAVED / f"checkpoint_v{version}_run.npz"
-    assert command(f"{line} --frames 6 -o whole.npz")[0] == 0
-    assert command(f"{line} --frames 6 -o resumed.npz --resume {sample} --checkpoint c.npz")[0] == 0
-    whole, resumed = (np.load(name)["positions"] for name in ("whole.npz", "resumed.npz"))
-    assert np.abs(whole[6] - whole[3]).max() > 1e-3
-    assert resumed == pytest.approx(whole, abs=1e-5)
+    assert command(f"{line} --frames 3 -o saved.npz --resume {sample}")[0] == 0
+    code, out, _ = command(f"{line} --frames 6 -o resumed.npz --resume {sample} --checkpoint c.npz")
+    assert (code, "XPBD" in out, "3 more frames of 12 substeps" in out) == (0, True, True)
+    saved, resumed = (np.load(name)["positions"] for name in ("saved.npz", "resumed.npz"))
+    sim = load_simulation(sample)
+    before = sim.positions
+    motion = stepped(sim, 3) - before
+    assert np.abs(motion).max() > 1e-3
+    assert np.array_equal(resumed[:4], saved)
+    assert resumed[6] - resumed[3] == pytest.approx(motion, abs=1e-6)
     assert np.load("c.npz")["format_version"] == FORMAT_VERSION
-    assert vars(load_simulation(sample)).keys() == {"_runner"}
+    assert vars(sim).keys() == {"_runner"}
+
+
+def test_an_earlier_releases_run_keeps_that_releases_defaults(command):
+    """The sample is from this line with `--frames 3 --checkpoint`, when every mesh was made 1 m across."""
+    napkin = load(SAVED / "checkpoint_run.obj")
+    napkin.points = napkin.points / 4
+    save(napkin, "napkin.obj")
+    line = "simulate napkin.obj --pin corners"
+    shutil.copy(SAVED / "checkpoint_v1_napkin.npz", "c.npz")
+    for frames in (4, 5):  # The second goes on from the checkpoint that the first wrote.
+        code, out, _ = command(f"{line} --frames {frames} --resume c.npz --checkpoint c.npz -o a.npz")
+        assert code == 0
+        assert re.search(r"1 m across \(rescaled from 0.25 units.*\nXPBD.* of 10 substeps", out)
+    assert not load_simulation("c.npz").model.parts[0].is_plate
+    assert np.load("a.npz")["positions"][-1] == pytest.approx(napkin.points, abs=0.005)
+    for flag in ("--substeps auto", "--scale 1.0"):
+        assert f"but this run has {flag}" in command(f"{line} {flag} --resume c.npz")[2][0]
+
+
+def test_a_resumed_run_keeps_what_was_chosen_for_it(command, monkeypatch):
+    save(sheet(4, 0.5, 0), "a.obj")
+    assert command("simulate a.obj --frames 1 --checkpoint c.npz")[0] == 0
+    monkeypatch.setattr("colorsweep.solver.simulation.quickest_method", lambda *_: "Implicit")
+    for flags in ("--frames 2", "--frames 2 --solver xpbd --substeps auto --dtype float32 --scale 1"):
+        code, out, _ = command(f"simulate a.obj {flags} --resume c.npz")
+        assert (code, "0.5 m across" in out, "XPBD" in out) == (0, True, True)
 
 
 @pytest.mark.parametrize("wait", [0, 3])
@@ -151,7 +183,9 @@ def test_what_does_not_match_the_checkpoint_is_refused(command):
         f"{LINE} --damping 2": "c.npz was made with --damping 1.5, but this run has --damping 2.0",
         f"{LINE} --bend 0 --weld": "no --bend, no --weld, but this run has --bend 0.0, --weld",
         f"{LINE} --pin top --sphere": "this run has --sphere auto",
-        "simulate sheet.obj --substeps 12": "made with --stretch 5.0, but this run has no --stretch",
+        "simulate sheet.obj --substeps 120": "made with --stretch 5.0, but this run has no --stretch",
+        LINE.replace("xpbd", "vbd"): "made with --solver xpbd, but this run has --solver vbd",
+        LINE.replace("120", "auto"): "made with --substeps 120, but this run has --substeps auto",
         LINE.replace("--frames 6", "--frames 5"): "has 6 frames already",
         LINE.replace("sheet", "other"): "another mesh",
     }.items():

@@ -213,7 +213,8 @@ def test_welded_clustered_and_tagged_files_of_version_1_open(command, name, mesh
 
 def test_a_simulation_has_the_keys_and_types_of_version_1(command):
     shutil.copy(INPUTS / "obj_coincident_panels.obj", "a.obj")
-    command("simulate a.obj --weld --frames 2 -o s.npz")
+    # The sample was 1 m across, and of springs, which on three triangles are twice as stiff as a membrane.
+    command("simulate a.obj --weld --scale 0.5 --stretch 2000 --frames 2 -o s.npz")
     now, sample = np.load("s.npz"), np.load(INPUTS.with_name("saved") / "simulation_v1.npz")
     for name in sample:
         assert now[name].dtype == sample[name].dtype and np.allclose(now[name], sample[name], atol=1e-3), name
