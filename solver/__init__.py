@@ -11,6 +11,7 @@ from .loading import load_simulation
 from .model.fabric import Fabric
 from .model.makers import cloth, soft_body
 from .model.model import Model, combine
+from .simulation import Simulation
 from .sweeps import Sweep, sweep
 from .vbd.solver import VBD
 from .xpbd.solver import XPBD
@@ -32,6 +33,7 @@ __all__ = [
     "Multigrid",
     "Plane",
     "SignedDistance",
+    "Simulation",
     "SimulationError",
     "Solution",
     "Sphere",

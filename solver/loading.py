@@ -10,13 +10,13 @@ from ..runtime.compiling import Function
 from ..runtime.devices import checked_device
 from ..runtime.kinds import DeviceError
 from ..runtime.snapshots import python_function
+from .base import Solver, resumed
 from .checkpoints.reading import blaming, read_checkpoint
 from .implicit.solver import Implicit
-from .simulation import Simulation, resumed
 from .vbd.solver import VBD
 from .xpbd.solver import XPBD
 
-_SOLVERS: dict[str, type[Simulation[Any]]] = {"XPBD": XPBD, "VBD": VBD, "Implicit": Implicit}
+_SOLVERS: dict[str, type[Solver[Any]]] = {"XPBD": XPBD, "VBD": VBD, "Implicit": Implicit}
 
 
 def load_simulation(

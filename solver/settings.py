@@ -156,7 +156,7 @@ class Settings:
 class SubstepSettings(Settings):
     """The arguments of XPBD, which VBD takes too."""
 
-    substeps: int | Literal["auto"] = _field(10, _count_or_auto, Effect.COLD_PLAN)
+    substeps: int | Literal["auto"] = _field("auto", _count_or_auto, Effect.COLD_PLAN)
     iterations: int = _field(1, _count, Effect.COLD_PLAN)
     record_residuals: bool = _field(False, _flag, Effect.NEW_PLAN)
     cuda_graph: bool = _field(True, _flag, Effect.NEW_PLAN)
@@ -175,6 +175,6 @@ class ImplicitSettings(Settings):
     """The arguments of Implicit."""
 
     tolerance: float = _field(0.01, _tolerance, Effect.NEXT_STEP)
-    integrator: str = _field("euler", _integrator, Effect.NEXT_STEP)
-    substeps: int = _field(1, _count, Effect.COLD_PLAN)
+    integrator: str = _field("bdf2", _integrator, Effect.NEXT_STEP)
+    substeps: int | Literal["auto"] = _field("auto", _count_or_auto, Effect.COLD_PLAN)
     dtype: np.dtype = _field(np.float64, _dtype, Effect.COLD_PLAN)  # noqa: RUF009

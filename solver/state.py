@@ -39,6 +39,7 @@ class _Variable(NamedTuple):
     role: Role
     read: Callable[[], Any]
     array: DeviceArray | None
+    has_any_length: bool
 
 
 def component_of(name: str) -> str:
@@ -61,6 +62,7 @@ class State:
         write: Callable[[Any], None] | None = None,
         *,
         array: DeviceArray | None = None,
+        has_any_length: bool = False,
     ) -> None:
         """Declare a variable.
 
@@ -68,10 +70,11 @@ class State:
             read: Returns its present value. An array must be on the host, and must not change afterward.
             write: Takes such a value. Leave it out if the component has a loader that takes the value.
             array: The array in which steps keep it on the device, if they do. A rollback copies that.
+            has_any_length: Whether `write` takes an array with any number of rows.
         """
         if name in self._variables:
             raise ValueError(f"the variable {name} is declared twice")
-        self._variables[name] = _Variable(role, read, array)
+        self._variables[name] = _Variable(role, read, array, has_any_length)
         if write is not None:
             self.declare_loader(component_of(name), lambda values: write(values[name]))
 
@@ -131,12 +134,17 @@ class State:
         """Raise an error unless each component that has values has all of them, in the declared shapes."""
         components = set(map(component_of, values))
         for name, variable in self._variables.items():
-            if component_of(name) in components and not _is_like(values[name], variable.read()):
+            if component_of(name) not in components:
+                continue
+            if not _is_like(values[name], variable.read(), variable.has_any_length):
                 raise ValueError(f"{name} does not fit the model")
 
 
-def _is_like(value: Any, example: Any) -> bool:
+def _is_like(value: Any, example: Any, has_any_length: bool) -> bool:
     """Return whether both are numbers, or both are arrays of one shape and type."""
-    if isinstance(example, np.ndarray):
-        return isinstance(value, np.ndarray) and (value.shape, value.dtype) == (example.shape, example.dtype)
-    return isinstance(value, numbers.Real | np.bool_)
+    if not isinstance(example, np.ndarray):
+        return isinstance(value, numbers.Real | np.bool_)
+    if not isinstance(value, np.ndarray) or (value.ndim, value.dtype) != (example.ndim, example.dtype):
+        return False
+    first_axis = 1 if has_any_length else 0
+    return value.shape[first_axis:] == example.shape[first_axis:]

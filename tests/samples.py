@@ -4,6 +4,7 @@ import copy
 import pickle
 
 import numpy as np
+import pytest
 from scipy.optimize import nnls
 from scipy.spatial import Delaunay
 
@@ -11,6 +12,9 @@ from colorsweep.arrays import to_host
 from colorsweep.meshes import Mesh, grid
 
 G = 9.81
+
+# For a test that takes too few substeps on purpose. Anywhere else, that warning is an error.
+few_substeps = pytest.mark.filterwarnings("ignore:(XPBD|VBD) leaves the material")
 
 
 def delaunay(count, seed=0):

@@ -48,7 +48,7 @@ def test_a_folder_imports_only_from_those_before_it(imports):
 
 
 SOLVER_ORDER = """vectors errors state sweeps linear distributed elements model particles contact settings
-    running checkpoints simulation stepping xpbd vbd implicit loading""".split()  # noqa: SIM905
+    running checkpoints base stepping xpbd vbd implicit choice simulation loading""".split()  # noqa: SIM905
 
 
 def test_a_part_of_the_solver_imports_only_from_those_before_it(imports):
@@ -73,9 +73,11 @@ def test_only_the_runtime_touches_the_compilers_internals(imports):
 def test_solvers_know_no_kind_of_element_by_name(imports):
     names = "spring", "hinge", "plate", "triangle", "tetrahedron", "custom"
     names += "sheet", "weave", "strain_limit", "seam", "tether", "pressure", "wind"
+    names += "plate_kernels", "curvature"
     kinds = {f"solver.elements.{name}" for name in names}
     users = {module for kind in kinds for module in imports.predecessors(kind)}
-    assert users - kinds == {"solver.model.makers", "solver.model.model", "solver.model.changes"}
+    makers = {"solver.model.makers", "solver.model.model", "solver.model.changes"}
+    assert users - kinds == {*makers, "solver.checkpoints.version1"}
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ from colorsweep.solver import (
 )
 
 from .matrices import elasticity
+from .samples import delaunay
 
 
 def height(points, parameters):
@@ -48,6 +49,12 @@ def woven_shell():
 
 
 def launch_everything(dtype):
+    with warnings.catch_warnings():  # It takes as few substeps as will launch every kernel.
+        warnings.filterwarnings("ignore", "(XPBD|VBD) leaves the material")
+        _launch_everything(dtype)
+
+
+def _launch_everything(dtype):
     rng = np.random.default_rng(0)
     for num_colors in (200, 300):
         Coloring(to_device(rng.integers(0, num_colors, 5000, dtype=np.int32)))
@@ -102,6 +109,11 @@ def launch_everything(dtype):
     Implicit(layers, self_collision=0.02, tolerance=0.5, device="cuda", dtype=dtype).step()
     few = combine([cloth(grid(4), pins=[0]), body])
     Implicit(few, colliders=shapes[:1], tolerance=0.5, device="cuda", dtype=dtype).step()
+    # Irregular triangles have the wider plate, and short substeps hold its forces.
+    irregular = cloth(delaunay(12), pins=[0])
+    for solver in (XPBD, VBD):
+        solver(irregular, iterations=1, device="cuda", dtype=dtype).step(1 / 2000)
+    Implicit(irregular, tolerance=0.5, substeps=1, device="cuda", dtype=dtype).step()
     woven = woven_shell()
     for sim in (XPBD(woven, **options), VBD(woven, **options), Implicit(woven, device="cuda", dtype=dtype)):
         sim.step()

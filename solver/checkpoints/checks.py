@@ -27,7 +27,6 @@ def check_layout(layout: Layout, model: Model) -> None:
             isinstance(copies, np.ndarray) and copies.shape == model.masses.shape and copies.dtype == "i4"
         ):
             raise ValueError("the list of copies does not fit the model")
-    real_number(layout.step_length, "step_length")
 
 
 def check_values(values: Values, plan: Plan[Any]) -> None:

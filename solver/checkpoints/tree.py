@@ -182,14 +182,14 @@ class Decoder:
         if isinstance(make, type) and issubclass(make, Collider):
             return collider_from(make, **fields)
         if isinstance(make, type) and issubclass(make, Elements):
-            _require_rows(type_name, fields)
+            require_rows(type_name, fields)
         record = make(**fields)
         if isinstance(record, Model):
             _require_whole_elements(record)
         return record
 
 
-def _require_rows(kind: str, fields: dict[str, Any]) -> None:
+def require_rows(kind: str, fields: dict[str, Any]) -> None:
     """Check some elements' arrays before a model merges them. The model checks the highest index itself."""
     indices = fields["indices"]
     if not (isinstance(indices, np.ndarray) and indices.ndim == 2 and indices.dtype.kind == "i"):

@@ -1,5 +1,6 @@
 """The migration of format 1, whose "state" has the private attributes of the solvers that wrote it."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,17 @@ import numpy as np
 from ...arrays.arguments import real_number, whole_number
 from ..contact.meshes import checksum_of
 from ..contact.shapes import Collider, MeshCollider, set_lineage
+from ..elements.sheet import Sheet
+from ..elements.triangle import Triangles
 from ..model.model import Model
 from ..particles.particles import numbering_of
 from ..running.layout import Layout, model_to_solve
 from ..running.snapshot import Snapshot
 from ..settings import Settings
-from ..state import Values
+from ..state import Values, component_of
 from .checkpoint import SETTINGS_TYPES, Checkpoint
 from .checks import check_layout
-from .tree import Decoder
+from .tree import Decoder, require_rows
 
 # Where format 1's array of the contacts' counts has the three that outlast a step.
 _TANGLE_COUNTS = [16, 19, 20]
@@ -25,7 +28,7 @@ _COMMAND_KEYS = {"flags", "inputs", "error", "done", "tracks"}
 
 def migrated(document: dict[str, Any], decoder: Decoder) -> Checkpoint:
     """Return the checkpoint that a document of format 1 describes."""
-    decoder.record_types |= {"Model": _model, "Settings": dict}
+    decoder.record_types |= {"Model": _model, "Settings": dict, "Triangles": _triangles}
     solver = document["solver"]
     # Each function below takes its entries out of `old`. Those that are left were set by the user.
     old = decoder.decode_each(document["state"])
@@ -33,6 +36,9 @@ def migrated(document: dict[str, Any], decoder: Decoder) -> Checkpoint:
     arguments = dict(old.pop("_settings"))
     layout = _layout(old, arguments)
     check_layout(layout, model)
+    if solver == "XPBD" and any(isinstance(part, Triangles) for part in model.parts):
+        # Its colors were those of a net of springs, which XPBD took in place of the membrane.
+        layout = dataclasses.replace(layout, colors=None)
     settings = _settings(solver, old, arguments)
     if "_lineages" in old:
         for collider, lineage in zip(settings.colliders, old.pop("_lineages"), strict=True):
@@ -54,11 +60,26 @@ def migrated(document: dict[str, Any], decoder: Decoder) -> Checkpoint:
 
     is_from_command = isinstance(old.get("command"), dict) and old["command"].keys() == _COMMAND_KEYS
     record = old.pop("command") if is_from_command else None
-    return Checkpoint(solver, Snapshot(model, settings, layout, values), old, record)
+    return Checkpoint(solver, _without_old_plates(Snapshot(model, settings, layout, values)), old, record)
+
+
+def _without_old_plates(snapshot: Snapshot) -> Snapshot:
+    """Drop the colors and warm starts that were made for format 1's plates, which coupled other particles."""
+    if not any(isinstance(part, Sheet) and part.is_plate for part in snapshot.model.parts):
+        return snapshot
+    stale = ("hessian", "vbd")
+    values = {name: value for name, value in snapshot.values.items() if component_of(name) not in stale}
+    layout = dataclasses.replace(snapshot.layout, colors=None)
+    return Snapshot(snapshot.model, snapshot.settings, layout, values)
 
 
 def _model(_parts: Any, _elements: int = 0, _copies: Any = None, **fields: Any) -> Model:
     return Model(parts=_parts, num_elements=_elements, copy_numbers=_copies, **fields)
+
+
+def _triangles(is_net: bool = False, **fields: Any) -> Triangles:
+    require_rows("Triangles", fields)
+    return Triangles(**fields)
 
 
 def _layout(old: dict[str, Any], arguments: dict[str, Any]) -> Layout:
@@ -66,7 +87,6 @@ def _layout(old: dict[str, Any], arguments: dict[str, Any]) -> Layout:
         colors=arguments.pop("coloring"),
         fixed_pins=old.pop("_moored", None),
         frozen_copies=tuple(old.pop("_frozen", ())),
-        step_length=old.get("_auto_step") or Layout.step_length,
     )
 
 

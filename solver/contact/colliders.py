@@ -225,7 +225,7 @@ class Colliders:
 
     def __init__(self, colliders: tuple[Collider, ...], particles: Particles, substeps: int) -> None:
         self._particles = particles
-        self._substeps = substeps
+        self.substeps = substeps
         self._origin = to_host(particles.origin)
         # All colliders' poses are one array, so that one launch moves them all.
         self._poses = to_device(np.zeros(POSE_SIZE * len(colliders), particles.dtype), particles.device)
@@ -337,12 +337,12 @@ class Colliders:
         if not self.placed:
             return
         motions = [
-            planned_motion(placed.pose, placed.goal, shares, self._substeps, self._origin)
+            planned_motion(placed.pose, placed.goal, shares, self.substeps, self._origin)
             for placed in self.placed
         ]
         poses = np.concatenate([pose for pose, _ in motions])
         assign(self._poses, narrowed(poses, self._particles.dtype, "a collider's position"))
-        if self._substeps > 1:
+        if self.substeps > 1:
             courses = np.concatenate([course for _, course in motions])
             # Courses stay in float64, but the poses that follow from them must be in range too.
             narrowed(courses, self._particles.dtype, "a collider's position")

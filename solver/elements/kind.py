@@ -62,6 +62,8 @@ class Elements(ABC):
 
     is_material: ClassVar[bool] = True
     """Whether the kind joins near neighbors into one body."""
+    peak_over_trace: ClassVar[float] = 1.0
+    """The share of an element's `stiffness`, over all its corners, that its stiffest mode has."""
 
     @property
     def name(self) -> str:
@@ -115,6 +117,10 @@ class Elements(ABC):
         """Return the loads that the elements put on triangles."""
         return ()
 
+    def load_magnitudes(self, points: np.ndarray) -> np.ndarray | None:
+        """Return the newtons of each element's load, for a kind whose load may far exceed a body's weight."""
+        return None
+
     def deformation(self, points: np.ndarray, positions: np.ndarray) -> Deformation | None:
         """Return how the elements are deformed, for a kind that has a strain and a stress."""
         return None
@@ -135,9 +141,13 @@ class Elements(ABC):
         """Return these elements kept apart from those of other layers, if neighboring elements interact."""
         return self
 
-    def as_projected(self) -> Self:
-        """Return these elements with the energy and stress of the material that XPBD takes them as."""
+    def with_soft_slivers(self, points: np.ndarray) -> Self:
+        """Return these elements with any slivers softened as `slivers.py` says, or else themselves."""
         return self
+
+    def bending_stiffness(self, points: np.ndarray) -> np.ndarray:
+        """Return the part of `stiffness`, for each element, that its constraints of bending have."""
+        return np.zeros(len(self.indices))
 
     def at(self, points: np.ndarray, time: float) -> "Elements":
         """Return these elements as they are after `time` seconds, for a kind that changes with time."""
@@ -156,6 +166,10 @@ class Elements(ABC):
     def taking(self, rows: np.ndarray) -> Self:
         """Return the elements that `rows`, a mask or a list of indices, selects."""
         return dataclasses.replace(self, **{name: array[rows] for name, array in _arrays_of(self).items()})
+
+    def is_rigid(self) -> bool:
+        """Return whether any field named `*compliance` has a zero."""
+        return any(not array.all() for name, array in _arrays_of(self).items() if name.endswith("compliance"))
 
     def with_rigid_compliance(self, compliance: float) -> Self:
         """Return these elements with `compliance` for every zero in a field named `*compliance`.

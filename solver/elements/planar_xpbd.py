@@ -4,9 +4,11 @@ Such a projection solves several constraints in turn. Between them it updates F 
 corners only once, at the end. An impulse is a multiplier's step times the constraint's gradient by Fu or Fv.
 """
 
+import math
+
 from ...runtime.compiling import inline
 from ...runtime.kinds import Real
-from ..vectors import TWO, ZERO, Vector, add, add_scaled, dot, scale
+from ..vectors import ONE, TWO, ZERO, Vector, add, add_scaled, dot, quotient, scale
 from .planar import by_corner
 from .tuples import Reals, Vectors
 
@@ -66,3 +68,14 @@ def moves_of(state: State, dN: Vectors, inverse_masses: Reals) -> Vectors:
         scale(inverse_masses[1], by_corner(1, dN, total_u, total_v)),
         scale(inverse_masses[2], by_corner(2, dN, total_u, total_v)),
     )
+
+
+@inline
+def forces_of(state: State, dN: Vectors, u_tension: Real, v_tension: Real, shear: Real) -> Vectors:
+    """Return the forces on the corners of the multipliers of |Fu|, of |Fv| and of Fu . Fv."""
+    Fu, Fv, _, _ = state
+    along_u = u_tension * quotient(ONE, math.sqrt(dot(Fu, Fu)))
+    along_v = v_tension * quotient(ONE, math.sqrt(dot(Fv, Fv)))
+    on_Fu = add_scaled(scale(along_u, Fu), shear, Fv)
+    on_Fv = add_scaled(scale(along_v, Fv), shear, Fu)
+    return by_corner(0, dN, on_Fu, on_Fv), by_corner(1, dN, on_Fu, on_Fv), by_corner(2, dN, on_Fu, on_Fv)

@@ -12,7 +12,7 @@ from ...runtime.compiling import inline
 from ...runtime.devices import host_view
 from ..vectors import ZERO, Vector, cross, scale
 from .corners import Response, corner_response
-from .geometry import dots
+from .geometry import areas, dots
 from .kind import FaceLoads, Surface
 from .load import Load, Loads
 from .potential import Block, isotropic
@@ -77,6 +77,9 @@ class Pressure(FaceLoads):
 
     def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
         return float(self.pascals @ (self._volumes(points) - self._volumes(positions)))
+
+    def load_magnitudes(self, points: np.ndarray) -> np.ndarray:
+        return np.abs(self.pascals) * areas(points, self.indices)
 
     def loads(self, points: np.ndarray) -> Iterator[Loads]:
         yield Loads(PRESSURE, self.indices, self.pascals[:, None] / 6)

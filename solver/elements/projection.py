@@ -1,7 +1,8 @@
 """Elements as XPBD takes them: constraints, and their update for any number of particles.
 
 Macklin, Mueller and Chentanez 2016, "XPBD: Position-Based Simulation of Compliant Constrained Dynamics":
-the multiplier's step is Eq. 18, and the move is Eq. 17. Their alpha tilde is compliance * `inverse_h2`.
+the multiplier's step is Eq. 18, and the move is Eq. 17. Their alpha tilde is compliance * `inverse_h2`,
+and their lambda is our multiplier times h**2.
 """
 
 import functools
@@ -12,13 +13,20 @@ import numpy as np
 from ...runtime.compiling import Function, inline, named, source_hash
 from ...runtime.intrinsics import as_vectors, like, unrolled
 from ...runtime.kinds import Real
-from ..vectors import Vector, add, dot, quotient, scale
+from ..vectors import ONE, ZERO, Vector, dot, quotient, scale
 from .invariance import is_translation_invariant
 from .ramp import Ramp
 from .tuples import Reals, Vectors
 
-Projection = tuple[Vectors, Reals]
-"""How far a constraint moves each of its points, and its new multipliers."""
+Projection = tuple[Vectors, Reals, Vectors, Real]
+"""What a constraint's projection returns.
+
+That is how far it moves each of its points; its new multipliers; the force that those stand for on each
+point; and 1 / (omega h)**2, for the frequency omega at which it alone would make its points vibrate.
+"""
+
+PEAK_OVER_TRACE = np.float32(2 / 3)
+"""For a membrane or a solid, omega**2 is taken as this share of the sum of those of all its modes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +35,14 @@ class ConstraintType:
 
     Attributes:
         project: `project(points, inverse_masses, parameters, multipliers, inverse_h2)` returns a
-            `Projection`. `inverse_h2` is 1 / h**2, for a substep of h seconds.
+            `Projection`. `inverse_h2` is 1 / h**2, for a substep of h seconds. The multipliers are forces or
+            stresses, which keep their meaning when h changes.
         particles, parameters, multipliers: The lengths of those tuples.
         cost: Rough nanoseconds a projection on one core.
         is_translation_invariant: Whether it depends only on where its points are relative to each other.
             It may then be given them from a nearby origin, which keeps more digits in float32.
         is_cacheable: Whether all its code is ours, and so may be cached on disk.
+        may_repeat_particles: Whether a row may have a particle twice, which then takes both moves.
     """
 
     name: str
@@ -44,6 +54,7 @@ class ConstraintType:
     _: KW_ONLY
     is_translation_invariant: bool
     is_cacheable: bool = True
+    may_repeat_particles: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +65,14 @@ class Constraints:
         indices: A row of particles for each constraint, padded with -1.
         values: A row of the kind's parameters for each constraint.
         ramp: How the values change with time, if they do.
+        is_bending: Whether they only resist bending, and so may be slow enough to solve less often.
     """
 
     kind: ConstraintType
     indices: np.ndarray
     values: np.ndarray
     ramp: Ramp | None = None
+    is_bending: bool = False
 
 
 @inline
@@ -68,8 +81,8 @@ def _move_of_point(k: int, inverse_masses: Reals, dC_dx: Vectors, delta_lambda: 
 
 
 @inline
-def _vector_sum(k: int, first: Vectors, second: Vectors) -> Vector:
-    return add(first[k], second[k])
+def _force_on_point(k: int, dC_dx: Vectors, multiplier: Real) -> Vector:
+    return scale(multiplier, dC_dx[k])
 
 
 @inline
@@ -99,15 +112,21 @@ def scalar_constraint(
         # A user's function may return numbers of any type.
         C = like(inverse_h2, value)
         dC_dx = as_vectors(inverse_h2, gradients)
-        alpha_tilde = values[0] * inverse_h2
-        denominator = alpha_tilde
+        compliance = values[0]
+        alpha_tilde = compliance * inverse_h2
+        inverse_mass = like(inverse_h2, 0)
         for term in unrolled(particles, _effective_inverse_mass, (inverse_masses, dC_dx)):
-            denominator += term
-        delta_lambda = like(inverse_h2, quotient(-C - alpha_tilde * multipliers[0], denominator))
-        if is_inequality:
-            delta_lambda = max(delta_lambda, -multipliers[0])
+            inverse_mass += term
+        delta_lambda = like(
+            inverse_h2, quotient(-C - compliance * multipliers[0], inverse_mass + alpha_tilde)
+        )
+        multiplier = multipliers[0] + delta_lambda * inverse_h2
+        if is_inequality and multiplier < ZERO:
+            delta_lambda = -multipliers[0] * (ONE / inverse_h2)
+            multiplier = like(inverse_h2, 0)
         moves = unrolled(particles, _move_of_point, (inverse_masses, dC_dx, delta_lambda))
-        return moves, (multipliers[0] + delta_lambda,)
+        forces = unrolled(particles, _force_on_point, (dC_dx, multiplier))
+        return moves, (multiplier,), forces, like(inverse_h2, quotient(alpha_tilde, inverse_mass))
 
     return ConstraintType(
         name,
@@ -118,44 +137,4 @@ def scalar_constraint(
         cost=2.0 * particles,
         is_translation_invariant=is_translation_invariant(function),
         is_cacheable=source_hash(function) is not None,
-    )
-
-
-def fused(name: str, first: ConstraintType, second: ConstraintType) -> ConstraintType:
-    """Return a type that projects `first`, and then `second` on the leading particles of the same row.
-
-    It has the parameters and the multipliers of both, in that order. The two share one gather, one scatter
-    and one set of colors, which cost more than the math.
-    """
-    project_first = first.project
-    project_second = second.project
-    num_shared = second.particles
-    num_values = first.parameters
-    num_multipliers = first.multipliers
-
-    @inline
-    @named(f"project_{name}_{source_hash(project_first)}")
-    def project(
-        points: Vectors, inverse_masses: Reals, values: Reals, multipliers: Reals, inverse_h2: Real
-    ) -> Projection:
-        """Return the `Projection` of both constraints in turn."""
-        first_moves, first_multipliers = project_first(
-            points, inverse_masses, values[:num_values], multipliers[:num_multipliers], inverse_h2
-        )
-        moved = unrolled(num_shared, _vector_sum, (points, first_moves))
-        second_moves, second_multipliers = project_second(
-            moved, inverse_masses[:num_shared], values[num_values:], multipliers[num_multipliers:], inverse_h2
-        )
-        shared_moves = unrolled(num_shared, _vector_sum, (first_moves, second_moves))
-        return shared_moves + first_moves[num_shared:], first_multipliers + second_multipliers
-
-    return ConstraintType(
-        name,
-        project,
-        particles=first.particles,
-        parameters=first.parameters + second.parameters,
-        multipliers=first.multipliers + second.multipliers,
-        cost=first.cost + second.cost / 3,
-        is_translation_invariant=first.is_translation_invariant and second.is_translation_invariant,
-        is_cacheable=first.is_cacheable and second.is_cacheable,
     )

@@ -24,6 +24,7 @@ from .planar_xpbd import (
     apply_shear,
     apply_to_Fu,
     apply_to_Fv,
+    forces_of,
     inverse_mass_of_F,
     inverse_mass_of_shear,
     moves_of,
@@ -120,7 +121,7 @@ def project_limit(
     F, dN = kinematics(points, parameters)
     cosine, sine = _principal_direction(F)
     _, F, dN, _, (_, _, shear_modulus) = limit_law(F, dN, parameters[4:], False)
-    lambda1, shear_lambda, lambda2 = _rotate_tensor(multipliers, cosine, sine)
+    lambda1, shear_lambda, lambda2 = _rotate_tensor(scale(ONE / inverse_h2, multipliers), cosine, sine)
     W = inverse_mass_of_F(dN, inverse_masses)
     W_uu, _, W_vv = W
 
@@ -136,8 +137,11 @@ def project_limit(
     step1, impulse = _project_stretch(Fu, max_stretch, W_uu, alpha_tilde, lambda1)
     state = apply_to_Fu(state, W, impulse)
 
-    updated = lambda1 + step1, shear_lambda + shear_step, lambda2 + step2
-    return moves_of(state, dN, inverse_masses), _rotate_tensor(updated, cosine, -sine)
+    updated = scale(inverse_h2, (lambda1 + step1, shear_lambda + shear_step, lambda2 + step2))
+    tension1, shear, tension2 = updated
+    forces = forces_of(state, dN, tension1, tension2, quotient(shear, max_stretch))
+    moves = moves_of(state, dN, inverse_masses)
+    return moves, _rotate_tensor(updated, cosine, -sine), forces, quotient(alpha_tilde, W_uu + W_vv)
 
 
 LIMIT_POTENTIAL, LIMIT_TERM = planar.derive_from_law("limit", limit_law, parameters=2, switches=True)

@@ -8,7 +8,8 @@ A 3 x 3 matrix here is the tuple of its columns, one for each edge from corner 0
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -23,7 +24,8 @@ from .geometry import dots, signed_volumes, spokes
 from .kind import Deformation, Elements, Surface
 from .neo_hookean import NeoHookean, dPsi_dJ_at
 from .potential import Block, Curvature, Evaluation, Potential, Potentials, block_sum, isotropic, outer
-from .projection import Constraints, ConstraintType, Projection
+from .projection import PEAK_OVER_TRACE, Constraints, ConstraintType, Projection
+from .slivers import kept_shares
 from .tuples import Reals, Vectors
 
 _J0 = np.float32(0.625)
@@ -229,7 +231,14 @@ def project_neo_hookean(
         scale(w3, impulses[2]),
     )
     force1, force2, force3 = _add_scaled_matrix(applied_forces, inverse_h2, impulses)
-    return moves, force1 + force2 + force3 + (volume_multiplier - volume_step * inverse_h2,)
+    forces = _for_all_corners((force1, force2, force3))
+    multipliers = force1 + force2 + force3 + (volume_multiplier - volume_step * inverse_h2,)
+
+    K11, K12, K13, K22, K23, K33 = K
+    K00 = K11 + K22 + K33 + TWO * (K12 + K13 + K23)
+    of_shape = _THREE * (w0 * K00 + w1 * K11 + w2 * K22 + w3 * K33)
+    trace = of_shape + (lam_plus_mu + d2compression_dJ2) * effective_inverse_mass
+    return moves, multipliers, forces, quotient(inverse_h2, PEAK_OVER_TRACE * trace)
 
 
 SOLID_POTENTIAL = Potential(
@@ -253,6 +262,8 @@ class Tets(Elements):
 
     mu: np.ndarray
     lam: np.ndarray
+
+    peak_over_trace = float(PEAK_OVER_TRACE)
 
     def _material(self, points: np.ndarray) -> NeoHookean:
         """Return the tetrahedra with their shapes at rest."""
@@ -292,6 +303,13 @@ class Tets(Elements):
         of_all_corners = [np.sum(cofactors, axis=0), *cofactors]
         squares = np.column_stack([dots(cofactor, cofactor) for cofactor in of_all_corners])
         return squares * ((4 * self.mu + self.lam) / (6 * np.abs(det_Dm)))[:, None]
+
+    def with_soft_slivers(self, points: np.ndarray) -> Self:
+        volumes = np.abs(signed_volumes(points, self.indices))
+        shares = kept_shares(
+            self.indices, volumes, 4 * self.mu + self.lam, self.stiffness(points).max(axis=1)
+        )
+        return self if (shares == 1).all() else replace(self, mu=self.mu * shares, lam=self.lam * shares)
 
     def surface(self, points: np.ndarray) -> Surface:
         boundary, _ = surface_of(Mesh(points, cells=self.indices))

@@ -1,7 +1,7 @@
 """Triangles of plain cloth, with hinges between them.
 
-VBD and Implicit take them as a Neo-Hookean membrane, in the symbols of `neo_hookean.py`. XPBD takes them as a
-net of springs along their sides. A symmetric 2 x 2 matrix here is the tuple of its entries 11, 12 and 22.
+They are a Neo-Hookean membrane, in the symbols of `neo_hookean.py`. `membrane_xpbd.py` has its projection.
+A symmetric 2 x 2 matrix here is the tuple of its entries 11, 12 and 22.
 """
 
 import dataclasses
@@ -20,8 +20,8 @@ from ..vectors import ONE, TWO, ZERO, Vector, add, add_scaled, cross, dot, quoti
 from .columns import sqrt
 from .corners import Corners, Response, Term, added, corner_response
 from .geometry import distances
-from .hinge import Hinges, dihedral
 from .kind import Deformation, Elements
+from .membrane_xpbd import MEMBRANE_CONSTRAINT
 from .neo_hookean import NeoHookean, dPsi_dJ_at
 from .planar import deformation_gradients, shape_gradients, without_compression
 from .potential import (
@@ -35,9 +35,9 @@ from .potential import (
     outer,
     stiffness_of,
 )
-from .projection import Constraints, fused, scalar_constraint
+from .projection import PEAK_OVER_TRACE, Constraints
 from .sheet import Sheet, Sides
-from .spring import SPRING_CONSTRAINT, Springs
+from .spring import Springs
 from .tuples import Reals, Vectors
 
 # A net of springs of stiffness k on equilateral triangles has both Lame constants equal to k times this.
@@ -133,25 +133,6 @@ MEMBRANE_POTENTIAL = Potential(
 MEMBRANE_TERM = Term(
     "membrane", membrane_response, particles=3, parameters=5, cost=4, is_translation_invariant=True
 )
-# A hinge, and then the spring along its edge. Stretching is the stiffer of the two, so it has the last word.
-HINGE_AND_SPRING = fused(
-    "hinge", scalar_constraint(dihedral, particles=4, parameters=2, is_inequality=False), SPRING_CONSTRAINT
-)
-
-
-def _fused_constraints(springs: Springs, hinges: Hinges, spring_of_hinge: np.ndarray) -> Constraints:
-    """Return a `HINGE_AND_SPRING` for each hinge, and one with a free hinge for each spring that has none."""
-    num_hinges = np.bincount(spring_of_hinge, minlength=len(springs.indices))
-    # Where hinges share a side, each takes a part of its stiffness.
-    spring_values = np.column_stack([springs.compliance * np.maximum(num_hinges, 1), springs.rest_length])
-    hinged_values = np.column_stack([hinges.compliance, hinges.rest, spring_values[spring_of_hinge]])
-
-    # A spring with no hinge has no tips, and zeros for the hinge's three parameters.
-    is_bare = num_hinges == 0
-    bare_rows = np.pad(springs.indices[is_bare], ((0, 0), (0, 2)), constant_values=-1)
-    bare_values = np.pad(spring_values[is_bare], ((0, 0), (3, 0)))
-    rows = np.concatenate([hinges.indices, bare_rows])
-    return Constraints(HINGE_AND_SPRING, rows, np.concatenate([hinged_values, bare_values]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,15 +140,13 @@ class Triangles(Sheet):
     """Triangles of cloth that has no grain. Some may be flat.
 
     Attributes:
-        stretch_compliance: 1 / the stiffness of a side, in m/N.
-        is_net: Whether the energy and the stress are those of XPBD's springs, and not the membrane's.
+        stretch_compliance: 1 / the stiffness, in m/N, of the springs that would make this membrane if they
+            were the sides of equilateral triangles.
     """
 
     stretch_compliance: np.ndarray
-    is_net: bool = False
 
-    def as_projected(self) -> Self:
-        return dataclasses.replace(self, is_net=True)
+    peak_over_trace = float(PEAK_OVER_TRACE)
 
     def _springs(self, points: np.ndarray, sides: Sides) -> Springs:
         """Return a spring for each side, with the mean of the compliances and lengths in its triangles."""
@@ -176,25 +155,25 @@ class Triangles(Sheet):
         compliance = sides.means(np.repeat(self.stretch_compliance, 3))
         return Springs(sides.pairs, compliance, sides.means(rest_lengths))
 
-    def _membrane(self, points: np.ndarray) -> NeoHookean:
-        """Return the membrane, which covers the triangles that are not flat."""
+    def _membrane(self, points: np.ndarray, lame: np.ndarray) -> NeoHookean:
+        """Return the triangles that are not flat, as a membrane whose two Lame constants are `lame`."""
         rest = self.rest_shapes(points)
-        lame = _LAME_OF_SPRINGS * stiffness_of(self.stretch_compliance)[rest.has_shape]
         return NeoHookean(
             self.indices[rest.has_shape],
             rest_points=rest.points,
             rest_indices=rest.triangles[rest.has_shape],
             measures=rest.areas[rest.has_shape],
-            mu=lame,
-            lam=lame,
+            mu=lame[rest.has_shape],
+            lam=lame[rest.has_shape],
         )
 
     def stretching_potentials(self, points: np.ndarray) -> Potentials:
-        membrane = self._membrane(points)
+        membrane = self._membrane(points, _LAME_OF_SPRINGS * stiffness_of(self.stretch_compliance))
         return Potentials(MEMBRANE_POTENTIAL, membrane.indices, membrane.values())
 
     def stretching_corners(self, points: np.ndarray) -> Corners:
-        return self._membrane(points).corners(MEMBRANE_TERM)
+        membrane = self._membrane(points, _LAME_OF_SPRINGS * stiffness_of(self.stretch_compliance))
+        return membrane.corners(MEMBRANE_TERM)
 
     def other_parts(self, points: np.ndarray, sides: Sides) -> list[Elements]:
         """Return springs to hold together the flat triangles, which have no membrane, and the bending."""
@@ -206,33 +185,12 @@ class Triangles(Sheet):
         return [self._springs(points, sides).taking(~is_in_membrane), *bending]
 
     def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
-        """Return the net of springs. Each is fused with its hinge, unless the bending is a plate's."""
-        sides = self.sides(points)
-        springs = self._springs(points, sides)
-        hinges, side_of_hinge = self.hinges(points, sides)
-        if self.is_plate or len(hinges.indices) == 0:
-            for part in (*self.bending(points, hinges), springs):
-                yield from part.constraints(points)
-        else:
-            yield _fused_constraints(springs, hinges, side_of_hinge)
-
-    def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
-        """Return the energy of the bending, and of either the membrane or the net."""
-        if not self.is_net:
-            return super().energy(points, positions)
-        sides = self.sides(points)
-        hinges, _ = self.hinges(points, sides)
-        parts = [self._springs(points, sides), *self.bending(points, hinges)]
-        return sum(part.energy(points, positions) for part in parts)
-
-    def virials(self, points: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        """Return the membrane's virials, or else the net's, with each spring's shared by its triangles."""
-        if not self.is_net:
-            return super().virials(points, positions)
-        sides = self.sides(points)
-        shares = self._springs(points, sides).virials(points, positions) / sides.num_triangles[:, None, None]
-        shares = np.concatenate([shares, np.zeros((1, 3, 3))])  # For side -1.
-        return shares[sides.of_triangles[self.rest_shapes(points).has_shape]].sum(axis=1)
+        """Return the bending, and then the stretching, which is the stiffer and so has the last word."""
+        yield from self.other_constraints(points)
+        unit_membrane = self._membrane(points, np.ones(len(self.indices)))
+        compliance = self.stretch_compliance[self.rest_shapes(points).has_shape] / _LAME_OF_SPRINGS
+        values = np.column_stack([unit_membrane.values(), compliance])
+        yield Constraints(MEMBRANE_CONSTRAINT, unit_membrane.indices, values)
 
     def deformation(self, points: np.ndarray, positions: np.ndarray) -> Deformation:
         """Return the deformation of the triangles that are not flat."""
@@ -241,6 +199,18 @@ class Triangles(Sheet):
         F = deformation_gradients(positions, self.indices[rest.has_shape], dN)
         return Deformation(F, rest.areas[rest.has_shape], rows=rest.has_shape)
 
-    def stiffness(self, points: np.ndarray) -> np.ndarray:
-        """Return one estimate for both the net and the membrane, which holds for flat triangles too."""
-        return 1 / self.stretch_compliance + self.bending_stiffness(points)
+    def stretching_stiffness(self, points: np.ndarray) -> np.ndarray:
+        """Return 4 mu area |dN|**2 at each corner, or a spring's stiffness for a flat triangle."""
+        rest = self.rest_shapes(points)
+        corners = rest.points[rest.triangles[rest.has_shape]]
+        opposite_sides = np.roll(corners, 1, axis=1) - np.roll(corners, -1, axis=1)
+        times_a_spring = np.ones(self.indices.shape)
+        squared_sides = np.sum(opposite_sides**2, axis=2)
+        times_a_spring[rest.has_shape] = _LAME_OF_SPRINGS * squared_sides / rest.areas[rest.has_shape, None]
+        return times_a_spring / self.stretch_compliance[:, None]
+
+    def stretching_moduli(self) -> np.ndarray:
+        return _LAME_OF_SPRINGS / self.stretch_compliance
+
+    def with_stretching_times(self, shares: np.ndarray) -> Self:
+        return dataclasses.replace(self, stretch_compliance=self.stretch_compliance / shares)

@@ -8,13 +8,14 @@ of `planar.py`, with u along the warp.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from ...runtime.compiling import inline
 from ...runtime.kinds import Real
-from ..vectors import ONE, TWO, ZERO, Vector, dot, quotient, scale
+from ..vectors import ONE, TWO, ZERO, Vector, add_scaled, dot, quotient, scale
 from . import planar
 from .columns import sqrt
 from .corners import Corners
@@ -24,6 +25,7 @@ from .planar_xpbd import (
     apply_shear,
     apply_to_Fu,
     apply_to_Fv,
+    forces_of,
     inverse_mass_of_F,
     inverse_mass_of_shear,
     moves_of,
@@ -81,12 +83,11 @@ def project_weave(
     W = inverse_mass_of_F(dN, inverse_masses)
     W_uu, _, W_vv = W
     warp_alpha, weft_alpha, shear_alpha = scale(inverse_h2, parameters[4:])
-    warp_lambda, weft_lambda, shear_lambda = multipliers
+    warp_lambda, weft_lambda, shear_lambda = scale(ONE / inverse_h2, multipliers)
 
     Fu, Fv = F
-    shear_step = quotient(
-        -dot(Fu, Fv) - shear_alpha * shear_lambda, inverse_mass_of_shear(F, W) + shear_alpha
-    )
+    W_shear = inverse_mass_of_shear(F, W)
+    shear_step = quotient(-dot(Fu, Fv) - shear_alpha * shear_lambda, W_shear + shear_alpha)
     state = apply_shear(F, W, shear_step)
 
     _, Fv, _, _ = state
@@ -97,8 +98,12 @@ def project_weave(
     warp_step, impulse = _project_thread(Fu, W_uu, warp_alpha, warp_lambda)
     state = apply_to_Fu(state, W, impulse)
 
-    moves = moves_of(state, dN, inverse_masses)
-    return moves, (warp_lambda + warp_step, weft_lambda + weft_step, shear_lambda + shear_step)
+    warp, weft, shear = add_scaled(multipliers, inverse_h2, (warp_step, weft_step, shear_step))
+    # The three frequencies' squares add, as the trace of the other kinds' Hessians has it.
+    squared_phase = W_uu / warp_alpha + W_vv / weft_alpha + W_shear / shear_alpha
+    inverse_squared_phase = ONE / squared_phase if squared_phase > ZERO else ZERO
+    forces = forces_of(state, dN, warp, weft, shear)
+    return moves_of(state, dN, inverse_masses), (warp, weft, shear), forces, inverse_squared_phase
 
 
 WEAVE_POTENTIAL, WEAVE_TERM = planar.derive_from_law("weave", weave_law, parameters=3)
@@ -139,8 +144,7 @@ class Weave(Sheet):
 
     def constraints(self, points: np.ndarray) -> Iterator[Constraints]:
         """Return the bending, and then the stretching."""
-        for part in self.other_parts(points, self.sides(points)):
-            yield from part.constraints(points)
+        yield from self.other_constraints(points)
         dN, compliance = self._rest_data(points)
         yield Constraints(WEAVE_CONSTRAINT, self.indices, planar.values_of(dN, [compliance]))
 
@@ -150,14 +154,16 @@ class Weave(Sheet):
         F = planar.deformation_gradients(positions, self.indices, dN)
         return Deformation(F, self.rest_shapes(points).areas)
 
-    def stiffness(self, points: np.ndarray) -> np.ndarray:
-        """Return the traces of the stretching's Hessian at rest, plus an estimate for the bending.
-
-        This closed form takes half as long as `hessian_traces`.
-        """
+    def stretching_stiffness(self, points: np.ndarray) -> np.ndarray:
+        """Return the traces of the Hessian at rest. This takes half as long as `hessian_traces`."""
         dN, compliance = self._rest_data(points)
         thread_stiffness = 1 / compliance[:, :2]
         shear_stiffness = 1 / compliance[:, 2:]
         # A rigid thread gives NaN at a corner that can't stretch it, where it should give nothing.
-        stretching = np.nansum(dN**2 * (thread_stiffness + shear_stiffness)[:, :, None], axis=1)
-        return stretching + self.bending_stiffness(points)[:, None]
+        return np.nansum(dN**2 * (thread_stiffness + shear_stiffness)[:, :, None], axis=1)
+
+    def stretching_moduli(self) -> np.ndarray:
+        return 1 / self.compliance.min(axis=1)
+
+    def with_stretching_times(self, shares: np.ndarray) -> Self:
+        return replace(self, compliance=self.compliance / shares[:, None])

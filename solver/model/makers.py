@@ -176,7 +176,7 @@ def cloth(
     line_density: ArrayLike = 0.01,
     line_stretch: ArrayLike | None = None,
     masses: ArrayLike | None = None,
-    bending: str = "hinges",
+    bending: str = "plate",
     fabric: Fabric | None = None,
     grain: ArrayLike | str | None = None,
     pattern: ArrayLike | None = None,
@@ -188,17 +188,18 @@ def cloth(
     Args:
         mesh: Its faces are the fabric, and its lines are springs.
         density: Mass of the fabric in kg/m^2, shared equally among each triangle's corners. By default 0.2.
-        stretch: Stiffness of the fabric's edges in N/m, by default 1000. XPBD also takes `math.inf`.
+        stretch: Stiffness of the membrane in N/m, by default 1000. XPBD also takes `math.inf`.
         bend: Flexural rigidity in N m, by default 1e-4; 0 for none.
         pins: Indices, or a mask, of the vertices that only the caller moves.
         line_density: Mass in kg/m that lines give to vertices outside the fabric.
         line_stretch: Stiffness of the lines in N/m; by default the largest `stretch`.
         masses: Kilograms, for all vertices or for each, in place of the densities.
-        bending: "hinges" are quick, but up to 30% too soft or too stiff, by how the mesh is cut. "plate" is
-            within 10%, and couples six vertices in place of four.
+        bending: "plate" agrees with plate theory however the mesh is cut, and couples 6 or 12 vertices.
+            "hinges" couple 4 and are quicker, but their stiffness depends on the cut, often by 30%.
         fabric: A woven material, in place of `stretch`.
         grain: The direction of its warp, for all faces or for each: three numbers in space, or two in the
-            pattern or else the UVs. "uv" is the UVs' u. By default it is y, or a pattern's first axis.
+            pattern or else the UVs. "uv" is the UVs' u. By default it is a pattern's first axis, or else runs
+            up each panel, whatever its wrinkles. A panel that lies level has no default.
         pattern: The flat shape at rest, in meters: (n, 2), or a point for each corner as in `mesh.uvs`.
         strain_limit: The most that it may stretch in any direction, such as 0.05.
         sew: Makes the lines stitches, which close in this many seconds.

@@ -292,6 +292,12 @@ def _copy_numbers(models: list[Model], shared: bool) -> np.ndarray | None:
     return np.concatenate(renumbered[:1] if shared else renumbered, dtype=np.int32)
 
 
+def require_model(model: object) -> None:
+    """Raise TypeError unless a solver has been given a Model."""
+    if not isinstance(model, Model):
+        raise TypeError(f"the solver takes a model from cloth or soft_body, not a {type(model).__name__}")
+
+
 def combine(models: Iterable[Model], *, shared: bool = False) -> Model:
     """Return one model made of several, with their particles numbered one model after another.
 

@@ -47,6 +47,11 @@ class Structure:
         return total
 
     @cached_property
+    def with_soft_slivers(self) -> dict[Elements, Elements]:
+        """Each material as substeps="auto" takes it."""
+        return {part: part.with_soft_slivers(self._points) for part in self.materials}
+
+    @cached_property
     def links(self) -> np.ndarray:
         """The pairs that join each element's first particle to its others."""
         pairs = [part.indices[:, [0, k]] for part in self.materials for k in range(1, part.indices.shape[1])]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...arrays import to_device
+from ...runtime.devices import assign
 from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import Device, DeviceArray
 
@@ -24,3 +25,21 @@ def new_counter(substeps: int, device: Device) -> DeviceArray:
 def counting(counter: DeviceArray, is_first: bool) -> Launch:
     """Return the launch with which a substep begins."""
     return _count.over(0, 1, counter, is_first)
+
+
+class Counter:
+    """A counter whose total may change from one step to the next.
+
+    Attributes:
+        total: The substeps in a step.
+        array: The counter on the device.
+    """
+
+    def __init__(self, total: int, device: Device) -> None:
+        self.total = total
+        self.array = new_counter(total, device)
+
+    def set_total(self, total: int) -> None:
+        """Count this many substeps in the steps that are started from now on."""
+        self.total = total
+        assign(self.array, np.array([total, total], np.int64))

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..elements.kind import merged
+from ..elements.kind import Elements, merged
 from ..model.changes import replaced
 from ..model.model import Model
-from ..settings import Settings
+from ..settings import Settings, SubstepSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,13 +21,18 @@ class Layout:
         fixed_pins: The pins that the numbering and the colors rely on, or None for all of the model's. Any
             other pin is a late pin, which can be let go without a new plan.
         frozen_copies: The copies that have blown up, and are left out of the solve.
-        step_length: The length of step, in seconds, for which substeps="auto" chooses its count.
     """
 
     colors: Any = None
     fixed_pins: np.ndarray | None = None
     frozen_copies: tuple[int, ...] = ()
-    step_length: float = 1 / 60
+
+
+def solved_parts(model: Model, settings: Settings) -> tuple[Elements, ...]:
+    """Return a model's parts as a solver takes them. A few slivers must not decide its count of substeps."""
+    if not (isinstance(settings, SubstepSettings) and settings.substeps == "auto"):
+        return tuple(model.parts)
+    return tuple(model.structure.with_soft_slivers.get(part, part) for part in model.parts)
 
 
 def model_to_solve(model: Model, settings: Settings, layout: Layout) -> Model:
@@ -37,7 +42,7 @@ def model_to_solve(model: Model, settings: Settings, layout: Layout) -> Model:
     neither mass nor elements.
     """
     changes: dict[str, Any] = {}
-    parts = model.parts
+    parts = solved_parts(model, settings)
     if settings.thickness:
         parts = tuple(part.with_thickness(settings.thickness) for part in parts)
     if layout.frozen_copies:

@@ -17,14 +17,14 @@ from ..contact.contacts import Contacts
 from ..contact.crossings import CrossingCounter
 from ..elements.kind import Elements
 from ..errors import ConvergenceWarning
-from ..model.model import Model
+from ..model.model import Model, require_model
 from ..particles.assembly import gradients_at
 from ..particles.damping import MaterialDamping
 from ..particles.particles import Particles
 from ..settings import Settings
 from ..state import Role, State
 from .journal import Journal
-from .layout import Layout, model_to_solve
+from .layout import Layout, model_to_solve, solved_parts
 
 SettingsType = TypeVar("SettingsType", bound=Settings)
 
@@ -75,8 +75,7 @@ class Plan(ABC, Generic[SettingsType]):
     journal: Journal | None = None
 
     def __init__(self, model: Model, settings: SettingsType, layout: Layout) -> None:
-        if not isinstance(model, Model):
-            raise TypeError(f"the solver takes a model from cloth or soft_body, not a {type(model).__name__}")
+        require_model(model)
         self.model = model
         self.settings = settings
         self.layout = layout
@@ -104,9 +103,14 @@ class Plan(ABC, Generic[SettingsType]):
 
     # Stepping.
 
-    def layout_for_step(self, dt: float) -> Layout:
-        """Return the layout that a step of `dt` seconds needs, which is this plan's own if that will do."""
-        return self.layout
+    @property
+    def is_review_due(self) -> bool:
+        """Whether `review` should be called before the next step."""
+        return False
+
+    def review(self) -> None:
+        """Choose the work of the next few steps from how the last ones went. They must all be final."""
+        return
 
     def prepare_for_step(self) -> None:
         """Do any work on the host that must come before a step's inputs are recorded."""
@@ -212,7 +216,8 @@ class Plan(ABC, Generic[SettingsType]):
 
     def present_parts(self, model: Model) -> list[Elements]:
         """Return a model's elements as this solver takes them at the present time."""
-        return [part.at(model.points, self.clock.time) for part in model.parts]
+        parts = model.parts if model is self.solved_model else solved_parts(model, self.settings)
+        return [part.at(model.points, self.clock.time) for part in parts]
 
     def forces_on_pins(self) -> np.ndarray:
         """Return the elements' force on each fixed particle, as (n, 3) in the mesh's numbering."""

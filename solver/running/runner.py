@@ -159,10 +159,8 @@ class Runner(Generic[PlanType]):
         """Advance by `dt` seconds. On a GPU this may only start the work."""
         self.follow_colliders()
         self.colliders.notice_assignments()
-        layout = self._plan.layout_for_step(dt)
-        if layout is not self._plan.layout:
-            # Settling may freeze copies, so the new layout must be based on what that leaves.
-            self._replan(self.model, self.settings, self.plan.layout_for_step(dt))
+        if self._plan.is_review_due:
+            self.plan.review()
         self._plan.prepare_for_step()
         if self._plan.journal and self._plan.journal.is_full:
             self._settle()

@@ -85,11 +85,15 @@ class Residuals:
 
     def __init__(self, particles: Particles, substeps: int, iterations: int) -> None:
         self._particles = particles
-        self._shape = substeps, iterations
+        self._iterations = iterations
         self._previous = particles.new_rows()
         self._num_chunks = -(-self._previous.size // _CHUNK)
-        squares = np.zeros((substeps * iterations, self._num_chunks), particles.dtype)
-        self._squares = to_device(squares, particles.device)
+        self.resize(substeps)
+
+    def resize(self, substeps: int) -> None:
+        """Make room for another number of substeps. Launches that were made before are then void."""
+        squares = np.zeros((substeps * self._iterations, self._num_chunks), self._particles.dtype)
+        self._squares = to_device(squares, self._particles.device)
 
     def start(self) -> list[Launch]:
         """Return the launches that note where a substep's sweeps start."""
@@ -101,9 +105,15 @@ class Residuals:
             0, self._num_chunks, self._particles.rows, self._previous, self._squares, counter, iteration
         )
 
-    def declare(self, state: State) -> None:
+    def declare(self, state: State, may_resize: bool) -> None:
         """Declare the last step's residuals."""
-        state.declare("residuals.squares", Role.REPORT, lambda: to_host(self._squares).copy(), self._load)
+        state.declare(
+            "residuals.squares",
+            Role.REPORT,
+            lambda: to_host(self._squares).copy(),
+            self._load,
+            has_any_length=may_resize,
+        )
 
     def _load(self, squares: np.ndarray) -> None:
         if squares.shape == self._squares.shape:  # The number of substeps may have changed.
@@ -112,4 +122,4 @@ class Residuals:
     def read(self) -> np.ndarray:
         """Return the free particles' root mean square move, for each substep and iteration."""
         squares = to_host(self._squares).sum(axis=1, dtype=float)
-        return np.sqrt(squares / max(self._particles.num_free, 1)).reshape(self._shape)
+        return np.sqrt(squares / max(self._particles.num_free, 1)).reshape(-1, self._iterations)

@@ -1,27 +1,50 @@
 """Pressure and wind in XPBD and VBD, where they are part of each substep's accelerations."""
 
+import numpy as np
+
+from ...arrays import to_device
 from ...runtime.intrinsics import store_row
 from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import DeviceArray
 from ..model.model import Model
 from ..particles.loads import SUMS, Gatherer, sums_of
 from ..particles.particles import Particles
-from ..particles.rows import INVERSE_H, INVERSE_MASS, STEP, ParticleRows, corrected, nudge, vector_at
-from ..vectors import ONE, ZERO, add_scaled, subtract
+from ..particles.rows import (
+    INVERSE_H,
+    INVERSE_H2,
+    INVERSE_MASS,
+    STEP,
+    ParticleRows,
+    corrected,
+    nudge,
+    vector_at,
+)
+from ..vectors import ONE, ZERO, add, add_scaled, subtract
 
 
 @kernel(cost=3)
 def _look_ahead(
-    i: int, particles: ParticleRows, points: DeviceArray, velocities: DeviceArray, num_corrected: int
+    i: int,
+    particles: ParticleRows,
+    full_carry_h2: DeviceArray,
+    points: DeviceArray,
+    velocities: DeviceArray,
+    num_corrected: int,
 ) -> None:
-    """Find where inertia will take a particle. Loads on the last shape would resist all turning.
+    """Find a particle's velocity, and the point at which its loads are to be taken.
+
+    That must be where the material's forces are taken, or an inflated body would resist turning, or spin
+    itself up. Forces that are carried over act from the substep's start, and the rest from its end.
 
     The first `num_corrected` particles have corrections from the last substep that are not yet velocity.
     """
     correction = subtract(vector_at(corrected(particles), i), vector_at(particles.predicted, i))
     inverse_h = particles.settings[INVERSE_H] if i < num_corrected else ZERO
     velocity = add_scaled(vector_at(particles.velocities, i), inverse_h, correction)
-    point = add_scaled(vector_at(particles.positions, i), particles.settings[STEP], velocity)
+    lead = particles.settings[STEP] * max(ONE - full_carry_h2[i] * particles.settings[INVERSE_H2], ZERO)
+    point = add(
+        vector_at(particles.positions, i), add_scaled(vector_at(particles.remainders, i), lead, velocity)
+    )
     store_row(velocities, 4 * i, (*velocity, ZERO))
     store_row(points, 4 * i, (*point, ZERO))
 
@@ -50,7 +73,10 @@ class ExplicitLoads:
         forces: A row for each particle, with the load that it got in the last substep.
     """
 
-    def __init__(self, model: Model, particles: Particles) -> None:
+    def __init__(self, model: Model, particles: Particles, substeps_without_lead: np.ndarray) -> None:
+        # No substep is as long as a second, and this keeps the products within float32.
+        squares = particles.in_order(np.minimum(substeps_without_lead, 1.0) ** 2)
+        self._full_carry_h2 = to_device(squares.astype(particles.dtype), particles.device)
         self._particles = particles
         self._gatherer = Gatherer(model, particles)
         self.forces = particles.new_rows()
@@ -68,7 +94,9 @@ class ExplicitLoads:
         rows = particles.rows
         num_corrected = 0 if is_first else particles.num_free
         return [
-            _look_ahead.over(0, particles.count, rows, self._points, self._velocities, num_corrected),
+            _look_ahead.over(
+                0, particles.count, rows, self._full_carry_h2, self._points, self._velocities, num_corrected
+            ),
             *self._gatherer.launches(self._points, self._velocities, self._sums),
             particles.accelerating(),
             _apply.over(0, particles.count, rows, self._sums, self.forces, particles.acceleration_rows),

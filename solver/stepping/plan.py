@@ -1,7 +1,6 @@
 """The plan that XPBD and VBD share: a step of many substeps, each of a fixed number of sweeps."""
 
 import dataclasses
-import math
 from abc import abstractmethod
 from functools import cached_property
 from typing import ClassVar, TypeVar
@@ -10,14 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...arrays import to_host
-from ...coloring.result import (
-    arrays_of,
-)
-from ...runtime.programs import prepare
+from ...coloring import Coloring
+from ...coloring.result import arrays_of
+from ...runtime.programs import Program, prepare
 from ..errors import SimulationError
 from ..model.model import Model
+from ..particles.counter import Counter
 from ..particles.loads import loads_of
 from ..particles.particles import Particles
+from ..particles.ramps import Ramps
 from ..particles.rows import HAS_BLOWN_UP, SOFTNESS_PERCENT
 from ..running.journal import Journal
 from ..running.layout import Layout, model_to_solve
@@ -26,33 +26,63 @@ from ..settings import SubstepSettings
 from ..state import Role
 from .iterates import Residuals
 from .loads import ExplicitLoads
-from .softness import ResidualEstimator
+from .softness import Probe, ResidualEstimator
 from .stages import Stages, Sweeps
+from .substeps import FRAME, SHORTEST_SUBSTEP, TensionBound, count_for, require_affordable
 
 SettingsType = TypeVar("SettingsType", bound=SubstepSettings)
 
-# The most by which substeps="auto" leaves a material too soft, as a share.
-_AUTO_SOFTENING = 0.07
-# "auto" keeps its count while that is between these shares of what a step needs. A frame time that jitters
-# would otherwise make a new plan at every step.
-_FEWEST_SUBSTEPS, _MOST_SUBSTEPS = 0.9, 1.5
-# A user is warned of a material that is this many times too soft, with under this share of "auto"'s substeps.
-_TOO_SOFT, _TOO_FEW_SUBSTEPS = 1.6, 0.6
-# Softness is measured after steps 1, 2, 4 and so on, and then at this interval.
-_STEPS_BETWEEN_CHECKS = 64
+# A user who gave a count is warned of a material this many times too soft, with under this share of "auto"'s.
+_TOO_SOFT = 1.6
+_TOO_FEW_SUBSTEPS = 0.6
+# Softness is measured after steps 1, 2, 4 and so on, and then at these intervals.
+_STEPS_BETWEEN_WARNINGS = 64
+_STEPS_BETWEEN_REVIEWS = 8
+# "auto" takes this factor more substeps when two reviews in a row find the material this soft, as an impact
+# misleads only one. It never gives them back: a count that came and went would keep a body at rest twitching.
+_REVIEW_FACTOR = 1.25
+_SOFT_AT_REVIEW = 1.04
+_MOST_TIMES_FORESEEN = 4.0
+# An uneven frame rate asks for several counts, and this many are kept prepared.
+_MOST_PROGRAMS = 64
+
+
+@dataclasses.dataclass
+class _Review:
+    """What substeps="auto" has made of its measurements.
+
+    Attributes:
+        longest_substep: The most seconds that a substep may take, or 0 before the first review.
+        times_foreseen: The factor by which the measurements have raised the count.
+        was_soft: Whether the last review found the material too soft.
+    """
+
+    longest_substep: float = 0.0
+    times_foreseen: float = 1.0
+    was_soft: bool = False
 
 
 class SubstepPlan(Plan[SettingsType]):
-    """A plan whose step is one prepared program, which `Stages` lays out. A subclass adds the sweeps."""
+    """A plan whose step is one prepared program, which `Stages` lays out. A subclass adds the sweeps.
+
+    Attributes:
+        coloring: The colors that the sweeps run in.
+        ramps: The elements' parameters that change with time.
+        probes: What measures how far the sweeps are from converged.
+    """
 
     name: ClassVar[str]
     loads: ExplicitLoads | None
+    coloring: Coloring
+    ramps: Ramps
+    probes: list[Probe]
 
     def __init__(self, model: Model, settings: SettingsType, layout: Layout) -> None:
         super().__init__(model, settings, layout)
         solved_model = self.solved_model
         if settings.substeps == "auto":
-            self.substeps = self._enough_substeps(layout.step_length)
+            require_affordable(self.name, self._foreseen_substep())
+            self.substeps = count_for(FRAME, self._foreseen_substep())
         else:
             self.substeps = settings.substeps
 
@@ -63,75 +93,145 @@ class SubstepPlan(Plan[SettingsType]):
         self.particles.compile_late_pins()
         if layout.fixed_pins is not None:
             self._apply_late_pins()
+        self.counter = Counter(self.substeps, self.device)
 
         self.loads = None
         if loads_of(solved_model):
-            self.loads = ExplicitLoads(solved_model, self.particles)
+            self.loads = ExplicitLoads(solved_model, self.particles, self._substeps_without_lead())
             self.particles.declare_rows(self.state, "loads.forces", Role.PHYSICAL, self.loads.forces)
 
         self.residuals = None
         if settings.record_residuals:
             self.residuals = Residuals(self.particles, self.substeps, settings.iterations)
-            self.residuals.declare(self.state)
 
         self._add_collisions(poses_per_step=self.substeps)
-        self.sweeps = self._make_sweeps()
+        self._lay_out_elements()
         if layout.colors is not None:  # The caller may yet edit the colors that were given.
-            self.layout = dataclasses.replace(layout, colors=arrays_of(self.sweeps.coloring).colors)
+            self.layout = dataclasses.replace(layout, colors=arrays_of(self.coloring).colors)
 
-        self._residual_estimator = ResidualEstimator(solved_model, self.particles, self.sweeps.probes)
+        self._residual_estimator = ResidualEstimator(solved_model, self.particles, self.probes)
         self._steps = 0  # Since the positions were last assigned.
         self._next_check = 1
-        self.state.declare_attribute("softness.steps", Role.REPORT, self, "_steps")
-        self.state.declare_attribute("softness.next_check", Role.REPORT, self, "_next_check")
+        self._review = _Review()
+        self._declare_checks()
+        if self.residuals:  # They are loaded after the review, which may change their shape.
+            self.residuals.declare(self.state, may_resize=settings.substeps == "auto")
 
         # The journal backs up what has been declared, so it comes last.
         may_run_out_of_room = self.contacts is not None and self.contacts.can_overflow
         if may_run_out_of_room or model.copy_numbers is not None:
             self.journal = Journal(self.device, self.state)
+        self._programs: dict[tuple[int, bool], Program] = {}
         self.prepare_launches()
 
+    def _declare_checks(self) -> None:
+        state = self.state
+        state.declare_attribute("softness.steps", Role.REPORT, self, "_steps")
+        state.declare_attribute("softness.next_check", Role.REPORT, self, "_next_check")
+        if self.settings.substeps == "auto":
+            for field in dataclasses.fields(_Review):
+                state.declare_attribute(f"review.{field.name}", Role.WARM_START, self._review, field.name)
+            state.declare_loader("review", lambda _: self._use_substeps(self.clock.last_step or FRAME))
+
+    # What a solver adds.
+
+    @classmethod
     @abstractmethod
-    def _make_sweeps(self) -> Sweeps:
-        """Color the model, unless the layout has colors, and lay its elements out in that order."""
+    def substep_for_material(cls, model: Model, iterations: int) -> float:
+        """Return the longest substep at which the sweeps give a model its stiffness."""
+
+    @abstractmethod
+    def _lay_out_elements(self) -> None:
+        """Color the model, unless the layout has colors, and set `coloring`, `ramps` and `probes`."""
+
+    @abstractmethod
+    def _sweeps(self, holds_bending: bool) -> Sweeps:
+        """Return the solver's own launches in a substep."""
+
+    @abstractmethod
+    def _substeps_without_lead(self) -> np.ndarray:
+        """Return, for each particle, the longest substep in which its forces act from where it started."""
 
     @abstractmethod
     def _carried_colors(self, solved_model: Model) -> tuple[np.ndarray, np.ndarray]:
         """Return the present colors, mended for a changed model, and the particles they need to be fixed."""
 
-    @abstractmethod
-    def _predict_softening(self) -> float:
-        """Return the share by which the sweeps leave the material too soft, over the substep squared."""
+    def _holds_bending(self, substep: float) -> bool:
+        """Return whether bending is solved less often than the rest, at this length of substep."""
+        return False
+
+    def _estimate_softness(self, measured: float, substep: float) -> float:
+        """Return how many times too soft the material is, from the probes' figure."""
+        return measured
+
+    # The programs.
 
     def prepare_launches(self) -> None:
-        stages = Stages(
-            substeps=self.substeps,
-            particles=self.particles,
-            sweeps=self.sweeps,
-            colliders=self.colliders,
-            contacts=self.contacts,
-            loads=self.loads,
-            residuals=self.residuals,
-            journal=self.journal,
-        )
-        self._start_step = prepare(self.device, *stages.step(), graph=self.settings.cuda_graph)
+        self._programs.clear()
+        self._program_for((self.clock.last_step or FRAME) / self.substeps)
+
+    def _program_for(self, substep: float) -> Program:
+        """Return the program of a step of the present count."""
+        key = self.substeps, self._holds_bending(substep)
+        if key not in self._programs:
+            if len(self._programs) == _MOST_PROGRAMS:
+                del self._programs[next(iter(self._programs))]
+            stages = Stages(
+                counter=self.counter,
+                particles=self.particles,
+                sweeps=self._sweeps(self._holds_bending(substep)),
+                ramps=self.ramps,
+                colliders=self.colliders,
+                contacts=self.contacts,
+                loads=self.loads,
+                residuals=self.residuals,
+                journal=self.journal,
+            )
+            self._programs[key] = prepare(self.device, *stages.step(), graph=self.settings.cuda_graph)
+        return self._programs[key]
 
     # The number of substeps.
 
     @cached_property
-    def _softening(self) -> float:
-        return self._predict_softening()
+    def _material_substep(self) -> float:
+        return self.substep_for_material(self.solved_model, self.settings.iterations)
 
-    def _enough_substeps(self, dt: float) -> int:
-        """Return the count that substeps="auto" takes for a step of `dt` seconds."""
-        return max(math.ceil(dt * math.sqrt(self._softening / _AUTO_SOFTENING)), 1)
+    @cached_property
+    def _tension_bound(self) -> TensionBound:
+        return TensionBound(self.solved_model)
 
-    def layout_for_step(self, dt: float) -> Layout:
-        if self.settings.substeps != "auto":
-            return self.layout
-        if _FEWEST_SUBSTEPS <= self.substeps / self._enough_substeps(dt) <= _MOST_SUBSTEPS:
-            return self.layout
-        return dataclasses.replace(self.layout, step_length=dt)
+    def _foreseen_substep(self, forces: np.ndarray | None = None) -> float:
+        """Return the longest substep that the material and its loads allow."""
+        for_loads = self._tension_bound.substep(self.solved_model, self.settings.gravity, forces)
+        return min(self._material_substep, for_loads)
+
+    @property
+    def is_review_due(self) -> bool:
+        is_unreviewed = not self._review.longest_substep
+        return self.settings.substeps == "auto" and (is_unreviewed or self._steps >= self._next_check)
+
+    def review(self) -> None:
+        review = self._review
+        if review.longest_substep:  # A step has been taken with it.
+            is_soft = self._residual_estimator.softness() > _SOFT_AT_REVIEW
+            if is_soft and review.was_soft:
+                review.times_foreseen = min(review.times_foreseen * _REVIEW_FACTOR, _MOST_TIMES_FORESEEN)
+            review.was_soft = is_soft
+        foreseen = self._foreseen_substep(to_host(self.particles.forces()).astype(float))
+        review.longest_substep = max(foreseen / review.times_foreseen, SHORTEST_SUBSTEP)
+        self._next_check = self._steps + min(max(self._steps, 1), _STEPS_BETWEEN_REVIEWS)
+
+    def _use_substeps(self, dt: float) -> None:
+        """Take the count that substeps="auto" gives a step of `dt` seconds."""
+        count = count_for(dt, self._review.longest_substep or self._foreseen_substep())
+        if count == self.substeps:
+            return
+        self.substeps = count
+        self.counter.set_total(count)
+        self.colliders.substeps = count
+        if self.residuals:
+            self.residuals.resize(count)
+            self._programs.clear()
 
     # Stepping.
 
@@ -142,13 +242,19 @@ class SubstepPlan(Plan[SettingsType]):
                 self.prepare_launches()
 
     def advance(self, dt: float, interrupted: Interruption | None = None) -> None:
+        if self.settings.substeps == "auto":
+            self._use_substeps(dt)
         substep = dt / self.substeps
-        self.particles.configure(substep, self.settings.damping, self.settings.gravity)
-        self.sweeps.ramps.set_clock(self.clock.time, dt)
+        self._configure(substep)
+        self.ramps.set_clock(self.clock.time, dt)
         self.colliders.upload_inputs()
+        self._program_for(substep)()
+
+    def _configure(self, substep: float) -> None:
+        """Tell the components the length of a substep."""
+        self.particles.configure(substep, self.settings.damping, self.settings.gravity)
         if self.contacts:
             self.contacts.upload_inputs(substep)
-        self._start_step()
 
     def count_step(self, dt: float) -> None:
         super().count_step(dt)
@@ -160,6 +266,7 @@ class SubstepPlan(Plan[SettingsType]):
         super().set_positions(positions)
         self._steps = 0
         self._next_check = 1
+        vars(self._review).update(vars(_Review()))
         if self.loads:  # Their forces may have blown up.
             self.particles.clear_rows(self.loads.forces)
 
@@ -181,33 +288,35 @@ class SubstepPlan(Plan[SettingsType]):
     def error(self) -> float:
         return self._residual_estimator.error() if self._steps else 0.0
 
+    def _measured_softness(self) -> float:
+        """Return how many times too soft the probes last found the material. This waits for the device."""
+        return to_host(self.particles.status)[SOFTNESS_PERCENT] / 100
+
     def require_sound(self) -> None:
-        if self._steps >= self._next_check and not self.has_warned:
-            self._next_check = self._steps + min(self._steps, _STEPS_BETWEEN_CHECKS)
+        may_warn = self.settings.substeps != "auto" and not self.has_warned
+        is_check_due = may_warn and self._steps >= self._next_check
+        if is_check_due:
+            self._next_check = self._steps + min(self._steps, _STEPS_BETWEEN_WARNINGS)
             self._residual_estimator.measure()
-        status = to_host(self.particles.status)
-        if status[HAS_BLOWN_UP]:
+        if to_host(self.particles.status)[HAS_BLOWN_UP]:
             raise SimulationError(
                 f"the simulation blew up within {self.clock.time:.3g} s; use more substeps (now "
                 f"{self.substeps}), a softer material, more damping or less acceleration, and check that "
                 "the units are SI"
             )
-        measured_softness = status[SOFTNESS_PERCENT] / 100
-        if measured_softness >= _TOO_SOFT and not self.has_warned:
-            self._warn_if_too_soft(measured_softness)
+        if is_check_due and self._measured_softness() >= _TOO_SOFT:
+            self._warn_if_too_soft()
 
-    def _warn_if_too_soft(self, measured: float) -> None:
+    def _warn_if_too_soft(self) -> None:
         """Warn only if the substeps are few as well, since an impact can mislead one substep's measure."""
-        enough = self._enough_substeps(self.clock.last_step)
-        predicted = 1 + _AUTO_SOFTENING * (enough / self.substeps) ** 2
-        softness = self._estimate_softness(measured, predicted)
-        if self.substeps < _TOO_FEW_SUBSTEPS * enough and softness >= _TOO_SOFT:
-            rounded = float(f"{softness:.2g}")
-            self.warn_once(
-                f'{self.name} leaves the material about {rounded:,.10g} times too soft; use substeps="auto", '
-                f"which is {enough} in place of {self.substeps}, or the Implicit solver"
-            )
-
-    def _estimate_softness(self, measured: float, predicted: float) -> float:
-        """Return how many times too soft the material is, from the measured and the predicted figures."""
-        return measured
+        dt = self.clock.last_step
+        foreseen = self._foreseen_substep()
+        enough = count_for(dt, foreseen)
+        softness = self._estimate_softness(self._measured_softness(), dt / self.substeps)
+        if self.substeps >= _TOO_FEW_SUBSTEPS * enough or softness < _TOO_SOFT:
+            return
+        remedy = "the Implicit solver"
+        if foreseen >= SHORTEST_SUBSTEP:
+            remedy = f'substeps="auto", which is {enough} in place of {self.substeps}, or {remedy}'
+        rounded = float(f"{softness:.2g}")
+        self.warn_once(f"{self.name} leaves the material about {rounded:,.10g} times too soft; use {remedy}")

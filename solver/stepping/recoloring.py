@@ -33,12 +33,10 @@ def without(rows: np.ndarray, is_left_out: np.ndarray) -> np.ndarray:
 # Colors of constraints, for XPBD.
 
 
-def _is_repeat(keys: np.ndarray) -> np.ndarray:
-    """Return whether each key has come before."""
-    order = np.argsort(keys, kind="stable")
-    is_repeat = np.zeros(len(keys), bool)
-    is_repeat[order[1:]] = np.diff(keys[order]) == 0
-    return is_repeat
+def _is_repeat(keys: np.ndarray, row_of_key: np.ndarray) -> np.ndarray:
+    """Return whether each key has come before, in another row. A row may have a particle twice."""
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    return row_of_key[first[group]] != row_of_key
 
 
 def shared_in_colors(rows: np.ndarray, colors: np.ndarray, among: np.ndarray) -> np.ndarray:
@@ -50,7 +48,7 @@ def shared_in_colors(rows: np.ndarray, colors: np.ndarray, among: np.ndarray) ->
     row, column = np.nonzero(is_looked_at)
     color_and_particle = colors[row].astype(np.int64) * len(among) + rows[row, column]
     is_shared = np.zeros(rows.shape, bool)
-    is_shared[row, column] = _is_repeat(color_and_particle)
+    is_shared[row, column] = _is_repeat(color_and_particle, row)
     return is_shared
 
 

@@ -4,7 +4,8 @@ A converged substep applies just the forces that its positions imply. One that i
 material more than its forces account for, and the ratio of the two is how many times too soft it is.
 
 With a for the applied force and u for the unbalanced one, which is the implied force less a, each sample
-writes a row of four *terms*: u . u, u . a, a . a, and evidence that the material bears any load at all.
+writes a row of four *terms*: u . u, u . a, a . a, and evidence that the material bears any load at all. The
+first three are weighted by compliance, so a tiny, stiff element counts only for the little that it gives.
 """
 
 import itertools
@@ -144,3 +145,9 @@ class ResidualEstimator:
         self.measure()
         u_u, _, a_a, evidence = to_host(self._totals).tolist()
         return math.sqrt(u_u / a_a) if a_a and evidence > 0 else 0.0
+
+    def softness(self) -> float:
+        """Return how many times too far the material gives along its load, or 1 if there is no load."""
+        self.measure()
+        _, u_a, a_a, evidence = to_host(self._totals).tolist()
+        return 1 + u_a / max(a_a, float(TINY)) if evidence > 0 else 1.0

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from ...coloring import Coloring
-from ..simulation import Setting, Simulation
+from ..base import Setting, Solver
 from .plan import SubstepPlan
 
 
-class SubstepSolver(Simulation[SubstepPlan[Any]]):
+class SubstepSolver(Solver[SubstepPlan[Any]]):
     """A solver whose colors run in turn, and the items of one color in parallel."""
 
     record_residuals = Setting[bool]()
@@ -23,7 +23,7 @@ class SubstepSolver(Simulation[SubstepPlan[Any]]):
     @property
     def coloring(self) -> Coloring:
         """What a sweep runs, in order: the colors of `model.rows` for XPBD, and of the particles for VBD."""
-        return self._runner.plan.sweeps.coloring
+        return self._runner.plan.coloring
 
     @property
     def residuals(self) -> np.ndarray:

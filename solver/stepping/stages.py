@@ -1,8 +1,8 @@
 """The stages of a step of XPBD or VBD, in the order in which they run.
 
 Nothing here does any work. Each stage returns its launches, which are prepared once and started at every
-step. What differs between substeps is worked out on the device from the substep counter, so the middle ones
-are one loop, and the program's size doesn't depend on their number.
+step. What differs between substeps is worked out on the device from the substep counter, so all but the
+first are one loop, and the program's size doesn't depend on their number.
 """
 
 from dataclasses import dataclass
@@ -11,50 +11,41 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import to_device
-from ...coloring import Coloring
 from ...runtime.kernels import Launch, Repeat
 from ..contact.colliders import Colliders
 from ..contact.contacts import Contacts
 from ..contact.counts import ALL
 from ..contact.projection import Projection
-from ..particles.counter import counting, new_counter
+from ..particles.counter import Counter, counting
 from ..particles.particles import Particles
 from ..particles.ramps import Ramps
 from ..running.journal import Journal
 from .iterates import Residuals
 from .loads import ExplicitLoads
-from .softness import Probe
 
 
 class Sweeps(NamedTuple):
     """The part of a substep that is XPBD's or VBD's own.
 
     Attributes:
-        coloring: The colors that the sweeps run in.
-        iterations: The launches of each sweep of a substep.
-        final: What replaces the last of those in the step's last substep, to leave what the probes read.
         before: Launches that improve the first guess.
+        iterations: The launches of each sweep of a substep.
         after: Launches that learn, from where the sweeps ended, for the next substep's guess.
-        ramps: The elements' parameters that change with time.
-        probes: What measures how far the sweeps are from converged.
     """
 
-    coloring: Coloring
-    iterations: list[list[Launch]]
-    final: list[Launch]
     before: list[Launch]
+    iterations: list[list[Launch]]
     after: list[Launch]
-    ramps: Ramps
-    probes: list[Probe]
 
 
 @dataclass
 class Stages:
     """The components that take part in a step. Those that a simulation doesn't have are None."""
 
-    substeps: int
+    counter: Counter
     particles: Particles
     sweeps: Sweeps
+    ramps: Ramps
     colliders: Colliders
     contacts: Contacts | None
     loads: ExplicitLoads | None
@@ -63,7 +54,7 @@ class Stages:
 
     def __post_init__(self) -> None:
         device = self.particles.device
-        self._counter = new_counter(self.substeps, device)
+        self._counter = self.counter.array
         self._projection = (
             Projection(self.contacts, self.particles, self.colliders) if self.contacts else None
         )
@@ -73,15 +64,13 @@ class Stages:
     def step(self) -> list[Launch | Repeat]:
         """Return the launches of a whole step."""
         launches: list[Launch | Repeat] = [*self._back_up_state(), *self._clear_contact_forces()]
-        launches += self._substep(is_first=True, is_last=self.substeps == 1)
-        if self.substeps > 1:
-            launches.append(Repeat(self._substep(is_first=False, is_last=False), self.substeps - 2))
-            launches += self._substep(is_first=False, is_last=True)
+        launches += self._substep(is_first=True)
+        launches.append(Repeat(self._substep(is_first=False), self.counter.total - 1))
         launches += self._update_velocities()
         return launches
 
-    def _substep(self, is_first: bool, is_last: bool) -> list[Launch]:
-        """Return the launches of one substep, given whether it is the step's first and its last."""
+    def _substep(self, is_first: bool) -> list[Launch]:
+        """Return the launches of one substep, given whether it is the step's first."""
         launches = self._count_substep(is_first)
         launches += self._move_colliders(is_first)
         launches += self._ramp_parameters()
@@ -89,7 +78,7 @@ class Stages:
         launches += self._predict(is_first)
         launches += self._guess()
         for iteration in range(len(self.sweeps.iterations)):
-            launches += self._sweep(iteration, is_last)
+            launches += self._sweep(iteration)
             launches += self._collide_particles(iteration)
             launches += self._collide_surfaces(iteration, is_first)
             launches += self._record_residual(iteration)
@@ -117,7 +106,7 @@ class Stages:
 
     def _ramp_parameters(self) -> list[Launch]:
         """Set the parameters that change with time, such as the length of a closing seam."""
-        return self.sweeps.ramps.launches(self._counter)
+        return self.ramps.launches(self._counter)
 
     def _apply_loads(self, is_first: bool) -> list[Launch]:
         """Add pressure and wind to the particles' accelerations."""
@@ -134,10 +123,9 @@ class Stages:
     def _is_last(self, iteration: int) -> bool:
         return iteration == len(self.sweeps.iterations) - 1
 
-    def _sweep(self, iteration: int, is_last_substep: bool) -> list[Launch]:
+    def _sweep(self, iteration: int) -> list[Launch]:
         """Solve for the material, one color after another."""
-        is_final = is_last_substep and self._is_last(iteration)
-        return self.sweeps.final if is_final else self.sweeps.iterations[iteration]
+        return self.sweeps.iterations[iteration]
 
     def _collide_particles(self, iteration: int) -> list[Launch]:
         """Push the particles out of the analytic colliders, with friction."""

@@ -34,6 +34,7 @@ class _Evidence(NamedTuple):
         corrections: How far the material moved each vertex in the last real substep.
         noise_per_meter: The acceleration that comes of rounding a coordinate of one meter.
         spacing: The size of each vertex's elements.
+        weights: Each vertex's mass over its squared frequency, which turns its terms into energies.
         inverse_h2: One over the probe's substep, squared.
     """
 
@@ -41,6 +42,7 @@ class _Evidence(NamedTuple):
     corrections: DeviceArray
     noise_per_meter: DeviceArray
     spacing: DeviceArray
+    weights: DeviceArray
     inverse_h2: Real
 
 
@@ -63,7 +65,9 @@ def _compare(
     u_u = dot(unbalanced, unbalanced)
     u_a = dot(unbalanced, applied)
     a_a = dot(applied, applied)
-    store_row(terms, 4 * (first_row + i), terms_above_noise(u_u, u_a, a_a, noise))
+    u_u, u_a, a_a, no_evidence = terms_above_noise(u_u, u_a, a_a, noise)
+    weight = evidence.weights[i]
+    store_row(terms, 4 * (first_row + i), (weight * u_u, weight * u_a, weight * a_a, no_evidence))
 
 
 class VbdProbe:
@@ -85,6 +89,10 @@ class VbdProbe:
         settings[STEP] = inverse_h2**-0.5
         settings[IS_SPLIT] = 1  # The moves then go to the remainders, and the positions stay as they are.
 
+        masses = particles.in_order(model.masses)
+        weights = np.divide(masses, squared_frequencies, np.zeros(len(masses)), where=squared_frequencies > 0)
+        weights /= weights.max(initial=np.finfo(float).tiny)
+
         swept = particles.new_rows()
         self._copy = particles.rows._replace(
             remainders=swept, inertial_targets=particles.remainder_rows, settings=on_device(settings)
@@ -94,6 +102,7 @@ class VbdProbe:
             corrections=particles.correction_rows,
             noise_per_meter=on_device(np.finfo(particles.dtype).eps * squared_frequencies),
             spacing=on_device(particles.in_order(model.structure.spacing)),
+            weights=on_device(weights),
             inverse_h2=particles.dtype.type(inverse_h2),
         )
 

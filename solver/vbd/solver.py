@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from ..base import Setting
 from ..model.model import Model
 from ..running.layout import Layout
 from ..settings import VbdSettings
-from ..simulation import Setting
 from ..stepping.solver import SubstepSolver
 from .plan import VbdPlan
 
@@ -29,6 +29,7 @@ class VBD(SubstepSolver):
     True
     """
 
+    method = "VBD"
     _plan_type = VbdPlan
     _format_name = "VBD"
 

@@ -2,20 +2,23 @@
 
 import numpy as np
 
-from ...arrays import to_device
+from ...arrays import to_device, to_host
+from ...runtime.devices import assign
 from ...runtime.kernels import Launch
+from ...runtime.lanes import LANES
 from ..elements.projection import Constraints
 from ..particles.particles import Particles, narrowed
 from ..particles.ramps import ramped
+from ..state import Role, State
 from ..stepping.lanes import in_blocks, padded_groups
-from .kernels import BatchArrays, projecting
+from .kernels import BatchArrays, Carrying, projecting
 
 
 class Batch:
     """Constraints in blocks, color after color.
 
     Attributes:
-        kind: Their type.
+        kind, is_bending: As in their `Constraints`.
         slots: The places that hold a constraint. The others are padding.
         color_ranges: The start and stop of each color's places.
         ramps: Their parameters, if those change with time.
@@ -28,6 +31,7 @@ class Batch:
         device = particles.device
         groups = padded_groups(colors, device)
         self.kind = constraints.kind
+        self.is_bending = constraints.is_bending
         self.slots = groups.slots
         self.color_ranges = groups.color_ranges
 
@@ -36,6 +40,7 @@ class Batch:
         place_in_groups = np.zeros(groups.num_slots, np.int64)
         place_in_groups[groups.slots] = np.arange(len(groups.slots))
         row_of_slot = order[groups.order[np.maximum.accumulate(place_in_groups)]]
+        self._row_of_slot = row_of_slot
 
         def lay_out(table: np.ndarray) -> np.ndarray:
             return in_blocks(table.take(row_of_slot, axis=0))
@@ -50,16 +55,27 @@ class Batch:
             offsets=to_device(lay_out(offsets), device),
             values=to_device(lay_out(values), device),
             multipliers=to_device(
-                np.zeros(groups.num_slots * self.kind.multipliers, particles.dtype), device
+                np.zeros(groups.num_slots * (self.kind.multipliers + 1), particles.dtype), device
             ),
             settings=particles.settings,
         )
         self.ramps = ramped(constraints, self.arrays.values, lay_out, device)
 
-    def sweep(self, reads_multipliers: bool, stores_multipliers: bool) -> list[Launch]:
-        """Return a launch for each color. Multipliers start from zero unless they are read."""
+    def sweep(self, arrays: BatchArrays, carrying: Carrying) -> list[Launch]:
+        """Return a launch for each color, on this batch's arrays or on a variant of them."""
         kernel = projecting(self.kind)
-        return [
-            kernel.over(start, stop, self.arrays, reads_multipliers, stores_multipliers)
-            for start, stop in self.color_ranges
-        ]
+        return [kernel.over(start, stop, arrays, carrying) for start, stop in self.color_ranges]
+
+    def declare(self, state: State, name: str) -> None:
+        """Declare the multipliers, with a row for each constraint in the model's order."""
+        state.declare(name, Role.WARM_START, self._read, self._load, array=self.arrays.multipliers)
+
+    def _read(self) -> np.ndarray:
+        width = self.kind.multipliers + 1
+        by_slot = to_host(self.arrays.multipliers).reshape(-1, width, LANES).transpose(0, 2, 1)
+        by_row = np.empty((len(self.slots), width), by_slot.dtype)
+        by_row[self._row_of_slot[self.slots]] = by_slot.reshape(-1, width)[self.slots]
+        return by_row
+
+    def _load(self, by_row: np.ndarray) -> None:
+        assign(self.arrays.multipliers, in_blocks(by_row[self._row_of_slot]))

@@ -7,7 +7,7 @@ import functools
 from typing import NamedTuple
 
 from ...runtime.compiling import Function, inline, named, source_hash
-from ...runtime.intrinsics import like, load_row, pointer_to, stack_array, store_row, unrolled
+from ...runtime.intrinsics import load_row, pointer_to, stack_array, store_row, unrolled
 from ...runtime.kernels import Kernel
 from ...runtime.kinds import DeviceArray, Pointer, Real, u64
 from ...runtime.lanes import (
@@ -22,9 +22,9 @@ from ...runtime.lanes import (
     scatter_added,
 )
 from ..elements.projection import ConstraintType
-from ..particles.rows import INVERSE_H2, INVERSE_MASS, IS_SPLIT, corrected
+from ..particles.rows import INVERSE_H2, INVERSE_MASS, IS_SPLIT, corrected, nudge
 from ..stepping.lanes import field, first_field, row_of_lane, set_point_of_lane
-from ..vectors import ZERO, Vector, add, scale, subtract
+from ..vectors import ONE, ZERO, Vector, add, scale, subtract
 
 Row = tuple[Real, Real, Real, Real]
 
@@ -34,7 +34,8 @@ class BatchArrays(NamedTuple):
 
     Attributes:
         positions, remainders, settings: Those of `ParticleRows`.
-        offsets, values, multipliers: Each constraint's particles, parameters and multipliers, in blocks.
+        offsets, values: Each constraint's particles and parameters, in blocks.
+        multipliers: Likewise its multipliers, and then the share of them that the next substep starts with.
     """
 
     positions: DeviceArray
@@ -45,12 +46,30 @@ class BatchArrays(NamedTuple):
     settings: DeviceArray
 
 
+class Carrying(NamedTuple):
+    """What a sweep takes from the last substep, and hands to the next. `carrying.py` has the method.
+
+    Attributes:
+        forces: Rows to which each constraint adds the forces that it carries over.
+        limit: The largest (omega h)**2 at which a constraint carries all of its multipliers.
+        is_first: Whether the multipliers are the last substep's, and not the last sweep's.
+        sums_forces: Whether to add to `forces` at all.
+        sums_all: Whether to add the whole forces, and not only the share that is carried.
+    """
+
+    forces: DeviceArray
+    limit: Real
+    is_first: bool
+    sums_forces: bool
+    sums_all: bool
+
+
 # `unrolled` calls each of these with k = 0, 1, ... to make a tuple.
 
 
 @inline
-def _multiplier(k: int, multipliers: DeviceArray, first: int, is_stored: bool, any_real: Real) -> Real:
-    return field(k, multipliers, first) if is_stored else like(any_real, 0)
+def _multiplier(k: int, multipliers: DeviceArray | Pointer, first: int, share: Real) -> Real:
+    return share * field(k, multipliers, first)
 
 
 @inline
@@ -74,6 +93,20 @@ def _inverse_mass(k: int, rows: tuple[Row, ...]) -> Real:
     return rows[k][INVERSE_MASS]
 
 
+@inline
+def _leave_in_lane(
+    k: int, lanes: Pointer, lane: int, rows: tuple[Row, ...], factor: Real, vectors: tuple[Vector, ...]
+) -> int:
+    """Store a particle's move or force times `factor`, or zero if the particle is fixed."""
+    inverse_mass = rows[k][INVERSE_MASS]
+    zero = ZERO * inverse_mass
+    # A NaN times no inverse mass would spread through the spare particle, to every other body.
+    set_point_of_lane(
+        k, lanes, lane, scale(factor, vectors[k]) if inverse_mass > ZERO else (zero, zero, zero)
+    )
+    return 0
+
+
 def _one_at_a_time(kind: ConstraintType, name: str) -> Function:
     """Return the function that projects one constraint."""
     project = kind.project
@@ -81,13 +114,14 @@ def _one_at_a_time(kind: ConstraintType, name: str) -> Function:
     num_values = kind.parameters
     num_multipliers = kind.multipliers
     is_anchored = kind.is_translation_invariant
+    may_repeat = kind.may_repeat_particles
 
     @inline
     @named(f"solve_{name}")
-    def solve(i: int, arrays: BatchArrays, reads_multipliers: bool, stores_multipliers: bool) -> None:
+    def solve(i: int, arrays: BatchArrays, carrying: Carrying) -> None:
         inverse_h2 = arrays.settings[INVERSE_H2]
         iterate = corrected(arrays)
-        first_multiplier = first_field(i, num_multipliers)
+        first_multiplier = first_field(i, num_multipliers + 1)
 
         offsets = unrolled(arity, field, (arrays.offsets, first_field(i, arity)))
         rows = unrolled(arity, _row, (arrays.positions, offsets))
@@ -98,8 +132,9 @@ def _one_at_a_time(kind: ConstraintType, name: str) -> Function:
             anchor = points[0] if is_anchored else scale(ZERO, points[0])
             points = unrolled(arity, _point_from, (anchor, rows, old_iterate))
 
-        where = arrays.multipliers, first_multiplier, reads_multipliers, inverse_h2
-        moves, multipliers = project(
+        old_share = field(num_multipliers, arrays.multipliers, first_multiplier) if carrying.is_first else ONE
+        where = arrays.multipliers, first_multiplier, old_share
+        moves, multipliers, forces, inverse_squared_phase = project(
             points,
             unrolled(arity, _inverse_mass, (rows,)),
             unrolled(num_values, field, (arrays.values, first_field(i, num_values))),
@@ -107,13 +142,16 @@ def _one_at_a_time(kind: ConstraintType, name: str) -> Function:
             inverse_h2,
         )
 
+        share = min(carrying.limit * inverse_squared_phase, ONE)
         for k in range(arity):
             if rows[k][INVERSE_MASS] > 0:  # Constraints of one color may share a pinned particle.
-                old = old_iterate[k]
+                old = load_row(iterate, offsets[k]) if may_repeat else old_iterate[k]
                 store_row(iterate, offsets[k], (*add(old[:3], moves[k]), old[3]))
-        if stores_multipliers:
-            for k in range(num_multipliers):
-                arrays.multipliers[u64(first_multiplier + k * LANES)] = multipliers[k]
+                if carrying.sums_forces:
+                    nudge(carrying.forces, offsets[k], ONE if carrying.sums_all else share, forces[k])
+        for k in range(num_multipliers):
+            arrays.multipliers[u64(first_multiplier + k * LANES)] = multipliers[k]
+        arrays.multipliers[u64(first_multiplier + num_multipliers * LANES)] = share
 
     return solve
 
@@ -125,44 +163,49 @@ def _in_lanes(kind: ConstraintType, name: str) -> Function:
     num_values = kind.parameters
     num_multipliers = kind.multipliers
     is_anchored = kind.is_translation_invariant
+    may_repeat = kind.may_repeat_particles
     rows_size = arity * ROW_LANES
-    multipliers_size = num_multipliers * LANES
+    multipliers_size = (num_multipliers + 1) * LANES
 
     @inline
     @named(f"solve_lane_{name}")
     def solve_lane(
         lane: int,
         lanes: Pointer,
+        lane_forces: Pointer,
         lane_multipliers: Pointer,
         values: DeviceArray,
         first_value: int,
         inverse_h2: Real,
+        carrying: Carrying,
     ) -> None:
         """Project one constraint of a gathered block, and leave its moves in place of its points."""
         rows = unrolled(arity, row_of_lane, (lanes, lane))
-        moves, multipliers = project(
+        stored_share = field(num_multipliers, lane_multipliers, lane)
+        old_share = stored_share if carrying.is_first else ONE
+        moves, multipliers, forces, inverse_squared_phase = project(
             unrolled(arity, _point, (rows,)),
             unrolled(arity, _inverse_mass, (rows,)),
             unrolled(num_values, field, (values, first_value + lane)),
-            unrolled(num_multipliers, field, (lane_multipliers, lane)),
+            unrolled(num_multipliers, _multiplier, (lane_multipliers, lane, old_share)),
             inverse_h2,
         )
-        zero = ZERO * inverse_h2
-        for k in range(arity):
-            # A NaN times no inverse mass would spread through the spare particle, to every other body.
-            move = moves[k] if rows[k][INVERSE_MASS] > ZERO else (zero, zero, zero)
-            set_point_of_lane(k, lanes, lane, move)
+        share = min(carrying.limit * inverse_squared_phase, ONE)
+        summed_share = ONE if carrying.sums_all else share
+        # LLVM doesn't unroll a loop over many particles, and then the lanes wouldn't vectorize.
+        unrolled(arity, _leave_in_lane, (lanes, lane, rows, ONE, moves))
+        unrolled(arity, _leave_in_lane, (lane_forces, lane, rows, summed_share, forces))
         for k in range(num_multipliers):
             lane_multipliers[k * LANES + lane] = multipliers[k]
+        lane_multipliers[num_multipliers * LANES + lane] = share
 
     @inline
     @named(f"solve_lanes_{name}")
-    def solve_lanes(
-        start: int, stop: int, arrays: BatchArrays, reads_multipliers: bool, stores_multipliers: bool
-    ) -> None:
+    def solve_lanes(start: int, stop: int, arrays: BatchArrays, carrying: Carrying) -> None:
         positions = pointer_to(arrays.positions, 0)
         remainders = pointer_to(arrays.remainders, 0)
         iterate = corrected(arrays)
+        summed_forces = pointer_to(carrying.forces, 0)
         all_offsets = arrays.offsets
         multipliers = arrays.multipliers
         inverse_h2 = arrays.settings[INVERSE_H2]
@@ -171,6 +214,9 @@ def _in_lanes(kind: ConstraintType, name: str) -> Function:
 
         lanes = stack_array(positions, rows_size)
         old_iterate = stack_array(positions, rows_size)
+        lane_forces = stack_array(positions, rows_size)
+        old_forces = stack_array(positions, ROW_LANES)
+        discarded_lanes = stack_array(positions, ROW_LANES)
         lane_multipliers = stack_array(positions, multipliers_size)
         anchors = stack_array(positions, ROW_LANES)
         for at in range(ROW_LANES):
@@ -187,21 +233,26 @@ def _in_lanes(kind: ConstraintType, name: str) -> Function:
                     gather_anchors(into, anchors, saved, positions, remainders, offsets)
                 else:
                     gather_from_anchors(into, anchors, saved, positions, remainders, offsets)
-            first_multiplier = first * num_multipliers
-            zero = like(inverse_h2, 0)
+            first_multiplier = first * (num_multipliers + 1)
             for at in range(multipliers_size):
-                lane_multipliers[at] = multipliers[u64(first_multiplier + at)] if reads_multipliers else zero
+                lane_multipliers[at] = multipliers[u64(first_multiplier + at)]
 
-            each_lane(solve_lane, (lanes, lane_multipliers, arrays.values, first * num_values, inverse_h2))
+            stack = lanes, lane_forces, lane_multipliers
+            each_lane(solve_lane, (*stack, arrays.values, first * num_values, inverse_h2, carrying))
 
             # A pinned particle is stored back with the bits it had, which no other thread can notice.
             for k in range(arity):
                 moves = pointer_to(lanes, k * ROW_LANES)
                 saved = pointer_to(old_iterate, k * ROW_LANES)
-                scatter_added(moves, saved, iterate, pointer_to(all_offsets, first * arity + k * LANES))
-            if stores_multipliers:
-                for at in range(multipliers_size):
-                    multipliers[u64(first_multiplier + at)] = lane_multipliers[at]
+                offsets = pointer_to(all_offsets, first * arity + k * LANES)
+                if may_repeat:
+                    gather_and_save(discarded_lanes, saved, iterate, offsets)
+                scatter_added(moves, saved, iterate, offsets)
+                if carrying.sums_forces:
+                    gather_and_save(discarded_lanes, old_forces, summed_forces, offsets)
+                    scatter_added(pointer_to(lane_forces, k * ROW_LANES), old_forces, summed_forces, offsets)
+            for at in range(multipliers_size):
+                multipliers[u64(first_multiplier + at)] = lane_multipliers[at]
         restore_subnormals(float_mode)
 
     return solve_lanes
@@ -209,10 +260,10 @@ def _in_lanes(kind: ConstraintType, name: str) -> Function:
 
 @functools.cache
 def projecting(kind: ConstraintType) -> Kernel:
-    """Return the kernel `(i, arrays, reads_multipliers, stores_multipliers)` for a type of constraint.
+    """Return the kernel `(i, arrays, carrying)` for a type of constraint.
 
-    Multipliers that are not read start from zero. If positions are split, a constraint that is invariant to
-    translation sees its points from its first one, the *anchor*, so that the remainders keep their digits.
+    If positions are split, a constraint that is invariant to translation sees its points from its first one,
+    the *anchor*, so that the remainders keep their digits.
     """
     name = f"{kind.name}_{source_hash(kind.project)}"
     return Kernel(

@@ -3,23 +3,24 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...arrays.rows import Rows
 from ...coloring import Coloring, color_constraints
 from ...coloring.groups import compact_numbers
 from ...coloring.numbering import nearby_rows
-from ...runtime.kernels import Launch
-from ..elements.kind import Elements
 from ..elements.projection import Constraints
 from ..model.model import Model
 from ..particles.ramps import Ramps
 from ..settings import SubstepSettings
-from ..stepping.frequency import highest_frequency
 from ..stepping.plan import SubstepPlan
 from ..stepping.recoloring import carried_constraint_colors, hubs, shared_in_colors
 from ..stepping.stages import Sweeps
+from ..stepping.substeps import substep_for_stiffness
 from ..sweeps import checked_coloring
 from .batches import Batch
+from .carrying import CARRY_LIMIT, CarriedForces
+from .frequencies import bending_frequency, element_frequencies, squared_frequencies_at_particles
 from .probe import XpbdProbe
 from .reactions import pulls_on_pins
 
@@ -29,28 +30,47 @@ class XpbdPlan(SubstepPlan[SubstepSettings]):
 
     name = "XPBD"
 
-    def _make_sweeps(self) -> Sweeps:
-        self._batches, colors = self._colored_batches()
+    @classmethod
+    def substep_for_material(cls, model: Model, iterations: int) -> float:
+        def softening(r: np.ndarray) -> np.ndarray:
+            return np.maximum(r - CARRY_LIMIT, 0) / (2 * iterations)
+
+        elements = element_frequencies(model)
+        return substep_for_stiffness(elements.squares, elements.bodies, softening)
+
+    def _lay_out_elements(self) -> None:
+        batches, colors = self._colored_batches()
+        self._batches = batches
+        self.coloring = Coloring(colors)
+        self.ramps = Ramps((ramp for batch in batches for ramp in batch.ramps), self.particles)
+        self.probes = [XpbdProbe(batch, self.particles) for batch in batches]
+        self._carried = CarriedForces(self.particles, batches, bending_frequency(self.solved_model))
+        self._carried.declare(self.state)
+
+    def _holds_bending(self, substep: float) -> bool:
+        # More iterations are there to converge to implicit Euler, which takes all the forces together.
+        return self.settings.iterations == 1 and self._carried.bending_interval(substep) > 1
+
+    def _sweeps(self, holds_bending: bool) -> Sweeps:
+        carried = self._carried
         count = self.settings.iterations
-        # Multipliers start from zero in each substep, so they are stored only between its sweeps.
-        iterations = [
-            self._sweep(reads_multipliers=n > 0, stores_multipliers=n < count - 1) for n in range(count)
-        ]
         return Sweeps(
-            coloring=Coloring(colors),
-            iterations=iterations,
-            # The probes read the last substep's multipliers.
-            final=self._sweep(reads_multipliers=count > 1, stores_multipliers=True),
-            before=[],
-            after=[],
-            ramps=Ramps((ramp for batch in self._batches for ramp in batch.ramps), self.particles),
-            probes=[XpbdProbe(batch, self.particles) for batch in self._batches],
+            before=[carried.applying(holds_bending)],
+            iterations=[carried.sweep(holds_bending, n == 0, n == count - 1) for n in range(count)],
+            after=carried.slow_bending(self.counter.array) if holds_bending else [],
         )
 
-    def _sweep(self, reads_multipliers: bool, stores_multipliers: bool) -> list[Launch]:
-        return [
-            launch for batch in self._batches for launch in batch.sweep(reads_multipliers, stores_multipliers)
-        ]
+    def _configure(self, substep: float) -> None:
+        super()._configure(substep)
+        self._carried.configure(substep)
+
+    def _substeps_without_lead(self) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.sqrt(CARRY_LIMIT / squared_frequencies_at_particles(self.solved_model))
+
+    def set_positions(self, positions: ArrayLike) -> None:
+        super().set_positions(positions)
+        self._carried.forget()
 
     def _colored_batches(self) -> tuple[list[Batch], np.ndarray]:
         """Return a batch for each type of constraint, and the color of each of the model's rows."""
@@ -87,19 +107,13 @@ class XpbdPlan(SubstepPlan[SubstepSettings]):
         return color_constraints(rows, static=static, balance=None).colors
 
     def _carried_colors(self, solved_model: Model) -> tuple[np.ndarray, np.ndarray]:
-        colors = carried_constraint_colors(self.solved_model, self.sweeps.coloring.colors, solved_model)
+        colors = carried_constraint_colors(self.solved_model, self.coloring.colors, solved_model)
         rows = solved_model.rows
         return colors, rows[shared_in_colors(rows, colors, solved_model.inverse_masses == 0)]
-
-    def _predict_softening(self) -> float:
-        # The factor and the power are fitted to hanging sheets and loaded solids.
-        frequency = highest_frequency(self.solved_model, of_one_element=True)
-        return 1.6 * frequency**2 / self.settings.iterations**1.5
-
-    def present_parts(self, model: Model) -> list[Elements]:
-        return [part.as_projected() for part in super().present_parts(model)]
 
     def forces_on_pins(self) -> np.ndarray:
         substep = (self.clock.last_step or 1 / 60) / self.substeps
         velocity_loss = -math.expm1(-self.settings.damping * substep)
-        return pulls_on_pins(self._batches, self.particles, self.settings.iterations, substep, velocity_loss)
+        return pulls_on_pins(
+            self._batches, self.particles, self._carried, self.settings.iterations, substep, velocity_loss
+        )

@@ -20,19 +20,24 @@ from ..particles.particles import Particles
 from ..particles.rows import INVERSE_H2, INVERSE_MASS, IS_SPLIT, NUM_SETTINGS, point_from, vector_at
 from ..stepping.lanes import field, first_field, in_blocks, whole_blocks
 from ..stepping.softness import ROUNDING_MARGIN, terms_above_noise
-from ..vectors import ONE, ZERO, dot, scale, subtract
+from ..vectors import ONE, ZERO, dot, quotient, scale, subtract
 from .batches import Batch
-from .kernels import BatchArrays, projecting
+from .kernels import BatchArrays, Carrying, projecting
 
 _IMPLIED, _UNBALANCED, _REAL = range(3)
 _NUM_COPIES = 3
 # The factor on the heavy copies' inverse masses.
 _HEAVY = np.float32(1e-6)
+# With this as its limit, the share that a heavy copy would carry tells its constraint's 1 / (omega h)**2.
+_CARRY_LIMIT = np.float32(1e-12)
+_SHARE_TO_COMPLIANCE = _HEAVY / _CARRY_LIMIT
+# A rigid constraint counts as having this.
+_LEAST_COMPLIANCE = np.float32(1e-6)
 # The strain that an infinitely stiff constraint may be left with.
 _RIGID_ENOUGH = np.float32(2e-3)
 # One constraint in this many is sampled, within these bounds on the count.
 _SAMPLE_EVERY = 16
-_FEWEST_SAMPLES = 256
+_FEWEST_SAMPLES = 1024
 _MOST_SAMPLES = 4096
 
 
@@ -44,7 +49,7 @@ class _Sample(NamedTuple):
         rounded_squares: For each, the squared size of the coordinates that were rounded, beyond those within
             the element.
         copy_size: The constraints that each of the three copies takes up, which are whole blocks.
-        arity, num_values, num_multipliers: A constraint's numbers of particles, parameters and multipliers.
+        arity, num_values, num_multipliers: A constraint's numbers of fields in each array of its batch.
         is_anchored: Whether a constraint may see its points from its first one.
     """
 
@@ -110,24 +115,28 @@ def _compare(
         implied = scale(to_acceleration, vector_at(copies.remainders, i + _IMPLIED * particles_in_copy))
         unbalanced = scale(to_acceleration, vector_at(copies.remainders, i + _UNBALANCED * particles_in_copy))
         applied = subtract(implied, unbalanced)
-        u_u += dot(unbalanced, unbalanced)
-        u_a += dot(unbalanced, applied)
-        a_a += dot(applied, applied)
+        mass = quotient(ONE, copies.positions[4 * (i + _REAL * particles_in_copy) + INVERSE_MASS])
+        u_u += mass * dot(unbalanced, unbalanced)
+        u_a += mass * dot(unbalanced, applied)
+        a_a += mass * dot(applied, applied)
         real_move = vector_at(copies.remainders, i + _REAL * particles_in_copy)
         squared_move += dot(real_move, real_move)
         point = vector_at(copies.positions, i)
         squared_size = max(squared_size, dot(point, point))
 
-    # A rigid constraint moves heavy particles as far as real ones.
+    share = field(sample.num_multipliers - 1, copies.multipliers, first_field(j, sample.num_multipliers))
     four = like(epsilon, 4)
-    is_rigid = four * u_u > squared_move * to_acceleration * to_acceleration
+    is_rigid = share == ZERO
     if is_rigid:
         negligible = _RIGID_ENOUGH * _RIGID_ENOUGH * squared_size
+        u_a = u_u  # Its multipliers tell no force, and any strain is one along its load.
     else:
         negligible = (four * epsilon) * (four * epsilon) * (squared_size + sample.rounded_squares[j])
     if squared_move <= negligible:
         u_u = u_a = zero
     u_u, u_a, a_a, evidence = terms_above_noise(u_u, u_a, a_a, ZERO)
+    # With the masses above, this makes each term a force squared over a stiffness, which is an energy.
+    weight *= max(share * _SHARE_TO_COMPLIANCE, _LEAST_COMPLIANCE)
     store_row(terms, 4 * (first_row + j), (weight * u_u, weight * u_a, weight * a_a, evidence))
 
 
@@ -142,6 +151,7 @@ class XpbdProbe:
         self.num_samples = min(total, min(max(total // _SAMPLE_EVERY, _FEWEST_SAMPLES), _MOST_SAMPLES))
         self._batch = batch
         self._epsilon = np.finfo(dtype).eps
+        self._limit = dtype.type(_CARRY_LIMIT)
         self._weight = dtype.type(total / self.num_samples)
 
         def zeros(size: int) -> DeviceArray:
@@ -155,7 +165,7 @@ class XpbdProbe:
             copy_size=copy_size,
             arity=kind.particles,
             num_values=kind.parameters,
-            num_multipliers=kind.multipliers,
+            num_multipliers=kind.multipliers + 1,
             is_anchored=kind.is_translation_invariant,
         )
 
@@ -168,7 +178,7 @@ class XpbdProbe:
             remainders=zeros(4 * offsets.size),
             offsets=to_device(in_blocks(offsets), device),
             values=zeros(count * kind.parameters),
-            multipliers=zeros(count * kind.multipliers),
+            multipliers=zeros(count * (kind.multipliers + 1)),
             settings=to_device(settings, device),
         )
 
@@ -177,10 +187,9 @@ class XpbdProbe:
         sample = self._sample
         copies = self._copies
         count = _NUM_COPIES * sample.copy_size
-        reads_multipliers = True
-        stores_multipliers = False
+        carrying = Carrying(copies.remainders, self._limit, is_first=False, sums_forces=False, sums_all=False)
         return [
             _make_copy.over(0, count, sample, self._batch.arrays, copies),
-            projecting(self._batch.kind).over(0, count, copies, reads_multipliers, stores_multipliers),
+            projecting(self._batch.kind).over(0, count, copies, carrying),
             _compare.over(0, self.num_samples, sample, copies, self._epsilon, self._weight, terms, first_row),
         ]

@@ -28,6 +28,7 @@ class XPBD(SubstepSolver):
     True
     """
 
+    method = "XPBD"
     _plan_type = XpbdPlan
     _format_name = "XPBD"
 
@@ -35,7 +36,7 @@ class XPBD(SubstepSolver):
         self,
         model: Model,
         *,
-        substeps: int | Literal["auto"] = 10,
+        substeps: int | Literal["auto"] = "auto",
         iterations: int | None = None,
         gravity: ArrayLike = (0.0, -9.81, 0.0),
         damping: float = 0.0,
@@ -53,7 +54,8 @@ class XPBD(SubstepSolver):
 
         Args:
             model: From `cloth`, `soft_body` or `combine`.
-            substeps: Each `step` is cut into this many. "auto" takes as many as the material needs.
+            substeps: Each `step` is cut into this many. "auto" takes as many as give the material's stiffness
+                within 3%, and raises ValueError if that is over 25,000 in 1/60 s.
             iterations: Sweeps in each substep, by default 1. Substeps stiffen the material more than these.
             gravity: In m/s^2. It may be changed between steps, as may the dampings.
             damping: In 1/s: velocities decay as exp(-damping * t).

@@ -79,7 +79,8 @@ def test_convex_ones_stay_fans_and_new_points_cut_anew():
 def test_cloth_weighs_its_area_with_its_pattern_and_its_coloring():
     mesh = Mesh([*DART, [1, -1]], faces=[[0, 1, 2, 3], [0, 3, 4]])
     woven = {"fabric": Fabric(9, 5, 2), "pattern": mesh.points[mesh.faces][:, :, :2]}
-    for model in (cloth(mesh, density=1), cloth(mesh, density=1, **woven)):
+    for material in ({}, woven):
+        model = cloth(mesh, density=1, bending="hinges", **material)
         assert model.masses.sum() == pytest.approx(2)
         assert check(model.rows, color(mesh, bending=True).colors)
 

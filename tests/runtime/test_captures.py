@@ -57,7 +57,7 @@ def test_work_on_other_arrays_goes_on_beside_a_capture(mode, run):
         with record() as replay:
             array_scan(values := to_device(ONES), values)
         replay()
-        sim = XPBD(cloth(grid(3)), device="cuda")
+        sim = XPBD(cloth(grid(3)), substeps=10, device="cuda")
         sim.step(0.1)
         results = to_host(other)[-1], to_host(values)[-1], round(float(to_host(sim.velocities)[0, 1]), 2)
         del replay, sim
@@ -72,7 +72,7 @@ def test_work_on_other_arrays_goes_on_beside_a_capture(mode, run):
 @in_any_mode
 def test_all_work_is_refused_while_a_blocking_stream_is_captured(mode):
     """The default stream waits for blocking streams, so any use of it would break their capture."""
-    values, sim = to_device(ONES), XPBD(cloth(grid(3)), device="cuda")
+    values, sim = to_device(ONES), XPBD(cloth(grid(3)), substeps=10, device="cuda")
     calls = [lambda: array_scan(values, values), lambda: to_host(values), lambda: to_device(ONES)]
     with surviving_capture(side_stream(blocking=True), mode):
         for call in [*calls, sim.step, synchronize]:

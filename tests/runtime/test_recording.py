@@ -84,7 +84,7 @@ def test_a_long_scan_replays():
 
 def test_what_is_needed_at_once_is_refused(device):
     x, ints = to_device(np.ones(SIZE), device), [to_device(np.ones(4, np.int32), device) for _ in range(3)]
-    solver, sim = GaussSeidel(MATRIX, device=device), XPBD(cloth(grid(3)), device=device)
+    solver, sim = GaussSeidel(MATRIX, device=device), XPBD(cloth(grid(3)), substeps=10, device=device)
     calls = [
         lambda: arrays.array_sum(x),
         lambda: arrays.array_inner(x, x, axis=0),

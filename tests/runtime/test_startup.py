@@ -77,7 +77,11 @@ def slow(*values, name):
             name="record",
         ),
         *(
-            slow(f"sim = solver.{name}(solver.cloth(grid(3)), device='cuda'); {FALL}", "-0.98", name=name)
+            slow(
+                f"sim = solver.{name}(solver.cloth(grid(3)), substeps=10, device='cuda'); {FALL}",
+                "-0.98",
+                name=name,
+            )
             for name in ("XPBD", "VBD", "Implicit")
         ),
         *(
@@ -90,7 +94,7 @@ def slow(*values, name):
             for name in ("GaussSeidel", "Multigrid")
         ),
         slow(
-            "solver.XPBD(solver.cloth(grid(3))).save('run.npz')\n"
+            "solver.XPBD(solver.cloth(grid(3)), substeps=10).save('run.npz')\n"
             f"sim = solver.load_simulation('run.npz', device='cuda'); {FALL}",
             "-0.98",
             name="checkpoint",

@@ -125,7 +125,7 @@ def test_a_thread_may_wait_while_another_builds_a_graph():
 
 
 def test_any_call_may_be_a_threads_first():
-    values, sim = to_device(ONES), XPBD(cloth(grid(3)), device="cuda")
+    values, sim = to_device(ONES), XPBD(cloth(grid(3)), substeps=10, device="cuda")
     assert in_thread(to_host, values).tolist() == ONES.tolist()
     assert in_thread(to_host, in_thread(array_scan, values)).tolist() == SUMS
     assert in_thread(array_sum, in_thread(to_device, ONES)) == 4
@@ -137,7 +137,11 @@ def test_any_call_may_be_a_threads_first():
 
 def test_a_new_thread_takes_the_gpu_of_its_arrays(double, numba_cuda):
     with numba_cuda.gpus[1]:
-        values, plain, sim = to_device(ONES), numba_cuda.to_device(ONES), XPBD(cloth(grid(3)), device="cuda")
+        values, plain, sim = (
+            to_device(ONES),
+            numba_cuda.to_device(ONES),
+            XPBD(cloth(grid(3)), substeps=10, device="cuda"),
+        )
         with record() as replay:
             array_scan(plain, plain)
     assert to_host(in_thread(array_scan, values)).tolist() == SUMS
@@ -154,7 +158,7 @@ def test_work_for_a_gpu_that_is_not_current_is_refused(double, numba_cuda):
     halve(coloring, to_device(ONES))
     with numba_cuda.gpus[1]:
         others = [to_device(ONES), numba_cuda.to_device(ONES), Foreign(ONES), OnlyDLPack(ONES)]
-        sim = XPBD(cloth(grid(3)), device="cuda")
+        sim = XPBD(cloth(grid(3)), substeps=10, device="cuda")
         sim.step()
         halve(coloring, halved := to_device(2 * ONES))
         for other in others:

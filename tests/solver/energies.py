@@ -68,22 +68,22 @@ def hinges(part, points, positions):
     return quadratic(np.array(folds), part.compliance)
 
 
-def plate_mode(points, parameters):
-    total = 0.0
-    for side, (weight, rest_cosine, rest_sine) in enumerate(parameters.reshape(3, 3)):
-        if weight:
-            hinge = points[[(side + 1) % 3, (side + 2) % 3, side, 3 + side]]
-            total += weight * fold(hinge, rest_cosine, rest_sine)
-    return total
+def plates(part, points, positions):
+    """Return the energies of the modes, which weigh the folds at each side and at its neighbor's others."""
+    folds = np.zeros(part.rest.shape)
+    for plate, k in np.argwhere(part.indices[:, 3:] >= 0):
+        side = k % 3
+        start, end, tip = (side + 1) % 3, (side + 2) % 3, 3 + side
+        hinge = ([start, end, side], [start, tip, end], [tip, end, start])[k // 3] + [3 + k]
+        rest = part.rest[plate, k]
+        folds[plate, k] = fold(positions[part.indices[plate, hinge]], np.cos(rest), np.sin(rest))
+    return quadratic(np.linalg.norm(part.weights @ folds[:, :, None], axis=(1, 2)), part.compliance)
 
 
 def custom(part, points, positions):
-    """Return the energies of a user's constraints, whose function is their definition, or of plates."""
+    """Return the energies of a user's constraints, whose function is their definition."""
     rows = zip(positions[part.indices], part.parameters, strict=True)
-    if part.function.__name__ == "plate_mode":
-        values = np.array([plate_mode(*row) for row in rows])
-    else:
-        values = np.array([part.function(*row)[0] for row in rows])
+    values = np.array([part.function(*row)[0] for row in rows])
     return quadratic(np.minimum(values, 0) if part.is_inequality else values, part.compliance)
 
 
@@ -100,22 +100,8 @@ def tets(part, points, positions):
     return np.array([reference.neo_hookean(*row) for row in rows])
 
 
-def net(part, points, positions):
-    """Return each triangle's equal share of the springs on its sides. It takes one compliance for all."""
-    ends = np.stack([part.indices, np.roll(part.indices, -1, axis=1)], axis=2).reshape(-1, 2)
-    sides, side_of, counts = np.unique(np.sort(ends, axis=1), axis=0, return_inverse=True, return_counts=True)
-    side_of = side_of.ravel()
-    rest = rest_corners(part, points)
-    rest_lengths = np.bincount(side_of, np.linalg.norm(rest - np.roll(rest, -1, axis=1), axis=2).ravel())
-    (compliance,) = np.unique(part.stretch_compliance)
-    energies = quadratic(lengths(positions, sides) - rest_lengths / counts, compliance)
-    return (energies / counts)[side_of].reshape(-1, 3).sum(axis=1)
-
-
 def triangles(part, points, positions):
-    if part.is_net:
-        return net(part, points, positions)
-    lame = np.sqrt(3) / 4 / part.stretch_compliance
+    lame = np.sqrt(3) / 4 / np.where(part.stretch_compliance > 0, part.stretch_compliance, np.inf)
     rows = zip(positions[part.indices], rest_corners(part, points), lame, lame, strict=True)
     return np.array([reference.neo_hookean(*row) for row in rows])
 
@@ -137,6 +123,7 @@ BY_KIND = {
     "Seams": seams,
     "Tethers": tethers,
     "Hinges": hinges,
+    "Plates": plates,
     "Custom": custom,
     "Areas": kept_areas,
     "Tacks": tacks,
@@ -156,6 +143,5 @@ def total(part, points, positions):
     """Return the energy of a part, with its bending."""
     parts = [part]
     if hasattr(part, "bending"):
-        hinges_of_sheet, _ = part.hinges(points, part.sides(points))
-        parts += part.bending(points, hinges_of_sheet)
+        parts += part.bending(points)
     return sum(of_each_element(each, points, positions).sum() for each in parts)

@@ -36,7 +36,7 @@ def test_a_hanging_sheet_sags_by_its_closed_form(side):
     model = cloth(mesh, pins=mesh.points[:, 1] == 1)
     expected = 0.2 * G / (3 * 8 / 3 * 1e3 * 3**0.5 / 4)
     assert sag(model, equilibrium(model).positions) == pytest.approx(expected, rel=0.02)
-    assert sag(model, stepped(Implicit(model), 10)) == pytest.approx(expected, rel=0.03)
+    assert sag(model, stepped(Implicit(model, damping=60), 20)) == pytest.approx(expected, rel=0.03)
 
 
 @pytest.mark.slow
@@ -48,7 +48,7 @@ def test_a_cantilever_bends_as_in_scikit_fem(young, poisson):
     expected.flat[free] = scipy.sparse.linalg.spsolve(matrix, np.outer(model.masses, [0, -G, 0]).flat[free])
     rest, most = equilibrium(model), np.abs(expected).max()
     assert rest.converged and np.abs(rest.positions - mesh.points - expected).max() < 0.01 * most
-    assert np.abs(stepped(Implicit(model), 60) - mesh.points - expected).max() < 0.02 * most
+    assert np.abs(stepped(Implicit(model, damping=30), 60) - mesh.points - expected).max() < 0.02 * most
     # The pins bear the weight, and its moment.
     weights = np.outer(model.masses, [0, -G, 0])
     assert np.abs((rest.reactions + weights).sum(axis=0)).max() < 0.01 * G * model.masses.sum()
@@ -106,7 +106,7 @@ def cut(pattern):
     return Mesh(points, faces=squares[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3))
 
 
-@pytest.mark.parametrize(("bending", "within"), [("hinges", 0.3), ("plate", 0.1)])
+@pytest.mark.parametrize(("bending", "within"), [("hinges", 0.3), ("plate", 0.02)])
 @pytest.mark.parametrize("pattern", ["regular", "alternating", "crossed"])
 def test_a_plate_on_two_supports_sags_as_theory_says(pattern, bending, within):
     x = (mesh := cut(pattern)).points[:, 0]
@@ -118,18 +118,14 @@ def test_a_plate_on_two_supports_sags_as_theory_says(pattern, bending, within):
 
 @pytest.mark.parametrize("kind", ["solid", "net", "membrane"])
 def test_the_solvers_agree_once_they_converge(kind):
-    """XPBD's cloth is the net of springs, and the others' the membrane."""
     mesh, is_top = grid(7), np.arange(49) >= 42
     model = cloth(mesh, stretch=300, pins=is_top)
-    models = [model] * 3
     if kind == "solid":
-        models = [cantilever(7, 3, 3, size=(0.4, 0.1, 0.1), young=1e6, poisson=0.4)[1]] * 3
+        model = cantilever(7, 3, 3, size=(0.4, 0.1, 0.1), young=1e6, poisson=0.4)[1]
     elif kind == "net":
-        net = cloth(Mesh(mesh.points, lines=mesh.edges), stretch=300, masses=model.masses, pins=is_top)
-        models = [model, net, net]
-    expected, rest = equilibrium(models[2]).positions, models[2].points
+        model = cloth(Mesh(mesh.points, lines=mesh.edges), stretch=300, masses=model.masses, pins=is_top)
+    expected = equilibrium(model).positions
     work = {"substeps": 30, "iterations": 20, "damping": 40, "dtype": np.float64}
-    sims = [XPBD(models[0], **work), VBD(models[1], **work), Implicit(models[2], damping=40)]
-    for sim in sims[kind == "membrane" :]:
-        assert np.abs(stepped(sim, 40) - expected).max() < 0.02 * np.abs(expected - rest).max()
+    for sim in (XPBD(model, **work), VBD(model, **work), Implicit(model, damping=40)):
+        assert np.abs(stepped(sim, 40) - expected).max() < 0.02 * np.abs(expected - model.points).max()
         assert sim.error < 0.02

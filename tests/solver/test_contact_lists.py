@@ -20,7 +20,7 @@ from colorsweep.solver.contact import counts as slots
 from colorsweep.solver.contact.records import IDS_PER_CONTACT, KIND
 
 from ..reference import crossings
-from ..samples import hull_distance, stepped
+from ..samples import few_substeps, hull_distance, stepped
 from .surfaces import layers_on_a_table
 
 pytestmark = pytest.mark.filterwarnings("error:as placed")
@@ -72,6 +72,7 @@ def test_short_lists_and_copies_change_no_bit(solver, monkeypatch):
     assert np.array_equal(driven(*layers_on_a_table(solver, 5)), expected)
 
 
+@few_substeps
 @pytest.mark.slow
 @pytest.mark.cuda
 def test_cuda_takes_steps_again_when_a_list_was_short(cuda, monkeypatch):
@@ -83,6 +84,7 @@ def test_cuda_takes_steps_again_when_a_list_was_short(cuda, monkeypatch):
     assert sim._runner.plan.contacts.capacity > 1
 
 
+@few_substeps
 @pytest.mark.slow
 @pytest.mark.cuda
 def test_a_step_with_contact_is_one_graph_and_never_waits(double):

@@ -27,7 +27,7 @@ from colorsweep.solver import (
 from colorsweep.solver.contact.closest import closest
 
 from ..reference import crossings
-from ..samples import G, hull_distance, sheet, stepped
+from ..samples import G, few_substeps, hull_distance, sheet, stepped
 
 solvers = pytest.mark.parametrize("solver", [XPBD, VBD])
 
@@ -41,6 +41,7 @@ def test_closest_points_even_of_flat_and_parallel_pairs(points, are_edges):
     assert (sum(weights[:split]), sum(weights[split:])) == pytest.approx((1, -1))
 
 
+@few_substeps
 @solvers
 @pytest.mark.parametrize("degrees", [20, 30, 45])
 def test_a_block_sticks_below_the_friction_angle_and_slides_above(solver, degrees):
@@ -68,6 +69,7 @@ def box_distance(points):
     return np.linalg.norm(outside.clip(0), axis=1) + outside.max(axis=1).clip(None, 0)
 
 
+@few_substeps
 @pytest.mark.slow_cases("function", "cuda")
 @pytest.mark.parametrize(
     ("collider", "distance"),
@@ -91,8 +93,11 @@ def box_distance(points):
     ids=["sphere", "capsule", "box", "function"],
 )
 def test_cloth_lands_on_each_shape(device, collider, distance):
-    side, frames = (15, 24) if device == "cpu" else (5, 2)
-    sim = XPBD(cloth(sheet(side, 0.8, 0.16)), colliders=[collider], device=device)
+    side, frames = (15, 24) if device == "cpu" else (5, 3)
+    stretch = 1e3 if device == "cpu" else 10  # Thrown so fast, a stiff cloth would rebound within a frame.
+    sim = XPBD(
+        cloth(sheet(side, 0.8, 0.16), stretch=stretch), colliders=[collider], substeps=10, device=device
+    )
     if device == "cuda":
         sim.velocities = np.tile([0, -5, 0], (side**2, 1))
     assert min(distance(stepped(sim, 1).astype(float)).min() for _ in range(frames)) == pytest.approx(
@@ -168,6 +173,7 @@ def test_a_sheet_rests_in_a_hammock(solver):
     assert -0.1 < positions[:81, 1].min() < positions[81:, 1].min() < positions[81:, 1].max() < 0
 
 
+@few_substeps
 @pytest.mark.slow_cases("VBD")
 @solvers
 def test_limp_cloth_crumples_without_crossing_itself(solver):
@@ -218,6 +224,7 @@ def test_a_mesh_finer_than_its_thickness_stays_at_rest():
     )
 
 
+@few_substeps
 @pytest.mark.slow_cases("VBD")
 @solvers
 @pytest.mark.cuda

@@ -138,7 +138,7 @@ def test_copies_go_on_colliding_after_one_is_lost():
     sim = XPBD(model, self_collision=0.01, colliders=[Plane()])
     sim.forces = np.outer(np.arange(18) == 4, [1e30, 0, 0])
     with pytest.warns(RuntimeWarning, match="copy 0"):
-        assert stepped(sim, 60)[9:, 1].min() == pytest.approx(0, abs=0.01)
+        assert min(stepped(sim, 1)[9:, 1].min() for _ in range(60)) == pytest.approx(0, abs=0.01)
 
 
 def test_the_last_copy_to_blow_up_raises():

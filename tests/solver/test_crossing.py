@@ -25,7 +25,7 @@ from colorsweep.solver import (
 )
 
 from ..reference import crossings, intersects
-from ..samples import G, sheet, stepped
+from ..samples import G, few_substeps, sheet, stepped
 from .surfaces import faces_of, moved, solvers
 
 pytestmark = pytest.mark.filterwarnings("error:as placed")
@@ -130,6 +130,7 @@ def test_a_pile_of_soft_bodies(solver):
     assert energy(sim) < 0.7 * start
 
 
+@few_substeps
 @may_pinch
 @settings(max_examples=12)
 @given(st.integers(0, 2**32 - 1), st.sampled_from([XPBD, VBD]), st.sampled_from([1e-6, 1e-3, 0.03]))

@@ -59,7 +59,9 @@ SAMPLES = {
     "Springs": bare(SHEET).with_springs(SHEET.edges, 300),
     "Hinges": bare(SHEET, hinges_at_rest(SHEET.points, SHEET.hinges, np.full(len(SHEET.hinges), 0.1))[0]),
     "Triangles": cloth(SHEET, stretch=300, bend=1, masses=1, pins=[0]),
-    "Triangles as plates": cloth(SHEET, stretch=300, bend=1, masses=1, pins=[0], bending="plate"),
+    "Triangles with stiff wide plates": cloth(SHEET, stretch=30, bend=10, masses=1, pins=[0]),
+    "Triangles with stiff narrow plates": cloth(FLAT, stretch=30, bend=10, masses=1, pins=[0]),
+    "Triangles with hinges": cloth(SHEET, stretch=300, bend=1, masses=1, pins=[0], bending="hinges"),
     "Tets": soft_body(BAR, young=100, density=8 / np.ptp(BAR.points, axis=0).prod(), pins=[0]),
     "Custom": bare(SHEET).with_constraints(level, SHEET.edges, RISES, compliance=1 / 300),
     "Triangles from a pattern": cloth(
@@ -89,8 +91,9 @@ def test_every_kind_has_a_sample():
     for module in pkgutil.iter_modules(elements.__path__):
         importlib.import_module(f"{elements.__name__}.{module.name}")
     kinds = {kind.__name__ for base in (Elements, ScalarElements, Sheet) for kind in base.__subclasses__()}
-    # Loads have tests of their own.
-    assert kinds - {"ScalarElements", "Sheet", "FaceLoads"} == {name.split()[0] for name in SAMPLES}
+    # Loads have tests of their own, and plates are only ever the bending of a sheet.
+    others = {"ScalarElements", "Sheet", "FaceLoads", "Plates"}
+    assert kinds - others == {name.split()[0] for name in SAMPLES}
 
 
 def test_the_names_that_checkpoints_store_stay():
@@ -98,7 +101,7 @@ def test_the_names_that_checkpoints_store_stay():
     own_fields = {
         "Springs": "compliance rest_length",
         "Hinges": "compliance rest",
-        "Triangles": f"{sheet} stretch_compliance is_net",
+        "Triangles": f"{sheet} stretch_compliance",
         "Weave": f"{sheet} compliance grain",
         "Tets": "mu lam",
         "Custom": "compliance parameters function is_inequality",
@@ -150,25 +153,23 @@ def shapes(model):
 
 def test_the_derived_energy_is_the_defined_one(model):
     (part,) = model.parts
-    for material in (part, part.as_projected()):
-        for positions in shapes(model):
-            wanted = energies.total(material, model.points, positions)
-            assert material.energy(model.points, positions) == pytest.approx(wanted, rel=1e-9)
+    for positions in shapes(model):
+        wanted = energies.total(part, model.points, positions)
+        assert part.energy(model.points, positions) == pytest.approx(wanted, rel=1e-9)
 
 
 @pytest.mark.parametrize("name", ["Triangles", "Triangles from a pattern", "Weave", "StrainLimits", "Tets"])
 def test_each_virial_is_its_elements_energy_differentiated_by_strain(name):
     model = SAMPLES[name]
     (part,) = model.parts
-    for material in (part, part.as_projected()):
-        for positions in shapes(model):
+    for positions in shapes(model):
 
-            def strained(strain, material=material, positions=positions):
-                return energies.of_each_element(material, model.points, positions + positions @ strain)
+        def strained(strain, positions=positions):
+            return energies.of_each_element(part, model.points, positions + positions @ strain)
 
-            wanted = reference.gradient(strained, np.zeros((3, 3))).transpose(2, 0, 1)
-            virials = material.virials(model.points, positions)
-            assert np.allclose(virials, wanted, rtol=0, atol=1e-7 * np.abs(wanted).max())
+        wanted = reference.gradient(strained, np.zeros((3, 3))).transpose(2, 0, 1)
+        virials = part.virials(model.points, positions)
+        assert np.allclose(virials, wanted, rtol=0, atol=1e-7 * np.abs(wanted).max())
 
 
 @pytest.mark.parametrize("fabric", [None, Fabric(np.inf, 150, 60)])
@@ -177,7 +178,6 @@ def test_what_is_rigid_has_no_energy_no_known_stress_and_infinite_stiffness(fabr
     model = cloth(SHEET, bend=1, **material).with_springs([[0, 8]], np.inf)
     positions = disturbed(model)
     for part in model.parts:
-        part = part.as_projected()
         assert part.energy(model.points, positions) == pytest.approx(
             energies.total(part, model.points, positions)
         )
@@ -306,7 +306,9 @@ def test_the_default_stiffness_is_their_closed_form(fabric):
 @pytest.mark.slow_cases(
     "Triangles-VBD",
     "Triangles-Implicit",
-    "Triangles as plates",
+    "Triangles with stiff wide plates",
+    "Triangles with stiff narrow plates",
+    "Triangles with hinges",
     "Triangles from a pattern",
     "Weave",
     "Custom",
@@ -332,9 +334,23 @@ def test_a_converged_step_minimizes_the_energy_with_inertia(model, solver):
         )
 
     wanted = 1e-3 * minimize(objective, np.zeros(predicted[1:].size), tol=1e-6).x.reshape(-1, 3)
-    # XPBD's cloth is a net of springs, which matches the membrane only on equilateral triangles.
-    share = 0.5 if solver is XPBD and type(model.parts[0]).__name__ == "Triangles" else 0.02
-    assert np.abs((sim.positions - predicted)[1:] - wanted).max() < share * np.abs(wanted).max()
+    assert np.abs((sim.positions - predicted)[1:] - wanted).max() < 0.02 * np.abs(wanted).max()
+
+
+def test_a_projection_reports_the_forces_of_its_multipliers(model):
+    """On particles too heavy to move, one projection from no multipliers gives the energy's own forces."""
+    positions = disturbed(model)
+    totals = np.zeros(positions.shape)
+    for constraints in model.parts[0].at(model.points, 0).constraints(model.points):
+        kind = constraints.kind
+        project = compiled(kind.project)
+        for row, values in zip(constraints.indices, constraints.values, strict=True):
+            arguments = (1e-12,) * kind.particles, tuple(values), (0.0,) * kind.multipliers, 1.0
+            moves, _, forces, _ = project(tuple(map(tuple, positions[row])), *arguments)
+            assert np.allclose(np.multiply(moves, 1e12), forces, atol=1e-4 * np.abs(forces).max())
+            np.add.at(totals, row[row >= 0], np.array(forces)[row >= 0])
+    slopes = reference.gradient(lambda x: energy(model, x), positions)
+    assert np.allclose(totals, -slopes, atol=1e-3 * np.abs(slopes).max())
 
 
 def test_copies_merge_and_their_surfaces_are_in_range(model):

@@ -11,7 +11,7 @@ from colorsweep.meshes import Mesh, grid
 from colorsweep.solver import VBD, XPBD, Fabric, Implicit, cloth, combine, equilibrium
 from colorsweep.solver.elements.geodesics import nearest_sources
 
-from ..samples import delaunay
+from ..samples import delaunay, few_substeps
 
 pytestmark = pytest.mark.filterwarnings("ignore:(XPBD|VBD) leaves")
 
@@ -145,9 +145,12 @@ def test_distances_go_round_a_gap_and_along_ropes():
     assert (found[0].tolist(), found[1].tolist()) == ([0, 0, 0, 0, -1], [0, 1, 2, 3, 0])
 
 
+@few_substeps
 def test_tethers_keep_cheap_cloth_from_stretching():
     model = cloth(grid(40), pins=range(1560, 1600))
-    loose, held = (-settled(XPBD, each).positions[:, 1].min() for each in (model, model.with_tethers()))
+    loose, held = (
+        -settled(XPBD, each, substeps=10).positions[:, 1].min() for each in (model, model.with_tethers())
+    )
     assert loose > 0.01 and held < 1e-3
 
 

@@ -17,12 +17,13 @@ from colorsweep.solver import (
     soft_body,
 )
 
-from ..samples import G, sheet, stepped
+from ..samples import G, few_substeps, sheet, stepped
 from .surfaces import faces_of, layers_on_a_table, moved, solvers
 
 pytestmark = pytest.mark.filterwarnings("error:as placed")
 
 
+@few_substeps
 @solvers
 @pytest.mark.parametrize("degrees", [20, 30])
 def test_a_block_on_a_mesh_slope_sticks_or_slides_at_the_right_rate(solver, degrees):

@@ -12,7 +12,7 @@ from colorsweep.coloring import Coloring, check
 from colorsweep.meshes import grid
 from colorsweep.solver import VBD, XPBD, Box, GaussSeidel, Plane, SignedDistance, Sphere, cloth
 
-from ..samples import COPIERS
+from ..samples import COPIERS, few_substeps
 from ..workload import halve
 
 SHEET = cloth(grid(4, plane="xz"))
@@ -27,6 +27,7 @@ def stepped(sim, frames):
     return to_host(sim.positions)
 
 
+@few_substeps
 @pytest.mark.slow_cases("cpu-VBD", "cuda")
 @pytest.mark.parametrize("solver", [XPBD, VBD])
 def test_a_copy_of_a_simulation_goes_on_with_the_same_bits(solver, device):

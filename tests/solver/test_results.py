@@ -46,7 +46,7 @@ def test_reactions_sum_to_the_weight(solver, name):
 
 @pytest.mark.parametrize("stretch", [1e4, np.inf])
 def test_xpbds_reactions_are_right_even_where_it_is_too_soft(stretch):
-    sim = settled(XPBD, cloth(grid(24), stretch=stretch, pins=[552, 575]), 300)
+    sim = settled(XPBD, cloth(grid(24), stretch=stretch, pins=[552, 575]), 300, substeps=10)
     assert sim.reactions[:, 1].sum() == pytest.approx(0.2 * 9.81, rel=0.01) and sim.error > 2
     assert np.isnan(sim.stresses).all() == (stretch == np.inf) and np.isfinite(sim.energies["elastic"])
 

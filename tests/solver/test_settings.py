@@ -8,8 +8,8 @@ import pytest
 
 from colorsweep import solver
 from colorsweep.meshes import grid
+from colorsweep.solver.base import Setting
 from colorsweep.solver.checkpoints.checkpoint import SETTINGS_TYPES
-from colorsweep.solver.simulation import Setting
 from colorsweep.solver.state import Role, State
 
 # They are documented as fixed once a solver is made.

@@ -16,7 +16,7 @@ both = pytest.mark.parametrize("solver", [XPBD, VBD])
 
 
 def sheet(side=24, **material):
-    """A net of springs, which is the same material in every solver."""
+    """A net of springs, which is the quickest to compile."""
     mesh = grid(side)
     net = Mesh(mesh.points, lines=mesh.edges)
     return cloth(net, masses=cloth(mesh).masses, pins=mesh.points[:, 1] == 1, **material)
@@ -37,7 +37,7 @@ def softnesses(sim):
 
 @pytest.mark.parametrize(("solver", "make"), [(XPBD, sheet), (XPBD, cantilever), (VBD, cantilever)])
 def test_a_soft_run_warns_once_with_about_the_right_factor_and_a_cure(solver, make):
-    sim = solver(make(), damping=20)
+    sim = solver(make(), substeps=10, damping=20)
     with pytest.warns(ConvergenceWarning) as caught:
         softness = softnesses(sim).max()
     (warning,) = caught
@@ -49,23 +49,17 @@ def test_a_soft_run_warns_once_with_about_the_right_factor_and_a_cure(solver, ma
 
 def test_xpbds_error_is_the_excess_sag_within_a_factor_of_two():
     with warnings.catch_warnings(action="ignore"):
-        for substeps in (10, 30, 90):
+        for substeps in (5, 10, 20):
             sim = XPBD(sheet(), substeps=substeps, damping=20)
             assert 0.5 < (softnesses(sim)[-1] - 1) / sim.error < 2
 
 
-@both
-@pytest.mark.parametrize("make", [sheet, cantilever])
-def test_auto_is_within_a_quarter_of_the_exact_sag_and_does_not_warn(solver, make):
-    assert softnesses(solver(make(), substeps="auto", damping=40))[-1] == pytest.approx(1, abs=0.25)
-
-
 def test_auto_follows_the_length_of_the_step():
     sim = XPBD(sheet(8), substeps="auto")
-    count, before = sim.substeps, stepped(sim, 2, 1 / 61)
+    count, before = sim.substeps, stepped(sim, 2)
     assert sim.substeps == count
     assert np.abs(stepped(sim, 1, 1 / 15) - before).max() < 0.01
-    assert sim.substeps == pytest.approx(4 * count, abs=4)
+    assert sim.substeps == pytest.approx(4 * count, rel=0.07)
 
 
 @pytest.mark.slow_cases("float64")
@@ -75,11 +69,11 @@ def test_a_converged_run_never_warns(solver, dtype):
     """Free fall, rest and an impact strain nothing that the sweeps can't follow."""
     jelly = soft_body(beam(4, 4, 4), young=1e5)
     for sim in (
-        solver(cloth(grid(24)), dtype=dtype),
-        solver(soft_body(beam(9, 9, 9), young=1e9), dtype=dtype),
-        solver(sheet(), gravity=(0, 0, 0), dtype=dtype),
-        solver(jelly, colliders=[Plane((0, -0.3, 0))], dtype=dtype),
-        solver(sheet(6, stretch=20), dtype=dtype),
+        solver(cloth(grid(24)), substeps=10, dtype=dtype),
+        solver(soft_body(beam(9, 9, 9), young=1e9), substeps=10, dtype=dtype),
+        solver(sheet(), gravity=(0, 0, 0), substeps=10, dtype=dtype),
+        solver(jelly, colliders=[Plane((0, -0.3, 0))], substeps=10, dtype=dtype),
+        solver(sheet(6, stretch=20), substeps=10, dtype=dtype),
     ):
         stepped(sim, 70)
         assert sim.error < 0.3

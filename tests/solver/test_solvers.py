@@ -11,7 +11,7 @@ from colorsweep.solver.elements.geometry import signed_volumes
 from colorsweep.solver.vbd import plan as vbd
 
 from .. import reference
-from ..samples import G, crumpled, stepped
+from ..samples import G, crumpled, few_substeps, stepped
 
 both = pytest.mark.parametrize("solver", [XPBD, VBD])
 
@@ -67,6 +67,7 @@ def test_a_flattened_or_inverted_body_recovers_its_volume(solver, squash):
     assert np.allclose(volumes, signed_volumes(mesh.points, mesh.cells), rtol=0.02, atol=0)
 
 
+@few_substeps
 @pytest.mark.parametrize(("young", "poisson"), [(1e7, 0.3), (1e6, 0.49)])
 @pytest.mark.parametrize(("substeps", "iterations"), [(3, 2), (10, 1)])
 def test_a_stiff_or_incompressible_beam_far_from_converged_stays_whole(young, poisson, substeps, iterations):
@@ -111,7 +112,9 @@ def test_a_converged_solid_step_is_implicit_euler(solver, device, converged_soli
 def test_a_converged_vbd_cloth_step_is_implicit_euler(device, chebyshev):
     mesh, rigidity = crumpled(3), 0.02
     model, rest = (
-        cloth(mesh, stretch=40, bend=rigidity, pins=[4]).with_springs([[0, 8]], 30, rest=0.2),
+        cloth(mesh, stretch=40, bend=rigidity, bending="hinges", pins=[4]).with_springs(
+            [[0, 8]], 30, rest=0.2
+        ),
         mesh.points,
     )
     kick = np.random.default_rng(1).normal(0, 2, rest.shape)
@@ -131,12 +134,14 @@ def test_a_converged_vbd_cloth_step_is_implicit_euler(device, chebyshev):
 @pytest.mark.slow_cases("cuda")
 def test_a_vbd_sweep_equals_a_serial_sweep_in_color_order(device):
     mesh, h = lumpy(3, 2, 2), 1 / 60
-    model = soft_body(mesh, density=100, young=5e4, poisson=0.25, pins=[0])
+    model = soft_body(
+        mesh, density=100, young=5e4, poisson=0.25, pins=[0, 1, 3]
+    )  # A clamp keeps no momentum.
     sim = VBD(model, substeps=1, iterations=1, dtype=np.float64, device=device, record_residuals=True)
     sim.velocities = kick = np.random.default_rng(1).normal(0, 0.2, mesh.points.shape)
     guess = mesh.points + h * np.add(kick, [0, -h * G, 0]) * (model.inverse_masses > 0)[:, None]
     x = guess.copy()
-    for i in sim.coloring.order[sim.coloring.order != 0]:
+    for i in sim.coloring.order[~np.isin(sim.coloring.order, model.pins)]:
 
         def cost(point, i=i):
             x[i] = point
@@ -148,7 +153,7 @@ def test_a_vbd_sweep_equals_a_serial_sweep_in_color_order(device):
 
         x[i] = guess[i] - np.linalg.solve(reference.gradient(slope, guess[i], 0.005), slope(guess[i]))
     assert np.allclose(stepped(sim, 1), x, atol=1e-11, rtol=0)
-    assert sim.residuals[0, 0] == pytest.approx(np.sqrt(((x - guess) ** 2).sum() / 11))
+    assert sim.residuals[0, 0] == pytest.approx(np.sqrt(((x - guess) ** 2).sum() / 9))
 
 
 def test_chebyshev_converges_sooner():
@@ -164,13 +169,13 @@ def test_chebyshev_converges_sooner():
 def test_vbd_colors_from_every_element():
     net = cloth(Mesh(grid(6).points, lines=grid(6).edges))
     assert VBD(net).coloring.num_colors == 3
-    model = cloth(grid(6)).with_springs([[0, other] for other in range(1, 36)], 5)
+    model = cloth(grid(6), bending="hinges").with_springs([[0, other] for other in range(1, 36)], 5)
     assert check([*grid(6).hinges, *([0, other] for other in range(1, 36))], VBD(model).coloring)
 
 
 def test_a_users_coloring_is_followed_or_refused():
     mesh = crumpled(6)
-    model = cloth(mesh, pins=[3])
+    model = cloth(mesh, pins=[3], bending="hinges")
     own = color(mesh, bending=True, algorithm="greedy", effort="fast")
     assert np.array_equal(VBD(model, coloring=own).coloring.colors, own.colors)
     with pytest.raises(ValueError, match="conflict"):
@@ -279,7 +284,7 @@ def test_cuda_agrees_with_the_cpu_on_a_mixed_model(cuda, solver, dtype, toleranc
 @pytest.mark.cuda
 def test_a_bad_vertex_coloring_shows_up_as_a_race(double, monkeypatch):
     monkeypatch.setattr(vbd, "color", lambda rows, num_nodes, balance: Coloring(np.arange(num_nodes) % 2))
-    VBD(soft_body(beam(9, 4, 4)), device="cuda").step()
+    VBD(soft_body(beam(9, 4, 4)), substeps=10, device="cuda").step()
     assert "race in global memory" in double.take_fault()
 
 

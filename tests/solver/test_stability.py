@@ -1,15 +1,22 @@
-"""What must hold however far a solver is from converged. Settings are the defaults, where they can be."""
+"""What must hold however far a solver is from converged. XPBD and VBD get only ten substeps here."""
+
+import functools
 
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from colorsweep import solver as solvers
 from colorsweep.meshes import Mesh, beam, grid
-from colorsweep.solver import VBD, XPBD, Implicit, Plane, cloth, combine, soft_body
+from colorsweep.solver import Implicit, Plane, cloth, combine, soft_body
 from colorsweep.solver.elements.geometry import signed_volumes
 
-from ..samples import G, stepped
+from ..samples import G, few_substeps, stepped
 
+pytestmark = few_substeps
+XPBD = functools.partial(solvers.XPBD, substeps=10)
+VBD = functools.partial(solvers.VBD, substeps=10)
+XPBD.__name__, VBD.__name__ = "XPBD", "VBD"  # For the cases' ids.
 every_solver = pytest.mark.parametrize("solver", [XPBD, VBD, Implicit])
 
 

@@ -9,10 +9,11 @@ from colorsweep.arrays import to_device, to_host
 from colorsweep.coloring import Coloring
 from colorsweep.meshes import Mesh, grid
 from colorsweep.solver import XPBD, SimulationError, cloth
+from colorsweep.solver.elements.hinge import hinges_at_rest
 from colorsweep.solver.xpbd import plan as xpbd
 
 from .. import reference
-from ..samples import G, crumpled, fan, stepped
+from ..samples import G, crumpled, fan, few_substeps, stepped
 
 
 def chain(links):
@@ -34,7 +35,10 @@ def test_a_hanging_chain_extends_as_hookes_law_says(device, dtype, tolerance):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-3), (np.float64, 1e-11)])
 def test_free_flight_conserves_momentum(device, dtype, tolerance):
     model = cloth(crumpled(7), bend=1e-2)
-    sim, masses = XPBD(model, gravity=(0, 0, 0), device=device, dtype=dtype), model.masses[:, None]
+    sim, masses = (
+        XPBD(model, gravity=(0, 0, 0), substeps=10, device=device, dtype=dtype),
+        model.masses[:, None],
+    )
     sim.velocities = kick = np.random.default_rng(0).normal(0.5, 1, model.points.shape)
     x, v = stepped(sim, 12), to_host(sim.velocities)
     assert np.abs(v - kick).max() > 1
@@ -44,9 +48,13 @@ def test_free_flight_conserves_momentum(device, dtype, tolerance):
 
 
 def test_a_step_equals_a_serial_sweep_in_color_order(device):
+    """The first substep has nothing to carry over, and so is XPBD as it was published."""
     mesh, stretch, bend = crumpled(4), 200.0, 1e-2
-    model, rest = cloth(mesh, stretch=stretch, bend=bend, pins=[2]), mesh.points
-    sim = XPBD(model, substeps=2, iterations=2, device=device, dtype=np.float64)
+    rest = mesh.points
+    hinges, _ = hinges_at_rest(rest, mesh.hinges, np.full(len(mesh.hinges), 1 / bend))
+    net = cloth(Mesh(rest, lines=mesh.edges), line_stretch=stretch, masses=cloth(mesh).masses, pins=[2])
+    model = net.with_elements(hinges)
+    sim = XPBD(model, substeps=1, iterations=3, device=device, dtype=np.float64)
     serial = []
     for row in model.rows[sim.coloring.order]:
         if row[2] >= 0:
@@ -54,14 +62,15 @@ def test_a_step_equals_a_serial_sweep_in_color_order(device):
             area = sum(np.linalg.norm(np.cross(b - a, tip - a)) for tip in tips) / 2
             compliance = area / (bend * reference.length(rest[row]) ** 2)
             serial.append((row, lambda x, row=row: reference.fold(x) - reference.fold(rest[row]), compliance))
-        serial.append(
-            (row[:2], lambda x, row=row: reference.length(x) - reference.length(rest[row]), 1 / stretch)
-        )
+        else:
+            serial.append(
+                (row[:2], lambda x, row=row: reference.length(x) - reference.length(rest[row]), 1 / stretch)
+            )
     assert len(serial) == len(mesh.edges) + len(mesh.hinges)
 
     sim.velocities = kick = np.random.default_rng(1).normal(0, 1, rest.shape)
-    x, v = reference.xpbd_step(rest, kick, model.inverse_masses, serial, 1 / 60, 2, 2, (0, -G, 0))
-    assert np.allclose(stepped(sim, 1), x, atol=1e-9, rtol=0)
+    x, v = reference.xpbd_step(rest, kick, model.inverse_masses, serial, 1 / 120, 1, 3, (0, -G, 0))
+    assert np.allclose(stepped(sim, 1, 1 / 120), x, atol=1e-9, rtol=0)
     assert np.allclose(to_host(sim.velocities), v, atol=1e-7, rtol=0)
 
 
@@ -90,7 +99,7 @@ def test_gravity_and_damping_follow_their_closed_forms(device):
 
 def test_pins_go_exactly_where_they_are_moved(device):
     model = cloth(crumpled(5), pins=[7, 3])
-    sim = XPBD(model, device=device)
+    sim = XPBD(model, substeps=10, device=device)
     assert np.array_equal(stepped(sim, 2)[[7, 3]], np.float32(model.points[[7, 3]]))
     targets = np.float32(model.points[[7, 3]] + [0.03, 0.06, 0])
     sim.move_pins(to_device(targets, device))
@@ -114,7 +123,7 @@ def test_awkward_meshes_stay_finite_and_hang_together(device):
     ]
     faces = [[0, 1, 2, 3], [0, 2, 4], [2, 1, 0], [1, 1, 4], [0, 1, 5], [1, 6, 2]]
     model = cloth(Mesh(points, faces=faces, lines=[[5, 8], [1, 6]]), pins=[4])
-    x = stepped(XPBD(model, device=device), 15)
+    x = stepped(XPBD(model, substeps=10, device=device), 15)
     assert x[7].tolist() == [9, 9, 9]
     assert x[5, 1] < -0.05
     assert np.linalg.norm(x[1] - x[6]) < 0.01
@@ -135,7 +144,7 @@ def test_a_pinned_hub_costs_no_colors():
 
 def test_a_blow_up_stops_with_advice_and_can_be_reset(device):
     model = cloth(grid(3))
-    sim = XPBD(model, device=device)
+    sim = XPBD(model, substeps=10, device=device)
     sim.velocities = np.random.default_rng(0).normal(0, 1e25, (9, 3))
     with pytest.raises(SimulationError, match="more substeps"):
         stepped(sim, 1)
@@ -144,9 +153,10 @@ def test_a_blow_up_stops_with_advice_and_can_be_reset(device):
 
 
 def test_an_empty_model_steps(device):
-    assert stepped(XPBD(cloth(Mesh(np.empty((0, 3)))), device=device), 1).shape == (0, 3)
+    assert stepped(XPBD(cloth(Mesh(np.empty((0, 3)))), substeps=10, device=device), 1).shape == (0, 3)
 
 
+@few_substeps
 @pytest.mark.slow_cases("float64")
 @pytest.mark.cuda
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-5), (np.float64, 1e-12)])
@@ -172,7 +182,7 @@ def test_a_bad_coloring_shows_up_as_a_race(double, monkeypatch):
         return Coloring(colors)
 
     monkeypatch.setattr(xpbd, "color_constraints", one_color_wrong)
-    XPBD(cloth(grid(8)), device="cuda").step()
+    XPBD(cloth(grid(8)), substeps=10, device="cuda").step()
     assert "race in global memory" in double.take_fault()
 
 
@@ -196,7 +206,7 @@ SQUARE = grid(2)
         (ValueError, "'cpu' or 'cuda'", lambda: XPBD(cloth(SQUARE), device="gpu")),
         (TypeError, "float32 or float64", lambda: XPBD(cloth(SQUARE), dtype=int)),
         (ValueError, "three finite numbers", lambda: XPBD(cloth(SQUARE), gravity=-9.81)),
-        (ValueError, "out of range for float32", lambda: XPBD(cloth(SQUARE, density=1e-50))),
+        (ValueError, "out of range for float32", lambda: XPBD(cloth(SQUARE, density=1e-50), substeps=1)),
         (ValueError, "dt must be positive", lambda: XPBD(cloth(SQUARE)).step(0)),
         (ValueError, r"shape \(1, 3\)", lambda: XPBD(cloth(SQUARE, pins=[0])).move_pins(np.zeros((2, 3)))),
         (ValueError, "finite", lambda: XPBD(cloth(SQUARE, pins=[0])).move_pins([[0, math.nan, 0]])),
