@@ -1,4 +1,4 @@
-"""Error against time for our three solvers, Newton's VBD and pypbd, and the time to an error of 3%."""
+"""Error against time for our solvers, Newton's VBD and Style3D, and pypbd, and the time to 3%."""
 
 import argparse
 import multiprocessing
@@ -7,21 +7,22 @@ from functools import partial
 
 import numpy as np
 
-from colorsweep.solver import VBD, XPBD, Implicit, SimulationError
+from colorsweep.solver import VBD, XPBD, Implicit, SimulationError, cloth, equilibrium
 
 from . import scenes
 from .measure import describe_cpu, optional, table
-from .peers import driven, newton_vbd, pypbd_xpbd
+from .peers import as_woven, driven, newton_style3d, newton_vbd, pypbd_xpbd
 
 GOAL = 0.03
-OURS, PEERS = ("Implicit", "XPBD", "VBD"), ("Newton", "pypbd")
+OURS, PEERS = ("Implicit", "XPBD", "VBD"), ("Newton", "Style3D", "pypbd")
 
 
 def run(scene, name, substeps):
     model = scene.model()
-    if name == "Newton":
+    if name in ("Newton", "Style3D"):
         work = {"substeps": substeps, "iterations": 10, "device": "cpu"}
-        return scene.run(newton_vbd(scene.mesh, model, **scene.material, **work))
+        peer = newton_vbd if name == "Newton" else newton_style3d
+        return scene.run(peer(scene.mesh, model, **scene.material, **work))
     if name == "pypbd":
         return scene.run(pypbd_xpbd(scene.mesh, model, **scene.material, substeps=substeps, iterations=1))
     integrator = "euler" if scene.start is None else "bdf2"
@@ -37,7 +38,7 @@ def in_new_process(*args):
 
 def curve(scene, name, answer, limit):
     """Seconds a frame and error, with ever more substeps, up to the goal or a run of `limit` seconds."""
-    substeps, points = {"Implicit": 1, "VBD": 2, "Newton": 2}.get(name, 16), []
+    substeps, points = {"Implicit": 1, "VBD": 2, "Newton": 2, "Style3D": 1}.get(name, 16), []
     while not points or (not points[-1][1] < GOAL and 2 * points[-1][0] * scene.frames < limit):
         try:
             seconds, shapes = (in_new_process if name == "pypbd" else run)(scene, name, substeps)
@@ -52,10 +53,12 @@ def answers(scene, solvers):
     """Each solver is held to its own material, where that differs from ours."""
     own = dict.fromkeys(solvers, scene.answer())
     if scene.start is None and not len(scene.mesh.cells):
-        own["XPBD"] = own["pypbd"] = scene.answer(has_springs=True)
+        own["pypbd"] = scene.answer(has_springs=True)
+        woven = cloth(scene.mesh, fabric=as_woven(scene.material["stretch"]), pins=scene.pins)
+        own["Style3D"] = equilibrium(woven).positions[None]
     elif scene.start is not None and len(scene.mesh.cells) and "pypbd" in solvers:
         own["pypbd"] = in_new_process(scene, "pypbd", 2048)[1]
-    return [(name, own[name]) for name in solvers]
+    return [(name, own[name]) for name in solvers if name != "Style3D" or not len(scene.mesh.cells)]
 
 
 def time_to_goal(points):
@@ -66,7 +69,7 @@ def time_to_goal(points):
     return float(np.exp(np.interp(np.log(GOAL), errors, times)))
 
 
-def row(name, curves):
+def row(name, solvers, curves):
     times = {solver: time_to_goal(points) for solver, points in curves.items()}
     # A solver that fell short needs more than its longest run.
     least = {solver: time or curves[solver][-1, 0] for solver, time in times.items()}
@@ -74,6 +77,9 @@ def row(name, curves):
         1e3 * time if time else f"over {1e3 * least[solver]:,.0f} ({np.nanmin(curves[solver][:, 1]):,.0%})"
         for solver, time in times.items()
     ]
+    cells = [
+        dict(zip(times, cells, strict=True)).get(solver) for solver in solvers
+    ]  # Style3D takes no solid.
     ours, peers = [times[solver] for solver in OURS if times[solver]], [p for p in PEERS if p in curves]
     if not ours or not peers:
         return [name, *cells, None]
@@ -103,7 +109,7 @@ def main():
     parser.add_argument("--plot", help="a picture to write")
     parser.add_argument("--limit", type=float, default=60, help="about the most seconds that a run may take")
     options, results = parser.parse_args(), {}
-    solvers = [*OURS, *(name for name in PEERS if optional(name.lower()))]
+    solvers = [*OURS, *(name for name in PEERS if optional("pypbd" if name == "pypbd" else "newton"))]
     chosen = [scenes.sheet(64), scenes.cantilever(33, 5, 5)]
     chosen += [scenes.armadillo()] if scenes.ARMADILLO.exists() else []
 
@@ -112,7 +118,7 @@ def main():
             results[scene.name] = curves = {
                 name: curve(scene, name, answer, options.limit) for name, answer in answers(scene, solvers)
             }
-            yield row(scene.name, curves)
+            yield row(scene.name, solvers, curves)
 
     title = f"Milliseconds a frame for an error of {GOAL:.0%}; {describe_cpu()}"
     table(title, ["Scene", *solvers, "Speed-up"], rows())

@@ -63,7 +63,7 @@ def plot(curves, path):
 
 def coloring_rows():
     for mesh in (delaunay(20_000), delaunay(10_000, 3)):
-        model = soft_body(mesh) if len(mesh.cells) else cloth(mesh, **MATERIAL)
+        model = soft_body(mesh) if len(mesh.cells) else cloth(mesh, bending="hinges", **MATERIAL)
         groups = warp_coloring(conflict_edges(mesh, bending=True), mesh.num_nodes)()
         sims = VBD(model, substeps=2), VBD(model, substeps=2, coloring=Coloring.from_groups(mesh, groups))
         ours, theirs = in_turns([sim.step for sim in sims], rounds=15)

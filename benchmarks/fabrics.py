@@ -27,7 +27,7 @@ def curtains(side):
 
 
 def swung(solver, model):
-    return solver(model, gravity=(0, -9.81, 1))
+    return solver(model, substeps=1 if solver is Implicit else 10, gravity=(0, -9.81, 1))
 
 
 def step_costs(side):

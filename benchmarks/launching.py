@@ -34,7 +34,7 @@ def rows(double):
         [cuda.to_device(np.zeros(COUNT, np.int32)) for _ in range(2)],
         [Borrowed(x), Borrowed(y)],
     )
-    sim, nothing = XPBD(cloth(grid(16)), device="cuda"), cuda.jit(lambda a, b: None)[256, 256]
+    sim, nothing = XPBD(cloth(grid(16)), substeps=10, device="cuda"), cuda.jit(lambda a, b: None)[256, 256]
     arrays.synchronize()
     double.settings.skip_kernels = True  # Only now, since set-up reads what its kernels find.
     calls = {

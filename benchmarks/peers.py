@@ -5,6 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from colorsweep.solver import Fabric
+
+
+def as_woven(stretch):
+    """The fabric that stretches along its threads, and shears, as our plain membrane does."""
+    mu = stretch * 3**0.5 / 4
+    return Fabric(warp=8 / 3 * mu, weft=8 / 3 * mu, shear=mu)
+
 
 class Driven(NamedTuple):
     """Functions to step 1/60 s, read positions, assign them, and multiply velocities by a number."""
@@ -92,6 +100,31 @@ def newton_vbd(mesh, model, *, substeps, iterations, device, stretch=0, bend=0, 
         )
     builder.color(include_bending=True)
     return _replayed(builder, model, newton.solvers.SolverVBD, substeps, iterations, device)
+
+
+def newton_style3d(mesh, model, *, substeps, iterations, device, stretch, bend):
+    """Newton's global solver for cloth, by projective dynamics. Its membrane is that of `as_woven`."""
+    import newton
+    import warp as wp
+
+    builder = newton.ModelBuilder(up_axis="Y")
+    solver_type = newton.solvers.SolverStyle3D
+    solver_type.register_custom_attributes(builder)
+    fabric = as_woven(stretch)
+    newton.solvers.style3d.add_cloth_mesh(
+        builder,
+        **placed(mesh.points, mesh.faces),
+        panel_verts=mesh.points[:, np.ptp(mesh.points, axis=0) > 0].tolist(),
+        tri_aniso_ke=wp.vec3(fabric.weft, fabric.warp, fabric.shear),
+        edge_aniso_ke=wp.vec3(bend),
+    )
+
+    def without_contact(scene, iterations):
+        solver = solver_type(scene, config=solver_type.Config(iterations=iterations))
+        solver.collision = None
+        return solver
+
+    return _replayed(builder, model, without_contact, substeps, iterations, device)
 
 
 def _masses(model):

@@ -72,7 +72,7 @@ class Scene:
         return sp.csr_array(matrix)[free][:, free].tocsc(), np.outer(~self.pins, np.arange(3) < axes)
 
     def answer(self, has_springs=False):
-        """For `error`. XPBD's cloth is a net of springs, whose sag differs from a membrane's."""
+        """For `error`. pypbd's cloth is a net of springs, whose sag differs from a membrane's."""
         model = self.model()
         if self.start is not None:
             return self.run(driven(Implicit(model, integrator="bdf2", substeps=32, tolerance=1e-3)))[1]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from colorsweep.meshes import grid
-from colorsweep.solver import XPBD, cloth
+from colorsweep.solver import Simulation, cloth
 from colorsweep.solver.vectors import cross, dot, scale, subtract
 
 
@@ -23,7 +23,7 @@ rubber = cloth(mesh, stretch=3, pins=mesh.points[:, 1] == 1)
 models = {"plain": rubber, "constrained": rubber.with_constraints(area, mesh.faces, 1 / len(mesh.faces))}
 areas = {}
 for name, model in models.items():
-    sim = XPBD(model, substeps=30, damping=5)
+    sim = Simulation(model, damping=5)
     for _ in range(120):
         sim.step(1 / 60)
     a, b, c = sim.positions[mesh.faces.T]

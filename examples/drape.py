@@ -4,12 +4,12 @@ from scipy.spatial.transform import Rotation
 
 from colorsweep.meshes import grid
 from colorsweep.plots import save_animation
-from colorsweep.solver import XPBD, Plane, Sphere, cloth
+from colorsweep.solver import Plane, Simulation, Sphere, cloth
 
 mesh, thickness = grid(48, size=(1.4, 1.4), plane="xz"), 0.008
 mesh.points += [0, 0.7, 0] - mesh.points.mean(axis=0)
 colliders = [Sphere((0, 0.25, 0), 0.25, friction=0.6, thickness=thickness), Plane(thickness=thickness)]
-sim = XPBD(cloth(mesh, bend=1e-5), substeps=20, damping=1.5, colliders=colliders, self_collision=thickness)
+sim = Simulation(cloth(mesh, bend=1e-5), damping=1.5, colliders=colliders, self_collision=thickness)
 
 frames = [sim.positions]
 for frame in range(100):

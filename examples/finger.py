@@ -28,7 +28,8 @@ def von_mises(stresses):
     return np.sqrt(((high - low) ** 2 + (high - middle) ** 2 + (middle - low) ** 2) / 2)
 
 
-sim = Implicit(model.with_pressure(0))
+# Euler damps the ringing that the rubber itself would, so the finger follows its pressure.
+sim = Implicit(model.with_pressure(0), integrator="euler")
 frames, stresses, angles = [], [], {}
 for frame in range(1, 41):
     sim.pressure = pressure = highest * min(frame / 30, 1)

@@ -4,11 +4,11 @@ import numpy as np
 
 from colorsweep.meshes import grid
 from colorsweep.plots import save_animation
-from colorsweep.solver import XPBD, cloth
+from colorsweep.solver import Simulation, cloth
 
 mesh = grid(45, 30, size=(1.5, 1.0))
 model = cloth(mesh, density=0.12, stretch=200, bend=2e-5, pins=mesh.points[:, 0] == 0).with_wind()
-sim = XPBD(model, substeps="auto", damping=0.5)
+sim = Simulation(model, damping=0.5)
 
 frames = []
 for _ in range(150):

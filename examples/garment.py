@@ -5,7 +5,7 @@ from figure import faces, pose
 
 from colorsweep.meshes import Mesh, grid
 from colorsweep.plots import save_animation
-from colorsweep.solver import XPBD, Fabric, MeshCollider, cloth
+from colorsweep.solver import Fabric, MeshCollider, Simulation, cloth
 
 # The pattern: a grid, cut to a waist, a flared hem, sloping shoulders and a neckline.
 columns, rows = 21, 38
@@ -29,9 +29,8 @@ model = cloth(
     grain=(0, 1),
 )
 figure = MeshCollider(Mesh(pose(0), faces=faces), thickness=0.005, friction=0.3)
-sim = XPBD(
+sim = Simulation(
     model.with_seams(stitches, duration=0.5),
-    substeps="auto",
     damping=2,
     colliders=[figure],
     self_collision=0.003,

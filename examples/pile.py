@@ -4,7 +4,7 @@ import numpy as np
 
 from colorsweep.meshes import Mesh, beam
 from colorsweep.plots import save_animation
-from colorsweep.solver import XPBD, Plane, soft_body
+from colorsweep.solver import Plane, Simulation, soft_body
 
 bar, count = beam(11, 3, 3, size=(0.6, 0.1, 0.1)), 8
 centered, places = bar.points - bar.points.mean(axis=0), []
@@ -18,7 +18,7 @@ mesh = Mesh(np.vstack(places), cells=np.vstack([bar.cells + k * bar.num_nodes fo
 
 ground = Plane(friction=0.6)
 model = soft_body(mesh, density=300, young=2e4)
-sim = XPBD(model, substeps=20, damping=1.0, colliders=[ground], self_collision=0.006, self_friction=0.6)
+sim = Simulation(model, damping=1.0, colliders=[ground], self_collision=0.006, self_friction=0.6)
 frames = [sim.positions]
 for _ in range(150):
     sim.step(1 / 60)

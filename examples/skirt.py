@@ -5,14 +5,13 @@ from figure import faces, heading, lathe, pose
 
 from colorsweep.meshes import Mesh
 from colorsweep.plots import save_animation
-from colorsweep.solver import XPBD, MeshCollider, cloth
+from colorsweep.solver import MeshCollider, Simulation, cloth
 
 points, triangles = lathe([1.05, 0.92, 0.42], [0.12, 0.2, 0.42], 56, 26)
 skirt, waist = Mesh(points, faces=triangles), np.arange(56)
 figure = MeshCollider(Mesh(pose(0), faces=faces), thickness=0.005, friction=0.3)
-sim = XPBD(
+sim = Simulation(
     cloth(skirt, stretch=200, bend=2e-4, pins=waist),
-    substeps=30,
     damping=1,
     colliders=[figure],
     self_collision=0.003,

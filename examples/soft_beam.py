@@ -10,8 +10,8 @@ model = soft_body(mesh, density=density, young=young, poisson=0.3, pins=mesh.poi
 theory = 1.5 * density * 9.81 * length**4 / (young * side**2)
 
 shapes = {"equilibrium": equilibrium(model).positions}
-for solver, substeps in ((XPBD, "auto"), (VBD, "auto"), (Implicit, 1)):
-    sim, frames = solver(model, substeps=substeps, damping=8), []
+for solver in (XPBD, VBD, Implicit):
+    sim, frames = solver(model, damping=8), []
     for _ in range(90):
         sim.step(1 / 60)
         frames.append(sim.positions)
