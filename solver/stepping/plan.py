@@ -81,8 +81,9 @@ class SubstepPlan(Plan[SettingsType]):
         super().__init__(model, settings, layout)
         solved_model = self.solved_model
         if settings.substeps == "auto":
-            require_affordable(self.name, self._foreseen_substep())
-            self.substeps = count_for(FRAME, self._foreseen_substep())
+            foreseen = self._foreseen_substep()
+            require_affordable(self.name, foreseen)
+            self.substeps = count_for(FRAME, foreseen)
         else:
             self.substeps = settings.substeps
 
