@@ -40,7 +40,9 @@ def test_an_emptied_file_is_called_empty(suffix, loads):
 
 
 @pytest.mark.parametrize("suffix", [suffix for suffix in READERS if "usd" not in suffix])
-@pytest.mark.parametrize("data", [b" \r\n", b"\xef\xbb\xbf", gzip.compress(b"")])
+@pytest.mark.parametrize(
+    "data", [b" \r\n", b"\xef\xbb\xbf", gzip.compress(b"")], ids=["spaces", "bom", "gzip"]
+)
 def test_a_blank_file_is_refused(suffix, data, loads):
     with pytest.raises(MeshFileError):
         loads(f"a{suffix}", data)
