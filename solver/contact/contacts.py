@@ -33,7 +33,7 @@ from .steering import Sizes
 _TANGLE_COUNTS = [slots.TANGLED, slots.TOLERATED_CROSSINGS, slots.TANGLES_TRAVEL]
 
 # The list of contacts starts with this much room, and a little more for small models.
-_CONTACTS_PER_PATCH = 8
+_CONTACTS_PER_PATCH = 6
 _EXTRA_PATCHES = 100
 _FACE_CONTACTS_PER_PARTICLE = 8
 _EXTRA_FACE_CONTACTS = 1024
@@ -42,6 +42,11 @@ _EXTRA_FACE_CONTACTS = 1024
 _MOST_PAIRS_PER_POINT = 1000
 _MOST_CONTACTS_PER_POINT = 300
 _MOST_EXTRA = 2 * 10**6
+
+# An interval ends before a particle has strayed by the reach, within which all that it may meet is listed.
+_STRAYING_IN_ALLOWANCES = 2.0
+# On a shape, a face that travels four times this far leaves its contact's plane by about the sink depth.
+_STRAYING_IN_SINKS = 10.0
 
 
 class RoomWanted(NamedTuple):
@@ -264,6 +269,17 @@ class Contacts:
             self._uploaded_inputs = (is_mesh_moving, substep)
             assign(self._is_mesh_moving, np.array([is_mesh_moving], np.int64))
             assign(self._parting, np.array([float(PARTING_SPEED) * substep]))
+
+    def listed_colliders(self) -> list[PlacedCollider]:
+        """Return the colliders whose contacts are in the list."""
+        return [*self._colliders.meshes, *(each.placed for each in self._faces)]
+
+    def most_straying(self) -> float:
+        """Return how far a particle may leave the path along which contacts were listed, until the next."""
+        lengths = [_STRAYING_IN_SINKS * each.placed.definition.geometry.sink_depth for each in self._faces]
+        if self.guarded:
+            lengths.append(_STRAYING_IN_ALLOWANCES * self._allowance)
+        return min(lengths)
 
     def check_outcome(self) -> RoomWanted:
         """Wait for the device, and return the room that full lists want. If none do, warn of any pinch."""

@@ -59,7 +59,27 @@ PAIRS_WANTED = 22
 """The number of pairs if their list has overflowed, or 0. Nothing runs until the host has made room."""
 CONTACTS_WANTED = 23
 """The same for the list of contacts."""
-MOTION_BOUNDS = 24
+FOLLOWING = 24
+"""Flags that tangles are being followed in this round."""
+
+# The present interval, as `intervals` describes it. For Implicit, each substep is one.
+SUBSTEPS_DONE = 25
+"""Its substeps so far, with the present one."""
+SUBSTEPS_AHEAD = 26
+"""Its substeps after the present one."""
+INTERVAL_ENDS = 27
+"""Flags that it ends with the present substep."""
+PACE = 28
+"""The speed of the fastest particle, as `intervals.measure_pace` leaves it."""
+HAS_STRAYED = 29
+"""Flags that a particle has left its path, so that the interval must end early."""
+IS_MENDED = 30
+"""Flags that it has several substeps and is unsafe, so that the guard is going to move particles."""
+PASSES = 31
+"""The first of MOST_PASSES flags, which each let one pass of pushes run in its substeps."""
+MOST_PASSES = 5
+
+MOTION_BOUNDS = PASSES + MOST_PASSES
 """The first of three rows of four, one for each axis, in which `broad.bound_motion` leaves its results."""
 
 NUM_SLOTS = MOTION_BOUNDS + 3 * 4
@@ -75,3 +95,15 @@ def as_flag(is_set: bool) -> int:
 def set_flag(counts: DeviceArray, slot: int) -> None:
     """Set a flag that other threads may be setting too."""
     atomic_max(counts, slot, ALL)
+
+
+@inline
+def is_stopped(counts: DeviceArray) -> bool:
+    """Return whether contact must do nothing more until the host has looked."""
+    return (counts[BLOWN_UP] | counts[PAIRS_WANTED] | counts[CONTACTS_WANTED]) != 0
+
+
+@inline
+def interval_length(counts: DeviceArray) -> int:
+    """Return the number of substeps that the points' paths span."""
+    return counts[SUBSTEPS_DONE] + counts[SUBSTEPS_AHEAD]

@@ -22,7 +22,8 @@ _PAIRS_PER_PATCH = 48  # The list starts with this much room.
 def fresh_counts(num_points: int, num_patches: int) -> np.ndarray:
     """Return counts with which the next launches list all pairs anew."""
     counts = np.zeros(slots.NUM_SLOTS, np.int64)
-    counts[[slots.ALWAYS, slots.OPEN, slots.PAIRS_OUTDATED]] = slots.ALL
+    counts[[slots.ALWAYS, slots.OPEN, slots.PAIRS_OUTDATED, slots.INTERVAL_ENDS]] = slots.ALL
+    counts[slots.SUBSTEPS_DONE] = 1
     counts[slots.MOTION_BOUNDS :] = -slots.ALL
     counts[slots.MOVING_POINTS] = num_points
     counts[slots.MOVING_PATCHES] = num_patches

@@ -21,6 +21,7 @@ from ..particles.rows import vector_at
 from ..vectors import Vector, add, add_scaled, cross, dot, quotient, scale, subtract
 from .closest import PointIds, closest, points_of
 from .colliders import FRICTION, SINK_DEPTH, SIZE, THICKNESS, ColliderArrays, PlacedCollider
+from .counts import SUBSTEPS_AHEAD, interval_length
 from .distances import Size, is_built_in
 from .paths import Paths
 from .poses import POSITION, collider_move_at, in_own_axes, in_world_axes
@@ -101,6 +102,13 @@ def faces_for(
 
 
 @inline
+def _end_as_seen(point: int, pose: DeviceArray, paths: Paths, counts: DeviceArray) -> Vector:
+    """Return the vector to the end of a point's path, from the collider as it will have moved by then."""
+    offset = subtract(vector_at(paths.end, point), load_row(pose, POSITION)[:3])
+    return add_scaled(offset, -counts[SUBSTEPS_AHEAD], collider_move_at(pose, offset))
+
+
+@inline
 def _blend(weights: Vector, a: Vector, b: Vector, c: Vector) -> Vector:
     return add_scaled(add_scaled(scale(weights[0], a), weights[1], b), weights[2], c)
 
@@ -168,25 +176,29 @@ def _face_test_for(signed_distance: Function) -> Function:
         parameters = arrays.parameters
         pose = arrays.pose
         center = load_row(pose, POSITION)[:3]
+        counts = output.counts
         ends = points_of(paths.end, ids)
-        a = in_own_axes(pose, subtract(ends[0], center))
-        b = in_own_axes(pose, subtract(ends[1], center))
-        c = in_own_axes(pose, subtract(ends[2], center))
+        a = in_own_axes(pose, _end_as_seen(ids[0], pose, paths, counts))
+        b = in_own_axes(pose, _end_as_seen(ids[1], pose, paths, counts))
+        c = in_own_axes(pose, _end_as_seen(ids[2], pose, paths, counts))
         clearance = parameters[THICKNESS] / 2 - parameters[SINK_DEPTH]
+        # A face that rests is bound for no deeper than it is, and would sink until the next listing.
+        reach = clearance + counts[SUBSTEPS_AHEAD] * parting[0]
         distance, weights, gradient_sum, gradient_weight = deepest_point(
-            a, b, c, load_row(parameters, SIZE), clearance
+            a, b, c, load_row(parameters, SIZE), reach
         )
         # What is deepest at its rim is left to the edges or the corners there.
         is_edge = ids[1] == ids[2]
         least_weight = min(weights[0], 1 - weights[0]) if is_edge else min(weights)
-        if not distance < clearance or least_weight < _RIM:
+        if not distance < reach or least_weight < _RIM:
             return
 
         normal = in_world_axes(pose, _normal_of_face(gradient_sum, subtract(b, a), subtract(c, a), is_edge))
         starts = points_of(paths.start, ids)
         start = _blend(weights, starts[0], starts[1], starts[2])
         end = _blend(weights, ends[0], ends[1], ends[2])
-        drag = scale(-1.0, collider_move_at(pose, subtract(end, center)))
+        substeps = interval_length(counts)
+        drag = scale(-substeps, collider_move_at(pose, subtract(end, center)))
         # The distance grows along the normal by the length of the mean gradient.
         slope = max(math.sqrt(dot(gradient_sum, gradient_sum)) / gradient_weight, _LEAST_SLOPE)
         gap_at_start = (distance - clearance) / slope - dot(normal, add(subtract(end, start), drag))
@@ -197,7 +209,7 @@ def _face_test_for(signed_distance: Function) -> Function:
             status=IDLE,
             weights=(weights[0], weights[1], weights[2], 0.0),
             normal=normal,
-            gap=max(gap_at_start, -parting[0]),
+            gap=max(gap_at_start, -substeps * parting[0]),
             drag=drag,
             friction=parameters[FRICTION],
             # No guard keeps this. Implicit judges by it whether the contact is pressed deep.
@@ -229,9 +241,8 @@ def face_contacts_kernel(signed_distance: Function) -> Kernel:
         pose = arrays.pose
         corners = faces.corners
         first_face = faces.group_starts[group]
-        shared_corner = vector_at(paths.end, corners[first_face, 0])
-        offset = in_own_axes(pose, subtract(shared_corner, load_row(pose, POSITION)[:3]))
-        distance, outward = signed_distance(offset, load_row(parameters, SIZE))
+        shared_corner = _end_as_seen(corners[first_face, 0], pose, paths, output.counts)
+        distance, outward = signed_distance(in_own_axes(pose, shared_corner), load_row(parameters, SIZE))
         gap = distance - parameters[THICKNESS] / 2 + parameters[SINK_DEPTH]
         if gap > _MOST_STRETCH * faces.longest_edges[group]:
             return
@@ -239,7 +250,8 @@ def face_contacts_kernel(signed_distance: Function) -> Kernel:
         spare = np.int32(output.num_particles)
         for face in range(first_face, faces.group_starts[group + 1]):
             ids = corners[face, 0], corners[face, 1], corners[face, 2], spare
-            _, second, third, _ = points_of(paths.end, ids)
+            second = _end_as_seen(ids[1], pose, paths, output.counts)
+            third = _end_as_seen(ids[2], pose, paths, output.counts)
             second_height = dot(normal, subtract(second, shared_corner))
             third_height = dot(normal, subtract(third, shared_corner))
             if gap + min(second_height, third_height) < 0:

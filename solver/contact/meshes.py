@@ -11,9 +11,9 @@ from ...runtime.intrinsics import load_row, store_row
 from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import Device, DeviceArray
 from ..particles.rows import vector_at
-from ..vectors import add, add_scaled, dot, subtract
+from ..vectors import add, add_scaled, dot, scale, subtract
 from .colliders import PlacedCollider
-from .counts import LAGGING, MOVING_POINTS, OPEN, set_flag
+from .counts import LAGGING, MOVING_POINTS, OPEN, SUBSTEPS_AHEAD, interval_length, set_flag
 from .paths import Paths
 from .poses import POSITION, SHARE_DONE, SHARE_OF_SUBSTEP, Pose, collider_move_at, in_world_axes
 from .shapes import Collider, geometry_of
@@ -44,9 +44,10 @@ def _aim_vertex(
     pose: DeviceArray,
     paths: Paths,
     allowance: float,
+    parting: DeviceArray,
     counts: DeviceArray,
 ) -> None:
-    """Let a vertex's path end where the collider's pose and deformation put it in this substep.
+    """Let a vertex's path end where the collider's pose and deformation put it when the interval ends.
 
     A vertex that was held back catches up at a bounded speed, or it would fling what had held it. A row of
     `keyframes` is a vertex in the collider's own axes, before the step and after it.
@@ -56,12 +57,14 @@ def _aim_vertex(
     after = keyframes[vertex, 3], keyframes[vertex, 4], keyframes[vertex, 5]
     deformation = subtract(after, before)
     offset = in_world_axes(pose, add_scaled(after, pose[SHARE_DONE] - 1.0, deformation))
-    end = add(offset, load_row(pose, POSITION)[:3])
-
     rigid_move = collider_move_at(pose, offset)
-    planned_move = add_scaled(rigid_move, pose[SHARE_OF_SUBSTEP], in_world_axes(pose, deformation))
+    move_in_substep = add_scaled(rigid_move, pose[SHARE_OF_SUBSTEP], in_world_axes(pose, deformation))
+    end = add_scaled(add(offset, load_row(pose, POSITION)[:3]), counts[SUBSTEPS_AHEAD], move_in_substep)
+
+    substeps = interval_length(counts)
+    planned_move = scale(substeps, move_in_substep)
     lag = subtract(subtract(end, vector_at(paths.start, i)), planned_move)
-    most_catching_up = math.sqrt(dot(planned_move, planned_move)) + allowance
+    most_catching_up = math.sqrt(dot(planned_move, planned_move)) + max(allowance, substeps * parting[0])
     share_of_lag_left = 1 - most_catching_up / math.sqrt(dot(lag, lag))
     if share_of_lag_left > 0:
         end = add_scaled(end, -share_of_lag_left, lag)
@@ -96,7 +99,9 @@ class MeshBody:
             self._uploaded_after = after
             assign(self._keyframes, np.hstack([before, after]))
 
-    def aim_vertices(self, paths: Paths, allowance: float, counts: DeviceArray) -> Launch:
-        """Return the launch that sets the ends of its vertices' paths for a substep."""
-        args = self.first_point, self._keyframes, self.placed.arrays.pose, paths, allowance, counts
+    def aim_vertices(
+        self, paths: Paths, allowance: float, parting: DeviceArray, counts: DeviceArray
+    ) -> Launch:
+        """Return the launch that sets the ends of its vertices' paths for an interval."""
+        args = self.first_point, self._keyframes, self.placed.arrays.pose, paths, allowance, parting, counts
         return _aim_vertex.over(self.first_point, self.end_point, *args).up_to(counts, OPEN, MOVING_POINTS)

@@ -17,7 +17,7 @@ from ..particles.rows import vector_at
 from ..vectors import Vector, add, dot, scale, subtract
 from .broad import PatchPairs, place_of_pair
 from .closest import FAR, HIT, FourPoints, PointIds, Trace, box_gap, closest, points_of, trace, weighted_sum
-from .counts import COMMITTED, TANGLED
+from .counts import COMMITTED, TANGLED, interval_length
 from .paths import Paths, move_of
 from .records import GUARD_ONLY, IDLE, TWO_EDGES, VERTEX_AND_TRIANGLE, Contact, ContactOutput, append_contact
 from .surfaces import (
@@ -168,7 +168,8 @@ def _add_contact(
     """List the contact of two elements that come within reach."""
     weights = traced.weights
     clearance = _clearance(ids, are_edges, rules.thickness[body], rules)
-    wanted_distance = min(clearance, traced.first_distance + rules.parting[0])
+    parting = interval_length(output.counts) * rules.parting[0]
+    wanted_distance = min(clearance, traced.first_distance + parting)
     # Where an edge's end meets an edge, a vertex meets a triangle too, and only that contact should push.
     is_at_an_end = weights[0] * weights[1] * weights[2] * weights[3] == 0
     is_duplicate = are_edges and not rules.has_ropes and is_at_an_end

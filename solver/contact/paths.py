@@ -1,4 +1,6 @@
-"""The straight path that each point takes in a substep, which is all that detection and the guard see.
+"""The straight path that each point takes in an interval, which is all that detection and the guard see.
+
+An interval is one substep or several, as `intervals` chooses.
 
 The points are the particles in the solver's order, then the spare particle, and then the mesh colliders'
 vertices.
@@ -23,7 +25,7 @@ class Paths(NamedTuple):
     """Each array has a row of four float64 for each point, which starts with x, y and z.
 
     Attributes:
-        start: Where the point is at the substep's start, when nothing crosses.
+        start: Where the point is at the interval's start, when nothing crosses.
         end: Where it is bound for.
         listed_end: Its end when contacts were last listed.
         last_move: The vector from its last start to this one.
@@ -41,11 +43,17 @@ def move_of(paths: Paths, point: int) -> Vector:
     return subtract(vector_at(paths.end, point), vector_at(paths.start, point))
 
 
+@inline
+def exact_position(i: int, positions: DeviceArray, moves: DeviceArray) -> Vector:
+    """Return a particle's position plus its move or its remainder, in float64."""
+    in_float64 = add(vector_at(positions, i), (0.0, 0.0, 0.0))
+    return add(in_float64, vector_at(moves, i))
+
+
 @kernel(cost=2)
 def gather_end(i: int, positions: DeviceArray, moves: DeviceArray, paths: Paths) -> None:
     """Let a particle's path end at its position plus its move."""
-    in_float64 = add(vector_at(positions, i), (0.0, 0.0, 0.0))
-    store_row(paths.end, 4 * i, (*add(in_float64, vector_at(moves, i)), 0.0))
+    store_row(paths.end, 4 * i, (*exact_position(i, positions, moves), 0.0))
 
 
 @kernel(cost=1)

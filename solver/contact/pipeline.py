@@ -1,7 +1,7 @@
 """The stages of contact between surfaces that every solver shares, in the order in which they run.
 
     begin_step
-    for each substep:
+    for each interval, which for Implicit is one substep:
         begin_substep
         repeat a few times, for as long as the round is open:
             gather_ends, find_contacts
@@ -72,9 +72,17 @@ class Pipeline:
 
     def begin_substep(self) -> list[Launch]:
         """Open the first round, and set where the mesh colliders' vertices are bound."""
-        launches = [self._steer(steering.SUBSTEP_BEGINS)]
-        launches += [body.aim_vertices(self.paths, self.allowance, self.counts) for body in self.bodies]
-        return launches
+        return [self.count_substep(), *self.aim_meshes()]
+
+    def count_substep(self) -> Launch:
+        """Open the first round if the substep begins an interval."""
+        return self._steer(steering.SUBSTEP_BEGINS)
+
+    def aim_meshes(self) -> list[Launch]:
+        """Let the paths of the mesh colliders' vertices end where those are when the interval does."""
+        return [
+            body.aim_vertices(self.paths, self.allowance, self.parting, self.counts) for body in self.bodies
+        ]
 
     def gather_ends(self, moves: DeviceArray) -> Launch:
         """Let the particles' paths end at their positions plus `moves`."""
@@ -86,12 +94,12 @@ class Pipeline:
     ) -> list[Launch]:
         """List the contacts on the way from the paths' starts to their ends.
 
-        Tangles are followed once a substep, and reviewed once a step. The faces are the model's, where they
+        Tangles are followed once an interval, and reviewed once a step. The faces are the model's, where they
         meet analytic colliders.
         """
         launches = [*self.broad_phase, self._steer(steering.PAIRS_LISTED)]
         if starts_substep:
-            launches += self.search_tangles(tangles.FOLLOW, slots.TANGLES_TRAVEL)
+            launches += self.search_tangles(tangles.FOLLOW, slots.FOLLOWING)
         if starts_step:
             launches += self.search_tangles(tangles.REVIEW, slots.TANGLED)
         launches += self._narrow_phase
@@ -124,9 +132,12 @@ class Pipeline:
         return launches + self._round_of_zones(self.guarded, is_last=True)
 
     def commit_ends(self) -> list[Launch]:
-        """Make the paths' ends the starts of the next substep's."""
+        """Make the paths' ends the starts of the next interval's."""
         commit = commit_end.over(0, self.sizes.num_points, self.paths)
-        return [commit.up_to(self.counts, slots.MOVING_POINTS), self._steer(steering.ENDS_COMMITTED)]
+        return [
+            commit.up_to(self.counts, slots.INTERVAL_ENDS, slots.MOVING_POINTS),
+            self._steer(steering.ENDS_COMMITTED),
+        ]
 
     # The parts of those stages.
 
@@ -136,7 +147,7 @@ class Pipeline:
     def _new_broad_phase(self) -> list[Launch]:
         """Note the ends for which contacts are being listed, and bring the pairs of patches up to date."""
         if not self.guarded:
-            return [note_listed_end.over(0, self.sizes.num_points, self.paths)]
+            return [note_listed_end.over(0, self.sizes.num_points, self.paths).up_to(self.counts, slots.OPEN)]
         return self.guarded.detector.update_pairs(self.paths, self.counts)
 
     def search_tangles(self, search: int, flag: int) -> list[Launch]:

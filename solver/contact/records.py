@@ -25,9 +25,10 @@ PLANE = 4  # The normal.
 GAP = 7
 DRAG = 8
 FRICTION_COEFFICIENT = 11
-IMPULSE = 12  # What the contact has pushed so far, as mass times distance.
+IMPULSE = 12  # What the contact has pushed so far in this substep, as mass times distance.
 GUARDED_GAP = 15
-VALUES_PER_CONTACT = 16
+ANCHOR = 16  # The relative motion at which it last stuck. Friction undoes what it has slipped from there.
+VALUES_PER_CONTACT = 20
 
 # The kinds of contact.
 VERTEX_AND_TRIANGLE = 0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ...runtime.kernels import kernel
 from ...runtime.kinds import DeviceArray
 from . import counts as slots
-from .counts import as_flag
+from .counts import as_flag, is_stopped
 
 # The events after which there is something to decide. They share one kernel, so that only one is compiled.
 STEP_BEGINS = 0
@@ -45,8 +45,10 @@ def steer(event: int, counts: DeviceArray, sizes: Sizes) -> None:
         counts[slots.MOVING_PATCHES] = sizes.num_patches if is_moving else sizes.num_model_patches
         counts[slots.LAGGING] = 0
     elif event == SUBSTEP_BEGINS:
-        is_stopped = counts[slots.BLOWN_UP] | counts[slots.PAIRS_WANTED] | counts[slots.CONTACTS_WANTED]
-        counts[slots.OPEN] = as_flag(not is_stopped)
+        begins_interval = counts[slots.INTERVAL_ENDS] != 0
+        counts[slots.SUBSTEPS_DONE] = 1 if begins_interval else counts[slots.SUBSTEPS_DONE] + 1
+        counts[slots.SUBSTEPS_AHEAD] = 0 if begins_interval else counts[slots.SUBSTEPS_AHEAD] - 1
+        counts[slots.OPEN] = as_flag(begins_interval and not is_stopped(counts))
         counts[slots.HAS_HELD] = 0
     elif event == PAIRS_LISTED and counts[slots.OPEN]:
         counts[slots.CONTACTS] = 0
@@ -65,10 +67,12 @@ def steer(event: int, counts: DeviceArray, sizes: Sizes) -> None:
     elif event == SEARCH_BEGINS:
         counts[slots.CROSSINGS] = 0
         counts[slots.TOUCHING_PAIRS] = 0
-    elif event in (TANGLES_FOLLOWED, TANGLES_REVIEWED):
+        counts[slots.FOLLOWING] = min(counts[slots.TANGLES_TRAVEL], counts[slots.OPEN])
+    elif event == TANGLES_REVIEWED or (event == TANGLES_FOLLOWED and counts[slots.FOLLOWING]):
         crossings = counts[slots.CROSSINGS]
         counts[slots.TANGLES_TRAVEL] = as_flag(0 < crossings <= counts[slots.TOLERATED_CROSSINGS])
+        counts[slots.FOLLOWING] = counts[slots.TANGLES_TRAVEL]
         if event == TANGLES_REVIEWED and crossings + counts[slots.TOUCHING_PAIRS] == 0:
             counts[slots.TANGLED] = 0
-    elif event == ENDS_COMMITTED:
+    elif event == ENDS_COMMITTED and counts[slots.INTERVAL_ENDS]:
         counts[slots.COMMITTED] = 1

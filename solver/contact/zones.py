@@ -227,7 +227,9 @@ def _move_with_zone(i: int, turn: int, paths: Paths, zones: Zones, counts: Devic
     zones.held[i] = JUST_HELD
     set_flag(counts, slots.HAS_HELD)
     if mass < math.inf:
-        add_fixed(zones.impulses, 4 * root, -IMPULSE_SCALE * mass / (zones.mass * zones.length), change)
+        # Impulses are counted as if over one substep, and this change is made over the whole interval.
+        share_of_mass = mass / (zones.mass * counts[slots.SUBSTEPS_DONE])
+        add_fixed(zones.impulses, 4 * root, -IMPULSE_SCALE * share_of_mass / zones.length, change)
     else:
         set_flag(counts, slots.LAGGING)
         if dot(change, change) > (_PINCHED_SHARE * zones.allowance) ** 2:

@@ -12,6 +12,7 @@ from ...arrays import to_host
 from ...coloring import Coloring
 from ...coloring.result import arrays_of
 from ...runtime.programs import Program, prepare
+from ..contact.projection import Workspace
 from ..errors import SimulationError
 from ..model.model import Model
 from ..particles.counter import Counter
@@ -106,6 +107,7 @@ class SubstepPlan(Plan[SettingsType]):
             self.residuals = Residuals(self.particles, self.substeps, settings.iterations)
 
         self._add_collisions(poses_per_step=self.substeps)
+        self._workspace = Workspace(self.contacts, self.particles) if self.contacts else None
         self._lay_out_elements()
         if layout.colors is not None:  # The caller may yet edit the colors that were given.
             self.layout = dataclasses.replace(layout, colors=arrays_of(self.coloring).colors)
@@ -184,6 +186,7 @@ class SubstepPlan(Plan[SettingsType]):
                 ramps=self.ramps,
                 colliders=self.colliders,
                 contacts=self.contacts,
+                workspace=self._workspace,
                 loads=self.loads,
                 residuals=self.residuals,
                 journal=self.journal,
@@ -249,6 +252,8 @@ class SubstepPlan(Plan[SettingsType]):
         self._configure(substep)
         self.ramps.set_clock(self.clock.time, dt)
         self.colliders.upload_inputs()
+        if self._workspace:
+            self._workspace.upload_limits(dt, self.substeps)
         self._program_for(substep)()
 
     def _configure(self, substep: float) -> None:

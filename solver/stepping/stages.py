@@ -2,7 +2,7 @@
 
 Nothing here does any work. Each stage returns its launches, which are prepared once and started at every
 step. What differs between substeps is worked out on the device from the substep counter, so all but the
-first are one loop, and the program's size doesn't depend on their number.
+first few are one loop, and the program's size doesn't grow with their number.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from ...runtime.kernels import Launch, Repeat
 from ..contact.colliders import Colliders
 from ..contact.contacts import Contacts
 from ..contact.counts import ALL
-from ..contact.projection import Projection
+from ..contact.projection import Projection, Workspace
 from ..particles.counter import Counter, counting
 from ..particles.particles import Particles
 from ..particles.ramps import Ramps
@@ -48,6 +48,7 @@ class Stages:
     ramps: Ramps
     colliders: Colliders
     contacts: Contacts | None
+    workspace: Workspace | None
     loads: ExplicitLoads | None
     residuals: Residuals | None
     journal: Journal | None
@@ -55,21 +56,34 @@ class Stages:
     def __post_init__(self) -> None:
         device = self.particles.device
         self._counter = self.counter.array
-        self._projection = (
-            Projection(self.contacts, self.particles, self.colliders) if self.contacts else None
-        )
+        self._projection = None
+        if self.contacts and self.workspace:
+            self._projection = Projection(
+                self.contacts, self.workspace, self.particles, self.colliders, self.counter
+            )
         self._no_limit = to_device(np.array([ALL], np.int64), device)
         self._no_mask = to_device(np.array([], np.int64), device)
 
     def step(self) -> list[Launch | Repeat]:
         """Return the launches of a whole step."""
         launches: list[Launch | Repeat] = [*self._back_up_state(), *self._clear_contact_forces()]
-        launches += self._substep(is_first=True)
-        launches.append(Repeat(self._substep(is_first=False), self.counter.total - 1))
+        # The loop's turn is a stride: the substeps between two places where an interval of contact may end.
+        stride = self._projection.stride if self._projection else 1
+        later_strides = (self.counter.total - 1) // stride
+        launches += self._stride(self.counter.total - later_strides * stride, starts_step=True)
+        launches.append(Repeat(self._stride(stride, starts_step=False), later_strides))
         launches += self._update_velocities()
         return launches
 
-    def _substep(self, is_first: bool) -> list[Launch]:
+    def _stride(self, substeps: int, starts_step: bool) -> list[Launch]:
+        """Return the launches of so many substeps, given whether they are the step's first."""
+        launches = []
+        for k in range(substeps):
+            is_first = starts_step and k == 0
+            launches += self._substep(is_first, starts_stride=k == 0, ends_stride=k == substeps - 1)
+        return launches
+
+    def _substep(self, is_first: bool, starts_stride: bool, ends_stride: bool) -> list[Launch]:
         """Return the launches of one substep, given whether it is the step's first."""
         launches = self._count_substep(is_first)
         launches += self._move_colliders(is_first)
@@ -80,7 +94,11 @@ class Stages:
         for iteration in range(len(self.sweeps.iterations)):
             launches += self._sweep(iteration)
             launches += self._collide_particles(iteration)
-            launches += self._collide_surfaces(iteration, is_first)
+            if starts_stride and iteration == 0:
+                launches += self._list_contacts(is_first)
+            launches += self._push_contacts(iteration)
+            if ends_stride and self._is_last(iteration):
+                launches += self._guard()
             launches += self._record_residual(iteration)
         launches += self._learn()
         return launches
@@ -97,8 +115,9 @@ class Stages:
         ]
 
     def _count_substep(self, is_first: bool) -> list[Launch]:
-        """Count down the substeps that are left."""
-        return [counting(self._counter, is_first)]
+        """Count down the substeps that are left, in the step and in the interval of contact."""
+        of_interval = self._projection.begin_substep() if self._projection else []
+        return [counting(self._counter, is_first), *of_interval]
 
     def _move_colliders(self, is_first: bool) -> list[Launch]:
         """Bring the colliders to their poses at the substep's end. The host has set those of the first."""
@@ -133,11 +152,17 @@ class Stages:
         # With a limit, these are the same CUDA kernels as those between the passes of contacts.
         return [launch.up_to(self._no_limit, 0) for launch in launches]
 
-    def _collide_surfaces(self, iteration: int, is_first_substep: bool) -> list[Launch]:
-        """Find and solve the contacts between surfaces. After the last sweep, see that none have crossed."""
-        if not self._projection:
-            return []
-        return self._projection.after_sweep(is_first_substep, iteration == 0, self._is_last(iteration))
+    def _list_contacts(self, is_first: bool) -> list[Launch]:
+        """If an interval begins, choose its length and list the contacts between surfaces along it."""
+        return self._projection.begin_interval(starts_step=is_first) if self._projection else []
+
+    def _push_contacts(self, iteration: int) -> list[Launch]:
+        """Push the listed contacts apart, with friction."""
+        return self._projection.push(self._is_last(iteration)) if self._projection else []
+
+    def _guard(self) -> list[Launch]:
+        """If the interval ends, see that no surfaces have crossed in it."""
+        return self._projection.end_interval() if self._projection else []
 
     def _record_residual(self, iteration: int) -> list[Launch]:
         """Measure how far this iteration moved the particles."""
