@@ -75,7 +75,9 @@ HAS_STRAYED = 29
 """Flags that a particle has left its path, so that the interval must end early."""
 IS_MENDED = 30
 """Flags that it has several substeps and is unsafe, so that the guard is going to move particles."""
-PASSES = 31
+EXTENDING = 31
+"""Flags that the list of contacts is kept, and that only those of the points that strayed are added."""
+PASSES = 32
 """The first of MOST_PASSES flags, which each let one pass of pushes run in its substeps."""
 MOST_PASSES = 5
 

@@ -15,7 +15,7 @@ from ..particles.rows import vector_at
 from ..vectors import dot, subtract
 from .closest import HIT, gap_along, points_of, trace
 from .counts import UNSAFE, set_flag
-from .paths import Paths
+from .paths import IS_ASTRAY, Paths
 from .records import (
     GUARDED_GAP,
     IDS_PER_CONTACT,
@@ -65,5 +65,7 @@ def check_contact(contact: int, records: Records, paths: Paths, counts: DeviceAr
 def check_point(i: int, paths: Paths, allowance: float, counts: DeviceArray) -> None:
     """Flag the substep as unsafe if a point's end has strayed by more than `allowance` since the listing."""
     strayed = subtract(vector_at(paths.end, i), vector_at(paths.listed_end, i))
-    if not dot(strayed, strayed) <= allowance * allowance:
+    is_astray = not dot(strayed, strayed) <= allowance * allowance
+    paths.listed_end[4 * i + IS_ASTRAY] = 1.0 if is_astray else 0.0
+    if is_astray:
         set_flag(counts, UNSAFE)

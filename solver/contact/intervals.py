@@ -35,7 +35,7 @@ _LEAST_PASSES_PER_INTERVAL = 8
 
 # A step with many substeps offers about this many places for an interval to end, since the launches that
 # list and guard contacts cost a GPU time even when they are skipped. A stride is laid out in full, though.
-_ENDS_OFFERED = 96
+_ENDS_OFFERED = 48
 _LONGEST_STRIDE = 8
 
 PARTICLES_PER_CHUNK = 64
@@ -50,7 +50,9 @@ NUM_LIMITS = 2
 SPEED_MEASURED = 0
 CONTACTS_LISTED = 1
 PASSES_DONE = 2
-PATHS_CHECKED = 3
+POINTS_CHECKED = 3
+LIST_EXTENDED = 4
+PATHS_CHECKED = 5
 
 
 class Pacing(NamedTuple):
@@ -147,6 +149,17 @@ def schedule(event: int, counts: DeviceArray, pacing: Pacing) -> None:
         counts[slots.INTERVAL_ENDS] = as_flag(ends)
         counts[slots.OPEN] = as_flag(ends and not is_stopped(counts))
         counts[slots.HAS_STRAYED] = 0
+    elif event == POINTS_CHECKED:
+        # Some point strays in nearly every interval, so only its own contacts are listed again. A single
+        # substep is retried instead, since it may be long, and pushing is all that keeps its surfaces apart.
+        extends = counts[slots.UNSAFE] != 0 and not has_just_begun
+        if extends:
+            counts[slots.UNSAFE] = 0
+        counts[slots.EXTENDING] = as_flag(extends)
+        counts[slots.OPEN] = as_flag(extends)
+    elif event == LIST_EXTENDED:
+        counts[slots.EXTENDING] = 0
+        counts[slots.OPEN] = as_flag(counts[slots.INTERVAL_ENDS] != 0 and not is_stopped(counts))
     elif event == PATHS_CHECKED:
         counts[slots.IS_MENDED] = as_flag(counts[slots.OPEN] != 0 and not has_just_begun)
 

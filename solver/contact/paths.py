@@ -19,6 +19,8 @@ MASS = 3
 """The column of `Paths.start` with the mass. That is infinite for a driven point, and 0 for the spare."""
 IS_SUPPORTED = 3
 """The column of `Paths.end` that is 1 if an analytic collider pushes on the point."""
+IS_ASTRAY = 3
+"""The column of `Paths.listed_end` that is 1 if the guard found the point's end too far from there."""
 
 
 class Paths(NamedTuple):

@@ -107,15 +107,21 @@ class Pipeline:
             launches += [self._find_face_contacts(each) for each in self.faces]
         return [*launches, self._steer(steering.CONTACTS_LISTED)]
 
-    def check_safety(self, *, with_contacts: bool = True) -> list[Launch]:
+    def check_points(self) -> Launch:
+        """Flag the paths as unsafe if any point has strayed from that along which contacts were listed."""
+        check = guard.check_point.over(0, self.sizes.num_points, self.paths, self.allowance, self.counts)
+        return check.up_to(self.counts, slots.OPEN, slots.MOVING_POINTS)
+
+    def check_contacts(self) -> list[Launch]:
+        """Leave the next round open only if a contact is unsafe, or if the paths have been flagged so."""
+        check = guard.check_contact.over(
+            0, self.sizes.contact_capacity, self.records, self.paths, self.counts
+        )
+        return [check.up_to(self.counts, slots.OPEN, slots.CONTACTS), self._steer(steering.SAFETY_CHECKED)]
+
+    def check_safety(self) -> list[Launch]:
         """Leave the next round open only if the paths are not safe."""
-        counts = self.counts
-        check_points = guard.check_point.over(0, self.sizes.num_points, self.paths, self.allowance, counts)
-        launches = [check_points.up_to(counts, slots.OPEN, slots.MOVING_POINTS)]
-        if with_contacts:
-            check = guard.check_contact.over(0, self.sizes.contact_capacity, self.records, self.paths, counts)
-            launches.append(check.up_to(counts, slots.OPEN, slots.CONTACTS))
-        return [*launches, self._steer(steering.SAFETY_CHECKED)]
+        return [self.check_points(), *self.check_contacts()]
 
     def hold_impact_zones(self) -> list[Launch]:
         """If the round is open, change the paths' ends so that they are safe."""
@@ -128,7 +134,7 @@ class Pipeline:
         for _ in range(_ZONE_ROUNDS):
             launches += self._round_of_zones(self.guarded, is_last=False)
             # No listed contact is unsafe after a round, but points may have strayed.
-            launches += self.check_safety(with_contacts=False)
+            launches += [self.check_points(), self._steer(steering.SAFETY_CHECKED)]
         return launches + self._round_of_zones(self.guarded, is_last=True)
 
     def commit_ends(self) -> list[Launch]:

@@ -181,7 +181,9 @@ class Projection:
         unmended = self._workspace.unmended
         check_safety = pipeline.check_safety()
 
-        launches = [*check_safety, self._schedule(intervals.PATHS_CHECKED)]
+        launches = [pipeline.check_points(), self._schedule(intervals.POINTS_CHECKED)]
+        launches += [*pipeline.find_contacts(with_faces=False), self._schedule(intervals.LIST_EXTENDED)]
+        launches += [*pipeline.check_contacts(), self._schedule(intervals.PATHS_CHECKED)]
         note = intervals.note_unmended.over(0, particles.num_free, state, unmended)
         launches.append(note.up_to(counts, IS_MENDED))
         for num_passes in _PASSES_OF_RETRIES:

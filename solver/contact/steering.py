@@ -51,7 +51,8 @@ def steer(event: int, counts: DeviceArray, sizes: Sizes) -> None:
         counts[slots.OPEN] = as_flag(begins_interval and not is_stopped(counts))
         counts[slots.HAS_HELD] = 0
     elif event == PAIRS_LISTED and counts[slots.OPEN]:
-        counts[slots.CONTACTS] = 0
+        if not counts[slots.EXTENDING]:
+            counts[slots.CONTACTS] = 0
         if counts[slots.PAIRS] > sizes.pair_capacity:
             counts[slots.PAIRS_WANTED] = counts[slots.PAIRS]
             counts[slots.OPEN] = 0
@@ -62,7 +63,8 @@ def steer(event: int, counts: DeviceArray, sizes: Sizes) -> None:
             counts[slots.CONTACTS_WANTED] = counts[slots.CONTACTS]
             counts[slots.OPEN] = 0
     elif event == SAFETY_CHECKED:
-        counts[slots.OPEN] = counts[slots.UNSAFE]  # Only an unsafe substep gets another round.
+        # Only an unsafe interval gets another round.
+        counts[slots.OPEN] = 0 if is_stopped(counts) else counts[slots.UNSAFE]
         counts[slots.UNSAFE] = 0
     elif event == SEARCH_BEGINS:
         counts[slots.CROSSINGS] = 0
