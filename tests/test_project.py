@@ -76,7 +76,7 @@ def test_solvers_know_no_kind_of_element_by_name(imports):
     names += "plate_kernels", "curvature"
     kinds = {f"solver.elements.{name}" for name in names}
     users = {module for kind in kinds for module in imports.predecessors(kind)}
-    makers = {"solver.model.makers", "solver.model.model", "solver.model.changes"}
+    makers = {"solver.model.makers", "solver.model.model", "solver.model.changes", "solver.model.seams"}
     assert users - kinds == {*makers, "solver.checkpoints.version1"}
 
 

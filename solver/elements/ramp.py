@@ -13,11 +13,13 @@ class Ramp(NamedTuple):
     """How the `values` of some `Constraints`, `Corners` or `Potentials` are reached.
 
     Attributes:
-        first: The values at time 0.
+        first: The values before they start to change.
+        starts: The time at which each row starts to change.
         durations: The seconds in which each row eases from there to its final values.
     """
 
     first: np.ndarray
+    starts: np.ndarray
     durations: np.ndarray
 
 
@@ -29,3 +31,8 @@ def eased(first: Real, last: Real, progress: Real) -> Real:
     """
     remaining = ONE - progress
     return last + (first - last) * remaining * remaining * (ONE + TWO * progress)
+
+
+def progress_at(time: float, starts: np.ndarray, durations: np.ndarray) -> np.ndarray:
+    """Return how far along each of some ramps is, from 0 to 1."""
+    return np.clip((time - starts) / durations, 0, 1)

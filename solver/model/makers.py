@@ -14,7 +14,6 @@ from ...meshes.volumes import tetrahedra_of
 from ...runtime.devices import host_view
 from ..elements.geometry import distances, has_shape, signed_volumes
 from ..elements.kind import Elements
-from ..elements.seam import Seams
 from ..elements.spring import Springs
 from ..elements.strain_limit import StrainLimits
 from ..elements.tetrahedron import Tets
@@ -22,6 +21,7 @@ from ..elements.triangle import Triangles
 from ..elements.weave import Weave
 from .fabric import Fabric, grain_of, pattern_of
 from .model import Model
+from .seams import new_stitches
 
 _DEFAULT_DENSITY = 0.2
 _DEFAULT_STRETCH = 1e3
@@ -153,7 +153,11 @@ def _springs_or_seams(
         return Springs(pairs, compliance, distances(points, pairs))
     if len(pairs) == 0:
         raise ValueError("sew needs lines to make stitches of, and the mesh has none; see with_seams")
-    return Seams(pairs, compliance, duration=np.full(len(pairs), real_number(sew, "sew")))
+    zeros = np.zeros(len(pairs))
+    duration = np.full(len(pairs), real_number(sew, "sew"))
+    return new_stitches(
+        pairs[:, [0, 1, 1]], along=zeros, compliance=compliance, duration=duration, angle=zeros
+    )
 
 
 def _strain_limits(

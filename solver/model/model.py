@@ -19,10 +19,10 @@ from ..elements.custom import Custom
 from ..elements.geometry import distances
 from ..elements.kind import Elements, Surface, merged
 from ..elements.pressure import Pressure, chambers_of
-from ..elements.seam import Seams
 from ..elements.spring import Springs
 from ..elements.tether import Tethers
 from ..elements.wind import Wind, in_still_air
+from . import seams
 from .structure import Structure
 
 
@@ -153,23 +153,41 @@ class Model:
         return self.with_elements(Springs(pairs, compliance, rest_lengths))
 
     def with_seams(
-        self, pairs: Any, duration: ArrayLike = 1.0, *, stiffness: ArrayLike | None = None
+        self,
+        pairs: Any,
+        duration: ArrayLike = 1.0,
+        *,
+        stiffness: ArrayLike | None = None,
+        along: ArrayLike | None = None,
+        angle: ArrayLike = 0.0,
     ) -> "Model":
-        """Return this model plus stitches, which draw pairs of particles together and then hold them.
+        """Return this model plus stitches, which draw their ends together and then hold them.
 
-        They close in the simulation's first `duration` seconds. `stiffness` is in N/m; by default it is
-        that of the material around the softer end.
+        Where they join two boundaries of cloth, the closed seam resists bending as the cloth does. Each
+        number may instead be one for each stitch.
+
+        Args:
+            pairs: Pairs of particles; or with `along`, rows of (vertex, start, end).
+            duration: The seconds in which they close, from when a simulation first has them.
+            stiffness: In N/m. By default it is that of the material around the softer end.
+            along: The vertex is sewn to the point that is this share of the way from start to end.
+            angle: The radians by which the seam is folded at rest, up to pi either way. A positive fold is
+                a valley, as seen from the front of the face that the stitch's first vertex is on.
         """
-        pairs = _checked_pairs(pairs, "a stitch", len(self.points))
-        if len(pairs) == 0:
+        rows, along = seams.checked_stitches(pairs, along, len(self.points))
+        count = len(rows)
+        if count == 0:
             return self
         if stiffness is None:
-            at_ends = self.structure.stiffness[pairs]
-            if not at_ends.any(axis=1).all():
-                raise ValueError("a stitch between particles that are in no element needs a stiffness")
-            stiffness = np.where(at_ends > 0, at_ends, np.inf).min(axis=1)
-        compliance = 1 / real_numbers(stiffness, "stiffness", len(pairs), infinite=True)
-        return self.with_elements(Seams(pairs, compliance, real_numbers(duration, "duration", len(pairs))))
+            stiffness = seams.default_stiffness(rows, self.structure.stiffness)
+        stitches = seams.new_stitches(
+            rows,
+            along,
+            compliance=1 / real_numbers(stiffness, "stiffness", count, infinite=True),
+            duration=real_numbers(duration, "duration", count),
+            angle=seams.numbers_within(angle, "angle", count, -np.pi, np.pi),
+        )
+        return self.with_elements(stitches)
 
     def with_tethers(self, stretch: ArrayLike = 0.0) -> "Model":
         """Return this model with each particle in reach of its nearest pin, however few the substeps.

@@ -14,7 +14,7 @@ from ..elements.corners import Corners
 from ..elements.potential import Potentials
 from ..elements.projection import Constraints
 from ..elements.ramp import eased
-from ..vectors import ONE
+from ..vectors import ONE, ZERO
 from .counter import LEFT, TOTAL
 from .particles import Particles
 
@@ -25,17 +25,21 @@ _FASTEST_RATE = 1e30
 
 
 class Ramped(NamedTuple):
-    """A solver's array of parameters, and three arrays of the same layout that say how it changes.
+    """A solver's array of parameters, and arrays that have an entry for each of those that change.
 
     Attributes:
         values: What the solver's kernels read.
-        first, last: The values at time 0, and in the end.
-        rates: One over the seconds that the change takes.
+        places: Where in `values` each changing parameter is.
+        first, last: Its value before the change, and after.
+        starts: The time at which the change starts.
+        rates: One over the seconds that it takes.
     """
 
     values: DeviceArray
+    places: DeviceArray
     first: DeviceArray
     last: DeviceArray
+    starts: DeviceArray
     rates: DeviceArray
 
 
@@ -49,12 +53,16 @@ def ramped(
 
     `values` is where the solver has stored `lay_out(elements.values)`.
     """
-    if elements.ramp is None:
+    ramp = elements.ramp
+    if ramp is None:
         return []
-    row_rates = np.minimum(1 / elements.ramp.durations[:, None], _FASTEST_RATE)
-    tables = elements.ramp.first, elements.values, np.broadcast_to(row_rates, elements.values.shape)
-    first, last, rates = (to_device(lay_out(table).astype(values.dtype), device) for table in tables)
-    return [Ramped(values, first, last, rates)]
+    places = np.flatnonzero(lay_out((ramp.first != elements.values).astype(np.int8)))
+    if len(places) == 0:
+        return []
+    rates = np.minimum(1 / ramp.durations, _FASTEST_RATE)
+    tables = np.broadcast_arrays(ramp.first, elements.values, ramp.starts[:, None], rates[:, None])
+    columns = [to_device(lay_out(table)[places].astype(values.dtype), device) for table in tables]
+    return [Ramped(values, to_device(places, device), *columns)]
 
 
 @kernel(cost=1)
@@ -63,8 +71,8 @@ def _ease(i: int, ramp: Ramped, clock: DeviceArray, counter: DeviceArray) -> Non
     dt = clock[_DT]
     substeps_done = counter[TOTAL] - counter[LEFT] + 1
     time = clock[_START] + like(dt, substeps_done) / like(dt, counter[TOTAL]) * dt
-    progress = min(time * ramp.rates[i], ONE)
-    ramp.values[i] = eased(ramp.first[i], ramp.last[i], progress)
+    progress = min(max((time - ramp.starts[i]) * ramp.rates[i], ZERO), ONE)
+    ramp.values[ramp.places[i]] = eased(ramp.first[i], ramp.last[i], progress)
 
 
 class Ramps:
@@ -76,8 +84,8 @@ class Ramps:
 
     def duration(self) -> float:
         """Return the seconds after which nothing changes any more."""
-        rates = np.concatenate([[np.inf], *(to_host(ramp.rates) for ramp in self._ramps)])
-        return float(1 / rates[rates > 0].min())  # Padding has a rate of zero.
+        ends = (to_host(ramp.starts) + 1 / to_host(ramp.rates) for ramp in self._ramps)
+        return max((float(each.max()) for each in ends), default=0.0)
 
     def set_clock(self, time: float, dt: float) -> None:
         """Tell the device when the next step starts, and how long it is."""
@@ -86,4 +94,4 @@ class Ramps:
 
     def launches(self, counter: DeviceArray) -> list[Launch]:
         """Return the launches that set the parameters for the end of the counter's substep."""
-        return [_ease.over(0, ramp.values.size, ramp, self._clock, counter) for ramp in self._ramps]
+        return [_ease.over(0, ramp.places.size, ramp, self._clock, counter) for ramp in self._ramps]

@@ -54,7 +54,13 @@ def springs(part, points, positions):
 
 def seams(part, points, positions):
     """Return the energies at time 0, when the stitches are as long as in the model."""
-    return quadratic(lengths(positions, part.indices) - lengths(points, part.indices), part.compliance)
+
+    def spans(x):
+        vertex, start, end = x[part.indices.T]
+        along = part.along[:, None]
+        return np.linalg.norm((1 - along) * start + along * end - vertex, axis=1)
+
+    return quadratic(spans(positions) - spans(points), part.compliance)
 
 
 def tethers(part, points, positions):

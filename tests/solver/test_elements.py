@@ -70,6 +70,7 @@ SAMPLES = {
     "Weave": cloth(SHEET, fabric=Fabric(400, 150, 60), grain=(1, 2, 0), bend=1, masses=1, pins=[0]),
     "StrainLimits": bare(SHEET, StrainLimits(SHEET.triangles, np.full(8, 1e-3), np.full(8, 60.0))),
     "Seams": bare(SHEET).with_seams(SHEET.edges, 1e9, stiffness=300),
+    "Seams to edges": bare(SHEET).with_seams(SHEET.triangles, 1e9, stiffness=300, along=np.linspace(0, 1, 8)),
     "Tethers": bare(FLAT, TETHERS),
     "Custom as inequalities": bare(SHEET).with_constraints(
         level, SHEET.edges, RISES, compliance=1 / 300, inequality=True
@@ -106,7 +107,7 @@ def test_the_names_that_checkpoints_store_stay():
         "Tets": "mu lam",
         "Custom": "compliance parameters function is_inequality",
         "StrainLimits": "limit firmness pattern",
-        "Seams": "compliance duration gap",
+        "Seams": "compliance duration gap gap_share along angle start opening",
         "Tethers": "masses stretch distances was_pin",
         "Pressure": "pascals is_first",
         "Wind": "velocity drag lift",
