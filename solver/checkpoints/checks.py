@@ -8,6 +8,7 @@ from ...arrays.arguments import real_number
 from ...arrays.rows import node_indices
 from ..contact.shapes import checked_rotation
 from ..model.model import Model
+from ..model.onsets import require_onsets
 from ..running.layout import Layout
 from ..running.plan import Plan
 from ..state import Values, component_of
@@ -21,6 +22,8 @@ def check_layout(layout: Layout, model: Model) -> None:
         fixed_pins = node_indices(layout.fixed_pins, "pins", may_repeat=True)
         if not np.isin(fixed_pins, model.pins).all():
             raise ValueError("its pins don't fit the model")
+    if layout.onsets is not None:
+        require_onsets(layout.onsets, model)
     if model.copy_numbers is not None or layout.frozen_copies:
         copies = model.copy_numbers
         if not (

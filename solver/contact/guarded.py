@@ -8,6 +8,7 @@ import numpy as np
 from ...arrays import to_device, to_host
 from ...runtime.kinds import DeviceArray
 from ..model.model import Model
+from ..model.seams import distances_from_seams
 from ..particles.particles import Particles
 from .colliders import PlacedCollider
 from .detector import Detector
@@ -89,6 +90,12 @@ def guarded_surfaces(
     # One patch of each pair is the model's, and gets half the model's reach. The other gets the rest.
     padding = np.maximum(reach - reach[0] / 2, 0) + allowance
 
+    seam_clearances = np.full(len(surfaces.rest), np.inf)
+    if meets_itself:
+        seam_clearances[particles.rank] = (
+            distances_from_seams(model.points, model.parts, 2 * thickness[0]) / 2
+        )
+
     detector = Detector(surfaces, padding, edge_length, meets_itself, device)
     rules = Rules(
         thickness=to_device(thickness, device),
@@ -97,6 +104,7 @@ def guarded_surfaces(
         collider=to_device(np.array([NO_COLLIDER, *(placed.number for placed in meshes)]), device),
         rest=to_device(surfaces.rest.ravel(), device),
         pieces=to_device(surfaces.pieces, device),
+        seam_clearances=to_device(seam_clearances, device),
         partners=detector.tangles.partners,
         parting=parting,
         least_clearance=least_clearance,

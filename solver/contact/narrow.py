@@ -58,6 +58,7 @@ class Rules(NamedTuple):
         collider: The body's place in the simulation's colliders, or NO_COLLIDER for the model.
         rest: As in `Surfaces`.
         pieces: As in `Surfaces`.
+        seam_clearances: For each point, its side's part of the clearance across the nearest seam.
         partners: As in `Tangles`.
         parting: Its one entry is the distance by which an old overlap is undone in a substep.
         least_clearance: No clearance is smaller, or rounding would decide which side an element is on.
@@ -69,6 +70,7 @@ class Rules(NamedTuple):
     collider: DeviceArray
     rest: DeviceArray
     pieces: DeviceArray
+    seam_clearances: DeviceArray
     partners: DeviceArray
     parting: DeviceArray
     least_clearance: float
@@ -132,20 +134,32 @@ def _separation(a: int, b: int, patches: Patches, paths: Paths, motions: DeviceA
 
 
 @inline
+def _clearance_across_seams(ids: PointIds, are_edges: bool, rules: Rules) -> float:
+    """Return half the least distance that two elements could have by way of a closed seam."""
+    p, q, r, s = ids
+    of_point = rules.seam_clearances
+    if are_edges:
+        return min(of_point[p], of_point[q]) + min(of_point[r], of_point[s])
+    return of_point[p] + min(of_point[q], min(of_point[r], of_point[s]))
+
+
+@inline
 def _clearance(ids: PointIds, are_edges: bool, thickness: float, rules: Rules) -> float:
     """Return how far apart two elements are kept.
 
     That is the thickness, but at most half their distance at rest if they are in one piece. Otherwise a mesh
-    that is finer than the thickness would push itself apart.
+    that is finer than the thickness would push itself apart, and so would the two sides of a seam.
     """
+    if rules.pieces[ids[0]] != rules.pieces[ids[3]]:
+        return thickness
+    clearance = min(thickness, _clearance_across_seams(ids, are_edges, rules))
     of_first = load_row(rules.rest, 4 * i64(ids[0]))
     of_second = load_row(rules.rest, 4 * i64(ids[3]))
     between = subtract(of_first[:3], of_second[:3])
     surely_far = 2 * thickness + of_first[LONGEST_EDGE] + of_second[LONGEST_EDGE]
-    if rules.pieces[ids[0]] != rules.pieces[ids[3]] or dot(between, between) > surely_far * surely_far:
-        return thickness
-    rest_distance = closest(points_of(rules.rest, ids), are_edges).distance
-    return max(min(thickness, rest_distance / 2), rules.least_clearance)
+    if dot(between, between) <= surely_far * surely_far:
+        clearance = min(clearance, closest(points_of(rules.rest, ids), are_edges).distance / 2)
+    return max(clearance, rules.least_clearance)
 
 
 @inline

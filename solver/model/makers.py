@@ -21,7 +21,8 @@ from ..elements.triangle import Triangles
 from ..elements.weave import Weave
 from .fabric import Fabric, grain_of, pattern_of
 from .model import Model
-from .seams import new_stitches
+from .seams import with_hinges
+from .stitches import new_stitches
 
 _DEFAULT_DENSITY = 0.2
 _DEFAULT_STRETCH = 1e3
@@ -256,6 +257,7 @@ def cloth(
     if strain_limit is not None:
         limits = real_numbers(strain_limit, "strain_limit", faces.size)[face_of]
         parts.append(_strain_limits(sheet, limits, rest.areas, masses.sum()).taking(rest.has_shape))
+    parts = with_hinges(points, parts)
     return Model(points, masses, node_indices(pins, "pins", count), parts, num_elements=faces.size)
 
 

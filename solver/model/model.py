@@ -22,7 +22,7 @@ from ..elements.pressure import Pressure, chambers_of
 from ..elements.spring import Springs
 from ..elements.tether import Tethers
 from ..elements.wind import Wind, in_still_air
-from . import seams
+from . import seams, stitches
 from .structure import Structure
 
 
@@ -174,20 +174,32 @@ class Model:
             angle: The radians by which the seam is folded at rest, up to pi either way. A positive fold is
                 a valley, as seen from the front of the face that the stitch's first vertex is on.
         """
-        rows, along = seams.checked_stitches(pairs, along, len(self.points))
+        rows, along = stitches.checked_stitches(pairs, along, len(self.points))
         count = len(rows)
         if count == 0:
             return self
         if stiffness is None:
-            stiffness = seams.default_stiffness(rows, self.structure.stiffness)
-        stitches = seams.new_stitches(
+            stiffness = stitches.default_stiffness(rows, self.structure.stiffness)
+        added = stitches.new_stitches(
             rows,
             along,
             compliance=1 / real_numbers(stiffness, "stiffness", count, infinite=True),
             duration=real_numbers(duration, "duration", count),
-            angle=seams.numbers_within(angle, "angle", count, -np.pi, np.pi),
+            angle=stitches.numbers_within(angle, "angle", count, -np.pi, np.pi),
         )
-        return self.with_elements(stitches)
+        return dataclasses.replace(self, parts=seams.with_hinges(self.points, [*self.parts, added]))
+
+    def seam_faces(self, positions: ArrayLike | None = None) -> np.ndarray:
+        """Return (m, 3) thin triangles that fill the seams, to be drawn or saved with the mesh's own faces.
+
+        They join the mesh's own vertices, and are wound as the faces beside them are. With `positions`, those
+        of seams that are still open there are left out.
+        """
+        if positions is not None:
+            positions = checked_points(positions, "positions")
+            if positions.shape != self.points.shape:
+                raise ValueError(f"positions must have shape {self.points.shape}, not {positions.shape}")
+        return seams.bridges(self.points, self.parts, positions)
 
     def with_tethers(self, stretch: ArrayLike = 0.0) -> "Model":
         """Return this model with each particle in reach of its nearest pin, however few the substeps.

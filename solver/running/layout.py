@@ -8,6 +8,7 @@ import numpy as np
 from ..elements.kind import Elements, merged
 from ..model.changes import replaced
 from ..model.model import Model
+from ..model.onsets import with_onsets
 from ..settings import Settings, SubstepSettings
 
 
@@ -21,11 +22,14 @@ class Layout:
         fixed_pins: The pins that the numbering and the colors rely on, or None for all of the model's. Any
             other pin is a late pin, which can be let go without a new plan.
         frozen_copies: The copies that have blown up, and are left out of the solve.
+        onsets: When the seams that were added to the running simulation start to close, and from what
+            lengths, as `model/onsets.py` has them. It is None if there are no such seams.
     """
 
     colors: Any = None
     fixed_pins: np.ndarray | None = None
     frozen_copies: tuple[int, ...] = ()
+    onsets: np.ndarray | None = None
 
 
 def solved_parts(model: Model, settings: Settings) -> tuple[Elements, ...]:
@@ -38,11 +42,13 @@ def solved_parts(model: Model, settings: Settings) -> tuple[Elements, ...]:
 def model_to_solve(model: Model, settings: Settings, layout: Layout) -> Model:
     """Return the user's model as the kernels take it.
 
-    Its elements leave room for self-collision, its pins are only the fixed ones, and its frozen copies have
-    neither mass nor elements.
+    Its seams know when they were added, its elements leave room for self-collision, its pins are only the
+    fixed ones, and its frozen copies have neither mass nor elements.
     """
     changes: dict[str, Any] = {}
     parts = solved_parts(model, settings)
+    if layout.onsets is not None:
+        parts = with_onsets(parts, layout.onsets)
     if settings.thickness:
         parts = tuple(part.with_thickness(settings.thickness) for part in parts)
     if layout.frozen_copies:

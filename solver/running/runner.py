@@ -1,5 +1,6 @@
 """Steps a simulation's plan, and replaces it when the model or a setting changes."""
 
+import dataclasses
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from ...arrays.arguments import warn
 from ..contact.colliders import Colliders
 from ..contact.copies import renumbered_values
 from ..model.model import Model
+from ..model.onsets import carried_onsets
 from ..settings import Effect, Settings
 from .journal import StepInputs
 from .layout import Layout
@@ -111,7 +113,13 @@ class Runner(Generic[PlanType]):
         if plan.can_take_pins(model):
             plan.take_pins(model)
         else:
-            self._replan(model, plan.settings, plan.layout_for_model(model, frozen_copies))
+            positions = plan.particles.exact_positions()
+            onsets = carried_onsets(plan.model, plan.layout.onsets, model, self.clock.time, positions)
+            self._replan_model(model, frozen_copies, onsets)
+
+    def _replan_model(self, model: Model, frozen_copies: tuple[int, ...], onsets: np.ndarray | None) -> None:
+        layout = self.plan.layout_for_model(model, frozen_copies)
+        self._replan(model, self.settings, dataclasses.replace(layout, onsets=onsets))
 
     def follow_colliders(self) -> None:
         """Make a new plan if a collider has been assigned something that the present one can't follow."""
@@ -136,7 +144,7 @@ class Runner(Generic[PlanType]):
             self._set_frozen(still_frozen)
 
     def _set_frozen(self, copies: tuple[int, ...]) -> None:
-        self._replan(self.model, self.settings, self.plan.layout_for_model(self.model, copies))
+        self._replan_model(self.model, copies, self.plan.layout.onsets)
 
     def _freeze(self, copies: list[int]) -> None:
         """Leave copies that have blown up out of the solve, where they are now, and tell the user."""

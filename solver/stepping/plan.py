@@ -278,7 +278,7 @@ class SubstepPlan(Plan[SettingsType]):
         self.prepare_launches()
 
     def layout_for_model(self, model: Model, frozen_copies: tuple[int, ...]) -> Layout:
-        layout = dataclasses.replace(self.layout, fixed_pins=None, frozen_copies=frozen_copies)
+        layout = dataclasses.replace(self.layout, fixed_pins=None, frozen_copies=frozen_copies, onsets=None)
         colors, must_be_fixed = self._carried_colors(model_to_solve(model, self.settings, layout))
         return dataclasses.replace(
             layout, colors=colors, fixed_pins=np.intersect1d(model.pins, must_be_fixed)
