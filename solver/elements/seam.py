@@ -111,6 +111,7 @@ class Seams(Elements):
         duration: The seconds that each takes to close.
         gap: The length in meters at which they stop.
         gap_share: The share of self-collision's thickness that the gap is set to.
+        contact_compliance: Their compliance under self-collision, which is higher inside a pleat.
         along: How far along its edge each is sewn, from 0 to 1.
         angle: The angle of the fold at each, from which `model/seams.py` makes the seam's hinges.
         start: The time at which each starts to close.
@@ -121,6 +122,7 @@ class Seams(Elements):
     duration: np.ndarray
     gap: float = 0.0
     gap_share: float = 1.0
+    contact_compliance: np.ndarray = field(default_factory=_no_rows)
     along: np.ndarray = field(default_factory=_no_rows)
     angle: np.ndarray = field(default_factory=_no_rows)
     start: np.ndarray = field(default_factory=_no_rows)
@@ -131,7 +133,7 @@ class Seams(Elements):
         if self.indices.shape[1] == 2 and not len(self.along):
             zeros = np.zeros(len(self.indices))
             vars(self).update(along=zeros, angle=zeros, start=zeros, opening=zeros + np.nan)
-            vars(self).update(indices=self.indices[:, [0, 1, 1]])
+            vars(self).update(indices=self.indices[:, [0, 1, 1]], contact_compliance=self.compliance)
 
     @property
     def _weights(self) -> np.ndarray:
@@ -147,7 +149,7 @@ class Seams(Elements):
         return eased(opening, np.minimum(opening, self.gap), progress_at(time, self.start, self.duration))
 
     def with_thickness(self, thickness: float) -> Self:
-        return dataclasses.replace(self, gap=self.gap_share * thickness)
+        return dataclasses.replace(self, gap=self.gap_share * thickness, compliance=self.contact_compliance)
 
     def at(self, points: np.ndarray, time: float) -> Self:
         """Return stitches that keep the lengths that these have at `time`."""

@@ -14,6 +14,7 @@ from ...meshes.volumes import tetrahedra_of
 from ...runtime.devices import host_view
 from ..elements.geometry import distances, has_shape, signed_volumes
 from ..elements.kind import Elements
+from ..elements.seam import Seams
 from ..elements.spring import Springs
 from ..elements.strain_limit import StrainLimits
 from ..elements.tetrahedron import Tets
@@ -21,7 +22,7 @@ from ..elements.triangle import Triangles
 from ..elements.weave import Weave
 from .fabric import Fabric, grain_of, pattern_of
 from .model import Model
-from .seams import with_hinges
+from .seams import sewn
 from .stitches import new_stitches
 
 _DEFAULT_DENSITY = 0.2
@@ -224,8 +225,8 @@ def cloth(
     if fabric is None and grain is not None:
         raise ValueError("grain goes with fabric")
     material = _cloth_material(faces.size, fabric, density=density, stretch=stretch, bend=bend)
-    line_stretch = np.max(material.given_stretch) if line_stretch is None else line_stretch
-    line_stretch = real_numbers(line_stretch, "line_stretch", len(mesh.lines), infinite=True)
+    line_stiffness = np.max(material.given_stretch) if line_stretch is None else line_stretch
+    line_stiffness = real_numbers(line_stiffness, "line_stretch", len(mesh.lines), infinite=True)
     line_density = real_numbers(line_density, "line_density", len(mesh.lines))
 
     face_of = np.repeat(np.arange(faces.size), faces.lengths() - 2)  # For each triangle.
@@ -245,7 +246,11 @@ def cloth(
     if material.moduli is not None:
         weave = _woven(sheet, material.moduli[face_of], grain_of(mesh, grain, sheet.pattern, face_of))
         parts = [weave.taking(rest.has_shape), sheet.taking(~rest.has_shape)]  # A flat triangle has no grain.
-    parts.append(_springs_or_seams(points, mesh.lines, line_stretch, sew))
+    lines = _springs_or_seams(points, mesh.lines, line_stiffness, sew)
+    if isinstance(lines, Seams):
+        parts = sewn(points, parts, lines, may_yield=line_stretch is None)
+    else:
+        parts.append(lines)
 
     count = len(points)
     if masses is None:
@@ -257,7 +262,6 @@ def cloth(
     if strain_limit is not None:
         limits = real_numbers(strain_limit, "strain_limit", faces.size)[face_of]
         parts.append(_strain_limits(sheet, limits, rest.areas, masses.sum()).taking(rest.has_shape))
-    parts = with_hinges(points, parts)
     return Model(points, masses, node_indices(pins, "pins", count), parts, num_elements=faces.size)
 
 

@@ -178,6 +178,7 @@ class Model:
         count = len(rows)
         if count == 0:
             return self
+        is_default = stiffness is None
         if stiffness is None:
             stiffness = stitches.default_stiffness(rows, self.structure.stiffness)
         added = stitches.new_stitches(
@@ -187,7 +188,9 @@ class Model:
             duration=real_numbers(duration, "duration", count),
             angle=stitches.numbers_within(angle, "angle", count, -np.pi, np.pi),
         )
-        return dataclasses.replace(self, parts=seams.with_hinges(self.points, [*self.parts, added]))
+        return dataclasses.replace(
+            self, parts=seams.sewn(self.points, self.parts, added, may_yield=is_default)
+        )
 
     def seam_faces(self, positions: ArrayLike | None = None) -> np.ndarray:
         """Return (m, 3) thin triangles that fill the seams, to be drawn or saved with the mesh's own faces.

@@ -3,6 +3,7 @@
 That is the hinges across the seams, the faces that fill them, and how near each particle is to one.
 """
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,10 @@ from ..elements.sheet import Sheet
 _STACKED = 1.25
 # A seam is open where its stitches are longer than this share of the edges beside them.
 _OPEN = 0.5
+# Under self-collision, a stitch inside a pleat keeps this share of its stiffness. But it keeps enough to fold
+# the cloth, which is so many times the rigidity over the square of an edge's length.
+_SHARE_IN_PLEAT = 1 / 400
+_FOLDING_STIFFNESS = 25
 _SAMPLES_PER_EDGE = 17  # Distances to an edge are measured to this many points on it.
 
 
@@ -37,6 +42,11 @@ class _SewnLayer(NamedTuple):
     rest: np.ndarray
     bend_compliance: np.ndarray
     overlaps: Overlaps
+
+    @property
+    def corners(self) -> np.ndarray:
+        """The particles at those starts, ends and tips."""
+        return self.triangles[self.boundary.triangles[:, None], self.boundary.corners]
 
     @property
     def edge_lengths(self) -> np.ndarray:
@@ -74,7 +84,7 @@ def _sewn_layers(points: np.ndarray, parts: Sequence[Elements]) -> Iterator[_Sew
             yield _SewnLayer(triangles[kept], boundary, rest, bend_compliance, overlaps)
 
 
-# Bending.
+# Sewing.
 
 
 def _rest_angles(layer: _SewnLayer, of_stitches: np.ndarray) -> np.ndarray:
@@ -88,11 +98,8 @@ def _rest_angles(layer: _SewnLayer, of_stitches: np.ndarray) -> np.ndarray:
     return np.angle(np.exp(1j * angles).sum(axis=1))
 
 
-def _is_inside_pleat(layer: _SewnLayer) -> np.ndarray:
-    """Return a mask of the overlaps that sew a panel to itself where three or more layers meet.
-
-    Those layers are meant to lie on each other, and a hinge that is at rest when flat would pry them open.
-    """
+def _is_inside_pleat(layer: _SewnLayer, points: np.ndarray) -> np.ndarray:
+    """Return a mask of the overlaps that fold a panel back on itself, where three or more layers meet."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -104,16 +111,22 @@ def _is_inside_pleat(layer: _SewnLayer) -> np.ndarray:
         coo_array((np.ones(len(links)), links.T), (count, count)), directed=False
     )
     first, second = panels[layer.boundary.edges[edges, 0]].T
-    return (first == second) & is_stacked[edges].any(axis=1)
+
+    # The cloth lies the same way from both edges of a fold, and opposite ways from those of a tube or a dart.
+    start, end, tip = points[layer.corners.T]
+    inward = np.cross(np.cross(end - start, tip - start), end - start)
+    is_fold = dots(inward[edges[:, 0]], inward[edges[:, 1]]) > 0
+    return (first == second) & is_fold & is_stacked[edges].any(axis=1)
 
 
-def _hinges_of(layer: _SewnLayer, stitches: list[Seams]) -> SeamHinges:
+def _hinges_of(layer: _SewnLayer, stitches: list[Seams], is_inside_pleat: np.ndarray) -> SeamHinges:
     """Return a hinge for each two edges that overlap, as stiff as the whole cloth is along that length."""
     boundary = layer.boundary
     overlaps = layer.overlaps
     angles = _rest_angles(layer, _of_all(stitches, "angle"))
     can_bend = can_fold(layer.rest) & (layer.bend_compliance < np.inf)
-    is_kept = can_bend[overlaps.edges].all(axis=1) & ((angles != 0) | ~_is_inside_pleat(layer))
+    # A pleat's layers are meant to lie on each other, and a hinge that rests flat would pry them open.
+    is_kept = can_bend[overlaps.edges].all(axis=1) & ((angles != 0) | ~is_inside_pleat)
     is_kept &= np.diff(boundary.triangles[overlaps.edges])[:, 0] != 0
 
     edges, firsts, hinge_of = np.unique(
@@ -126,9 +139,8 @@ def _hinges_of(layer: _SewnLayer, stitches: list[Seams]) -> SeamHinges:
     start, end, tip = layer.rest[edges.ravel()].transpose(1, 0, 2)
     feet = dots(tip - start, end - start) / dots(end - start, end - start)
     heights = lengths(tip - start - feet[:, None] * (end - start)).reshape(-1, 2)
-    corners = layer.triangles[boundary.triangles[:, None], boundary.corners]
     return SeamHinges(
-        corners[edges].reshape(-1, 6),
+        layer.corners[edges].reshape(-1, 6),
         # The fold stands for the curvature of half of each triangle's height, and those two act in series.
         compliance=np.sum(heights / 2 * layer.bend_compliance[edges], axis=1) / widths,
         angle=angles[firsts],
@@ -139,10 +151,38 @@ def _hinges_of(layer: _SewnLayer, stitches: list[Seams]) -> SeamHinges:
     )
 
 
-def with_hinges(points: np.ndarray, parts: Sequence[Elements]) -> list[Elements]:
-    """Return a model's parts, with the hinges of all its seams in place of any that it had."""
-    others: list[Elements] = [part for part in parts if not isinstance(part, SeamHinges)]
-    return others + [_hinges_of(layer, _stitches_in(parts)) for layer in _sewn_layers(points, parts)]
+def _yielding_in_pleats(added: Seams, first: int, layer: _SewnLayer, is_inside_pleat: np.ndarray) -> Seams:
+    """Return stitches, whose numbers start at `first`, with those inside pleats softer under self-collision.
+
+    A flat panel buckles to either side as a pleat is drawn shut, so its folds often lock before they meet.
+    Firm stitches would then go on pulling the layers into each other, and crush the cloth around them.
+    """
+    edges = layer.overlaps.edges[is_inside_pleat]
+    to_fold = (
+        np.min(layer.bend_compliance[edges] * layer.edge_lengths[edges] ** 2, axis=1) / _FOLDING_STIFFNESS
+    )
+    most = np.zeros(first + len(added.indices))
+    np.maximum.at(most, layer.overlaps.stitches[is_inside_pleat], to_fold[:, None])
+    softened = np.clip(most[first:], added.contact_compliance, added.compliance / _SHARE_IN_PLEAT)
+    return dataclasses.replace(added, contact_compliance=softened)
+
+
+def sewn(points: np.ndarray, parts: Sequence[Elements], added: Seams, *, may_yield: bool) -> list[Elements]:
+    """Return a model's parts with more stitches, and with the hinges of all its seams made again.
+
+    Unless `may_yield`, the new stitches keep their stiffness everywhere.
+    """
+    others = [part for part in parts if not isinstance(part, SeamHinges)]
+    earlier = _stitches_in(others)
+    hinges = []
+    for layer in _sewn_layers(points, [*others, added]):
+        is_inside_pleat = _is_inside_pleat(layer, points)
+        hinges.append(_hinges_of(layer, [*earlier, added], is_inside_pleat))
+        if may_yield:
+            added = _yielding_in_pleats(
+                added, sum(len(part.indices) for part in earlier), layer, is_inside_pleat
+            )
+    return [*others, added, *hinges]
 
 
 # Outputs.

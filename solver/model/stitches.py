@@ -76,6 +76,7 @@ def new_stitches(
         compliance,
         duration,
         gap_share=_GAP_SHARE,
+        contact_compliance=compliance,
         along=along,
         angle=angle,
         start=np.zeros(len(rows)),

@@ -107,7 +107,7 @@ def test_the_names_that_checkpoints_store_stay():
         "Tets": "mu lam",
         "Custom": "compliance parameters function is_inequality",
         "StrainLimits": "limit firmness pattern",
-        "Seams": "compliance duration gap gap_share along angle start opening",
+        "Seams": "compliance duration gap gap_share contact_compliance along angle start opening",
         "Tethers": "masses stretch distances was_pin",
         "Pressure": "pascals is_first",
         "Wind": "velocity drag lift",
