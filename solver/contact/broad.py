@@ -101,19 +101,22 @@ def level_starts_for(num_patches: int) -> np.ndarray:
 def bound_motion(chunk: int, paths: Paths, tree: Tree, counts: DeviceArray) -> None:
     """On each axis, bound how far points end below and above their boxes, and how far they move each way.
 
-    While it has the ends at hand, it also notes them as listed, and flags any that has blown up.
+    While it has the ends at hand, it also notes them as listed, and flags any that has blown up. A list
+    that is only being extended keeps the paths of all but the suspect points.
     """
     first = chunk * POINTS_PER_CHUNK
     last = min(first + POINTS_PER_CHUNK, counts[slots.MOVING_POINTS])
     if first >= last:
         return
+    is_extending = counts[slots.EXTENDING] != 0
     for axis in range(3):
         below = above = backward = forward = -math.inf
         is_blown_up = False
         for i in range(u64(first), u64(last)):
             row = u64(4) * i
-            end = paths.end[row + u64(axis)]
-            paths.listed_end[row + u64(axis)] = end
+            if not is_extending or paths.is_suspect[i]:
+                paths.listed_end[row + u64(axis)] = paths.end[row + u64(axis)]
+            end = paths.listed_end[row + u64(axis)]
             if paths.start[row + u64(MASS)]:  # This leaves out the spare point.
                 is_blown_up |= not abs(end) < FARTHEST
                 box = u64(POINT_BOX_SIZE) * i + u64(axis)

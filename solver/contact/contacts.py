@@ -104,7 +104,8 @@ class Contacts:
             body = MeshBody(placed, self.num_points, device)
             self._bodies.append(body)
             self.num_points = body.end_point
-        self.paths = Paths._make(to_device(np.zeros(4 * self.num_points), device) for _ in Paths._fields)
+        rows = [to_device(np.zeros(4 * self.num_points), device) for _ in Paths._fields[:-1]]
+        self.paths = Paths._make([*rows, to_device(np.zeros(self.num_points, np.int32), device)])
         self._placement = Placement(particles, self._bodies, self_collision.thickness)
 
         self.counts = to_device(np.zeros(slots.NUM_SLOTS, np.int64), device)

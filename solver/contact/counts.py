@@ -70,14 +70,16 @@ SUBSTEPS_AHEAD = 26
 INTERVAL_ENDS = 27
 """Flags that it ends with the present substep."""
 PACE = 28
-"""The speed of the fastest particle, as `intervals.measure_pace` leaves it."""
-HAS_STRAYED = 29
-"""Flags that a particle has left its path, so that the interval must end early."""
+"""The particles' speed, as `intervals.measure_pace` leaves it."""
+STRAYS = 29
+"""How many particles have left their paths. If many have, the interval ends early."""
 IS_MENDED = 30
 """Flags that it has several substeps and is unsafe, so that the guard is going to move particles."""
 EXTENDING = 31
-"""Flags that the list of contacts is kept, and that only those of the points that strayed are added."""
-PASSES = 32
+"""Flags that the list of contacts is kept, and that only those of suspect points are added to it."""
+WAS_OPEN = 32
+"""Keeps OPEN while that says whether the list must be extended."""
+PASSES = 33
 """The first of MOST_PASSES flags, which each let one pass of pushes run in its substeps."""
 MOST_PASSES = 5
 

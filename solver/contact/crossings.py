@@ -39,7 +39,8 @@ class CrossingCounter:
         points = np.vstack([positions, spare, *(posed_points(placed.pose) for placed in self._meshes)])
         masses = np.ones(len(points))
         rows = np.column_stack([points, masses]).ravel()
-        paths = Paths(start=rows, end=rows, listed_end=np.empty_like(rows), last_move=rows)
+        none_suspect = np.zeros(len(points), np.int32)
+        paths = Paths(start=rows, end=rows, listed_end=rows.copy(), last_move=rows, is_suspect=none_suspect)
         while True:
             counts = fresh_counts(len(points), detector.num_patches)
             launch("cpu", *detector.update_pairs(paths, counts))

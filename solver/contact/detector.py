@@ -12,7 +12,7 @@ from ..linear.matrix import moved
 from . import broad, tangles
 from . import counts as slots
 from .broad import PatchPairs, Tree
-from .paths import Paths
+from .paths import Paths, as_listed
 from .surfaces import Patches, Surfaces
 from .tangles import MOST_PARTNERS, NO_PARTNER, Tangles, TouchDistances
 
@@ -98,7 +98,7 @@ class Detector:
         tree = self._tree
         num_chunks = math.ceil(self._num_points / broad.POINTS_PER_CHUNK)
         bound_motion = broad.bound_motion.over(0, num_chunks, paths, tree, counts)
-        bound_points = broad.bound_point.over(0, self._num_points, paths, tree)
+        bound_points = broad.bound_point.over(0, self._num_points, as_listed(paths), tree)
         bound_patches = broad.bound_patch.over(0, self.num_patches, self.patches, tree)
         sizes_below_root = np.diff(self._level_starts)[:-1]
         refits = [broad.refit_node.over(0, size, level, tree) for level, size in enumerate(sizes_below_root)]

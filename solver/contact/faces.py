@@ -21,7 +21,7 @@ from ..particles.rows import vector_at
 from ..vectors import Vector, add, add_scaled, cross, dot, quotient, scale, subtract
 from .closest import PointIds, closest, points_of
 from .colliders import FRICTION, SINK_DEPTH, SIZE, THICKNESS, ColliderArrays, PlacedCollider
-from .counts import SUBSTEPS_AHEAD, interval_length
+from .counts import EXTENDING, SUBSTEPS_AHEAD, interval_length
 from .distances import Size, is_built_in
 from .paths import Paths
 from .poses import POSITION, collider_move_at, in_own_axes, in_world_axes
@@ -239,6 +239,8 @@ def face_contacts_kernel(signed_distance: Function) -> Kernel:
         """Test the faces that the collider's tangent plane under their shared corner doesn't clear."""
         parameters = arrays.parameters
         pose = arrays.pose
+        if output.counts[EXTENDING]:  # The list still has these.
+            return
         corners = faces.corners
         first_face = faces.group_starts[group]
         shared_corner = _end_as_seen(corners[first_face, 0], pose, paths, output.counts)

@@ -1,21 +1,21 @@
 """The test that keeps surfaces from crossing, whatever the forces did.
 
-A substep is safe if no contact closes along its straight path, and every point ends near where it was bound
-when contacts were listed, so that no pair can be missing from the list. An unsafe substep is pushed some
+An interval is safe if no contact closes along its straight path, and every point ends near where it was bound
+when contacts were listed, so that no pair can be missing from the list. An unsafe one is pushed some
 more, and then held by the impact zones of `zones`.
 """
 
 import math
 
 from ...runtime.compiling import inline
-from ...runtime.intrinsics import load_row
+from ...runtime.intrinsics import atomic_max, load_row
 from ...runtime.kernels import kernel
 from ...runtime.kinds import DeviceArray
 from ..particles.rows import vector_at
 from ..vectors import dot, subtract
 from .closest import HIT, gap_along, points_of, trace
 from .counts import UNSAFE, set_flag
-from .paths import IS_ASTRAY, Paths
+from .paths import Paths
 from .records import (
     GUARDED_GAP,
     IDS_PER_CONTACT,
@@ -56,16 +56,18 @@ def is_unsafe(contact: int, records: Records, paths: Paths) -> bool:
 
 @kernel(cost=15)
 def check_contact(contact: int, records: Records, paths: Paths, counts: DeviceArray) -> None:
-    """Flag the substep as unsafe if this contact is."""
+    """Flag the interval as unsafe, and the contact's points as suspect, if this contact is unsafe."""
     if is_unsafe(contact, records, paths):
         set_flag(counts, UNSAFE)
+        for k in range(4):
+            atomic_max(paths.is_suspect, records.ids[IDS_PER_CONTACT * contact + k], 1)
 
 
 @kernel(cost=1.5)
 def check_point(i: int, paths: Paths, allowance: float, counts: DeviceArray) -> None:
-    """Flag the substep as unsafe if a point's end has strayed by more than `allowance` since the listing."""
+    """Flag the interval as unsafe, and a point as suspect, if its end has strayed beyond `allowance`."""
     strayed = subtract(vector_at(paths.end, i), vector_at(paths.listed_end, i))
-    is_astray = not dot(strayed, strayed) <= allowance * allowance
-    paths.listed_end[4 * i + IS_ASTRAY] = 1.0 if is_astray else 0.0
-    if is_astray:
+    has_strayed = not dot(strayed, strayed) <= allowance * allowance
+    paths.is_suspect[i] = 1 if has_strayed else 0
+    if has_strayed:
         set_flag(counts, UNSAFE)

@@ -5,8 +5,8 @@ along the straight paths on which the points are then bound. Its other substeps 
 apart. After its last, the guard checks the straight paths to where the points really ended, so the guarantee
 does not depend on how long an interval is.
 
-The device chooses each length from the fastest particle, and ends an interval early if a particle leaves its
-path. So the host never waits, and a run repeats.
+The device chooses each length from the particles' speed, and ends an interval early if they leave their
+paths. So the host never waits, and a run repeats.
 """
 
 import math
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...runtime.intrinsics import atomic_max, store_row
+from ...runtime.intrinsics import atomic_add, store_row
 from ...runtime.kernels import kernel
 from ...runtime.kinds import DeviceArray, i64
 from ..particles.counter import LEFT
@@ -22,9 +22,10 @@ from ..particles.rows import INVERSE_MASS, STEP, ParticleRows, corrected, nudge,
 from ..vectors import ZERO, add_scaled, dot, subtract
 from . import counts as slots
 from .colliders import PlacedCollider
-from .counts import MOST_PASSES, as_flag, interval_length, is_stopped, set_flag
+from .counts import MOST_PASSES, as_flag, interval_length, is_stopped
 from .fixed_point import to_fixed
 from .paths import Paths, exact_position
+from .records import GUARD_ONLY, IDS_PER_CONTACT, STATUS, Records
 
 # In this many seconds, gravity takes a point less than a tenth of a millimeter off a straight path.
 _LONGEST_INTERVAL = 1 / 240
@@ -38,8 +39,11 @@ _LEAST_PASSES_PER_INTERVAL = 8
 _ENDS_OFFERED = 48
 _LONGEST_STRIDE = 8
 
+PARTICLES_PER_STRAY = 512
+"""One particle in so many may leave its path without ending the interval."""
+
 PARTICLES_PER_CHUNK = 64
-_PACE_SCALE = 2.0**30  # The integer for traveling a whole interval's distance in one substep.
+_PACE_SCALE = 2.0**60  # The integer for traveling a whole interval's distance in one substep.
 
 # The entries of the limits, which the host sets for each step.
 _MOST_SUBSTEPS = 0
@@ -62,11 +66,13 @@ class Pacing(NamedTuple):
         limits: The most substeps in an interval, and how far a point may stray from its path in one.
         counter: The step's counter of substeps.
         stride: An interval can end only where the substeps that are left are a multiple of this.
+        most_strays: So many particles may leave their paths before it ends early. The guard sees to them.
     """
 
     limits: DeviceArray
     counter: DeviceArray
     stride: int
+    most_strays: int
 
 
 def stride_for(substeps: int) -> int:
@@ -108,16 +114,19 @@ def limits_for(
 
 @kernel(cost=2 * PARTICLES_PER_CHUNK, grain=1)
 def measure_pace(chunk: int, state: ParticleRows, limits: DeviceArray, counts: DeviceArray) -> None:
-    """Find the largest share of an interval's distance that a particle travels in one substep."""
+    """Sum the mean fourth power of the share of an interval's distance that a particle travels in a substep.
+
+    The fast particles decide that mean, but a few that tremble in a pinch don't.
+    """
     first = chunk * PARTICLES_PER_CHUNK
     num_particles = len(state.positions) // 4 - 1
-    largest_square = 0.0
+    pace_per_speed = state.settings[STEP] / (_TRAVEL_OVER_STRAYING * limits[_MOST_STRAYING])
+    total = 0.0
     for i in range(first, min(first + PARTICLES_PER_CHUNK, num_particles)):
         velocity = vector_at(state.velocities, i)
-        largest_square = max(largest_square, dot(velocity, velocity))
-    distance = _TRAVEL_OVER_STRAYING * limits[_MOST_STRAYING]
-    pace = state.settings[STEP] * math.sqrt(largest_square) / distance
-    atomic_max(counts, slots.PACE, to_fixed(_PACE_SCALE * pace))
+        square = min(pace_per_speed * pace_per_speed * dot(velocity, velocity), 1.0)
+        total += square * square
+    atomic_add(counts, slots.PACE, to_fixed(_PACE_SCALE * total / num_particles))
 
 
 @kernel(cost=1)
@@ -125,9 +134,8 @@ def schedule(event: int, counts: DeviceArray, pacing: Pacing) -> None:
     """Set the counts for the launches that follow an event. The one item that it covers is the event."""
     has_just_begun = counts[slots.SUBSTEPS_DONE] == 1
     if event == SPEED_MEASURED and has_just_begun:
-        most_substeps = min(
-            i64(_PACE_SCALE) // max(counts[slots.PACE], 1), i64(pacing.limits[_MOST_SUBSTEPS])
-        )
+        allowed_by_pace = math.sqrt(math.sqrt(_PACE_SCALE / max(counts[slots.PACE], 1)))
+        most_substeps = i64(min(allowed_by_pace, pacing.limits[_MOST_SUBSTEPS]))
         most_strides = max(most_substeps // pacing.stride, 1)
         # Share what is left of the step evenly, so that its last interval is not a short one.
         substeps_left = pacing.counter[LEFT]
@@ -143,23 +151,22 @@ def schedule(event: int, counts: DeviceArray, pacing: Pacing) -> None:
             is_needed = k * interval_length(counts) < _LEAST_PASSES_PER_INTERVAL
             counts[slots.PASSES + k] = as_flag(has_work and is_needed)
     elif event == PASSES_DONE:
-        ends = counts[slots.SUBSTEPS_AHEAD] == 0 or counts[slots.HAS_STRAYED] != 0
+        ends = counts[slots.SUBSTEPS_AHEAD] == 0 or counts[slots.STRAYS] > pacing.most_strays
         if ends:
             counts[slots.SUBSTEPS_AHEAD] = 0
         counts[slots.INTERVAL_ENDS] = as_flag(ends)
         counts[slots.OPEN] = as_flag(ends and not is_stopped(counts))
-        counts[slots.HAS_STRAYED] = 0
+        counts[slots.STRAYS] = 0
+        # The guard's trouble is nearly always local. But a single substep may be a long one, in which whole
+        # piles are pressed together, and so all its contacts are listed and pushed again.
+        counts[slots.EXTENDING] = as_flag(not has_just_begun)
     elif event == POINTS_CHECKED:
-        # Some point strays in nearly every interval, so only its own contacts are listed again. A single
-        # substep is retried instead, since it may be long, and pushing is all that keeps its surfaces apart.
-        extends = counts[slots.UNSAFE] != 0 and not has_just_begun
-        if extends:
+        counts[slots.WAS_OPEN] = counts[slots.OPEN]
+        counts[slots.OPEN] = min(counts[slots.UNSAFE], counts[slots.EXTENDING])
+        if counts[slots.OPEN]:
             counts[slots.UNSAFE] = 0
-        counts[slots.EXTENDING] = as_flag(extends)
-        counts[slots.OPEN] = as_flag(extends)
     elif event == LIST_EXTENDED:
-        counts[slots.EXTENDING] = 0
-        counts[slots.OPEN] = as_flag(counts[slots.INTERVAL_ENDS] != 0 and not is_stopped(counts))
+        counts[slots.OPEN] = 0 if is_stopped(counts) else counts[slots.WAS_OPEN]
     elif event == PATHS_CHECKED:
         counts[slots.IS_MENDED] = as_flag(counts[slots.OPEN] != 0 and not has_just_begun)
 
@@ -176,19 +183,25 @@ def foresee_end(i: int, state: ParticleRows, paths: Paths, counts: DeviceArray) 
 def check_straying(
     i: int, state: ParticleRows, paths: Paths, limits: DeviceArray, counts: DeviceArray
 ) -> None:
-    """Flag HAS_STRAYED if a particle is so far off its path that it might meet what was not listed."""
+    """Count a particle that is so far off its path that it might meet what was not listed."""
     share_done = counts[slots.SUBSTEPS_DONE] / interval_length(counts)
     start = vector_at(paths.start, i)
     foreseen = add_scaled(start, share_done, subtract(vector_at(paths.end, i), start))
     strayed = subtract(exact_position(i, state.positions, state.remainders), foreseen)
     if dot(strayed, strayed) > limits[_MOST_STRAYING] ** 2:
-        set_flag(counts, slots.HAS_STRAYED)
+        atomic_add(counts, slots.STRAYS, 1)
 
 
 @kernel(cost=1)
 def note_unmended(i: int, state: ParticleRows, unmended: DeviceArray) -> None:
     """Remember where the substeps left a particle, before the guard moves it."""
     store_row(unmended, 4 * i, (*vector_at(corrected(state), i), ZERO))
+
+
+@kernel(cost=1)
+def retire_contact(contact: int, records: Records) -> None:
+    """Keep a contact for the guard to check, but let only those that are listed after it push."""
+    records.ids[IDS_PER_CONTACT * contact + STATUS] = GUARD_ONLY
 
 
 @kernel(cost=2)

@@ -18,7 +18,7 @@ from ..vectors import Vector, add, dot, scale, subtract
 from .broad import PatchPairs, place_of_pair
 from .closest import FAR, HIT, FourPoints, PointIds, Trace, box_gap, closest, points_of, trace, weighted_sum
 from .counts import COMMITTED, EXTENDING, TANGLED, interval_length
-from .paths import IS_ASTRAY, Paths, move_of
+from .paths import Paths, move_of
 from .records import GUARD_ONLY, IDLE, TWO_EDGES, VERTEX_AND_TRIANGLE, Contact, ContactOutput, append_contact
 from .surfaces import (
     BODY,
@@ -38,7 +38,7 @@ from .tangles import is_left_out
 _THIS_MOVE = 0
 _LAST_MOVE = 4
 _CENTER = 8
-_HAS_STRAYED = 11  # It is 1 if any of its points has.
+_IS_SUSPECT = 11  # It is 1 if any of its points is.
 MOTION_SIZE = 12
 _SPREAD = 3
 
@@ -85,7 +85,7 @@ def measure_motion(patch: int, patches: Patches, paths: Paths, motions: DeviceAr
     move = move_of(paths, vertex)
     last_move = vector_at(paths.last_move, vertex)
     sum_of_points = vector_at(paths.start, vertex)
-    has_strayed = paths.listed_end[4 * vertex + IS_ASTRAY]
+    is_suspect = paths.is_suspect[vertex]
     spread_square = 0.0
     last_spread_square = 0.0
     for edge in rows_of(patch, EDGES, patches.table):
@@ -95,11 +95,11 @@ def measure_motion(patch: int, patches: Patches, paths: Paths, motions: DeviceAr
         last_difference = subtract(vector_at(paths.last_move, neighbor), last_move)
         last_spread_square = max(last_spread_square, dot(last_difference, last_difference))
         sum_of_points = add(sum_of_points, vector_at(paths.start, neighbor))
-        has_strayed = max(has_strayed, paths.listed_end[4 * neighbor + IS_ASTRAY])
+        is_suspect |= paths.is_suspect[neighbor]
     center = scale(1 / (1 + count_rows(patch, EDGES, patches.table)), sum_of_points)
     store_row(motions, MOTION_SIZE * patch + _THIS_MOVE, (*move, math.sqrt(spread_square)))
     store_row(motions, MOTION_SIZE * patch + _LAST_MOVE, (*last_move, math.sqrt(last_spread_square)))
-    store_row(motions, MOTION_SIZE * patch + _CENTER, (*center, has_strayed))
+    store_row(motions, MOTION_SIZE * patch + _CENTER, (*center, float(is_suspect)))
 
 
 @inline
@@ -222,9 +222,10 @@ def find_contacts(
     place = place_of_pair(pair, pairs, output.counts)
     a = i64(pairs.patches[place, 0])
     b = i64(pairs.patches[place, 1])
-    has_strayed = motions[MOTION_SIZE * a + _HAS_STRAYED] + motions[MOTION_SIZE * b + _HAS_STRAYED]
-    if output.counts[EXTENDING] and not has_strayed:
-        return
+    if output.counts[EXTENDING]:
+        suspects = motions[MOTION_SIZE * a + _IS_SUSPECT] + motions[MOTION_SIZE * b + _IS_SUSPECT]
+        if not suspects:
+            return
     slack = pairs.slack[place]
     watched = pairs.watched[place]
 

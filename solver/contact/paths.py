@@ -19,24 +19,29 @@ MASS = 3
 """The column of `Paths.start` with the mass. That is infinite for a driven point, and 0 for the spare."""
 IS_SUPPORTED = 3
 """The column of `Paths.end` that is 1 if an analytic collider pushes on the point."""
-IS_ASTRAY = 3
-"""The column of `Paths.listed_end` that is 1 if the guard found the point's end too far from there."""
 
 
 class Paths(NamedTuple):
-    """Each array has a row of four float64 for each point, which starts with x, y and z.
+    """Each array but the last has a row of four float64 for each point, which starts with x, y and z.
 
     Attributes:
         start: Where the point is at the interval's start, when nothing crosses.
         end: Where it is bound for.
         listed_end: Its end when contacts were last listed.
         last_move: The vector from its last start to this one.
+        is_suspect: An int32 for each point, which is 1 if the guard wants its contacts listed again.
     """
 
     start: DeviceArray
     end: DeviceArray
     listed_end: DeviceArray
     last_move: DeviceArray
+    is_suspect: DeviceArray
+
+
+def as_listed(paths: Paths) -> Paths:
+    """Return the paths that lead to the listed ends."""
+    return paths._replace(end=paths.listed_end)
 
 
 @inline

@@ -27,7 +27,7 @@ from .colliders import Colliders
 from .faces import ColliderFaces, face_contacts_kernel
 from .guarded import GuardedSurfaces
 from .meshes import MeshBody
-from .paths import Paths, commit_end, gather_end, mark_supported, note_listed_end
+from .paths import Paths, as_listed, commit_end, gather_end, mark_supported, note_listed_end
 from .records import ContactOutput, Records
 
 # A zone may move its points into pairs that were not listed. After so many rounds of listing those, one more
@@ -177,8 +177,9 @@ class Pipeline:
             return []
         detector = self.guarded.detector
         motions = self.guarded.motions
-        measure = narrow.measure_motion.over(0, detector.num_patches, detector.patches, self.paths, motions)
-        args = detector.patches, detector.pairs, self.paths, motions, self.guarded.rules, self._output
+        paths = as_listed(self.paths)
+        measure = narrow.measure_motion.over(0, detector.num_patches, detector.patches, paths, motions)
+        args = detector.patches, detector.pairs, paths, motions, self.guarded.rules, self._output
         find = narrow.find_contacts.over(0, detector.capacity, *args)
         return [
             measure.up_to(self.counts, slots.OPEN, slots.MOVING_PATCHES),

@@ -11,14 +11,14 @@ from ...runtime.kernels import Launch, fill, kernel
 from ...runtime.kinds import DeviceArray
 from ..particles.counter import Counter
 from ..particles.particles import Particles
-from ..particles.rows import ParticleRows, vector_at
-from ..vectors import subtract
+from ..particles.rows import STEP, ParticleRows, corrected, vector_at
+from ..vectors import ZERO, scale, subtract
 from . import intervals, response
 from .colliders import Colliders
 from .contacts import Contacts
 from .coulomb import displace
-from .counts import CONTACTS, HAS_CONTACTS, HAS_HELD, IS_MENDED, OPEN, PASSES
-from .paths import Paths
+from .counts import CONTACTS, HAS_CONTACTS, HAS_HELD, IS_MENDED, OPEN, PASSES, SUBSTEPS_DONE
+from .paths import Paths, move_of
 from .zones import JUST_HELD, WAS_HELD
 
 # While an interval is unsafe, it gets these many more passes on a new list, before impact zones hold it.
@@ -26,7 +26,9 @@ _PASSES_OF_RETRIES = 6, 12
 
 
 @kernel(cost=1)
-def _move_held_particle(i: int, state: ParticleRows, paths: Paths, held: DeviceArray) -> None:
+def _move_held_particle(
+    i: int, state: ParticleRows, paths: Paths, held: DeviceArray, counts: DeviceArray
+) -> None:
     """Put a particle at the end of its path, if an impact zone has just changed that."""
     if held[i] != JUST_HELD:
         return
@@ -35,6 +37,10 @@ def _move_held_particle(i: int, state: ParticleRows, paths: Paths, held: DeviceA
     position = subtract(vector_at(paths.end, i), vector_at(state.remainders, i))
     if inverse_mass:
         displace(i, subtract(position, (x, y, z)), state)
+        # Its velocity is to be the zone's, whatever the last substep made of it.
+        duration = counts[SUBSTEPS_DONE] * state.settings[STEP]
+        store_row(state.velocities, 4 * i, (*scale(1 / duration, move_of(paths, i)), ZERO))
+        store_row(state.predicted, 4 * i, load_row(corrected(state), 4 * i))
     else:
         store_row(state.positions, 4 * i, (*position, inverse_mass))
 
@@ -94,7 +100,8 @@ class Projection:
         self._counts = contacts.counts
         self._workspace = workspace
         self._particles = particles
-        self._pacing = intervals.Pacing(workspace.limits, counter.array, self.stride)
+        most_strays = particles.count // intervals.PARTICLES_PER_STRAY
+        self._pacing = intervals.Pacing(workspace.limits, counter.array, self.stride, most_strays)
         splits = workspace.sums.splits
         # A contact may have pushed its particles into an analytic collider.
         self._push_out = colliders.push_particles_out(is_first=False, only=splits)
@@ -169,6 +176,17 @@ class Projection:
             *(launch.up_to(counts, flag, HAS_CONTACTS) for launch in self._push_out),
         ]
 
+    def _check_safety(self) -> list[Launch]:
+        """Leave the next round open only if the paths are unsafe. Strays extend the list first."""
+        pipeline = self._pipeline
+        return [
+            pipeline.check_points(),
+            self._schedule(intervals.POINTS_CHECKED),
+            *pipeline.find_contacts(with_faces=False),
+            self._schedule(intervals.LIST_EXTENDED),
+            *pipeline.check_contacts(),
+        ]
+
     def _make_safe(self) -> list[Launch]:
         """Retry an unsafe interval, and then hold it. Once a check finds it safe, the rest are skipped."""
         guarded = self._contacts.guarded
@@ -179,21 +197,20 @@ class Projection:
         particles = self._particles
         state = particles.rows
         unmended = self._workspace.unmended
-        check_safety = pipeline.check_safety()
+        check_safety = self._check_safety()
+        retire = intervals.retire_contact.over(0, self._contacts.capacity, self._contacts.records)
 
-        launches = [pipeline.check_points(), self._schedule(intervals.POINTS_CHECKED)]
-        launches += [*pipeline.find_contacts(with_faces=False), self._schedule(intervals.LIST_EXTENDED)]
-        launches += [*pipeline.check_contacts(), self._schedule(intervals.PATHS_CHECKED)]
+        launches = [*check_safety, self._schedule(intervals.PATHS_CHECKED)]
         note = intervals.note_unmended.over(0, particles.num_free, state, unmended)
         launches.append(note.up_to(counts, IS_MENDED))
         for num_passes in _PASSES_OF_RETRIES:
-            launches += [*pipeline.find_contacts(), self._clear_splits]
+            launches += [retire.up_to(counts, OPEN, CONTACTS), *pipeline.find_contacts(), self._clear_splits]
             launches += self._one_pass(OPEN, is_last=False) * (num_passes - 1)
             launches += self._one_pass(OPEN, is_last=True)
             launches += [self._gather_ends, *check_safety]
         launches += pipeline.hold_impact_zones()
 
         held = guarded.zones.held
-        move_held = _move_held_particle.over(0, particles.count, state, self._contacts.paths, held)
+        move_held = _move_held_particle.over(0, particles.count, state, self._contacts.paths, held, counts)
         spread = intervals.spread_mending.over(0, particles.num_free, state, unmended, counts)
-        return [*launches, move_held.up_to(counts, HAS_HELD), spread.up_to(counts, IS_MENDED)]
+        return [*launches, spread.up_to(counts, IS_MENDED), move_held.up_to(counts, HAS_HELD)]

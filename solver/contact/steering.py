@@ -50,6 +50,7 @@ def steer(event: int, counts: DeviceArray, sizes: Sizes) -> None:
         counts[slots.SUBSTEPS_AHEAD] = 0 if begins_interval else counts[slots.SUBSTEPS_AHEAD] - 1
         counts[slots.OPEN] = as_flag(begins_interval and not is_stopped(counts))
         counts[slots.HAS_HELD] = 0
+        counts[slots.EXTENDING] = 0
     elif event == PAIRS_LISTED and counts[slots.OPEN]:
         if not counts[slots.EXTENDING]:
             counts[slots.CONTACTS] = 0
