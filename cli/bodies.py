@@ -18,11 +18,11 @@ from .terminal import note
 Transform = Callable[[np.ndarray], np.ndarray]
 
 
-def load_collider(path: Path, fps: float, max_nodes: int | None) -> Animation:
-    """Load a collider's mesh, with its motion if it has any."""
+def load_collider(path: Path, fps: float, collider_fps: float | None, max_nodes: int | None) -> Animation:
+    """Load a collider's mesh, with its motion if it has any. The rates are the values of their flags."""
     with warnings.catch_warnings():  # A split seam or a doubled face does a collider no harm.
         warnings.filterwarnings("ignore", ".*(coincident vertices|stored twice)")
-        return load_animation(path, fps, max_nodes)
+        return load_animation(path, collider_fps or fps, max_nodes, overrides_fps=collider_fps is not None)
 
 
 def collider_transform(path: Path, collider: Mesh, simulated: Mesh, placement: Placement) -> Transform:
@@ -51,6 +51,7 @@ class Body:
 
     Attributes:
         mesh, collider: The body in frame 0, as a Mesh and as the solver takes it.
+        seconds: How long it moves.
         last_moving_frame: After this frame it stands still. It is 0 if the body never moves.
     """
 
@@ -67,6 +68,7 @@ class Body:
         self._animation = animation
         self._fps = fps
         self._to_solver = to_solver
+        self.seconds = animation.seconds
         self.last_moving_frame = math.ceil(animation.seconds * fps)
         try:
             self.mesh = with_points(animation.mesh, self.points_in(0))
@@ -78,7 +80,6 @@ class Body:
         """Return its (n, 3) points in one frame."""
         return self._to_solver(self._animation.points_at(frame / self._fps))
 
-    def poses_until(self, last_frame: int) -> np.ndarray:
-        """Return its points in every frame up to this one, or only in the first if it never moves."""
-        count = last_frame + 1 if self.last_moving_frame else 1
-        return np.array([self.points_in(frame) for frame in range(count)])
+    def poses_in(self, frames: list[int]) -> np.ndarray:
+        """Return its points in each of these frames, or only in the first if it never moves."""
+        return np.array([self.points_in(frame) for frame in (frames if self.last_moving_frame else [0])])

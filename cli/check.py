@@ -143,8 +143,15 @@ def _note_why_conflicts_may_mislead(
         note("bending counts the hinges of every way to cut the polygons; for one way, check its triangles")
 
 
+def _welding_to_use(weld: bool | float, saved: SavedColoring) -> bool | float:
+    """Return how to weld the mesh: within the flag's tolerance if it has one, or else as it was colored."""
+    if isinstance(weld, float):
+        return weld
+    return saved.weld_tolerance or saved.weld or weld
+
+
 def run(
-    file: Path, colors_file: Path, of: str | None, bending: bool, weld: bool, max_nodes: int | None
+    file: Path, colors_file: Path, of: str | None, bending: bool, weld: bool | float, max_nodes: int | None
 ) -> int:
     """Run the command, and return its exit code. What the flags leave open is taken from the saved file."""
     announce_compiling()
@@ -157,7 +164,7 @@ def run(
         saved = replace(saved, clusters=None)
     require_vertices_for_bending(of, bending)
 
-    mesh = read_mesh(file, weld=weld or saved.weld, max_nodes=max_nodes)
+    mesh = read_mesh(file, weld=_welding_to_use(weld, saved), max_nodes=max_nodes)
     mesh, match = _find_colored_mesh(saved, mesh, of)
     rows = constraint_rows(mesh, file, of)
     try:
@@ -176,7 +183,9 @@ def run(
         show_valid(scope, num_colors=len(np.unique(colors[colors >= 0])))
         _say_how_matched(match, file, colors_file, of)
         return 0
-    examples = [(_name_pair(pair, mesh, of, weld), colors[pair[0]]) for pair in verdict.conflicts[:MAX_NAMED]]
+    examples = [
+        (_name_pair(pair, mesh, of, bool(weld)), colors[pair[0]]) for pair in verdict.conflicts[:MAX_NAMED]
+    ]
     show_conflicts(scope, len(verdict.conflicts), examples)
     _say_how_matched(match, file, colors_file, of)
     _note_why_conflicts_may_mislead(saved, match, mesh, of, bending)

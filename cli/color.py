@@ -102,6 +102,8 @@ def _save(mesh: Mesh, coloring: Coloring, path: Path, job: Job, numbering_record
         save(mesh, path)
     else:
         description: dict[str, Any] = {"of": job.of, "bending": job.bending}
+        if isinstance(job.weld, float):
+            description["weld_tolerance"] = job.weld
         if mesh.labels is not None:
             description["labels"] = mesh.labels
         if job.of != "vertices":

@@ -32,7 +32,7 @@ class Job:
     max_colors: int | None
     max_group_size: int | None
     fixed: Path | None
-    weld: bool
+    weld: bool | float
     max_nodes: int | None
 
     @property

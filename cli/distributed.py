@@ -142,7 +142,7 @@ def run_color(files: list[Path], job: Job, outputs: Outputs, as_json: bool) -> i
                 "--algorithm parallel": job.algorithm == "parallel",
                 "--plot": outputs.plot is not None,
                 "--report": outputs.report is not None,
-                "--weld": job.weld,
+                "--weld": bool(job.weld),
             }
         )
         options = job.checked_options()
@@ -168,12 +168,14 @@ def run_color(files: list[Path], job: Job, outputs: Outputs, as_json: bool) -> i
 
 
 def run_check(
-    file: Path, colors_file: Path, of: str | None, bending: bool, weld: bool, max_nodes: int | None
+    file: Path, colors_file: Path, of: str | None, bending: bool, weld: bool | float, max_nodes: int | None
 ) -> int:
     """Run `check --mpi` on this rank, and return its exit code. Only rank 0 prints."""
     team = _join_world()
     with team.together():
-        _refuse_flags({f"--of {of}": of not in (None, "vertices"), "--bending": bending, "--weld": weld})
+        _refuse_flags(
+            {f"--of {of}": of not in (None, "vertices"), "--bending": bending, "--weld": bool(weld)}
+        )
         rows, num_nodes = _read_elements(team, file, max_nodes)
         colors = _read_colors(team, colors_file, num_nodes)
         verdict = verdict_on(team, rows, colors)

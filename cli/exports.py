@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..coloring.files.storage import write_arrays
-from ..meshes import save, save_frames
+from ..meshes import Mesh, save, save_frames
 from ..meshes.files import MESH_TYPES
 from ..meshes.formats.usd import USD_TYPES, require_usd
 from ..meshes.frames import FRAME_TYPES, SIMULATION_VERSION
@@ -19,18 +19,20 @@ from .fields import EXPORTED_TRACKS, color_bar_label, fields_in_file_axes, shown
 from .outputs import Inputs, Writers, check_output
 from .saved import welding_record
 from .scene import Scene
-from .takes import Take
+from .takes import Clip
 
 
 @dataclass(frozen=True)
 class Files:
-    """The flags `-o`, `--checkpoint`, `--resume`, `--show` and `--fields`."""
+    """The flags that name the outputs and the checkpoints, and that say what the outputs hold."""
 
     outputs: list[Path]
     checkpoint: Path | None
     resume: Path | None
     show: str | None
     with_fields: bool
+    with_colliders: bool
+    with_preroll: bool
 
     @property
     def field_tracks(self) -> list[str]:
@@ -56,6 +58,8 @@ class Files:
                 self._check_series(output, frame_count, inputs)
             if self.checkpoint and output.resolve() == self.checkpoint.resolve():
                 raise ValueError(f"{output}: -o and --checkpoint need a file each")
+        if self.with_colliders and not any(output.suffix.lower() in USD_TYPES for output in self.outputs):
+            raise ValueError("--with-collider needs -o with a .usd")
         if self.checkpoint:
             # It may replace the checkpoint that the run goes on from. It also keeps the fields for the
             # outputs of a later run, so this run needs none for them.
@@ -114,17 +118,20 @@ def _positions_in_file(scene: Scene, frames: np.ndarray) -> np.ndarray:
     return scene.file_mesh.points + scene.placement.displacements_to_file(displacements)
 
 
-def _write_gif(scene: Scene, take: Take, files: Files, output: Path) -> None:
+def _write_gif(scene: Scene, clip: Clip, files: Files, output: Path) -> None:
     """Draw all the frames, as the solver saw them."""
-    bodies = [(body.collider, body.poses_until(take.done)) for body in scene.bodies]
+    bodies = [(body.collider, body.poses_in(clip.collider_frames)) for body in scene.bodies]
     field = None
     label = ""
     if files.show:
-        field = take.tracks[shown_track(files.show)]
+        field = clip.tracks[shown_track(files.show)]
         label = color_bar_label(files.show, is_solid=len(scene.file_mesh.cells) > 0)
+    mesh = scene.solver_mesh
+    if scene.sewing and scene.sewing.sews_lines and len(mesh.faces):  # Closed stitches would show as dots.
+        mesh = Mesh(mesh.points, faces=mesh.faces)
     save_animation(
-        scene.solver_mesh,
-        take.positions,
+        mesh,
+        clip.tracks["positions"],
         output,
         fps=scene.flags.fps,
         pins=scene.pins,
@@ -134,27 +141,40 @@ def _write_gif(scene: Scene, take: Take, files: Files, output: Path) -> None:
     )
 
 
-def _write_last_frame(scene: Scene, take: Take, output: Path) -> None:
+def _write_last_frame(scene: Scene, clip: Clip, output: Path) -> None:
     """Write the last frame as a mesh. Only a .vtu holds cells, so the others get a solid's surface."""
-    (points,) = _positions_in_file(scene, take.positions[-1:])
+    (points,) = _positions_in_file(scene, clip.tracks["positions"][-1:])
     mesh = with_points(scene.file_mesh, points)
     if len(mesh.cells) and output.suffix.lower() != ".vtu":
         mesh, _ = surface_of(mesh)
     save(mesh, output)
 
 
-def _write_all_frames(scene: Scene, take: Take, files: Files, output: Path) -> None:
+def _write_all_frames(scene: Scene, clip: Clip, files: Files, output: Path) -> None:
     """Write every frame, with the fields if they were asked for, as .npz or as an animated mesh."""
     mesh = scene.file_mesh
     fps = scene.flags.fps
-    positions = _positions_in_file(scene, take.positions)
+    positions = _positions_in_file(scene, clip.tracks["positions"])
     point_data: dict[str, np.ndarray] = {}
     cell_data: dict[str, np.ndarray] = {}
     if files.with_fields:
-        point_data, cell_data = fields_in_file_axes(take.tracks, scene.placement.rotation)
+        point_data, cell_data = fields_in_file_axes(clip.tracks, scene.placement.rotation)
     if output.suffix.lower() in FRAME_TYPES:
         up = scene.placement.up
-        save_frames(mesh, positions, output, fps=fps, up=up, point_data=point_data, cell_data=cell_data)
+        bodies = scene.bodies if files.with_colliders and output.suffix.lower() in USD_TYPES else []
+        colliders = [
+            (body.mesh, scene.placement.to_file(body.poses_in(clip.collider_frames))) for body in bodies
+        ]
+        save_frames(
+            mesh,
+            positions,
+            output,
+            fps=fps,
+            up=up,
+            point_data=point_data,
+            cell_data=cell_data,
+            colliders=colliders,
+        )
     else:
         arrays = {
             "format_version": SIMULATION_VERSION,
@@ -162,19 +182,24 @@ def _write_all_frames(scene: Scene, take: Take, files: Files, output: Path) -> N
             "fps": fps,
             "pins": scene.pins,
         }
+        surface = surface_of(mesh)[0] if len(mesh.cells) else mesh
+        if len(surface.faces):  # With them, the file can be the collider of another run.
+            arrays["faces"] = surface.triangles
+        if clip.preroll:
+            arrays["preroll"] = clip.preroll
         write_arrays(output, arrays | point_data | cell_data | welding_record(mesh))
 
 
-def output_writers(scene: Scene, take: Take, files: Files) -> Writers:
+def output_writers(scene: Scene, clip: Clip, files: Files) -> Writers:
     """Return a function that writes each output. Drawing comes last, as a batch queue won't wait long."""
     writers: Writers = {}
     gif_writers: Writers = {}
     for output in files.outputs:
         suffix = output.suffix.lower()
         if suffix == ".gif":
-            gif_writers[output] = functools.partial(_write_gif, scene, take, files, output)
+            gif_writers[output] = functools.partial(_write_gif, scene, clip, files, output)
         elif suffix in MESH_TYPES:
-            writers[output] = functools.partial(_write_last_frame, scene, take, output)
+            writers[output] = functools.partial(_write_last_frame, scene, clip, output)
         else:
-            writers[output] = functools.partial(_write_all_frames, scene, take, files, output)
+            writers[output] = functools.partial(_write_all_frames, scene, clip, files, output)
     return writers | gif_writers

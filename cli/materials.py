@@ -6,9 +6,11 @@ import numpy as np
 
 from ..meshes import Mesh
 from ..solver import Fabric, Model, cloth, soft_body
+from .garments import Sewing
+from .patterns import Pattern
 from .wording import errors_in_flags
 
-_ONLY_FOR_CLOTH = {"stretch", "bend", "fabric", "grain", "strain_limit", "sew"}
+_ONLY_FOR_CLOTH = {"stretch", "bend", "fabric", "grain", "strain_limit"}
 _ONLY_FOR_SOLIDS = {"young", "poisson"}
 # What these flags do depends on the mesh's true size.
 PHYSICAL_CONSTANTS = "density", "stretch", "bend", "fabric", "young", "poisson", "pressure", "wind"
@@ -33,6 +35,11 @@ def _parse_vector(text: str, flag: str, expected: str, rotation: np.ndarray) -> 
     return tuple((vector @ rotation).tolist())
 
 
+def wind_of(material: dict[str, Any], rotation: np.ndarray) -> tuple[float, ...] | None:
+    """Return the velocity that `--wind` gives, along the solver's axes, or None if it was not given."""
+    return _parse_vector(material["wind"], "--wind", "X,Y,Z", rotation) if "wind" in material else None
+
+
 def _parse_fabric(text: str) -> Fabric:
     """Return the preset that `--fabric` names, or the weave whose stiffnesses it lists."""
     if text[:1].isalpha() and "," not in text:
@@ -52,7 +59,31 @@ def _check_flags(material: dict[str, Any], is_solid: bool) -> None:
         raise ValueError("--stretch does not go with --fabric, which has its own stiffnesses")
 
 
-def make_model(mesh: Mesh, pins: np.ndarray, material: dict[str, Any], rotation: np.ndarray) -> Model:
+def _make_cloth(
+    mesh: Mesh, pins: np.ndarray, options: dict[str, Any], sewing: Sewing | None, pattern: Pattern | None
+) -> Model:
+    """Return cloth that is cut from the pattern and has the stitches. `options` are arguments of `cloth`."""
+    options = dict(options)
+    if pattern:
+        options["pattern"] = pattern.meters * mesh.uvs
+        if "fabric" in options:
+            options.setdefault("grain", pattern.grain)
+    if sewing and sewing.sews_lines:
+        options["sew"] = sewing.seconds
+    model = cloth(mesh, pins=pins, **options)
+    if sewing and len(sewing.table.rows):
+        model = model.with_seams(sewing.table.rows, sewing.seconds, along=sewing.table.along)
+    return model
+
+
+def make_model(
+    mesh: Mesh,
+    pins: np.ndarray,
+    material: dict[str, Any],
+    rotation: np.ndarray,
+    sewing: Sewing | None,
+    pattern: Pattern | None,
+) -> Model:
     """Return a soft body if the mesh has cells, and cloth if not.
 
     Args:
@@ -66,17 +97,19 @@ def make_model(mesh: Mesh, pins: np.ndarray, material: dict[str, Any], rotation:
     # Three flags add to a model. The rest are arguments of its maker.
     options = dict(material)
     pressure = options.pop("pressure", None)
-    wind = options.pop("wind", None)
+    options.pop("wind", None)
     has_tethers = options.pop("tethers", False)
-    if wind is not None:
-        wind = _parse_vector(wind, "--wind", "X,Y,Z", rotation)
+    wind = wind_of(material, rotation)
     if "grain" in options and options["grain"] != "uv":
         options["grain"] = _parse_vector(options["grain"], "--grain", "X,Y,Z or uv", rotation)
     if "fabric" in options:
         options["fabric"] = _parse_fabric(options["fabric"])
 
     with errors_in_flags():
-        model = soft_body(mesh, pins=pins, **options) if is_solid else cloth(mesh, pins=pins, **options)
+        if is_solid:
+            model = soft_body(mesh, pins=pins, **options)
+        else:
+            model = _make_cloth(mesh, pins, options, sewing, pattern)
     if pressure is not None:
         model = model.with_pressure(pressure)
     if wind is not None:

@@ -7,9 +7,10 @@ import numpy as np
 
 from ..arrays.arguments import real_number
 from ..meshes import Mesh
+from ..meshes.sequences import is_sequence, sequence_files
 from ..solver import Collider, Plane, Sphere
 from .bodies import Body, collider_transform, load_collider
-from .parsing import AUTO
+from .parsing import AUTO, NONE
 from .placement import Placement
 from .terminal import warnings_as_notes
 
@@ -17,6 +18,7 @@ from .terminal import warnings_as_notes
 _SHAPE_THICKNESS = 0.1
 _BODY_THICKNESS = 0.2
 _SELF_THICKNESS = 0.4
+_GARMENT_THICKNESS = 0.001  # In meters. Layers of real cloth lie about this far apart.
 
 
 def _parse_numbers(text: str, count: int, flag: str, expected: str) -> list[float]:
@@ -45,7 +47,7 @@ def _place_sphere(
 
 @dataclass(frozen=True)
 class Obstacles:
-    """The flags `--ground`, `--sphere`, `--collider`, `--self-collision` and `--friction`.
+    """The flags `--ground`, `--sphere`, `--collider`, `--collider-fps`, `--self-collision` and `--friction`.
 
     A flag that was given with no value has AUTO. In the methods, `edge_length` is that of the simulated
     mesh's median edge, in meters.
@@ -54,15 +56,31 @@ class Obstacles:
     ground: str | None
     spheres: list[str]
     files: list[Path]
+    fps: float | None
     self_collision: str | None
     friction: float
+
+    def __post_init__(self) -> None:
+        if self.fps is None:
+            return
+        real_number(self.fps, "--collider-fps")
+        if not any(is_sequence(path) or path.suffix.lower() == ".npz" for path in self.files):
+            raise ValueError(
+                "--collider-fps needs a --collider that is an .npz or numbered files, such as 'body_####.obj'"
+            )
+
+    def input_files(self) -> list[Path]:
+        """Return the colliders' files, with every one of a sequence. Raise if a sequence has a gap."""
+        return [
+            file for path in self.files for file in (sequence_files(path) if is_sequence(path) else [path])
+        ]
 
     def load_bodies(
         self, simulated: Mesh, placement: Placement, edge_length: float, fps: float, max_nodes: int | None
     ) -> list[Body]:
         """Return a body for each of the files. `simulated` is the main mesh, as its file has it."""
         with warnings_as_notes():
-            animations = [load_collider(path, fps, max_nodes) for path in self.files]
+            animations = [load_collider(path, fps, self.fps, max_nodes) for path in self.files]
         thickness = _BODY_THICKNESS * edge_length
         bodies = []
         for path, animation in zip(self.files, animations, strict=True):
@@ -70,11 +88,15 @@ class Obstacles:
             bodies.append(Body(path, animation, fps, to_solver, friction=self.friction, thickness=thickness))
         return bodies
 
-    def self_collision_options(self, placement: Placement, edge_length: float) -> dict[str, float]:
-        """Return the solver's arguments for self-collision, if that was asked for."""
-        if self.self_collision is None:
+    def self_collision_options(
+        self, placement: Placement, edge_length: float, is_garment: bool
+    ) -> dict[str, float]:
+        """Return the solver's arguments for self-collision. Only a garment has it unasked."""
+        if self.self_collision == NONE or (self.self_collision is None and not is_garment):
             return {}
-        if self.self_collision == AUTO:
+        if self.self_collision is None:
+            thickness = min(_GARMENT_THICKNESS, _SELF_THICKNESS * edge_length)
+        elif self.self_collision == AUTO:
             thickness = _SELF_THICKNESS * edge_length
         else:
             (given,) = _parse_numbers(self.self_collision, 1, "--self-collision", "a thickness")

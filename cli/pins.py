@@ -47,14 +47,15 @@ def choose_pins(choice: str, points: np.ndarray, connected: np.ndarray) -> np.nd
     return connected[np.unique([left, right])]
 
 
-def note_loose_pieces(mesh: Mesh, pins: np.ndarray, connected: np.ndarray) -> None:
-    """Tell the user if there are pins, but some pieces of the mesh have none."""
+def note_loose_pieces(mesh: Mesh, sewn_pairs: np.ndarray, pins: np.ndarray, connected: np.ndarray) -> None:
+    """Tell the user if there are pins, but some pieces of the mesh, as they are sewn, have none."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     if len(pins) == 0:
         return
-    graph = coo_array((np.ones(len(mesh.edges), bool), mesh.edges.T), shape=(mesh.num_nodes, mesh.num_nodes))
+    pairs = np.vstack([mesh.edges, sewn_pairs])
+    graph = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(mesh.num_nodes, mesh.num_nodes))
     _, piece_of_vertex = connected_components(graph, directed=False)
     pieces = np.unique(piece_of_vertex[connected])
     loose = np.setdiff1d(pieces, piece_of_vertex[pins])

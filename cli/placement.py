@@ -36,6 +36,10 @@ class Placement:
         """Convert points of the file to the solver's coordinates."""
         return np.subtract(points, self.center) @ self.rotation * self.scale
 
+    def to_file(self, points: np.ndarray) -> np.ndarray:
+        """Convert the solver's points to the file's coordinates."""
+        return self.center + self.displacements_to_file(points)
+
     def displacements_to_file(self, displacements: np.ndarray) -> np.ndarray:
         """Convert the solver's displacements to the file's units and axes."""
         return displacements @ self.rotation.T / self.scale

@@ -1,5 +1,6 @@
 """`simulate`'s checkpoints: a saved simulation, with the frames so far and what they were made from."""
 
+import dataclasses
 import hashlib
 import itertools
 import math
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..meshes import Mesh
+from ..meshes.formats.stitches import Stitches
 from ..solver import VBD, XPBD, Implicit
 from ..solver.base import save_with_record
 from ..solver.loading import load_with_record
@@ -28,6 +30,37 @@ _MOST_SHARE_OF_TIME = 0.05
 _UVS = "set of UVs"
 
 
+@dataclasses.dataclass
+class Dressing:
+    """Where a run's sewing and settling end. The fields' names are keys in the checkpoint's format.
+
+    Attributes:
+        sewn_frame: The last frame of the sewing.
+        dressed_frame: The last frame of the settling. Until the cloth is at rest, it is the latest allowed.
+        damping: The drag during both, in 1/s.
+        rest_speed, quiet_frames_needed: The cloth is at rest once it is slower than this for so many frames.
+        speed: Its root mean square speed in the latest frame of the settling, in m/s.
+        quiet_frames: For how many frames it has now been slow.
+    """
+
+    sewn_frame: int = 0
+    dressed_frame: int = 0
+    damping: float = 0.0
+    rest_speed: float = 0.0
+    quiet_frames_needed: int = 1
+    speed: float = 0.0
+    quiet_frames: int = 0
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether the settling has ended because the cloth came to rest."""
+        return self.quiet_frames >= self.quiet_frames_needed
+
+    def collider_frame(self, frame: int) -> int:
+        """Return the frame of the colliders' own motion that goes with a frame of the run."""
+        return max(frame - self.dressed_frame, 0)
+
+
 class RunRecord(NamedTuple):
     """What the command stores beside the simulation. The fields' names are keys in the checkpoint's format.
 
@@ -37,6 +70,7 @@ class RunRecord(NamedTuple):
         error: The error of the step before the checkpoint, which a loaded solver can't measure.
         done: The number of the latest frame.
         tracks: Every frame so far, or only the latest, by the names in `READERS`.
+        dressing: The run's phases. It is None if the run was begun by a release that had none.
     """
 
     flags: dict[str, Any]
@@ -44,6 +78,7 @@ class RunRecord(NamedTuple):
     error: float
     done: int
     tracks: dict[str, np.ndarray]
+    dressing: Dressing | None
 
 
 class SavedRun(NamedTuple):
@@ -61,7 +96,16 @@ def _parse_record(stored: object) -> RunRecord | None:
         return None
     if not all(isinstance(stored.get(name), expected) for name, expected in types.items()):
         return None
-    return RunRecord(**{name: stored[name] for name in types})
+    dressing = stored.get("dressing")
+    if dressing is not None:
+        expected_types = {name: type(value) for name, value in vars(Dressing()).items()}
+        if (
+            not isinstance(dressing, dict)
+            or {name: type(dressing[name]) for name in dressing} != expected_types
+        ):
+            return None
+        dressing = Dressing(**dressing)
+    return RunRecord(**{name: stored[name] for name in types}, dressing=dressing)
 
 
 def _tracks_fit(record: RunRecord, num_nodes: int) -> bool:
@@ -129,15 +173,27 @@ class Checkpoints:
     Args:
         path: Where checkpoints go in mid-run. With None, none falls due.
         flags: All the flags that decide the motion.
+        table: The stitches from `--stitches`, if there are any.
+        dressing: The run's phases, as `RunRecord` has them. Each checkpoint holds their present state.
 
     Attributes:
         saved_error: The error that a resumed run had when it was saved.
     """
 
-    def __init__(self, path: Path | None, flags: dict[str, Any], mesh: Mesh, bodies: list[Body]) -> None:
+    def __init__(
+        self,
+        path: Path | None,
+        flags: dict[str, Any],
+        mesh: Mesh,
+        bodies: list[Body],
+        table: Stitches | None,
+        dressing: Dressing | None,
+    ) -> None:
         self._path = path
         self._mesh = mesh
         self._bodies = bodies
+        self._table = table
+        self._dressing = dressing
         # Those that are unset are left out, so that a flag can be added without refusing older files.
         self._flags = {flag: value for flag, value in flags.items() if _is_set(value)}
         self._due_time = time.monotonic() + _SECONDS_BETWEEN_CHECKPOINTS if path else math.inf
@@ -146,11 +202,16 @@ class Checkpoints:
     def _input_digests(self, last_frame: int) -> dict[str, str]:
         """Identify the inputs by content, since files move. Only the poses up to `last_frame` count."""
         mesh = self._mesh
-        return {
+        if self._dressing:
+            last_frame = self._dressing.collider_frame(last_frame)
+        digests = {
             "mesh": _digest([mesh.points, mesh.faces, mesh.cells, mesh.lines]),
             _UVS: _digest([] if mesh.uvs is None else [mesh.uvs]),
             "--collider": _digest(array for body in self._bodies for array in _motion_of(body, last_frame)),
         }
+        if self._table:
+            digests["--stitches"] = _digest(self._table)
+        return digests
 
     @property
     def is_due(self) -> bool:
@@ -160,9 +221,12 @@ class Checkpoints:
     def write(self, sim: Solver, take: Take, error: float, path: Path) -> None:
         """Write a checkpoint. Whether or not that succeeds, set the time of the next."""
         start_time = time.monotonic()
-        record = RunRecord(self._flags, self._input_digests(take.done), error, take.done, take.tracks)
+        record = RunRecord(
+            self._flags, self._input_digests(take.done), error, take.done, take.tracks, self._dressing
+        )
+        dressing = dataclasses.asdict(self._dressing) if self._dressing else None
         try:
-            save_with_record(sim, path, record._asdict())
+            save_with_record(sim, path, record._asdict() | {"dressing": dressing})
         finally:
             now = time.monotonic()
             write_seconds = now - start_time
@@ -200,11 +264,14 @@ class Checkpoints:
                     message += ", or by an earlier release that read the file differently; see the changelog"
                 raise ValueError(message)
 
-    def resume(self, saved: SavedRun, count: int, needs_every_frame: bool, fields: list[str]) -> Take:
+    def resume(
+        self, saved: SavedRun, count: int, preroll: int, needs_every_frame: bool, fields: list[str]
+    ) -> Take:
         """Return the frames so far, or raise ValueError if this run can't go on from the saved one.
 
         Args:
             count: The number of the frame at which this run ends.
+            preroll: How many of those frames `--frames` leaves out.
             needs_every_frame, fields: What this run's outputs need of the saved frames.
         """
         path = saved.path
@@ -212,7 +279,10 @@ class Checkpoints:
         tracks = saved.record.tracks
         self._require_same_flags(saved)
         if done > count:
-            raise ValueError(f"{path} has {done:,} frames already; --frames counts those too, and is {count}")
+            raise ValueError(
+                f"{path} has {done - preroll:,} frames already; "
+                f"--frames counts those too, and is {count - preroll}"
+            )
         self._require_same_inputs(saved)
         has_every_frame = len(tracks["positions"]) == done + 1
         if needs_every_frame and not has_every_frame:

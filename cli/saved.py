@@ -30,6 +30,7 @@ class SavedColoring:
         of: The kind of item that was colored, such as "edges".
         bending, distance: What counted as a conflict between vertices, as in `color`.
         weld: Whether the file says that the mesh was welded.
+        weld_tolerance: The distance within which it was, or 0 if the file gives none.
         elements: The vertices of each colored constraint, padded with -1.
         labels: The name of each vertex.
         vertex_map: The saved number of each vertex of the file that was colored.
@@ -45,6 +46,7 @@ class SavedColoring:
     bending: bool
     distance: int
     weld: bool
+    weld_tolerance: float
     elements: np.ndarray | None
     labels: np.ndarray | None
     vertex_map: np.ndarray | None
@@ -88,6 +90,12 @@ def _has_setting(stored: dict[str, np.ndarray], name: str, value: int) -> bool:
     return name in stored and np.array_equal(stored[name], value)
 
 
+def _weld_tolerance(stored: dict[str, np.ndarray]) -> float:
+    """Return the tolerance of `--weld` that the file holds, or 0 if it holds no such number."""
+    value = np.asarray(stored.get("weld_tolerance", 0.0))
+    return float(value) if value.shape == () and value.dtype.kind in "fi" and 0 < value < np.inf else 0.0
+
+
 def read_saved(path: Path, max_nodes: int | None) -> SavedColoring:
     """Read a coloring in any format, ours or another program's, and check that its arrays agree."""
     stored = read_arrays(path)
@@ -127,6 +135,7 @@ def read_saved(path: Path, max_nodes: int | None) -> SavedColoring:
         bending=_has_setting(stored, "bending", True),
         distance=2 if _has_setting(stored, "distance", 2) else 1,
         weld=_has_setting(stored, "weld", True),
+        weld_tolerance=_weld_tolerance(stored),
         elements=elements,
         labels=labels if labels is not None and labels.ndim == 1 else None,
         vertex_map=vertex_map,

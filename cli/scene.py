@@ -9,11 +9,14 @@ import numpy as np
 
 from ..arrays.arguments import real_number
 from ..meshes import Mesh
-from ..meshes.mesh import set_units, units_of, with_points
+from ..meshes.mesh import set_units, set_vertex_map, units_of, with_points
 from ..solver import Collider, Model
 from .bodies import Body
+from .garments import GarmentFlags, Sewing, find_sewing
 from .materials import PHYSICAL_CONSTANTS, make_model
 from .obstacles import Obstacles
+from .parsing import AUTO, NONE
+from .patterns import Pattern, find_pattern
 from .pins import choose_pins
 from .placement import Placement
 from .resuming import SavedRun
@@ -33,8 +36,9 @@ class SceneFlags:
     scale: float | None
     up: str | None
     obstacles: Obstacles
+    garment: GarmentFlags
     material: dict[str, Any]
-    weld: bool
+    weld: bool | float
     max_nodes: int | None
 
 
@@ -47,9 +51,11 @@ class Scene:
             The scale is None if the mesh is only shown, at 1 m across.
         is_without_units: Whether neither the file nor `--scale` said how large the mesh is.
         file_mesh: The mesh in its file's units and axes.
-        solver_mesh: The same mesh in the solver's coordinates, where `placement` takes it.
+        solver_mesh: The same mesh in the solver's coordinates, where `placement` takes it. It lacks the
+            lines that a table of stitches repeats.
         connected: The indices of the vertices that are on some edge.
         edge_length: The length of the median edge, in meters.
+        sewing, pattern: The stitches and the flat rest shape, if it has them.
         bodies, shapes: The colliders from files, and the spheres and the ground.
         self_collision_options: The solver's arguments for self-collision.
     """
@@ -62,10 +68,17 @@ class Scene:
     connected: np.ndarray
     edge_length: float
     pins: np.ndarray
+    sewing: Sewing | None
+    pattern: Pattern | None
     model: Model
     bodies: list[Body]
     shapes: list[Collider]
     self_collision_options: dict[str, float]
+
+    @property
+    def thickness(self) -> float:
+        """How far self-collision keeps the mesh's surfaces apart, in meters, or 0 if it is off."""
+        return self.self_collision_options.get("self_collision", 0.0)
 
     def contact_options(self) -> dict[str, Any]:
         """Return the solver's arguments for all contact. The bodies come first among its colliders."""
@@ -117,8 +130,9 @@ def _place(
     return placement, replace(flags, up=up, scale=scale)
 
 
-def make_scene(file: Path, mesh: Mesh, flags: SceneFlags, saved: SavedRun | None) -> Scene:
+def make_scene(file: Path, mesh: Mesh, flags: SceneFlags, saved: SavedRun | None, is_static: bool) -> Scene:
     """Place the mesh, and make its obstacles, pins and model. A `saved` run keeps its size and its model."""
+    flags.garment.require_cloth(mesh)
     connected = np.flatnonzero(np.bincount(mesh.edges.reshape(-1)))
     is_without_units = flags.scale is None and units_of(mesh).meters is None
     placement, flags = _place(file, mesh, connected, flags, saved)
@@ -127,8 +141,20 @@ def make_scene(file: Path, mesh: Mesh, flags: SceneFlags, saved: SavedRun | None
     edge_length = float(np.median(lengths[lengths > 0]) * placement.scale)
 
     obstacles = flags.obstacles
+    # An earlier release did nothing unasked for a garment, and its runs go on so.
+    has_defaults = saved is None or saved.record.dressing is not None
+    has_body = has_defaults and bool(obstacles.files)
+    if mesh.vertex_map is not None:  # A table of stitches has the file's numbers.
+        set_vertex_map(solver_mesh, mesh.vertex_map)
+    sewing = find_sewing(file, solver_mesh, flags.garment, has_body, flags.fps)
+    if sewing:
+        solver_mesh.lines = sewing.lines
+    pattern_choice = flags.garment.pattern or (AUTO if sewing and has_defaults else NONE)
+    pattern = find_pattern(file, solver_mesh, pattern_choice, placement.scale)
+
     bodies = obstacles.load_bodies(mesh, placement, edge_length, flags.fps, flags.max_nodes)
-    self_collision_options = obstacles.self_collision_options(placement, edge_length)
+    is_garment = sewing is not None and has_body and not is_static
+    self_collision_options = obstacles.self_collision_options(placement, edge_length, is_garment)
     shapes = obstacles.make_shapes(solver_mesh.points[connected], bodies, placement, edge_length)
 
     pins = choose_pins(flags.pin, solver_mesh.points, connected)
@@ -137,7 +163,7 @@ def make_scene(file: Path, mesh: Mesh, flags: SceneFlags, saved: SavedRun | None
     else:
         with warnings.catch_warnings():  # Reading the file has warned of this already.
             warnings.filterwarnings("ignore", "some faces are stored twice")
-            model = make_model(solver_mesh, pins, flags.material, placement.rotation)
+            model = make_model(solver_mesh, pins, flags.material, placement.rotation, sewing, pattern)
 
     # USD outputs state their units. The bodies were converted by the file's own, so this comes after them.
     if flags.scale:
@@ -151,6 +177,8 @@ def make_scene(file: Path, mesh: Mesh, flags: SceneFlags, saved: SavedRun | None
         connected=connected,
         edge_length=edge_length,
         pins=pins,
+        sewing=sewing,
+        pattern=pattern,
         model=model,
         bodies=bodies,
         shapes=shapes,

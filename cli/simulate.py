@@ -14,23 +14,30 @@ from .exports import Files, output_writers
 from .fields import start_tracks
 from .interrupts import deferred_interrupt, stopping_afterward
 from .outputs import Writers, write_all
+from .parsing import NONE
 from .pins import note_loose_pieces
 from .resuming import Checkpoints, SavedRun, Solver, load_run
+from .run_summaries import note_failed_dressing, show_summary
 from .scene import Scene, SceneFlags, edge_lengths, make_scene
-from .stepping import Method, Outcome, find_static_shape, simulate_frames
-from .takes import Take
-from .terminal import EXIT_FAILED, announce_compiling, cause_of, note, read_mesh, say, say_written
+from .schedule import Schedule
+from .stepping import Method, find_static_shape, simulate_frames
+from .takes import Clip, Take
+from .terminal import EXIT_FAILED, announce_compiling, cause_of, note, read_mesh, say_written
 
 
-def _check_flags(file: Path, num_frames: int, flags: SceneFlags, method: Method, files: Files) -> None:
-    """Refuse flags that don't go together, and outputs that can't be written, before anything is read."""
+def _check_flags(flags: SceneFlags, method: Method, files: Files) -> None:
+    """Refuse flags that don't go together."""
     if method.is_static:
-        if flags.obstacles.self_collision is not None:
+        if flags.obstacles.self_collision not in (None, NONE):
             raise ValueError("--self-collision does not go with --static")
+        if flags.garment.settle not in (None, NONE):
+            raise ValueError("--settle does not go with --static")
         if files.checkpoint or files.resume:
             raise ValueError(f"--{'resume' if files.resume else 'checkpoint'} does not go with --static")
-    frames_written = 2 if method.is_static else num_frames + 1
-    files.check([file, *flags.obstacles.files], frames_written)
+    if flags.garment.stitches and flags.garment.sew == NONE:
+        raise ValueError("--stitches does not go with --sew none")
+    if files.with_colliders and not flags.obstacles.files:
+        raise ValueError("--with-collider needs a --collider")
 
 
 def _check_mesh(file: Path, mesh: Mesh, files: Files) -> None:
@@ -63,49 +70,20 @@ def _flags_that_decide_motion(flags: SceneFlags, method: Method) -> dict[str, An
         "--ground": flags.obstacles.ground,
         "--self-collision": flags.obstacles.self_collision,
         "--friction": flags.obstacles.friction,
+        "--collider-fps": flags.obstacles.fps,
+        "--stitches": flags.garment.stitches is not None,  # The file may move, so a digest tells which.
+        "--sew": flags.garment.sew,
+        "--settle": flags.garment.settle,
+        "--pattern": flags.garment.pattern,
     }
-
-
-def _largest_strain(scene: Scene, points: np.ndarray) -> float:
-    """Return the largest strain of any edge that is long enough for rounding not to decide it."""
-    mesh = scene.solver_mesh
-    if "sew" in scene.flags.material and len(mesh.faces):  # The lines are seams, and closing is no strain.
-        mesh = Mesh(mesh.points, faces=mesh.faces)
-    lengths = edge_lengths(mesh, points)
-    rest_lengths = edge_lengths(mesh, mesh.points)
-    is_long_enough = rest_lengths > 1e-3 * rest_lengths.mean()
-    return float(np.abs(lengths[is_long_enough] / rest_lengths[is_long_enough] - 1).max())
-
-
-def _describe_size(scene: Scene) -> str:
-    """Return the size at which the mesh is simulated, and say so if the file did not state it."""
-    meters = np.ptp(scene.solver_mesh.points[scene.connected], axis=0).max()
-    size = f"{meters:.4g} m across"
-    if scene.flags.scale is None:
-        return f"{size} (rescaled from {meters / scene.placement.scale:.4g} units; see --scale)"
-    if scene.is_without_units:
-        return f"{size} (taken to be in meters)"
-    return size
-
-
-def _show_summary(file: Path, scene: Scene, take: Take, outcome: Outcome, method: Method) -> None:
-    """Print what was simulated, how, how long it took, and how it ended."""
-    counts = f"{scene.file_mesh.num_nodes:,} vertices, {len(scene.pins):,} pinned"
-    say(f"{file}: {counts}, {_describe_size(scene)}, {scene.placement.up} up")
-    colors = f", {outcome.num_colors} colors" if outcome.num_colors else ""
-    damping = "" if method.is_static else f", with --damping {method.damping:g}"
-    say(f"{outcome.method}{colors}: {outcome.work} on {method.device} in {outcome.seconds:.2f} s{damping}")
-    percent = 100 * _largest_strain(scene, take.positions[-1])
-    crossings = "" if outcome.crossings is None else f", {outcome.crossings:,} crossings"
-    say(f"at the end: error {outcome.error:.2g}, largest strain {percent:.3g}%{crossings}")
 
 
 def _run_static(file: Path, scene: Scene, method: Method, files: Files) -> int:
     """Find the shape at rest, write it, and return the exit code."""
     take, outcome = find_static_shape(method, scene, files.field_tracks)
     with stopping_afterward():
-        write_all(output_writers(scene, take, files))
-    _show_summary(file, scene, take, outcome, method)
+        write_all(output_writers(scene, Clip(take.tracks, collider_frames=[0, 0]), files))
+    show_summary(file, scene, take, outcome, method, schedule=None)
     say_written(files.outputs)
     return 0 if outcome.is_converged else EXIT_FAILED
 
@@ -120,13 +98,13 @@ def _start_take(sim: Solver, scene: Scene, num_frames: int, files: Files) -> Tak
     return Take(tracks, done=0, count=num_frames, every_frame=every_frame)
 
 
-def _write_frames_before(error: Exception, scene: Scene, take: Take, files: Files) -> None:
+def _write_frames_before(error: Exception, schedule: Schedule, take: Take, files: Files) -> None:
     """Write the frames that were made before `error`. Then raise one that says so, unless it is our bug."""
     if not (take.done and files.outputs):
         return
     try:
-        write_all(output_writers(scene, take, files))
-        result = f"wrote {', '.join(map(str, files.outputs))} up to frame {take.done}"
+        write_all(output_writers(schedule.scene, schedule.clip(take, files.with_preroll), files))
+        result = f"wrote {', '.join(map(str, files.outputs))} up to {schedule.name_of(take.done)}"
     except OSError as failure:
         result = str(failure)
     cause = cause_of(error)
@@ -134,21 +112,20 @@ def _write_frames_before(error: Exception, scene: Scene, take: Take, files: File
         raise SimulationError(f"{cause}; {result}") from None
 
 
-def _note_interrupt(take: Take, checkpoint: Path | None) -> None:
+def _note_interrupt(schedule: Schedule, take: Take, checkpoint: Path | None) -> None:
     """Tell the user how far the run came, and how to go on if there is a checkpoint."""
-    message = f"interrupted after frame {take.done} of {take.count}"
+    message = f"interrupted after {schedule.describe(take.done)}"
     if checkpoint:
         message += f"; to go on, run the same command with --resume {shlex.quote(str(checkpoint))}"
     note(message)
 
 
-def _run_dynamic(
-    file: Path, scene: Scene, num_frames: int, method: Method, files: Files, saved: SavedRun | None
-) -> int:
+def _run_dynamic(file: Path, schedule: Schedule, method: Method, files: Files, saved: SavedRun | None) -> int:
     """Simulate from the start or from a `saved` run, write the outputs, and return the exit code.
 
     The frames that were made are written even if an error or a signal ends the run early.
     """
+    scene = schedule.scene
     if saved:
         sim = saved.sim
         method = method.resuming(saved.record.flags)
@@ -156,18 +133,23 @@ def _run_dynamic(
         sim = method.make_solver(scene)
         method = method.as_chosen(sim)
     motion_flags = _flags_that_decide_motion(scene.flags, method)
-    checkpoints = Checkpoints(files.checkpoint, motion_flags, scene.file_mesh, scene.bodies)
+    table = scene.sewing.table if scene.sewing and scene.flags.garment.stitches else None
+    dressing = None if schedule.is_from_earlier_release else schedule.dressing
+    checkpoints = Checkpoints(files.checkpoint, motion_flags, scene.file_mesh, scene.bodies, table, dressing)
     if saved:
-        take = checkpoints.resume(saved, num_frames, files.need_every_frame, files.field_tracks)
+        take = checkpoints.resume(
+            saved, schedule.last_frame, schedule.preroll, files.need_every_frame, files.field_tracks
+        )
     else:
-        take = _start_take(sim, scene, num_frames, files)
-    note_loose_pieces(scene.file_mesh, scene.pins, scene.connected)
+        take = _start_take(sim, scene, schedule.last_frame, files)
+    sewn_pairs = table.rows[:, :2] if table else np.empty((0, 2), int)
+    note_loose_pieces(scene.file_mesh, sewn_pairs, scene.pins, scene.connected)
 
     with deferred_interrupt() as interrupt:
         try:
-            outcome = simulate_frames(sim, scene, take, checkpoints, interrupt)
+            outcome = simulate_frames(sim, schedule, take, checkpoints, interrupt)
         except Exception as error:
-            _write_frames_before(error, scene, take, files)
+            _write_frames_before(error, schedule, take, files)
             raise
         is_cut_short = take.done < take.count
         checkpoint = files.checkpoint
@@ -176,23 +158,29 @@ def _run_dynamic(
         writers: Writers = {}
         if checkpoint:  # It is written first, since the outputs can be made from it.
             writers[checkpoint] = functools.partial(checkpoints.write, sim, take, outcome.error, checkpoint)
-        write_all(writers | output_writers(scene, take, files))
+        write_all(writers | output_writers(scene, schedule.clip(take, files.with_preroll), files))
 
     if is_cut_short:
-        _note_interrupt(take, checkpoint)
-    _show_summary(file, scene, take, outcome, method)
+        _note_interrupt(schedule, take, checkpoint)
+    note_failed_dressing(schedule, take)
+    show_summary(file, scene, take, outcome, method, schedule)
     say_written([*files.outputs, checkpoint] if checkpoint else files.outputs)
     return interrupt.exit_code
 
 
-def run(file: Path, num_frames: int, flags: SceneFlags, method: Method, files: Files) -> int:
-    """Run the command, and return its exit code."""
-    _check_flags(file, num_frames, flags, method, files)
+def run(file: Path, num_frames: int | None, flags: SceneFlags, method: Method, files: Files) -> int:
+    """Run the command, and return its exit code. With no `num_frames`, the scene decides."""
+    _check_flags(flags, method, files)
+    inputs = [file, *flags.obstacles.input_files(), *filter(None, [flags.garment.stitches])]
+    files.check(inputs, frame_count=2 if method.is_static else (num_frames or 0) + 1)
     announce_compiling(checked_device(method.device))
     mesh = read_mesh(file, weld=flags.weld, max_nodes=flags.max_nodes)
     _check_mesh(file, mesh, files)
     saved = load_run(files.resume, method.device) if files.resume else None
-    scene = make_scene(file, mesh, flags, saved)
+    scene = make_scene(file, mesh, flags, saved, method.is_static)
     if method.is_static:
         return _run_static(file, scene, method, files)
-    return _run_dynamic(file, scene, num_frames, method, files, saved)
+    schedule = Schedule.of(scene, num_frames, method.damping, saved)
+    if schedule.last_frame != num_frames:  # Only now is it known how many files a .pvd may take.
+        files.check(inputs, frame_count=schedule.last_frame + 1)
+    return _run_dynamic(file, schedule, method, files, saved)

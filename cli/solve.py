@@ -4,7 +4,7 @@ import contextlib
 import functools
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,6 +24,7 @@ from ..plots.convergence import plot_residuals
 from ..plots.figure import PICTURE_TYPES
 from ..runtime.devices import checked_device
 from ..solver import ConvergenceWarning, GaussSeidel, Multigrid, Solution
+from ..solver.linear.stopping import Callback
 from .interrupts import stopping_afterward
 from .outputs import Inputs, Writers, check_output, write_all
 from .terminal import EXIT_FAILED, announce_compiling, note, printable, say, say_written, warnings_as_notes
@@ -65,7 +66,7 @@ def _read_system(file: Path, rhs: Path | None, near_null: Path | None, max_rows:
 
 
 @contextlib.contextmanager
-def _showing_progress(rtol: float) -> Iterator[Callable[[int, float], None]]:
+def _showing_progress(rtol: float) -> Iterator[Callback]:
     """Yield a function to call with each iteration's number and relative residual.
 
     It shows a bar of the digits gained on a terminal, and writes a line now and then to a log.
@@ -106,10 +107,14 @@ def _make_solver(file: Path, system: _System, method: Method) -> Any:
         raise ValueError(message) from error
 
 
-def _solve(solver: Multigrid | GaussSeidel, b: np.ndarray, method: Method) -> tuple[Solution, list[str]]:
+def _solve(
+    solver: Multigrid | GaussSeidel, b: np.ndarray, method: Method, show_progress: Callback
+) -> tuple[Solution, list[str]]:
     """Return the solution, and the solver's warnings as text, so that they can follow the summary."""
     with warnings.catch_warnings(record=True, action="always", category=ConvergenceWarning) as caught:
-        solution = solver.solve(to_device(b, method.device), rtol=method.rtol, maxiter=method.maxiter)
+        solution = solver.solve(
+            to_device(b, method.device), rtol=method.rtol, maxiter=method.maxiter, callback=show_progress
+        )
     messages = [str(warning.message) for warning in caught]
     return solution, [text.replace("maxiter", "--maxiter").replace("rtol", "--rtol") for text in messages]
 
@@ -153,9 +158,8 @@ def run(
     with _showing_progress(rtol) as show_progress:
         start_time = time.perf_counter()
         solver = _make_solver(file, system, method)
-        solver._watch = show_progress
         ready_time = time.perf_counter()
-        solution, solver_warnings = _solve(solver, system.b, method)
+        solution, solver_warnings = _solve(solver, system.b, method, show_progress)
         x = to_host(solution.x)
         end_time = time.perf_counter()
 

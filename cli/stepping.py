@@ -7,15 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from rich.console import Console
-from rich.progress import track
-
 from ..plots.captions import counted
 from ..solver import VBD, XPBD, ConvergenceWarning, Implicit, Simulation, SimulationError, equilibrium
 from .fields import start_tracks
 from .interrupts import Interrupt
+from .progress import showing_progress
 from .resuming import Checkpoints, Solver
 from .scene import Scene, edge_lengths
+from .schedule import Schedule
 from .takes import Take
 from .terminal import note
 from .wording import errors_in_flags, in_flags
@@ -123,14 +122,6 @@ def _solver_warnings_as_notes() -> Iterator[None]:
         yield
 
 
-def _move_bodies(sim: Solver, scene: Scene, frame: int) -> None:
-    """Send each body that still moves toward its pose in `frame`."""
-    # A resumed solver has colliders of its own, so they are found by their order. The bodies' come first.
-    for collider, body in zip(sim.colliders, scene.bodies, strict=False):
-        if frame <= body.last_moving_frame:
-            sim.move_collider(collider, points=body.points_in(frame))
-
-
 def _require_intact(sim: Solver, scene: Scene, take: Take, rest_length: float) -> None:
     """Raise if the latest frame has blown up. `rest_length` is the mean length of the edges at rest."""
     stretch = edge_lengths(scene.solver_mesh, take.positions[-1]).mean() / rest_length
@@ -142,31 +133,28 @@ def _require_intact(sim: Solver, scene: Scene, take: Take, rest_length: float) -
 
 
 def _add_frames(
-    sim: Solver, scene: Scene, take: Take, checkpoints: Checkpoints, interrupt: Interrupt
+    sim: Solver, schedule: Schedule, take: Take, checkpoints: Checkpoints, interrupt: Interrupt
 ) -> set[int]:
     """Step the solver a frame at a time, with a progress bar, and write checkpoints as they fall due.
 
     Return the counts of substeps that the frames took.
     """
+    scene = schedule.scene
     substep_counts = set()
     rest_length = edge_lengths(scene.solver_mesh, scene.solver_mesh.points).mean()
-    console = Console(stderr=True)
-    frames = range(take.done + 1, take.count + 1)
-    for frame in track(
-        frames, "simulating", console=console, transient=True, disable=not console.is_terminal
-    ):
-        _move_bodies(sim, scene, frame)
-        sim.step(1 / scene.flags.fps)
-        substep_counts.add(sim.substeps)
-        take.add(sim)
-        is_last = frame == take.count or bool(interrupt.signal)
-        is_checkpoint_due = checkpoints.is_due
-        if frame % _FRAMES_BETWEEN_CHECKS == 0 or is_last or is_checkpoint_due:
-            _require_intact(sim, scene, take, rest_length)
-        if is_last:
-            break
-        if is_checkpoint_due:
-            checkpoints.try_to_write(sim, take)
+    with showing_progress(schedule, take.done) as show_progress:
+        while take.done < take.count:
+            schedule.step(sim, take)
+            substep_counts.add(sim.substeps)
+            show_progress(take.done)
+            is_last = take.done == take.count or bool(interrupt.signal)
+            is_checkpoint_due = checkpoints.is_due
+            if take.done % _FRAMES_BETWEEN_CHECKS == 0 or is_last or is_checkpoint_due:
+                _require_intact(sim, scene, take, rest_length)
+            if is_last:
+                break
+            if is_checkpoint_due:
+                checkpoints.try_to_write(sim, take)
     return substep_counts
 
 
@@ -178,13 +166,13 @@ def _describe_substeps(counts: set[int]) -> str:
 
 
 def simulate_frames(
-    sim: Solver, scene: Scene, take: Take, checkpoints: Checkpoints, interrupt: Interrupt
+    sim: Solver, schedule: Schedule, take: Take, checkpoints: Checkpoints, interrupt: Interrupt
 ) -> Outcome:
     """Add frames to `take` until it is full, or a signal has come."""
     frames_before = take.done
     start_time = time.perf_counter()
     with _solver_warnings_as_notes():
-        substep_counts = _add_frames(sim, scene, take, checkpoints, interrupt)
+        substep_counts = _add_frames(sim, schedule, take, checkpoints, interrupt)
         seconds = time.perf_counter() - start_time
         new_frames = take.done - frames_before
         # A solver that was loaded, and has made no step since, can't measure its error.
@@ -197,7 +185,7 @@ def simulate_frames(
         seconds=seconds,
         error=error,
         num_colors=0 if isinstance(sim, Implicit) else sim.coloring.num_colors,
-        crossings=sim.crossings() if scene.bodies or sim.self_collision else None,
+        crossings=sim.crossings() if schedule.scene.bodies or sim.self_collision else None,
     )
 
 

@@ -1,8 +1,24 @@
 """The frames that `simulate` has made so far."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .fields import READERS
+
+
+class Clip(NamedTuple):
+    """The frames of a take that go into the outputs.
+
+    Attributes:
+        tracks: Those frames of each track, or only the last of them if the take keeps no more.
+        collider_frames: The frame of the colliders' own motion that goes with each.
+        preroll: How many of them come before the one from which a collider moves.
+    """
+
+    tracks: dict[str, np.ndarray]
+    collider_frames: list[int]
+    preroll: int = 0
 
 
 class Take:
@@ -13,7 +29,7 @@ class Take:
 
     Attributes:
         done: The number of the latest frame. Frame 0 is the start.
-        count: The number of the frame at which the run ends.
+        count: The number of the frame at which the run ends. It may be lowered.
         every_frame: Whether all frames are kept.
     """
 

@@ -125,7 +125,7 @@ def warnings_as_notes() -> Iterator[None]:
         note(f"warning: {warning.message}")
 
 
-def read_mesh(path: Path, *, weld: bool, max_nodes: int | None) -> "Mesh":
+def read_mesh(path: Path, *, weld: bool | float, max_nodes: int | None) -> "Mesh":
     """Load a mesh, and print the reader's warnings as notes."""
     from ..meshes import load
 

@@ -1,4 +1,4 @@
-"""A mesh that moves, read from USD, glTF or an .npz of frames."""
+"""A mesh that moves, read from USD, glTF, an .npz of frames or a numbered sequence of files."""
 
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from .formats.animation import Animation, standing_still
 from .formats.numpy_arrays import Archive, opened_arrays
 from .formats.source import Source
 from .mesh import Mesh, checked_frames
+from .sequences import is_sequence, load_sequence
 
 
 def _name_of_frames(source: Source, archive: Archive) -> str | None:
@@ -38,7 +39,7 @@ def _interpolated(mesh: Mesh, frames: np.ndarray, fps: float) -> Animation:
     return Animation(mesh, seconds=last_frame / fps, points_at=points_at)
 
 
-def _read_npz_animation(source: Source, default_fps: float) -> Animation | None:
+def _read_npz_animation(source: Source, fps: float, overrides_fps: bool) -> Animation | None:
     """Return the animation in an .npz, or None if the file has no array of frames."""
     with opened_arrays(source) as archive:
         if not isinstance(archive, Archive):
@@ -51,7 +52,7 @@ def _read_npz_animation(source: Source, default_fps: float) -> Animation | None:
         mesh = numpy_files.mesh_of(source, numpy_files.mesh_arrays(source, archive, frames_name))
         frames = archive.read(frames_name)
         fps_name = archive.names_by_lower_case().get("fps")
-        stored_fps = default_fps if fps_name is None else archive.read(fps_name)
+        stored_fps = fps if overrides_fps or fps_name is None else archive.read(fps_name)
     try:
         frames = checked_frames(mesh, frames)
         fps = float(np.asarray(stored_fps, float).item())
@@ -62,8 +63,16 @@ def _read_npz_animation(source: Source, default_fps: float) -> Animation | None:
     return _interpolated(mesh, frames, fps)
 
 
-def load_animation(path: Path, fps: float, max_nodes: int | None) -> Animation:
-    """Read a mesh that may move. `fps` is the rate of an .npz that gives none."""
+def load_animation(
+    path: Path, fps: float, max_nodes: int | None, *, overrides_fps: bool = False
+) -> Animation:
+    """Read a mesh that may move.
+
+    `fps` is the rate of a sequence, and of an .npz that gives none. With `overrides_fps` it is that of any
+    .npz.
+    """
+    if is_sequence(path):
+        return _interpolated(*load_sequence(path, max_nodes), fps)
     source = Source(path, max_nodes)
     source.refuse_stand_in()
     if source.suffix in (*usd.USD_TYPES, ".usdz"):
@@ -71,7 +80,7 @@ def load_animation(path: Path, fps: float, max_nodes: int | None) -> Animation:
     if source.suffix in (".gltf", ".glb"):
         return gltf.read_animation(source)
     if source.suffix == ".npz":
-        animation = _read_npz_animation(source, default_fps=fps)
+        animation = _read_npz_animation(source, fps, overrides_fps)
         if animation is not None:
             return animation
     mesh = load(path, max_nodes=max_nodes)

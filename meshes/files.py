@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..arrays.arguments import whole_number
+from ..arrays.arguments import real_number, whole_number
 from .fields import Fields, NamedArrays, checked_fields
 from .foreign import MeshLike, as_mesh
 from .formats.signatures import other_kind
@@ -152,14 +152,35 @@ def _warn_of_repeats(source: Source, mesh: Mesh, *, is_welded: bool) -> None:
         source.warn(warning)
 
 
-def load(path: str | os.PathLike[str], *, weld: bool = False, max_nodes: int | None = None) -> Mesh:
+def _weld_within(source: Source, mesh: Mesh, tolerance: float) -> Mesh:
+    """Weld a mesh within a tolerance, unless that is so large that it would shrivel the mesh."""
+    lengths = np.linalg.norm(mesh.points[mesh.edges[:, 0]] - mesh.points[mesh.edges[:, 1]], axis=1)
+    lengths = lengths[lengths > 0]
+    if len(lengths) and tolerance > np.median(lengths) / 2:
+        source.fail(
+            f"welding within {tolerance:g} would collapse it, since its median edge is only "
+            f"{np.median(lengths):.3g} long; the tolerance is in the file's units"
+        )
+    welded = weld_vertices(mesh, tolerance)
+    assert welded.vertex_map is not None
+    sides = Mesh(mesh.points, faces=mesh.triangles, cells=mesh.cells).edges
+    is_merged = welded.vertex_map[sides[:, 0]] == welded.vertex_map[sides[:, 1]]
+    had_length = (mesh.points[sides[:, 0]] != mesh.points[sides[:, 1]]).any(axis=1)
+    num_collapsed = np.count_nonzero(is_merged & had_length)
+    if num_collapsed:
+        source.warn(f"welding within {tolerance:g} collapses {num_collapsed:,} of its edges")
+    return welded
+
+
+def load(path: str | os.PathLike[str], *, weld: bool | float = False, max_nodes: int | None = None) -> Mesh:
     """Read a mesh or a graph. No vertex is merged, split, dropped or reordered, and polygons stay whole.
 
     It may be gzipped. Formats that we have no reader for go to meshio or trimesh, which may renumber.
 
     Args:
         weld: Merge vertices at exactly one position, and number them by first appearance.
-            `Mesh.vertex_map` then leads from the file's numbers. STL is always welded.
+            `Mesh.vertex_map` then leads from the file's numbers. STL is always welded. A positive number
+            also merges those within that distance, in the file's units.
         max_nodes: A file with more is refused. By default that is 100 million. Where nodes are only declared,
             as by a grid's or a matrix's size, the default is 3 million plus 4 for each byte of the file.
 
@@ -170,13 +191,17 @@ def load(path: str | os.PathLike[str], *, weld: bool = False, max_nodes: int | N
         MeshFileWarning: Of coincident vertices, and of other signs that it is not the mesh that you mean.
     """
     source = Source(Path(path), None if max_nodes is None else whole_number(max_nodes, "max_nodes"))
+    tolerance = real_number(weld, "weld") if weld and not isinstance(weld, bool | np.bool_) else 0.0
     mesh = _read(source)
     if mesh.points is None:
         if weld:
             source.fail("it has no positions to weld by")
         return mesh
     is_welded = source.suffix == ".stl"  # Its reader welds it.
-    if weld and not is_welded:
+    if tolerance:
+        mesh = _weld_within(source, mesh, tolerance)
+        is_welded = True
+    elif weld and not is_welded:
         mesh = weld_vertices(mesh)
         is_welded = True
     _warn_of_repeats(source, mesh, is_welded=is_welded)

@@ -1,6 +1,7 @@
 """Saving a moving mesh: as USD for Blender and Omniverse, and as a series for ParaView."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,21 @@ from ..arrays.arguments import one_of, real_number
 from .fields import NamedArrays, checked_fields
 from .foreign import MeshLike, as_mesh
 from .formats import usd
-from .mesh import checked_frames, units_of
+from .mesh import Mesh, checked_frames, units_of
 from .series import Series
 from .writing import drafts_beside
 
 FRAME_TYPES = (*usd.USD_TYPES, ".pvd")
 SIMULATION_VERSION = 1  # The format_version of saved simulations.
+
+
+def _checked_collider(collider: MeshLike, poses: ArrayLike, num_frames: int) -> tuple[Mesh, np.ndarray]:
+    """Return a collider's mesh and its (frames, n, 3) points, which have one frame if it stands still."""
+    mesh = as_mesh(collider, "save_frames")
+    frames = checked_frames(mesh, poses)
+    if len(frames) not in (1, num_frames):
+        raise ValueError(f"a collider has {len(frames):,} frames, and the mesh {num_frames:,}")
+    return mesh, frames
 
 
 def save_frames(
@@ -27,6 +37,7 @@ def save_frames(
     up: str | None = None,
     point_data: NamedArrays = None,
     cell_data: NamedArrays = None,
+    colliders: Iterable[tuple[MeshLike, ArrayLike]] = (),
 ) -> None:
     """Write (frames, n, 3) positions of `mesh` as .usd, .usda, .usdc or .pvd.
 
@@ -39,6 +50,7 @@ def save_frames(
         point_data: Arrays by name, each (frames, n, ...) or a constant (n, ...). A value is a scalar,
             (2,), (3,) or (3, 3), and may be NaN. A shape that fits both is read as by frame.
         cell_data: Likewise, with a row for each cell, or for each face if there are no cells.
+        colliders: Other meshes for USD to hold, each paired with its points in every frame, or in just one.
     """
     mesh = as_mesh(mesh, "save_frames")
     frames = checked_frames(mesh, positions)
@@ -50,10 +62,13 @@ def save_frames(
     up = one_of(up, "up", ("y", "z"))
     suffix = one_of(Path(path).suffix.lower(), f"the extension of {path}", FRAME_TYPES)
     fields = checked_fields(mesh, point_data, cell_data, len(frames))
+    others = [_checked_collider(collider, poses, len(frames)) for collider, poses in colliders]
 
     if suffix == ".pvd":
+        if others:
+            raise ValueError(f"{path}: only USD holds colliders")
         frames = frames.astype(np.result_type(frames, np.float32), copy=False)
         Series(Path(path), len(frames)).write(mesh, frames, fields, fps, SIMULATION_VERSION)
     else:
         with drafts_beside(path) as draft:
-            usd.write_frames(mesh, frames, fields, fps, up, SIMULATION_VERSION, draft)
+            usd.write_frames(mesh, frames, fields, fps, up, SIMULATION_VERSION, draft, others)

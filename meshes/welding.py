@@ -1,4 +1,4 @@
-"""Finding and merging vertices that share a position."""
+"""Finding and merging vertices that share a position, exactly or within a tolerance."""
 
 from typing import NamedTuple
 
@@ -64,9 +64,31 @@ def distinct_points(points: np.ndarray) -> DistinctPoints:
     return DistinctPoints(first_rows[:distinct_count], new_indices)
 
 
-def weld_vertices(mesh: Mesh) -> Mesh:
-    """Return a mesh with one vertex for each position. Its `vertex_map` leads from the old vertices."""
-    first_rows, new_indices = distinct_points(mesh.points)
+def _clustered_points(points: np.ndarray, tolerance: float) -> DistinctPoints:
+    """Return the clusters that arise when any two points within `tolerance` of each other are joined."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import KDTree
+
+    exact = distinct_points(points)  # Many copies of one position would make very many pairs.
+    count = len(exact.first_rows)
+    pairs = KDTree(points[exact.first_rows]).query_pairs(tolerance, output_type="ndarray")
+    graph = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(count, count))
+    _, cluster_of = connected_components(graph, directed=False)
+    _, first_members = np.unique(cluster_of, return_index=True)
+    kept, new_numbers = np.unique(first_members[cluster_of], return_inverse=True)
+    return DistinctPoints(exact.first_rows[kept], new_numbers.astype(np.int32)[exact.new_indices])
+
+
+def weld_vertices(mesh: Mesh, tolerance: float = 0.0) -> Mesh:
+    """Return a mesh with one vertex for each position. Its `vertex_map` leads from the old vertices.
+
+    With a `tolerance`, vertices that are within it of each other merge too, where the first of them is.
+    """
+    if tolerance:
+        first_rows, new_indices = _clustered_points(mesh.points, tolerance)
+    else:
+        first_rows, new_indices = distinct_points(mesh.points)
     labels = None if mesh.labels is None else mesh.labels[first_rows]
     result = with_points(mesh, mesh.points[first_rows], new_indices, labels)
     set_vertex_map(result, new_indices)

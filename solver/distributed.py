@@ -34,6 +34,7 @@ from .linear.matrix import OrderedMatrix, Ordering
 from .linear.norms import Norms
 from .linear.relaxation import Relaxation, checked_omega
 from .linear.solutions import Solution
+from .linear.stopping import Callback
 from .linear.ties import Ranks
 from .sweeps import in_direction
 
@@ -214,6 +215,7 @@ class GaussSeidel(Relaxation):
         rtol: float | None = None,
         maxiter: int = 10_000,
         direction: str = "forward",
+        callback: Callback | None = None,
     ) -> Solution:
         """Solve as on one process, and return this rank's slice of x with the residuals of the whole system.
 
@@ -230,7 +232,7 @@ class GaussSeidel(Relaxation):
             }
             self._team.roll_call(settings)
             _require_1d(b=b, x0=x0)
-            return super().solve(b, x0, rtol=rtol, maxiter=maxiter, direction=direction)
+            return super().solve(b, x0, rtol=rtol, maxiter=maxiter, direction=direction, callback=callback)
 
     def _plan_color_steps(
         self, halo: Halo, group_offsets: list[int], ghost_colors: np.ndarray

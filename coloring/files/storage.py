@@ -39,6 +39,7 @@ _ARRAY_NAMES = {
     "vertex_map",
     "weights",
     "weld",
+    "weld_tolerance",
 }
 
 

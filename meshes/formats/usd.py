@@ -3,6 +3,7 @@
 That library is optional. The `usd_*` modules need it, so they are imported only after `require_usd`.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -65,16 +66,27 @@ def referenced_files(source: Source) -> list[Path]:
 
 
 def write_frames(
-    mesh: Mesh, frames: np.ndarray, fields: Fields, fps: float, up: str, version: int, path: Path
+    mesh: Mesh,
+    frames: np.ndarray,
+    fields: Fields,
+    fps: float,
+    up: str,
+    version: int,
+    path: Path,
+    colliders: Sequence[tuple[Mesh, np.ndarray]] = (),
 ) -> None:
     """Write a solid's surface, or else the faces and the lines, with moving points, to a new file.
 
     `frames` is the (frames, n, 3) positions, `up` the upward axis, and `version` the least format_version.
+    `colliders` are other meshes, each with its own frames.
 
     Raises:
         OSError: If the file could not be written whole. None of it is then left.
     """
     require_usd(path)
-    from .usd_writing import export, stage_of_frames
+    from .usd_writing import add_collider, export, stage_of_frames
 
-    export(stage_of_frames(mesh, frames, fields, fps, up, version), path)
+    stage = stage_of_frames(mesh, frames, fields, fps, up, version)
+    for number, (collider, poses) in enumerate(colliders):
+        add_collider(stage, number, collider, poses)
+    export(stage, path)

@@ -45,9 +45,9 @@ def _empty_stage(frame_count: int, fps: float, up: str, meters: float, version: 
     return stage
 
 
-def _define_surface(stage: Usd.Stage, mesh: Mesh) -> UsdGeom.Mesh:
+def _define_surface(stage: Usd.Stage, mesh: Mesh, name: str) -> UsdGeom.Mesh:
     """Add a Mesh prim with the mesh's faces and UVs, and as yet no points."""
-    surface = UsdGeom.Mesh.Define(stage, "/simulation/surface")
+    surface = UsdGeom.Mesh.Define(stage, f"/simulation/{name}")
     faces = polygons(mesh)
     surface.CreateFaceVertexCountsAttr(_int_array(faces.lengths()))
     surface.CreateFaceVertexIndicesAttr(_int_array(faces.entries))
@@ -89,7 +89,7 @@ def stage_of_frames(
     if element_rows(mesh)["cells"].size:
         mesh, cell_of_face = surface_of(mesh)
 
-    surface = _define_surface(stage, mesh)
+    surface = _define_surface(stage, mesh, "surface")
     outputs = [_Output(surface, nodes=slice(None))]
     if len(mesh.lines):
         width = float(np.ptp(frames[0], axis=0).max()) / _LINE_WIDTHS_PER_EXTENT
@@ -104,6 +104,14 @@ def stage_of_frames(
         else:
             primvars.write_column(surface, column, cell_of_face)
     return stage
+
+
+def add_collider(stage: Usd.Stage, number: int, mesh: Mesh, poses: np.ndarray) -> None:
+    """Add the surface of a collider to a stage, with its (frames, n, 3) points."""
+    if element_rows(mesh)["cells"].size:
+        mesh, _ = surface_of(mesh)
+    surface = _define_surface(stage, mesh, f"collider_{number}")
+    _write_points([_Output(surface, nodes=slice(None))], poses)
 
 
 def _os_error(message: str, path: Path) -> OSError:

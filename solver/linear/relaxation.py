@@ -31,7 +31,7 @@ from .solutions import (
     solve_each_column,
     view_columns,
 )
-from .stopping import Outcome, Progress, StoppingRule
+from .stopping import Callback, Outcome, Progress, StoppingRule
 
 _BATCH_WIDTH = 4  # Vectors that share one pass over the matrix.
 _MAX_HOST_SUMS = 2048  # Partial sums of each norm that the host adds up.
@@ -97,20 +97,22 @@ class Relaxation(ABC):
         rtol: float | None = None,
         maxiter: int = 10_000,
         direction: str = "forward",
+        callback: Callback | None = None,
     ) -> Solution:
         """Sweep from `x0`, or zero, until the residual is small. It stops early if it diverges.
 
         Both |b - A x| <= rtol |b| and |D^-1 (b - A x)| <= rtol |D^-1 b| must hold, where D is the diagonal
         of A, so that penalty rows can't end the solve early. `b` is a vector, or has one in each column.
         `rtol` defaults to 1e-8. In float32 the default is 1e-5, or else as far as rounding allows.
+        `callback` is given the number of sweeps and the relative residual after each sweep.
 
         A solve that fails gives a ConvergenceWarning, and `converged` is then False. Gauss-Seidel is only
         sure to converge for a symmetric positive definite or a diagonally dominant matrix.
         """
-        solve_column = functools.partial(self._solve_column, direction)
+        solve_column = functools.partial(self._solve_column, direction, callback)
         return solve_each_column(self._matrix, solve_column, b, x0, rtol, maxiter)
 
-    # What a subclass, or the command, may replace.
+    # What a subclass may replace.
 
     @abstractmethod
     def _prepare_sweeps(self, direction: str, iterations: int, width: int = 1) -> Callable[[], None]:
@@ -127,9 +129,6 @@ class Relaxation(ABC):
     def _not_finite_error(self, vector: DeviceArray, name: str) -> ValueError:
         """Return the error for an argument whose norm is not finite."""
         return not_finite_error(vector, name)
-
-    def _watch(self, iteration: int, residual: float) -> None:  # noqa: B027
-        """Receive the relative residual after each sweep. The command replaces this to show progress."""
 
     # The work vectors, and the launches on them.
 
@@ -190,7 +189,13 @@ class Relaxation(ABC):
     # The solve for one right-hand side.
 
     def _solve_column(
-        self, direction: str, x: DeviceArray, b: DeviceArray, x0: DeviceArray | None, rule: StoppingRule
+        self,
+        direction: str,
+        callback: Callback | None,
+        x: DeviceArray,
+        b: DeviceArray,
+        x0: DeviceArray | None,
+        rule: StoppingRule,
     ) -> Outcome:
         """Solve for one column `b`, and write the result to `x`, which starts as zeros."""
         sweep_once = self._prepare_sweeps(direction, 1)
@@ -212,12 +217,17 @@ class Relaxation(ABC):
                 raise self._not_finite_error(x0, "x0")
         progress.record(norms.residual, norms.scaled_residual)
 
-        outcome = self._sweep_until_done(sweep_once, measure, progress, norms)
+        outcome = self._sweep_until_done(sweep_once, measure, progress, norms, callback)
         self._store(x)
         return outcome
 
     def _sweep_until_done(
-        self, sweep_once: Callable[[], None], measure: Callable[[], Norms], progress: Progress, norms: Norms
+        self,
+        sweep_once: Callable[[], None],
+        measure: Callable[[], Norms],
+        progress: Progress,
+        norms: Norms,
+        callback: Callback | None,
     ) -> Outcome:
         """Sweep from an iterate with these `norms` until it converges, diverges, stalls or meets maxiter."""
         divergence_limit = _DIVERGENCE_FACTOR * max(norms.scaled_residual, progress.scaled_b_norm)
@@ -228,7 +238,8 @@ class Relaxation(ABC):
             sweep_once()
             norms = measure()
             progress.record(norms.residual, norms.scaled_residual)
-            self._watch(progress.iterations, progress.relative_residual)
+            if callback is not None:
+                callback(progress.iterations, progress.relative_residual)
 
             if progress.relative_residual < lowest_residual:
                 lowest_residual = progress.relative_residual

@@ -6,13 +6,17 @@ with each row divided by its diagonal, which no scaling of rows changes. The lar
 relative residual.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from ...arrays.arguments import real_number, whole_number
 from .norms import Norms
+
+Callback: TypeAlias = Callable[[int, float], object]
+"""A caller's function that follows a solve. It takes the count of iterations and the relative residual."""
 
 ROUNDING_SLACK = 16
 """The multiple of eps |D x| up to which a residual may be only rounding error.

@@ -27,6 +27,7 @@ from ..solutions import (
     solve_each_column,
     view_columns,
 )
+from ..stopping import Callback
 from .definite import NOT_DEFINITE_MESSAGE, DefinitenessCheck
 from .hierarchy import Hierarchy
 from .modes import checked_modes
@@ -131,18 +132,25 @@ class Multigrid:
             self._require_definite()
 
     def solve(
-        self, b: Array, x0: Array | None = None, *, rtol: float | None = None, maxiter: int = 1000
+        self,
+        b: Array,
+        x0: Array | None = None,
+        *,
+        rtol: float | None = None,
+        maxiter: int = 1000,
+        callback: Callback | None = None,
     ) -> Solution:
         """Iterate from `x0`, or zero, until the residual is small, or until rounding stops all progress.
 
         Both |b - A x| <= rtol |b| and |D^-1 (b - A x)| <= rtol |D^-1 b| must hold, where D is the diagonal
         of A, so that penalty rows can't end the solve early. `b` is a vector, or has one in each column.
         `rtol` defaults to 1e-8. In float32 the default is 1e-5, or else as far as rounding allows.
+        `callback` is given the number of iterations and the relative residual whenever the host reads them.
 
         A solve that fails gives a ConvergenceWarning, and `converged` is then False.
         """
         with self._lock:
-            solve_column = functools.partial(self._prepare_iteration().solve, self._watch)
+            solve_column = functools.partial(self._prepare_iteration().solve, callback)
             return solve_each_column(self._hierarchy.matrix, solve_column, b, x0, rtol, maxiter)
 
     def aspreconditioner(self) -> SciPyOperator:
@@ -182,6 +190,3 @@ class Multigrid:
         if self._iteration is None:
             self._iteration = ConjugateGradientsToTolerance(self._hierarchy)
         return self._iteration
-
-    def _watch(self, iteration: int, residual: float) -> None:
-        """Receive the relative residual during a solve. The command replaces this to show progress."""

@@ -30,7 +30,7 @@ from ..norms import (
     make_squared_norms,
 )
 from ..solutions import not_finite_error
-from ..stopping import ROUNDING_SLACK, Outcome, Progress, StoppingRule
+from ..stopping import ROUNDING_SLACK, Callback, Outcome, Progress, StoppingRule
 from .conjugate import (
     ALPHA,
     BETA,
@@ -197,7 +197,7 @@ class ConjugateGradientsToTolerance(ConjugateGradients):
 
     def solve(
         self,
-        watch: Callable[[int, float], None],
+        callback: Callback | None,
         x: DeviceArray,
         b: DeviceArray,
         x0: DeviceArray | None,
@@ -205,7 +205,7 @@ class ConjugateGradientsToTolerance(ConjugateGradients):
     ) -> Outcome:
         """Solve for one column `b`, and write the result to `x`, which starts as zeros.
 
-        `watch` is given the number of iterations and the relative residual whenever the host reads them.
+        `callback` is given the number of iterations and the relative residual whenever the host reads them.
         """
         guess = x if x0 is None else x0
         given = self._measure_after(self.load_launch(b, out=self.r), self.load_launch(guess, out=self.x))
@@ -228,7 +228,7 @@ class ConjugateGradientsToTolerance(ConjugateGradients):
         has_stalled = False
         while progress.should_continue() and not has_stalled:
             before = progress.relative_residual
-            self._run(progress, watch)
+            self._run(progress, callback)
             norms = self._measure_after(load_b, *subtract_A_x)
             progress.replace_latest(norms.residual, norms.scaled_residual)
             has_halved = progress.relative_residual < before / 2
@@ -243,7 +243,7 @@ class ConjugateGradientsToTolerance(ConjugateGradients):
             return [*self._all_norms_launches(), test]
         return [self._residual_squares_launch(), *self._sums.fold_launches(NUM_RESIDUAL_NORMS), test]
 
-    def _run(self, progress: Progress, watch: Callable[[int, float], None]) -> None:
+    def _run(self, progress: Progress, callback: Callback | None) -> None:
         """Iterate until the carried residual meets the rule, or has fallen further than it can be trusted."""
         state = self._initial_state(progress)
         assign(self.state, state)
@@ -256,7 +256,8 @@ class ConjugateGradientsToTolerance(ConjugateGradients):
             for iteration in range(num_recorded, int(state[ITERATIONS_DONE])):
                 index = _history_index(iteration)
                 progress.record(residual=float(state[index]), scaled_residual=float(state[index + 1]))
-            watch(progress.iterations, progress.relative_residual)
+            if callback is not None:
+                callback(progress.iterations, progress.relative_residual)
         if self._shows_indefinite(state[BREAKDOWN_CURVATURE]):
             raise ValueError(
                 f"{NOT_DEFINITE_MESSAGE}: it is indefinite, as iteration {progress.iterations + 1} found "
