@@ -19,6 +19,7 @@ from .fields import EXPORTED_TRACKS, color_bar_label, fields_in_file_axes, shown
 from .outputs import Inputs, Writers, check_output
 from .saved import welding_record
 from .scene import Scene
+from .seam_faces import SeamFaces
 from .takes import Clip
 
 
@@ -121,17 +122,17 @@ def _positions_in_file(scene: Scene, frames: np.ndarray) -> np.ndarray:
 def _write_gif(scene: Scene, clip: Clip, files: Files, output: Path) -> None:
     """Draw all the frames, as the solver saw them."""
     bodies = [(body.collider, body.poses_in(clip.collider_frames)) for body in scene.bodies]
+    seam_faces = SeamFaces(scene, clip)
     field = None
     label = ""
     if files.show:
-        field = clip.tracks[shown_track(files.show)]
+        field = seam_faces.extended(clip.tracks[shown_track(files.show)])
         label = color_bar_label(files.show, is_solid=len(scene.file_mesh.cells) > 0)
     mesh = scene.solver_mesh
     if scene.sewing and scene.sewing.sews_lines and len(mesh.faces):  # Closed stitches would show as dots.
         mesh = Mesh(mesh.points, faces=mesh.faces)
     save_animation(
-        mesh,
-        clip.tracks["positions"],
+        *seam_faces.added_when_closed(mesh, clip.tracks["positions"]),
         output,
         fps=scene.flags.fps,
         pins=scene.pins,
@@ -147,7 +148,7 @@ def _write_last_frame(scene: Scene, clip: Clip, output: Path) -> None:
     mesh = with_points(scene.file_mesh, points)
     if len(mesh.cells) and output.suffix.lower() != ".vtu":
         mesh, _ = surface_of(mesh)
-    save(mesh, output)
+    save(SeamFaces(scene, clip).added_to(mesh), output)
 
 
 def _write_all_frames(scene: Scene, clip: Clip, files: Files, output: Path) -> None:
@@ -161,6 +162,10 @@ def _write_all_frames(scene: Scene, clip: Clip, files: Files, output: Path) -> N
         point_data, cell_data = fields_in_file_axes(clip.tracks, scene.placement.rotation)
     if output.suffix.lower() in FRAME_TYPES:
         up = scene.placement.up
+        if not clip.open_frames:  # The faces are the same in every frame, and would span an open seam.
+            seam_faces = SeamFaces(scene, clip)
+            mesh = seam_faces.added_to(mesh)
+            cell_data = {name: seam_faces.extended(track) for name, track in cell_data.items()}
         bodies = scene.bodies if files.with_colliders and output.suffix.lower() in USD_TYPES else []
         colliders = [
             (body.mesh, scene.placement.to_file(body.poses_in(clip.collider_frames))) for body in bodies

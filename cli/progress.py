@@ -48,7 +48,9 @@ def showing_progress(schedule: Schedule, frames_before: int) -> Iterator[Callabl
                 return
             frame_seconds = (now - finish_times[0]) / (len(finish_times) - 1)
             time_left = _describe_duration(frame_seconds * (schedule.last_frame - frame))
-            text = f"{schedule.phase_of(frame)}, {schedule.describe(frame)}: about {time_left} left"
+            may_end_early = schedule.dressing.rest_speed and frame < schedule.dressing.dressed_frame
+            outlook = f"{'up to' if may_end_early else 'about'} {time_left} left"
+            text = f"{schedule.phase_of(frame)}, {schedule.describe(frame)}: {outlook}"
             if console.is_terminal:
                 bar.update(task, description=text, total=schedule.last_frame, completed=frame)
             elif now >= next_note_time and frame < schedule.last_frame:

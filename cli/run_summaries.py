@@ -79,7 +79,7 @@ def _describe_phases(schedule: Schedule, done: int) -> str:
     if settling:
         ending = "until at rest" if dressing.is_at_rest else f"to {100 * dressing.speed:.3g} cm/s"
         phases.append(f"settled for {counted(settling, 'frames')} ({settling / fps:.2f} s) {ending}")
-    if phases and schedule.motion_frames:
+    if phases and played:
         whole = schedule.motion_frames / fps
         phases.append(f"played {played / fps:.2f} s of the collider's {whole:.2f} s")
     return ", then ".join(phases)

@@ -172,8 +172,11 @@ class Schedule:
         """Return the frames for the outputs. A run that stopped in its pre-roll has only that to show."""
         first = 0 if with_preroll or take.done < self.preroll else self.preroll
         frames = range(first, take.done + 1)
+        # An earlier release left its seams as they were, and so do the runs that it began.
+        first_closed = take.done + 1 if self.is_from_earlier_release else self.dressing.sewn_frame
         return Clip(
             tracks={name: track[-len(frames) :] for name, track in take.tracks.items()},
             collider_frames=[self.dressing.collider_frame(frame) for frame in frames],
+            open_frames=sum(frame < first_closed for frame in frames),
             preroll=min(take.done, self.preroll) - first,
         )

@@ -81,8 +81,9 @@ def _flags_that_decide_motion(flags: SceneFlags, method: Method) -> dict[str, An
 def _run_static(file: Path, scene: Scene, method: Method, files: Files) -> int:
     """Find the shape at rest, write it, and return the exit code."""
     take, outcome = find_static_shape(method, scene, files.field_tracks)
+    clip = Clip(take.tracks, collider_frames=[0, 0], open_frames=1, preroll=0)
     with stopping_afterward():
-        write_all(output_writers(scene, Clip(take.tracks, collider_frames=[0, 0]), files))
+        write_all(output_writers(scene, clip, files))
     show_summary(file, scene, take, outcome, method, schedule=None)
     say_written(files.outputs)
     return 0 if outcome.is_converged else EXIT_FAILED

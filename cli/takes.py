@@ -13,12 +13,14 @@ class Clip(NamedTuple):
     Attributes:
         tracks: Those frames of each track, or only the last of them if the take keeps no more.
         collider_frames: The frame of the colliders' own motion that goes with each.
+        open_frames: How many of them come before the seams are closed.
         preroll: How many of them come before the one from which a collider moves.
     """
 
     tracks: dict[str, np.ndarray]
     collider_frames: list[int]
-    preroll: int = 0
+    open_frames: int
+    preroll: int
 
 
 class Take:

@@ -47,14 +47,20 @@ def _named_columns(cells: list[str]) -> list[int] | None:
     return [names.index(name) for name in _COLUMNS]
 
 
+def _is_mostly_numbers(cells: list[str]) -> bool:
+    """Return whether a row is data, if perhaps with a bad cell, and not a title or a header."""
+    filled = [cell for cell in cells if cell]
+    return 2 * sum(_NUMBER.fullmatch(cell) is not None for cell in filled) >= len(filled)
+
+
 def _rows_of_stitches(source: Source) -> Iterator[tuple[int, list[str]]]:
     """Yield the line number and the two or four cells of each stitch."""
     lines = text_lines(source)
     table = list(split_rows(source, lines, _find_delimiter(lines)))
     header_line, header = next(((line, cells) for line, cells in table if _named_columns(cells)), (0, []))
     columns = _named_columns(header)
-    if columns is None:  # Then the stitches start at the first row that starts with a number.
-        starts = (line for line, cells in table if _NUMBER.fullmatch(next(filter(None, cells))))
+    if columns is None:  # Then the stitches start at the first row that is mostly numbers.
+        starts = (line for line, cells in table if _is_mostly_numbers(cells))
         header_line = next(starts, len(lines) + 1) - 1
 
     for line, cells in table:

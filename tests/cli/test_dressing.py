@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -92,7 +93,7 @@ def test_a_run_resumes_in_every_phase(command, ctrl_c):  # noqa: F811
     for number, stop in enumerate(stops):
         code, _, notes = command(f"{line} --checkpoint c.npz -o b.npz" + " --resume c.npz" * (number > 0))
         is_in_preroll = stop < sewing + settling
-        assert (code, "of the pre-roll" in notes[0]) == (130, is_in_preroll)
+        assert (code, "of the pre-roll" in notes[-1]) == (130, is_in_preroll)
         assert len(np.load("b.npz")["positions"]) == stop + 1 - (0 if is_in_preroll else sewing + settling)
         assert load_simulation("c.npz").wind.any() == (stop == stops[-1])
     assert command(f"{line} --resume c.npz --with-preroll -o b.npz")[0] == 0
@@ -102,10 +103,10 @@ def test_a_run_resumes_in_every_phase(command, ctrl_c):  # noqa: F811
 
 def test_a_run_of_an_earlier_release_gets_none_of_this(command):
     """Its lines were springs, it had no self-collision, and it ended after 120 frames."""
-    line = "simulate skirt.obj --collider walk --collider-fps 1 --pin top --solver xpbd --substeps 40 --stretch 5"
+    line = "simulate skirt.obj --collider walk --collider-fps 1 --pin top --substeps 60 --stretch 5"
     assert command(f"{line} --sew none --frames 120 -o a.npz")[0] == 0
     assert command(f"{line} --sew none --frames 2 --checkpoint c.npz")[0] == 0
-    sim, record = load_with_record("c.npz", "cpu")
+    sim, record = load_with_record(Path("c.npz"), "cpu")
     del record["dressing"], record["flags"]["--sew"]
     save_with_record(sim, "c.npz", record)
     assert command(f"{line} --resume c.npz --checkpoint c.npz --frames 3")[0] == 0
@@ -118,6 +119,25 @@ def test_on_a_still_figure_the_frames_show_the_sewing(command):
     frames = np.load("a.npz")["positions"]
     assert (len(frames), np.array_equal(frames[0], skirt().points)) == (31, True)
     assert gaps(frames[-1]).max() < 0.005
+
+
+def num_border_sides(mesh):
+    sides = np.sort(np.column_stack([mesh.triangles.ravel(), np.roll(mesh.triangles, 1, axis=1).ravel()]))
+    return np.count_nonzero(np.unique(sides, axis=0, return_counts=True)[1] == 1)
+
+
+def test_the_outputs_show_no_crack_in_a_closed_seam(command):
+    outputs = "-o a.obj -o a.usda -o a.pvd -o a.gif --fields --show strain"
+    assert command(f"{LINE} --fps 20 --frames 1 {outputs}")[0] == 0
+    for name in ("a.obj", "a.usda", "a_frames/00001.vtu"):
+        with warnings.catch_warnings(action="ignore"):  # USD's curves are left out.
+            mesh = load(name)
+        # Only the waist and the hem are left open. Each has the sides of two panels and of two seams.
+        assert num_border_sides(mesh) == 2 * (2 * (COLUMNS - 1) + 2)
+        assert np.array_equal(mesh.faces[: len(skirt().faces)], skirt().faces)
+        assert np.ptp(mesh.uvs, axis=1).max() < 0.15  # No face spans two islands of the texture.
+    assert command("simulate skirt.obj --collider hips.obj --frames 3 -o b.obj -o b.gif")[0] == 0
+    assert np.array_equal(load("b.obj").faces, skirt().faces)
 
 
 def test_a_table_sews_to_points_on_edges_in_place_of_the_lines(command):
@@ -210,7 +230,7 @@ def test_the_warp_runs_up_a_pattern_that_lies_either_way(command):
 
 def test_a_garment_that_nothing_holds_up_is_noted(command):
     save(Mesh(hips().points + np.array([5, 0, 0]), faces=hips().faces), "far.obj")
-    code, out, notes = command("simulate skirt.obj --collider far.obj --fps 10 --frames 29")
+    code, out, notes = command("simulate skirt.obj --collider far.obj --fps 10 --frames 32")
     assert (code, "until at rest" in out) == (0, False)
     assert "check that something holds it up" in notes[0]
 

@@ -57,6 +57,11 @@ def test_a_bad_stitch_is_named_by_its_line(row, message):
         stitches_in(f"vertex,start,end,along\n0,3,7,0\n{row}\n")
 
 
+def test_a_bad_first_stitch_is_not_taken_for_a_header():
+    with pytest.raises(MeshFileError, match="line 1: vertex index '#REF!'"):
+        stitches_in("#REF!,3,7,0\n0,3,7,0\n")
+
+
 def test_stitches_keep_the_files_numbers_through_welding():
     points = np.vstack([SHEET.points, SHEET.points + np.array([1.0001, 0, 0])])
     save(Mesh(points, faces=np.vstack([SHEET.faces, SHEET.faces + 16])), "a.obj")
