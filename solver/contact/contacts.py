@@ -64,7 +64,8 @@ class Contacts:
         guarded: What self-collision and mesh colliders need. Without those, it is None and there is no guard.
         counts: The numbers and flags that steer the launches.
         records: The list of contacts.
-        capacity: How many contacts that has room for.
+        shortlist: The numbers of those that are closing or active, in no order.
+        capacity: How many contacts those have room for.
         can_overflow: Whether a step might find a list too short.
         model_mass: The mass of the free particles. Sums are scaled to integers by it and by `model_size`.
         collider_impulses: The impulses of contacts on colliders in this step, in fixed point.
@@ -151,6 +152,7 @@ class Contacts:
             ids=empty(IDS_PER_CONTACT * capacity, np.int32, device),
             values=empty(VALUES_PER_CONTACT * capacity, float, device),
         )
+        self.shortlist = empty(capacity, np.int32, device)
 
     def _new_pipeline(self) -> Pipeline:
         """Return the pipeline for the lists as they are now."""

@@ -79,7 +79,9 @@ EXTENDING = 31
 """Flags that the list of contacts is kept, and that only those of suspect points are added to it."""
 WAS_OPEN = 32
 """Keeps OPEN while that says whether the list must be extended."""
-PASSES = 33
+SHORTLISTED = 33
+"""The number of contacts that are closing or active."""
+PASSES = 34
 """The first of MOST_PASSES flags, which each let one pass of pushes run in its substeps."""
 MOST_PASSES = 5
 

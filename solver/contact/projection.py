@@ -17,7 +17,7 @@ from . import intervals, response
 from .colliders import Colliders
 from .contacts import Contacts
 from .coulomb import displace
-from .counts import CONTACTS, HAS_CONTACTS, HAS_HELD, IS_MENDED, OPEN, PASSES, SUBSTEPS_DONE
+from .counts import CONTACTS, HAS_CONTACTS, HAS_HELD, IS_MENDED, OPEN, PASSES, SHORTLISTED, SUBSTEPS_DONE
 from .paths import Paths, move_of
 from .zones import JUST_HELD, WAS_HELD
 
@@ -134,13 +134,13 @@ class Projection:
             self._schedule(intervals.CONTACTS_LISTED),
         ]
 
-    def push(self, is_last_sweep: bool) -> list[Launch]:
+    def push(self, is_last_sweep: bool, starts_stride: bool) -> list[Launch]:
         """Return the passes that follow a sweep. The last sweep has more of them in a short interval."""
         launches = []
         if is_last_sweep:
             for k in range(1, intervals.passes_for(self.stride)):
-                launches += self._one_pass(PASSES + k, is_last=False)
-        return launches + self._one_pass(PASSES, is_last=is_last_sweep)
+                launches += self._one_pass(PASSES + k, is_last=False, screens=starts_stride)
+        return launches + self._one_pass(PASSES, is_last=is_last_sweep, screens=starts_stride)
 
     def end_interval(self) -> list[Launch]:
         """Return the launches that see whether the interval ends, and if so that nothing has crossed."""
@@ -158,20 +158,23 @@ class Projection:
     def _schedule(self, event: int) -> Launch:
         return intervals.schedule.over(event, event + 1, self._counts, self._pacing)
 
-    def _one_pass(self, flag: int, is_last: bool) -> list[Launch]:
-        """Push all contacts once, if the slot `flag` is set. Only the guard's passes are flagged by OPEN."""
+    def _one_pass(self, flag: int, is_last: bool, screens: bool = True) -> list[Launch]:
+        """Push the contacts once, if the slot `flag` is set. Only the guard's passes are flagged by OPEN."""
         contacts = self._contacts
         counts = self._counts
         particles = self._particles
         state = particles.rows
         sums = self._workspace.sums
-        of_contacts = 0, contacts.capacity, contacts.records, state, sums, counts
+        is_mending = flag == OPEN
+        of_contacts = 0, contacts.capacity, contacts.records, contacts.shortlist, state, sums, counts
         measure = response.measure_travel.over(0, particles.count, state, contacts.paths, sums)
+        screen = response.screen.over(*of_contacts, 0 if is_mending else self.stride - 1)
         apply_moves = response.apply_moves.over(0, particles.num_free, state, sums)
         return [
             measure.up_to(counts, flag, HAS_CONTACTS),
-            response.activate.over(*of_contacts).up_to(counts, flag, CONTACTS),
-            response.push.over(*of_contacts, is_last, flag == OPEN).up_to(counts, flag, CONTACTS),
+            *([screen.up_to(counts, flag, CONTACTS)] if screens else []),
+            response.activate.over(*of_contacts).up_to(counts, flag, SHORTLISTED),
+            response.push.over(*of_contacts, is_last, is_mending).up_to(counts, flag, SHORTLISTED),
             apply_moves.up_to(counts, flag, HAS_CONTACTS),
             *(launch.up_to(counts, flag, HAS_CONTACTS) for launch in self._push_out),
         ]

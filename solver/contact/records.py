@@ -36,9 +36,10 @@ TWO_EDGES = 1
 ON_SHAPE = 2  # A triangle or an edge on an analytic collider.
 
 # A contact's status.
-IDLE = 0  # It has not pushed yet.
-ACTIVE = 1  # It has.
-GUARD_ONLY = 2  # It never will, and is listed only for the guard to check.
+IDLE = 0  # It is well open.
+CLOSING = 1  # It may soon have to push, so every pass looks at it.
+ACTIVE = 2  # It has pushed.
+GUARD_ONLY = 3  # It never will, and is listed only for the guard to check.
 
 NO_COLLIDER = -1
 

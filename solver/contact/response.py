@@ -7,7 +7,8 @@ A contact's plane and weights serve for a whole interval, so its gap follows fro
 traveled since that began. What one pass leaves of an overlap or a slip is thus still there for the next
 substep's pass to undo.
 
-A pass is `measure_travel`, `activate`, `push` and `apply_moves`.
+A pass is `measure_travel`, `activate`, `push` and `apply_moves`. Most listed contacts never close, so a pass
+covers only a shortlist, to which `screen` adds every few substeps.
 """
 
 from typing import NamedTuple
@@ -20,15 +21,18 @@ from ..particles.rows import STEP, ParticleRows, vector_at
 from ..vectors import Vector, add, add_scaled, dot, scale, subtract
 from .closest import PointIds
 from .coulomb import contact_correction, displace
-from .counts import SUBSTEPS_DONE, interval_length
+from .counts import SHORTLISTED, SUBSTEPS_DONE, interval_length
 from .fixed_point import IMPULSE_SCALE, add_fixed, from_fixed, to_fixed
 from .paths import Paths, exact_position
 from .records import (
     ACTIVE,
     ANCHOR,
+    CLOSING,
     COLLIDER,
     DRAG,
     FRICTION_COEFFICIENT,
+    GAP,
+    GUARDED_GAP,
     IDLE,
     IDS_PER_CONTACT,
     IMPULSE,
@@ -50,6 +54,10 @@ _SPLIT_SCALE = 2.0**24  # The integer for a weight of 1.
 _LEAST_SPLIT = 0.25
 # In m/s. The slight overlap that a load leaves is undone at once, or the contact would let go for a while.
 _LEAST_PARTING_SPEED = 0.01
+# Until the next screening, a contact may close at so many times its mean speed so far, and may tremble by
+# this share of its guarded gap in each substep.
+_CLOSING_MARGIN = 2.0
+_TREMBLING_SHARE = 0.05
 
 
 class PushSums(NamedTuple):
@@ -110,13 +118,43 @@ def _gap_and_motion(
 
 
 @kernel(cost=8)
-def activate(
-    contact: int, records: Records, state: ParticleRows, sums: PushSums, counts: DeviceArray
+def screen(
+    contact: int,
+    records: Records,
+    shortlist: DeviceArray,
+    state: ParticleRows,
+    sums: PushSums,
+    counts: DeviceArray,
+    substeps_ahead: int,
 ) -> None:
-    """Make an idle contact active if it is violated, and give it a share of its particles' masses."""
+    """Shortlist an idle contact if it is violated, or may be within so many more substeps."""
     id_row = IDS_PER_CONTACT * contact
     row = VALUES_PER_CONTACT * contact
     if records.ids[id_row + STATUS] != IDLE:
+        return
+    gap, _ = _gap_and_motion(contact, records, state, sums, counts)
+    closed_so_far = max(max(records.values[row + GAP], 0.0) - gap, 0.0)
+    closing = _CLOSING_MARGIN * closed_so_far / counts[SUBSTEPS_DONE]
+    trembling = _TREMBLING_SHARE * records.values[row + GUARDED_GAP]
+    if gap < substeps_ahead * (closing + trembling):
+        records.ids[id_row + STATUS] = CLOSING
+        shortlist[atomic_add(counts, SHORTLISTED, 1)] = contact
+
+
+@kernel(cost=8)
+def activate(
+    entry: int,
+    records: Records,
+    shortlist: DeviceArray,
+    state: ParticleRows,
+    sums: PushSums,
+    counts: DeviceArray,
+) -> None:
+    """Make a closing contact active if it is violated, and give it a share of its particles' masses."""
+    contact = i64(shortlist[entry])
+    id_row = IDS_PER_CONTACT * contact
+    row = VALUES_PER_CONTACT * contact
+    if records.ids[id_row + STATUS] != CLOSING:
         return
     gap, motion = _gap_and_motion(contact, records, state, sums, counts)
     if gap < 0:
@@ -146,10 +184,11 @@ def _add_collider_impulse(contact: int, records: Records, sums: PushSums, impuls
     add_fixed(sums.collider_impulses, 4 * sum_row, factor, impulse)
 
 
-@kernel(cost=20)
+@kernel(cost=35)
 def push(
-    contact: int,
+    entry: int,
     records: Records,
+    shortlist: DeviceArray,
     state: ParticleRows,
     sums: PushSums,
     counts: DeviceArray,
@@ -162,6 +201,7 @@ def push(
         is_last: Whether no other pass follows on this list in this substep.
         is_mending: Whether the pass is the guard's, whose moves are spread over the whole interval.
     """
+    contact = i64(shortlist[entry])
     id_row = IDS_PER_CONTACT * contact
     row = VALUES_PER_CONTACT * contact
     if records.ids[id_row + STATUS] != ACTIVE:

@@ -59,6 +59,7 @@ def steer(event: int, counts: DeviceArray, sizes: Sizes) -> None:
             counts[slots.OPEN] = 0
     elif event == CONTACTS_LISTED and counts[slots.OPEN]:
         counts[slots.COMMITTED] = 0
+        counts[slots.SHORTLISTED] = 0
         counts[slots.HAS_CONTACTS] = as_flag(counts[slots.CONTACTS] != 0)
         if counts[slots.CONTACTS] > sizes.contact_capacity:
             counts[slots.CONTACTS_WANTED] = counts[slots.CONTACTS]

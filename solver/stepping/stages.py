@@ -96,7 +96,7 @@ class Stages:
             launches += self._collide_particles(iteration)
             if starts_stride and iteration == 0:
                 launches += self._list_contacts(is_first)
-            launches += self._push_contacts(iteration)
+            launches += self._push_contacts(iteration, starts_stride)
             if ends_stride and self._is_last(iteration):
                 launches += self._guard()
             launches += self._record_residual(iteration)
@@ -156,9 +156,9 @@ class Stages:
         """If an interval begins, choose its length and list the contacts between surfaces along it."""
         return self._projection.begin_interval(starts_step=is_first) if self._projection else []
 
-    def _push_contacts(self, iteration: int) -> list[Launch]:
+    def _push_contacts(self, iteration: int, starts_stride: bool) -> list[Launch]:
         """Push the listed contacts apart, with friction."""
-        return self._projection.push(self._is_last(iteration)) if self._projection else []
+        return self._projection.push(self._is_last(iteration), starts_stride) if self._projection else []
 
     def _guard(self) -> list[Launch]:
         """If the interval ends, see that no surfaces have crossed in it."""
