@@ -28,13 +28,20 @@ def pressure_response(edge1: Vector, edge2: Vector, velocity: Vector, parameters
 
 
 @inline
+def pressure_strength(velocity: Vector, parameters: Reals) -> tuple[float, float]:
+    """Return the size of the pressure, which doesn't change with speed."""
+    sixth_of_pressure = parameters[0]
+    return 6.0 * abs(sixth_of_pressure), 0.0
+
+
+@inline
 def pressure_blocks(edge1: Vector, edge2: Vector, parameters: Reals) -> tuple[Block, Block]:
     """Return the blocks of the energy's Hessian between a corner and the ends of its two edges."""
     sixth_of_pressure = parameters[0]
     return isotropic(0.0, scale(-sixth_of_pressure, edge2)), isotropic(0.0, scale(sixth_of_pressure, edge1))
 
 
-PRESSURE = Load("pressure", pressure_response, parameters=1, couple=pressure_blocks)
+PRESSURE = Load("pressure", pressure_response, pressure_strength, parameters=1, couple=pressure_blocks)
 
 
 @dataclass(frozen=True, eq=False)

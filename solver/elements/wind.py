@@ -45,7 +45,17 @@ def wind_response(edge1: Vector, edge2: Vector, velocity: Vector, parameters: Re
     return corner_response(force, doubled_area * abs(extra_drag), normal_damping, normal)
 
 
-WIND = Load("wind", wind_response, parameters=5)
+@inline
+def wind_strength(velocity: Vector, parameters: Reals) -> tuple[float, float]:
+    """Return the pressure on a triangle that faces the flow, and its derivative by the flow's speed."""
+    drag, lift = parameters[3:]
+    flow = subtract(parameters[:3], velocity)
+    speed = math.sqrt(dot(flow, flow))
+    pressure_per_speed = 12.0 * max(drag, lift) * speed
+    return pressure_per_speed * speed / 2, pressure_per_speed
+
+
+WIND = Load("wind", wind_response, wind_strength, parameters=5)
 
 
 @dataclass(frozen=True, eq=False)

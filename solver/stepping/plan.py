@@ -259,6 +259,8 @@ class SubstepPlan(Plan[SettingsType]):
     def _configure(self, substep: float) -> None:
         """Tell the components the length of a substep."""
         self.particles.configure(substep, self.settings.damping, self.settings.gravity)
+        if self.loads:
+            self.loads.configure(substep)
         if self.contacts:
             self.contacts.upload_inputs(substep)
 

@@ -128,8 +128,8 @@ class Stages:
         return self.ramps.launches(self._counter)
 
     def _apply_loads(self, is_first: bool) -> list[Launch]:
-        """Add pressure and wind to the particles' accelerations."""
-        return self.loads.launches(is_first) if self.loads else []
+        """Add pressure and wind to the particles' accelerations, or leave the last ones there."""
+        return self.loads.launches(self._counter, is_first) if self.loads else []
 
     def _predict(self, is_first: bool) -> list[Launch]:
         """Turn the last substep's corrections into velocity, and move on by inertia and external forces."""
