@@ -1,8 +1,9 @@
 """Collisions: with colliders, and between the model's own surfaces.
 
 Colliders. `shapes` has the classes that users make, `distances` their signed distance functions, and `copies`
-says which collider a copy stands for. `colliders` has those of one simulation, and pushes particles out of
-the analytic ones. `poses` and `meshes` move them from substep to substep.
+says which collider a copy stands for. `colliders` has those of one simulation, and `collider_arrays` their
+form on the device. `poses` and `meshes` move them from substep to substep. `tracing` finds where a path meets
+an analytic one, and `pushing` keeps the particles of XPBD and VBD out of those.
 
 Contact between surfaces. `contacts` owns the arrays and does the host's part, and `pipeline` lists a
 substep's launches in order. Start with those two. The launches are these:

@@ -1,6 +1,6 @@
 """The colliders of one simulation, which move evenly from one pose to the next over a step.
 
-This also keeps particles out of the analytic ones. Mesh colliders are surfaces, and are left to `contacts`.
+`pushing` keeps particles out of the analytic ones. Mesh colliders are surfaces, and are left to `contacts`.
 """
 
 import functools
@@ -13,105 +13,21 @@ from ...arrays import to_device, to_host
 from ...arrays.arguments import checked_vector
 from ...arrays.rows import frozen
 from ...meshes.mesh import checked_points
-from ...runtime.compiling import Function, inline, named, source_hash
 from ...runtime.devices import assign, host_view
-from ...runtime.intrinsics import load_row, store_row
-from ...runtime.kernels import Kernel, Launch, fill
+from ...runtime.kernels import Launch, fill
 from ...runtime.kinds import DeviceArray
 from ..particles.particles import Particles, narrowed
-from ..particles.rows import FARTHEST, STEP, ParticleRows, nudge
+from ..particles.rows import FARTHEST
 from ..state import Role, State, Values
-from ..vectors import ONE, ZERO, dot, subtract
+from .collider_arrays import ColliderArrays
 from .copies import index_of
-from .coulomb import ANY_DEPTH, contact_correction, displace, motion_of
-from .distances import is_built_in
-from .poses import (
-    COURSE_SIZE,
-    POSE_SIZE,
-    Pose,
-    collider_move_at,
-    in_own_axes,
-    in_world_axes,
-    move_on,
-    offset_in,
-    planned_motion,
-)
+from .distances import is_built_in, plane
+from .poses import COURSE_SIZE, POSE_SIZE, Pose, move_on, planned_motion
+from .pushing import BACKSTOP, FIRST_PUSH, REVISION, ClearBalls, push_out_kernel
 from .shapes import Collider, ColliderDefinition, Geometry, checked_rotation, definition_of
-
-# The entries of `ColliderArrays.parameters`. They are as in `ColliderDefinition` and `Geometry`.
-SIZE = 0  # A row of four.
-FRICTION = 4
-THICKNESS = 5
-SINK_DEPTH = 6
-
-SAME_FACE = np.float32(0.7)
-"""Two normals are those of one face of a collider if the cosine of their angle is at least this."""
 
 # A shape may shrink this far before the faces that can sink into it are chosen again.
 _MOST_SHRINKING = 0.7
-
-
-class ColliderArrays(NamedTuple):
-    """One collider on the device.
-
-    Attributes:
-        parameters: Its size, friction and thickness.
-        pose: Its pose in this substep, as `poses` lays it out.
-        corrections: A row for each particle, with what the collider added to its motion, and the gap.
-        total_corrections: Those corrections, added up over the step.
-    """
-
-    parameters: DeviceArray
-    pose: DeviceArray
-    corrections: DeviceArray
-    total_corrections: DeviceArray
-
-
-@functools.cache
-def _push_out_kernel(signed_distance: Function) -> Kernel:
-    """Return the kernel that pushes particles out of the colliders of one shape."""
-
-    @inline
-    @named(f"push_out_of_{signed_distance.__name__}_{source_hash(signed_distance)}")
-    def push_out(
-        i: int, state: ParticleRows, arrays: ColliderArrays, is_first: bool, only: DeviceArray
-    ) -> None:
-        """Push particle i out to the thickness, with friction, revising any earlier push in this substep."""
-        inverse_mass = state.positions[4 * i + 3]
-        if not inverse_mass or (len(only) and not only[i]):
-            return
-        parameters, pose, corrections, total_corrections = arrays
-        size = load_row(parameters, SIZE)
-        offset = offset_in(pose, i, state.positions, state.remainders)
-        distance, outward = signed_distance(in_own_axes(pose, offset), size)
-        gap = distance - parameters[THICKNESS]
-        earlier = load_row(corrections, 4 * i)[:3]
-        was_touching = dot(earlier, earlier) > ZERO
-        if not (gap < ZERO or was_touching):
-            return
-        if is_first or not was_touching:  # Any correction that is stored is the last substep's.
-            zero = ZERO * gap
-            earlier = zero, zero, zero
-
-        motion = subtract(motion_of(i, state), collider_move_at(pose, offset))
-        if gap < ZERO:
-            # Near an edge the nearest way out may be through the side. It must leave as it came in.
-            entry_distance, entry = signed_distance(in_own_axes(pose, subtract(offset, motion)), size)
-            if dot(entry, outward) < SAME_FACE * dot(entry, entry):
-                outward = entry
-                gap = entry_distance - parameters[THICKNESS] + dot(entry, in_own_axes(pose, motion))
-
-        normal = in_world_axes(pose, outward)
-        correction = contact_correction(
-            gap, normal, motion, earlier, parameters[FRICTION], state.settings[STEP], ANY_DEPTH
-        )
-        change = subtract(correction, earlier)
-        displace(i, change, state)
-        nudge(total_corrections, 4 * i, ONE, change)
-        store_row(corrections, 4 * i, (*correction, gap))
-
-    is_ours = is_built_in(signed_distance)
-    return Kernel(push_out, cost=4 if is_ours else 20, cached=is_ours)
 
 
 class ColliderInputs(NamedTuple):
@@ -252,12 +168,7 @@ class Colliders:
     def _parameters(self, definition: ColliderDefinition) -> np.ndarray:
         """Return `ColliderArrays.parameters`, or raise an error if the particles' type can't hold them."""
         geometry = definition.geometry
-        surface = (
-            definition.friction,
-            definition.thickness,
-            geometry.sink_depth,
-            geometry.shortest_sinking_edge,
-        )
+        surface = definition.friction, definition.thickness, geometry.sink_depth, geometry.safe_depth
         return narrowed(np.append(geometry.size, surface), self._particles.dtype, "a collider's size")
 
     def placed_as(self, collider: object) -> PlacedCollider:
@@ -356,6 +267,24 @@ class Colliders:
 
     # Launches.
 
+    @functools.cached_property
+    def _clear_balls(self) -> dict[int, ClearBalls]:
+        """The analytic colliders' clear balls, by their numbers. Only XPBD and VBD ask for them."""
+        particles = self._particles
+
+        def zeros(size: int) -> DeviceArray:
+            return to_device(np.zeros(size, particles.dtype), particles.device)
+
+        counts = {
+            each.number: 0 if each.signed_distance is plane else particles.num_free for each in self.analytic
+        }
+        return {number: ClearBalls(zeros(4 * count), zeros(count)) for number, count in counts.items()}
+
+    def forget_clear_balls(self) -> list[Launch]:
+        """Return the launches that begin a step of XPBD or VBD, before which anything may have changed."""
+        zero = self._particles.dtype.type(0)
+        return [fill.over(0, each.balls.size, each.balls, zero) for each in self._clear_balls.values()]
+
     def clear_total_corrections(self) -> list[Launch]:
         """Return the launches that zero the sums from which the forces on analytic colliders are read."""
         zero = self._particles.dtype.type(0)
@@ -373,9 +302,21 @@ class Colliders:
             is_first: Whether they are the first such launches of a substep.
             only: Unless it is empty, the particles for which it has zero are left out.
         """
-        num_free = self._particles.num_free
-        state = self._particles.rows
-        return [
-            _push_out_kernel(placed.signed_distance).over(0, num_free, state, placed.arrays, is_first, only)
-            for placed in self.analytic
+        particles = self._particles
+        rows = particles.rows
+
+        def make_pass(placed: PlacedCollider, which: int) -> Launch:
+            kernel = push_out_kernel(placed.signed_distance)
+            clear = self._clear_balls[placed.number]
+            return kernel.over(0, particles.num_free, rows, placed.arrays, clear, which, only)
+
+        pushes = [make_pass(placed, FIRST_PUSH if is_first else REVISION) for placed in self.analytic]
+        return pushes + [
+            make_pass(placed, BACKSTOP) for placed in self.analytic if self._needs_backstop(placed)
         ]
+
+    def _needs_backstop(self, placed: PlacedCollider) -> bool:
+        """Return whether a later collider's push, or its own if it is concave, can send paths through it."""
+        if placed.signed_distance is plane:
+            return False
+        return placed is not self.analytic[-1] or not is_built_in(placed.signed_distance)

@@ -5,6 +5,7 @@ distance and the outward normal there.
 """
 
 import functools
+import inspect
 import math
 from typing import TypeAlias
 
@@ -89,3 +90,16 @@ def from_level_set(function: Function) -> Function:
         return distance, scale(inverse_length, differences)
 
     return level_set
+
+
+@functools.cache
+def level_of(signed_distance: Function) -> Function:
+    """Return the user's function that `from_level_set` was given, as a function of a point."""
+    function = inspect.getclosurevars(signed_distance).nonlocals["function"]
+
+    @inline
+    def level_at(point: Vector) -> Real:
+        x, y, z = point
+        return like(x, function(x, y, z))
+
+    return level_at

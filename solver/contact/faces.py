@@ -20,7 +20,8 @@ from ..model.model import Model
 from ..particles.rows import vector_at
 from ..vectors import Vector, add, add_scaled, cross, dot, quotient, scale, subtract
 from .closest import PointIds, closest, points_of
-from .colliders import FRICTION, SINK_DEPTH, SIZE, THICKNESS, ColliderArrays, PlacedCollider
+from .collider_arrays import FRICTION, SINK_DEPTH, SIZE, THICKNESS, ColliderArrays
+from .colliders import PlacedCollider
 from .counts import EXTENDING, SUBSTEPS_AHEAD, interval_length
 from .distances import Size, is_built_in
 from .paths import Paths

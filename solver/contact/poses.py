@@ -10,7 +10,7 @@ from ...runtime.kernels import kernel
 from ...runtime.kinds import DeviceArray
 from ..particles.counter import LEFT
 from ..particles.rows import point_from
-from ..vectors import Vector, add, add_scaled, dot, scale
+from ..vectors import Vector, add, add_scaled, dot, scale, subtract
 
 # A pose is rows of four, at these offsets. The collider's motion in the substep is stored as a turn and a
 # shift that are exactly zero at rest, so that nothing creeps.
@@ -45,6 +45,13 @@ def _matrix_times(rows: DeviceArray, first: int, vector: Vector) -> Vector:
 
 
 @inline
+def _transpose_times(rows: DeviceArray, first: int, vector: Vector) -> Vector:
+    """Return the product of a vector with the transpose of that matrix."""
+    x, y, z = load_row(rows, first), load_row(rows, first + 4), load_row(rows, first + 8)
+    return add_scaled(add_scaled(scale(vector[0], x[:3]), vector[1], y[:3]), vector[2], z[:3])
+
+
+@inline
 def offset_in(pose: DeviceArray, i: int, positions: DeviceArray, moves: DeviceArray) -> Vector:
     """Return the vector from the collider's position to particle i."""
     return point_from(load_row(pose, POSITION)[:3], 4 * i, positions, moves)
@@ -59,14 +66,24 @@ def in_own_axes(pose: DeviceArray, vector: Vector) -> Vector:
 @inline
 def in_world_axes(pose: DeviceArray, vector: Vector) -> Vector:
     """Turn a vector from the collider's axes into the world's."""
-    x, y, z = load_row(pose, _AXES), load_row(pose, _AXES + 4), load_row(pose, _AXES + 8)
-    return add_scaled(add_scaled(scale(vector[0], x[:3]), vector[1], y[:3]), vector[2], z[:3])
+    return _transpose_times(pose, _AXES, vector)
 
 
 @inline
 def collider_move_at(pose: DeviceArray, offset: Vector) -> Vector:
     """Return how far the collider's own point at `offset` came in the substep."""
     return add(_matrix_times(pose, _TURN, offset), load_row(pose, _SHIFT)[:3])
+
+
+@inline
+def relative_motion(pose: DeviceArray, offset: Vector, motion: Vector) -> Vector:
+    """Return the substep's motion, as the collider sees it, of a point that came to `offset` by `motion`.
+
+    It leads from where the point would be if the collider had carried it. That is exact for any turn, so the
+    path starts on the right side of a thin collider.
+    """
+    without_shift = subtract(motion, load_row(pose, _SHIFT)[:3])
+    return add(without_shift, _transpose_times(pose, _TURN, subtract(offset, without_shift)))
 
 
 def planned_motion(

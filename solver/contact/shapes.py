@@ -25,6 +25,8 @@ from . import distances
 _SINK_SHARE = 1e-3
 # A SignedDistance has no size that we know, so its resolution is divided by this instead.
 _SINKS_PER_RESOLUTION = 10
+# A particle that sinks in by this share of the way to a shape's middle is still nearest to where it came in.
+_SAFE_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,7 @@ class Geometry:
         signed_distance: A function from `distances`, or None for a mesh.
         size: The four numbers that this function takes.
         sink_depth: How deep the model's faces may sink in, beyond half the thickness.
+        safe_depth: How deep a particle may sink in, and still be sure to leave the way it came.
         shortest_sinking_edge: A face whose edges are all shorter than this can't sink in deeper.
         points: A mesh's vertices in its own axes. An analytic shape has none.
         triangles: A mesh's triangles, likewise.
@@ -45,6 +48,7 @@ class Geometry:
     rotation: np.ndarray = field(default_factory=lambda: np.eye(3))
     size: np.ndarray = field(default_factory=lambda: np.zeros(4))
     sink_depth: float = 0.0
+    safe_depth: float = float(distances.FAR_AWAY)
     shortest_sinking_edge: float = float(distances.FAR_AWAY)
     points: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
     triangles: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int32))
@@ -96,6 +100,7 @@ def _capsule_geometry(middle: np.ndarray, half_axis: np.ndarray, radius: float, 
         position=middle,
         size=np.array([*half_axis, radius], float),
         sink_depth=sink_depth,
+        safe_depth=_SAFE_SHARE * radius,
         # A triangle with edges of length L and its corners on a ball of radius R sags by L**2 / (6 R).
         shortest_sinking_edge=math.sqrt(6 * radius * deepest_sag),
     )
@@ -247,6 +252,7 @@ class Box(Collider):
             rotation=checked_rotation(rotation),
             size=np.append(half_sides, 0.0),
             sink_depth=sink_depth,
+            safe_depth=_SAFE_SHARE * float(half_sides.min()),
             shortest_sinking_edge=sink_depth,  # At a corner, a face can sink in by about its own size.
         )
         self._define(
@@ -278,6 +284,7 @@ class SignedDistance(Collider):
             distances.from_level_set(snapshot(function)),
             size=np.array([step, 0, 0, 0], float),
             sink_depth=sink_depth,
+            safe_depth=_SAFE_SHARE * step,
             shortest_sinking_edge=sink_depth,
         )
         self._define(

@@ -23,6 +23,8 @@ _MOST_ROUGH_ITERATIONS = 15
 # A guess that is deep in a collider is first solved this far against soft colliders.
 _SOFT_TOLERANCE = 0.3
 _MOST_SOFT_ITERATIONS = 4
+# A hard impact on a thin collider is solved again with its forces as the multipliers, at most this often.
+_MOST_MULTIPLIER_UPDATES = 3
 # The accelerating guess is trusted if it stores at most this many times the last step's energy.
 _MOST_ENERGY_GROWTH = 4
 
@@ -117,6 +119,12 @@ class Stepper:
             objective.collider_contact.is_firm = True
             guess = objective.evaluate(0, is_first=True)
         totals, error = minimize(objective, guess, tolerance, most_iterations)
+        for _ in range(_MOST_MULTIPLIER_UPDATES):
+            if not (math.isfinite(error) and objective.collider_contact.raise_multipliers_if_deep()):
+                break
+            totals, error = minimize(
+                objective, objective.evaluate(0, is_first=True), tolerance, most_iterations
+            )
         self._solved_energy = totals.elastic_energy + totals.inertial_energy
         return error
 

@@ -67,6 +67,7 @@ class Stages:
     def step(self) -> list[Launch | Repeat]:
         """Return the launches of a whole step."""
         launches: list[Launch | Repeat] = [*self._back_up_state(), *self._clear_contact_forces()]
+        launches += self.colliders.forget_clear_balls()
         # The loop's turn is a stride: the substeps between two places where an interval of contact may end.
         stride = self._projection.stride if self._projection else 1
         later_strides = (self.counter.total - 1) // stride

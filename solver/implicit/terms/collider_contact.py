@@ -5,24 +5,28 @@ collider and free particle, with the collider's tangent plane where that particl
 """
 
 import functools
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ....arrays import to_device, to_host
 from ....runtime.compiling import Function, inline, named, source_hash
 from ....runtime.devices import assign
-from ....runtime.intrinsics import load_row, store_row
+from ....runtime.intrinsics import atomic_max, load_row, store_row
 from ....runtime.kernels import Kernel, Launch, kernel
 from ....runtime.kinds import DeviceArray
-from ...contact.colliders import FRICTION as FRICTION_COEFFICIENT
-from ...contact.colliders import SAME_FACE, THICKNESS, ColliderArrays, Colliders
+from ....runtime.programs import launch, prepare
+from ...contact.collider_arrays import FRICTION as FRICTION_COEFFICIENT
+from ...contact.collider_arrays import SAFE_DEPTH, SINK_DEPTH, SIZE, THICKNESS, ColliderArrays
+from ...contact.colliders import Colliders
 from ...contact.coulomb import PARTING_SPEED
-from ...contact.poses import collider_move_at, in_own_axes, in_world_axes, offset_in
+from ...contact.distances import plane as plane_distance
+from ...contact.poses import collider_move_at, in_own_axes, in_world_axes, offset_in, relative_motion
+from ...contact.tracing import SAME_FACE, is_same_face, tracer_for
 from ...particles.assembly import add_block
 from ...particles.particles import Particles
 from ...particles.rows import nudge, vector_at
-from ...vectors import Vector, add, add_scaled, dot, quotient, subtract
+from ...vectors import Vector, add, add_scaled, dot, subtract
 from ..frame import (
     DURATION,
     IS_FIRST,
@@ -54,8 +58,6 @@ from .term import Term
 
 # A firm collider's penalty, as a multiple of the material's stiffness.
 _FIRM_PENALTY_FACTOR = 3000.0
-# Sphere tracing goes at least this share of a particle's path at a time.
-_LEAST_TRACING_STEP = 1 / 16
 # A particle that is projected out of a collider keeps this share of its depth, so that it still touches.
 _PROJECTED_DEPTH = 1e-6
 
@@ -141,46 +143,42 @@ def normal_forces_on(i: int, frame: Frame, num_colliders: int) -> Vector:
     return force
 
 
-def _path_tracer(shape: Function) -> Function:
-    """Return a function that finds where a particle's path meets the collider with this distance function."""
+def _plane_finder(shape: Function) -> Function:
+    """Return a function that finds the tangent plane for a particle, on a collider of this shape."""
+    trace = tracer_for(shape)
 
     @inline
-    @named(f"trace{shape.__name__}_{source_hash(shape)}")
-    def trace(end: Vector, motion: Vector, size: Any, thickness: float) -> tuple[float, float, Vector]:
+    @named(f"find_plane_on_{shape.__name__}_{source_hash(shape)}")
+    def find_plane(end: Vector, motion: Vector, parameters: DeviceArray) -> tuple[float, float, Vector]:
         """Return the gap at the path's start, and the gap and the normal at its end, in the shape's axes.
 
-        A step may pass right through a collider, so the path is sphere traced. If it came in by another face
-        than the one nearest its end, the gap and the normal are those of the face by which it came in.
+        A step may pass right through a collider. If the path came in by another face than the one nearest its
+        end, the gap and the normal are those of the face by which it came in.
         """
+        size = load_row(parameters, SIZE)
+        thickness = parameters[THICKNESS]
+        tolerance = parameters[SINK_DEPTH]
+        start = subtract(end, motion)
+        start_distance, _ = shape(start, size)
         distance, normal = shape(end, size)
         gap = distance - thickness
-        length = math.sqrt(dot(motion, motion))
-        distance, entry_normal = shape(subtract(end, motion), size)
-        start_gap = distance - thickness
+        entry = trace(start, motion, size, thickness, tolerance)
+        if entry.gap < 0:
+            # On one convex face, the two gaps differ by no more than its turning explains.
+            explained = abs((1 - entry.share) * dot(subtract(normal, entry.normal), motion))
+            is_other_piece = gap - entry.gap > explained + tolerance
+            if is_other_piece or not is_same_face(entry.normal, normal):
+                gap = entry.gap
+                normal = entry.normal
+        return start_distance - thickness, gap, normal
 
-        clearance = start_gap
-        share_left = 1.0
-        while share_left > 0 and clearance < share_left * length:
-            next_share = max(share_left - max(quotient(clearance, length), _LEAST_TRACING_STEP), 0.0)
-            distance, next_normal = shape(add_scaled(end, -next_share, motion), size)
-            is_across = dot(next_normal, entry_normal) < -SAME_FACE
-            if distance < thickness or (is_across and clearance < _LEAST_TRACING_STEP * length):
-                if dot(entry_normal, normal) < SAME_FACE * dot(entry_normal, entry_normal):
-                    gap = clearance + share_left * dot(entry_normal, motion)
-                    normal = entry_normal
-                break
-            share_left = next_share
-            clearance = distance - thickness
-            entry_normal = next_normal
-        return start_gap, gap, normal
-
-    return trace
+    return find_plane
 
 
 @functools.cache
 def _locating(shape: Function) -> Kernel:
     """Return the kernel that finds each particle's tangent plane on a collider of this shape."""
-    trace = _path_tracer(shape)
+    find_plane = _plane_finder(shape)
 
     @inline
     @named(f"locate{shape.__name__}_{source_hash(shape)}")
@@ -199,11 +197,10 @@ def _locating(shape: Function) -> Kernel:
         offset = offset_in(arrays.pose, i, frame.positions, frame.trial)
         collider_move = collider_move_at(arrays.pose, offset)
         relative_move = subtract(move, collider_move)
-        start_gap, gap, own_normal = trace(
+        start_gap, gap, own_normal = find_plane(
             in_own_axes(arrays.pose, offset),
-            in_own_axes(arrays.pose, relative_move),
-            load_row(arrays.parameters, 0),
-            arrays.parameters[THICKNESS],
+            in_own_axes(arrays.pose, relative_motion(arrays.pose, offset, move)),
+            arrays.parameters,
         )
         normal = in_world_axes(arrays.pose, own_normal)
         gap -= min(start_gap + PARTING_SPEED * frame.settings[DURATION], 0.0)  # An old overlap parts gently.
@@ -254,6 +251,19 @@ def _keep_forces(i: int, frame: Frame, arrays: ColliderArrays, collider: int, we
     nudge(arrays.total_corrections, 4 * i, weight[0] * inverse_mass(frame.positions, i), force)
 
 
+@kernel(cost=2)
+def _note_too_deep(
+    i: int, frame: Frame, arrays: ColliderArrays, collider: int, is_too_deep: DeviceArray
+) -> None:
+    """Set a flag if the penalty has let a particle sink so deep that it might leave by another way."""
+    if not inverse_mass(frame.positions, i):
+        return
+    _, multiplier = split_row(arrays.corrections, 4 * i)
+    normal_force = frame.base[_record_offset(collider, i, frame) + NORMAL_FORCE]
+    if normal_force - multiplier > _penalty(i, frame) * arrays.parameters[SAFE_DEPTH]:
+        atomic_max(is_too_deep, 0, 1)
+
+
 class ColliderContact(Term):
     """Contact with the analytic colliders, and its friction.
 
@@ -270,6 +280,13 @@ class ColliderContact(Term):
         self._frame = frame
         self._force_weight = zeros(1, particles.device)
         self.is_firm = True
+        self._is_too_deep = to_device(np.zeros(1, np.int64), particles.device)
+        depth_checks = [
+            _note_too_deep.over(0, particles.num_free, frame, placed.arrays, number, self._is_too_deep)
+            for number, placed in enumerate(self._colliders)
+            if placed.signed_distance is not plane_distance
+        ]
+        self._check_depths = prepare(particles.device, *depth_checks) if depth_checks else None
 
     @property
     def penalty_factor(self) -> float:
@@ -286,6 +303,21 @@ class ColliderContact(Term):
             )
             for number, placed in enumerate(self._colliders)
         ]
+
+    def raise_multipliers_if_deep(self) -> bool:
+        """Make the base's forces the multipliers, if it has sunk too deep. Return whether it had.
+
+        Solving again then takes out nearly all of that depth.
+        """
+        if self._check_depths is None:
+            return False
+        self._check_depths()
+        if not to_host(self._is_too_deep)[0]:
+            return False
+        assign(self._is_too_deep, np.zeros(1, np.int64))
+        self.count_forces(0.0)
+        launch(self._particles.device, *self.arrival_launches())
+        return True
 
     def count_forces(self, weight: float) -> None:
         assign(self._force_weight, np.array([weight]))
