@@ -10,6 +10,8 @@ FRICTION = 4
 THICKNESS = 5
 SINK_DEPTH = 6
 SAFE_DEPTH = 7
+HALF_AXIS = 8  # A row of the skeleton's half axis and its radius.
+HALF_SIDES = 12
 
 
 class ColliderArrays(NamedTuple):

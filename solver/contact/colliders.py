@@ -169,7 +169,8 @@ class Colliders:
         """Return `ColliderArrays.parameters`, or raise an error if the particles' type can't hold them."""
         geometry = definition.geometry
         surface = definition.friction, definition.thickness, geometry.sink_depth, geometry.safe_depth
-        return narrowed(np.append(geometry.size, surface), self._particles.dtype, "a collider's size")
+        numbers = np.concatenate([geometry.size, surface, geometry.skeleton])
+        return narrowed(numbers, self._particles.dtype, "a collider's size")
 
     def placed_as(self, collider: object) -> PlacedCollider:
         """Return the one that a user means by `collider`, which may be its copy or its original."""

@@ -18,6 +18,7 @@ from .colliders import Colliders, PlacedCollider
 from .coulomb import PARTING_SPEED
 from .counts import as_flag
 from .detector import Detector, fresh_counts
+from .distances import is_built_in
 from .faces import ColliderFaces, faces_for
 from .fixed_point import IMPULSE_SCALE
 from .guarded import GuardedSurfaces, SelfCollision, guarded_surfaces
@@ -27,6 +28,8 @@ from .pipeline import Pipeline
 from .placement import Placement
 from .records import IDS_PER_CONTACT, VALUES_PER_CONTACT, Records
 from .response import ROWS_PER_COLLIDER
+from .shape_guard import ShapeGuard
+from .spans import SPAN_SIZE
 from .steering import Sizes
 
 # The counts that outlast a step, in the order in which checkpoints have them.
@@ -61,7 +64,9 @@ class Contacts:
 
     Attributes:
         pipeline: What makes the launches. It is replaced when the lists grow.
-        guarded: What self-collision and mesh colliders need. Without those, it is None and there is no guard.
+        guarded: What self-collision and mesh colliders need. Without those, it is None.
+        has_guard: Whether anything is guarded: those surfaces, or faces against spheres, capsules and boxes.
+        held: For each point, whether the guard has changed its path, as in `Zones`.
         counts: The numbers and flags that steer the launches.
         records: The list of contacts.
         shortlist: The numbers of those that are closing or active, in no order.
@@ -136,6 +141,14 @@ class Contacts:
             self._allowance = self.guarded.allowance
         else:
             self._allowance = min((each.placed.definition.geometry.sink_depth for each in faces), default=0.0)
+        self._spans = to_device(np.zeros(SPAN_SIZE * len(faces)), device)
+        self.held = (
+            self.guarded.zones.held
+            if self.guarded
+            else to_device(np.zeros(self.num_points, np.int32), device)
+        )
+        self._shape_guard = self._new_shape_guard()
+        self.has_guard = self.guarded is not None or self._shape_guard is not None
         self.can_overflow = self.guarded is not None or num_faces > capacity
         self._allocate_records(capacity)
         self.pipeline = self._new_pipeline()
@@ -143,6 +156,21 @@ class Contacts:
     @property
     def _detector(self) -> Detector | None:
         return self.guarded.detector if self.guarded else None
+
+    def _new_shape_guard(self) -> ShapeGuard | None:
+        """Return the guard of the faces against the built-in shapes, or None if none can sink into those."""
+        of_shapes = [each.faces for each in self._faces if is_built_in(each.placed.signed_distance)]
+        if not of_shapes:
+            return None
+        return ShapeGuard(
+            # Each shape has the faces above some size, so the longest list has them all.
+            faces=max(of_shapes, key=lambda faces: faces.corners.shape[0]),
+            spans=self._spans[: SPAN_SIZE * len(of_shapes)],
+            carriers=to_device(np.zeros(self._particles.count, np.int32), self._particles.device),
+            held=self.held,
+            collider_impulses=self.collider_impulses,
+            impulse_scale=IMPULSE_SCALE / (self.model_mass * self.model_size),
+        )
 
     def _allocate_records(self, capacity: int) -> None:
         """Start an empty list of contacts with room for so many."""
@@ -171,7 +199,10 @@ class Contacts:
             colliders=self._colliders,
             bodies=self._bodies,
             faces=self._faces,
+            spans=self._spans,
             guarded=self.guarded,
+            shape_guard=self._shape_guard,
+            held=self.held,
             paths=self.paths,
             records=self.records,
             counts=self.counts,
@@ -292,7 +323,8 @@ class Contacts:
             self._has_warned = True
             warn(
                 "the model is pinched: so that nothing crosses, pins, a collider or the whole scene were "
-                "held back; `held` lists the vertices. Leave it more room, or use more substeps",
+                "held back, or else a face was forced through an analytic collider; `held` lists the "
+                "vertices. Leave it more room, or use more substeps",
                 ContactWarning,
             )
         return wanted
@@ -326,10 +358,8 @@ class Contacts:
     # Results.
 
     def held_vertices(self) -> np.ndarray:
-        """Return the vertices that impact zones held in the last step, in the mesh's numbering."""
-        if not self.guarded:
-            return np.zeros(0, np.int64)
-        return np.flatnonzero(to_host(self.guarded.zones.held)[self._particles.rank])
+        """Return the vertices that the guard held in the last step, in the mesh's numbering."""
+        return np.flatnonzero(to_host(self.held)[self._particles.rank])
 
     def impulse_on(self, placed: PlacedCollider) -> np.ndarray:
         """Return the contacts' impulse on a collider, as mass times distance summed over the last step."""

@@ -38,7 +38,7 @@ def is_unsafe(contact: int, records: Records, paths: Paths) -> bool:
     A pair that starts within that gap is safe as long as it comes no closer.
     """
     kind = records.ids[IDS_PER_CONTACT * contact + KIND]
-    if kind == ON_SHAPE:  # Analytic colliders have no guard.
+    if kind == ON_SHAPE:  # Those are left to `shape_guard`.
         return False
     are_edges = kind == TWO_EDGES
     ids = point_ids_of(records, contact)

@@ -19,6 +19,8 @@ MASS = 3
 """The column of `Paths.start` with the mass. That is infinite for a driven point, and 0 for the spare."""
 IS_SUPPORTED = 3
 """The column of `Paths.end` that is 1 if an analytic collider pushes on the point."""
+CARRIED = 2.0
+"""That column has this instead if the point must move as an analytic collider does."""
 
 
 class Paths(NamedTuple):

@@ -22,13 +22,15 @@ from ...runtime.kernels import Launch, fill
 from ...runtime.kinds import DeviceArray
 from ..particles.particles import Particles
 from . import counts as slots
-from . import guard, narrow, steering, tangles, zones
+from . import guard, narrow, shape_guard, steering, tangles, zones
 from .colliders import Colliders
-from .faces import ColliderFaces, face_contacts_kernel
+from .faces import ColliderFaces, Shape, face_contacts_kernel
 from .guarded import GuardedSurfaces
 from .meshes import MeshBody
 from .paths import Paths, as_listed, commit_end, gather_end, mark_supported, note_listed_end
 from .records import ContactOutput, Records
+from .shape_guard import ShapeGuard
+from .spans import find_span
 
 # A zone may move its points into pairs that were not listed. After so many rounds of listing those, one more
 # holds the whole scene.
@@ -43,7 +45,10 @@ class Pipeline:
     colliders: Colliders
     bodies: list[MeshBody]
     faces: list[ColliderFaces]
+    spans: DeviceArray
     guarded: GuardedSurfaces | None
+    shape_guard: ShapeGuard | None
+    held: DeviceArray
     paths: Paths
     records: Records
     counts: DeviceArray
@@ -55,6 +60,7 @@ class Pipeline:
     def __post_init__(self) -> None:
         # These occur many times in a step, and launches that share their arguments are prepared only once.
         self._output = ContactOutput(self.records, self.counts, self.particles.count)
+        self._find_spans = self._new_spans()
         self.broad_phase = self._new_broad_phase()
         self._narrow_phase = self._new_narrow_phase()
 
@@ -63,11 +69,11 @@ class Pipeline:
         launches = [
             self._steer(steering.STEP_BEGINS),
             fill.over(0, self.collider_impulses.size, self.collider_impulses, 0),
+            fill.over(0, self.held.size, self.held, np.int32(0)),
         ]
         if self.guarded:
-            held = self.guarded.zones.held
             impulses = self.guarded.zones.impulses
-            launches += [fill.over(0, held.size, held, np.int32(0)), fill.over(0, impulses.size, impulses, 0)]
+            launches.append(fill.over(0, impulses.size, impulses, 0))
         return launches
 
     def begin_substep(self) -> list[Launch]:
@@ -104,7 +110,8 @@ class Pipeline:
             launches += self.search_tangles(tangles.REVIEW, slots.TANGLED)
         launches += self._narrow_phase
         if with_faces:
-            launches += [self._find_face_contacts(each) for each in self.faces]
+            launches += self._find_spans
+            launches += [self._find_face_contacts(span) for span in range(len(self.faces))]
         return [*launches, self._steer(steering.CONTACTS_LISTED)]
 
     def check_points(self) -> Launch:
@@ -117,7 +124,8 @@ class Pipeline:
         check = guard.check_contact.over(
             0, self.sizes.contact_capacity, self.records, self.paths, self.counts
         )
-        return [check.up_to(self.counts, slots.OPEN, slots.CONTACTS), self._steer(steering.SAFETY_CHECKED)]
+        launches = [check.up_to(self.counts, slots.OPEN, slots.CONTACTS)] if self.guarded else []
+        return [*launches, *self._check_shapes(), self._steer(steering.SAFETY_CHECKED)]
 
     def check_safety(self) -> list[Launch]:
         """Leave the next round open only if the paths are not safe."""
@@ -126,7 +134,7 @@ class Pipeline:
     def hold_impact_zones(self) -> list[Launch]:
         """If the round is open, change the paths' ends so that they are safe."""
         if not self.guarded:
-            return []
+            return self._carry_on_shapes()
         launches = []
         for placed in self.colliders.analytic:
             mark = mark_supported.over(0, self.particles.num_free, placed.arrays.corrections, self.paths)
@@ -134,7 +142,7 @@ class Pipeline:
         for _ in range(_ZONE_ROUNDS):
             launches += self._round_of_zones(self.guarded, is_last=False)
             # No listed contact is unsafe after a round, but points may have strayed.
-            launches += [self.check_points(), self._steer(steering.SAFETY_CHECKED)]
+            launches += [self.check_points(), *self._check_shapes(), self._steer(steering.SAFETY_CHECKED)]
         return launches + self._round_of_zones(self.guarded, is_last=True)
 
     def commit_ends(self) -> list[Launch]:
@@ -186,10 +194,34 @@ class Pipeline:
             find.up_to(self.counts, slots.OPEN, slots.PAIRS),
         ]
 
-    def _find_face_contacts(self, collider_faces: ColliderFaces) -> Launch:
+    def _new_spans(self) -> list[Launch]:
+        """Work out the poses at the interval's two ends, of the analytic colliders that faces can meet."""
+        launches = [
+            find_span.over(span, span + 1, self.spans, placed.arrays, placed.number, self.counts)
+            for span, (placed, _) in enumerate(self.faces)
+        ]
+        return [launch.up_to(self.counts, slots.OPEN) for launch in launches]
+
+    def _check_shapes(self) -> list[Launch]:
+        """Flag the paths as unsafe if a face would pass through an analytic collider."""
+        if not self.shape_guard:
+            return []
+        num_groups = self.shape_guard.faces.longest_edges.size
+        check = shape_guard.check_group.over(0, num_groups, self.shape_guard, self.paths, self.counts)
+        return [*self._find_spans, check.up_to(self.counts, slots.OPEN)]
+
+    def _carry_on_shapes(self) -> list[Launch]:
+        """Let analytic colliders carry the faces that would pass through them."""
+        if not self.shape_guard:
+            return []
+        carry = shape_guard.carry.over(0, 1, self.shape_guard, self.paths, self.counts)
+        return [carry.up_to(self.counts, slots.OPEN)]
+
+    def _find_face_contacts(self, span: int) -> Launch:
         """Add the contacts of the model's faces with one analytic collider."""
-        placed, faces = collider_faces
-        args = faces, placed.arrays, self.paths, placed.number, self.parting, self._output
+        placed, faces = self.faces[span]
+        shape = Shape(placed.arrays.parameters, self.spans, span)
+        args = faces, shape, self.paths, self.parting, self._output
         num_groups = faces.longest_edges.size
         find = face_contacts_kernel(placed.signed_distance).over(0, num_groups, *args)
         return find.up_to(self.counts, slots.OPEN)
@@ -197,4 +229,8 @@ class Pipeline:
     def _round_of_zones(self, guarded: GuardedSurfaces, is_last: bool) -> list[Launch]:
         """List the contacts along the present paths, and grow zones until none of them is unsafe."""
         hold = zones.hold.over(0, 1, self.records, self.paths, guarded.zones, self.counts, is_last)
-        return [*self.find_contacts(with_faces=False), hold.up_to(self.counts, slots.OPEN)]
+        return [
+            *self._carry_on_shapes(),
+            *self.find_contacts(with_faces=False),
+            hold.up_to(self.counts, slots.OPEN),
+        ]

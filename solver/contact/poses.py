@@ -86,6 +86,22 @@ def relative_motion(pose: DeviceArray, offset: Vector, motion: Vector) -> Vector
     return add(without_shift, _transpose_times(pose, _TURN, subtract(offset, without_shift)))
 
 
+@inline
+def axis_after(k: int, substeps: int, pose: DeviceArray) -> Vector:
+    """Return the collider's axis k in float64, so many substeps later. A negative number is earlier."""
+    axis = add(load_row(pose, _AXES + 4 * k)[:3], (0.0, 0.0, 0.0))
+    for _ in range(abs(substeps)):
+        turn = _transpose_times(pose, _TURN, axis) if substeps > 0 else _matrix_times(pose, _TURN, axis)
+        axis = subtract(axis, turn)
+    return axis
+
+
+@inline
+def position_after(substeps: int, pose: DeviceArray) -> Vector:
+    """Return the collider's position, likewise."""
+    return add_scaled(load_row(pose, POSITION)[:3], 1.0 * substeps, load_row(pose, _SHIFT)[:3])
+
+
 def planned_motion(
     start: Pose, goal: Pose, shares: tuple[float, float], substeps: int, origin: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -17,7 +17,17 @@ from . import intervals, response
 from .colliders import Colliders
 from .contacts import Contacts
 from .coulomb import displace
-from .counts import CONTACTS, HAS_CONTACTS, HAS_HELD, IS_MENDED, OPEN, PASSES, SHORTLISTED, SUBSTEPS_DONE
+from .counts import (
+    CONTACTS,
+    EXTENDING,
+    HAS_CONTACTS,
+    HAS_HELD,
+    IS_MENDED,
+    OPEN,
+    PASSES,
+    SHORTLISTED,
+    SUBSTEPS_DONE,
+)
 from .paths import Paths, move_of
 from .zones import JUST_HELD, WAS_HELD
 
@@ -182,6 +192,8 @@ class Projection:
     def _check_safety(self) -> list[Launch]:
         """Leave the next round open only if the paths are unsafe. Strays extend the list first."""
         pipeline = self._pipeline
+        if not self._contacts.guarded:  # All faces are checked against shapes, and a retry lists all again.
+            return [fill.over(EXTENDING, EXTENDING + 1, self._counts, 0), *pipeline.check_contacts()]
         return [
             pipeline.check_points(),
             self._schedule(intervals.POINTS_CHECKED),
@@ -192,8 +204,7 @@ class Projection:
 
     def _make_safe(self) -> list[Launch]:
         """Retry an unsafe interval, and then hold it. Once a check finds it safe, the rest are skipped."""
-        guarded = self._contacts.guarded
-        if not guarded:
+        if not self._contacts.has_guard:
             return []
         pipeline = self._pipeline
         counts = self._counts
@@ -213,7 +224,7 @@ class Projection:
             launches += [self._gather_ends, *check_safety]
         launches += pipeline.hold_impact_zones()
 
-        held = guarded.zones.held
+        held = self._contacts.held
         move_held = _move_held_particle.over(0, particles.count, state, self._contacts.paths, held, counts)
         spread = intervals.spread_mending.over(0, particles.num_free, state, unmended, counts)
         return [*launches, spread.up_to(counts, IS_MENDED), move_held.up_to(counts, HAS_HELD)]

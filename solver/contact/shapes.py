@@ -38,6 +38,7 @@ class Geometry:
         size: The four numbers that this function takes.
         sink_depth: How deep the model's faces may sink in, beyond half the thickness.
         safe_depth: How deep a particle may sink in, and still be sure to leave the way it came.
+        skeleton: The half axis, the radius and the half sides, as `skeletons` describes them, and a zero.
         shortest_sinking_edge: A face whose edges are all shorter than this can't sink in deeper.
         points: A mesh's vertices in its own axes. An analytic shape has none.
         triangles: A mesh's triangles, likewise.
@@ -49,6 +50,7 @@ class Geometry:
     size: np.ndarray = field(default_factory=lambda: np.zeros(4))
     sink_depth: float = 0.0
     safe_depth: float = float(distances.FAR_AWAY)
+    skeleton: np.ndarray = field(default_factory=lambda: np.zeros(8))
     shortest_sinking_edge: float = float(distances.FAR_AWAY)
     points: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
     triangles: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int32))
@@ -101,6 +103,7 @@ def _capsule_geometry(middle: np.ndarray, half_axis: np.ndarray, radius: float, 
         size=np.array([*half_axis, radius], float),
         sink_depth=sink_depth,
         safe_depth=_SAFE_SHARE * radius,
+        skeleton=np.array([*half_axis, radius, 0, 0, 0, 0], float),
         # A triangle with edges of length L and its corners on a ball of radius R sags by L**2 / (6 R).
         shortest_sinking_edge=math.sqrt(6 * radius * deepest_sag),
     )
@@ -245,14 +248,16 @@ class Box(Collider):
         thickness: float = 0.0,
     ) -> None:
         half_sides = real_numbers(size, "size", 3) / 2
-        sink_depth = _SINK_SHARE * float(half_sides.min())
+        radius = float(half_sides.min())
+        sink_depth = _SINK_SHARE * radius
         geometry = Geometry(
             distances.box,
             position=checked_vector(center, "center"),
             rotation=checked_rotation(rotation),
             size=np.append(half_sides, 0.0),
             sink_depth=sink_depth,
-            safe_depth=_SAFE_SHARE * float(half_sides.min()),
+            safe_depth=_SAFE_SHARE * radius,
+            skeleton=np.array([0, 0, 0, radius, *(half_sides - radius), 0]),
             shortest_sinking_edge=sink_depth,  # At a corner, a face can sink in by about its own size.
         )
         self._define(

@@ -5,7 +5,8 @@ closer. Zones grow until no pair is unsafe. They only ever take energy, and a zo
 momentum.
 
 A point is driven if its mass is infinite, as that of a pin or of a mesh collider's vertex is. It is
-supported if an analytic collider is pushing it. Such points decide their zone's move.
+supported if an analytic collider is pushing it. Such points decide their zone's move. One that an analytic
+collider carries counts as driven.
 """
 
 import math
@@ -25,7 +26,7 @@ from .closest import PointIds
 from .counts import ALL, set_flag
 from .fixed_point import IMPULSE_SCALE, add_fixed, from_fixed, to_fixed
 from .guard import is_unsafe
-from .paths import IS_SUPPORTED, MASS, Paths, move_of
+from .paths import CARRIED, IS_SUPPORTED, MASS, Paths, move_of
 from .records import IDS_PER_CONTACT, Records, point_ids_of
 
 # The columns of `Zones.links`, which is a union-find forest.
@@ -175,7 +176,7 @@ def _add_point_to_sums(i: int, paths: Paths, zones: Zones, joins_all: bool) -> N
 
     row = _SUMS_PER_ZONE * root
     mass = paths.start[4 * i + MASS]
-    if mass == math.inf:
+    if mass == math.inf or paths.end[4 * i + IS_SUPPORTED] == CARRIED:
         for axis in range(3):
             forward = to_fixed(_SUM_SCALE / zones.length * zones.free_moves[4 * i + axis])
             atomic_max(zones.sums, row + _DRIVEN_BOUNDS + 2 * axis, forward)

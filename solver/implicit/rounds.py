@@ -105,14 +105,14 @@ class ContactRounds:
 
         What is yielded is whether a rough answer will do, since the list is likely to change.
         """
-        has_guard = self._contacts.guarded is not None
+        has_guard = self._contacts.has_guard
         most_rounds = _MOST_ROUNDS if has_guard else _MOST_ROUNDS_WITHOUT_GUARD
         stiffening = 1.0
         needs_solving = True
         for number in range(most_rounds + 1):  # The last turn only judges the round before it.
             counts = self._run(_Task.FIND if number else _Task.FIND_FIRST)
             count = int(counts[CONTACTS])
-            self.is_safe = not (has_guard and count) or self._check()
+            self.is_safe = not has_guard or self._check()
             listed = self._contacts_that_can_push(count)
             is_unsettled = self._is_any_deep(listed) or not self.is_safe
             if not needs_solving and (number == most_rounds or not is_unsettled):
@@ -204,12 +204,10 @@ class ContactRounds:
         if task is _Task.BEGIN_STEP:
             return pipeline.begin_step()
         if task is _Task.COMMIT:
-            if not contacts.guarded:
+            if not contacts.has_guard:
                 return pipeline.commit_ends()
             count = self._particles.count
-            take_moves = _take_guarded_move.over(
-                0, count, self._frame, contacts.paths, contacts.guarded.zones.held
-            )
+            take_moves = _take_guarded_move.over(0, count, self._frame, contacts.paths, contacts.held)
             return [take_moves, *pipeline.commit_ends()]
 
         set_paths = [*pipeline.begin_substep(), pipeline.gather_ends(self._frame.base)]
