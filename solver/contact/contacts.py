@@ -20,6 +20,7 @@ from .counts import as_flag
 from .detector import Detector, fresh_counts
 from .distances import is_built_in
 from .faces import ColliderFaces, faces_for
+from .first_moves import Found, report, scene_of, untangle
 from .fixed_point import IMPULSE_SCALE
 from .guarded import GuardedSurfaces, SelfCollision, guarded_surfaces
 from .meshes import MeshBody
@@ -95,6 +96,7 @@ class Contacts:
         faces: list[ColliderFaces],
         self_collision: SelfCollision,
     ) -> None:
+        self._model = model
         self._particles = particles
         self._colliders = colliders
         self._faces = faces
@@ -102,6 +104,7 @@ class Contacts:
         self.model_mass = float(model.masses[model.inverse_masses > 0].sum()) or 1.0
         self.model_size = float(np.ptp(model.points, axis=0).max()) or 1.0
         self._has_warned = False
+        self._have_first_pairs_grown = False  # It outlasts a warning that the user has made an error.
         device = particles.device
 
         self._bodies: list[MeshBody] = []
@@ -246,51 +249,59 @@ class Contacts:
         return bool(self._placement.is_searched.all())
 
     def place(self) -> bool:
-        """Start from where all is now, and find the tangles there. Return whether the lists have grown."""
+        """Start from where all is now, after untangling what can be. Return whether the lists have grown."""
         least_clearance = self.guarded.rules.least_clearance if self.guarded else 0.0
         self._start_from(self._placement.start(self._start_points(), least_clearance))
         self.forget_pairs()
-        has_grown = False
-        if self._detector:
-            has_grown = self._list_first_pairs(self._detector)
-            self._find_tangles(self._detector)
+        if self.guarded:
+            self._untangle(self.guarded)
         self._placement.is_searched[:] = True
+        has_grown = self._have_first_pairs_grown
+        self._have_first_pairs_grown = False
         return has_grown
 
-    def _list_first_pairs(self, detector: Detector) -> bool:
-        """List the pairs of patches, with room for as many again. Return whether their list had to grow."""
-        first_capacity = detector.capacity
-        while True:
+    def _untangle(self, guarded: GuardedSurfaces) -> None:
+        """Move apart what touches or crosses on the surfaces just placed, and leave the rest out of contact."""
+        detector = guarded.detector
+        kept = detector.partners()
+        placed = left = self._find_tangles(detector, kept)
+        moves = np.zeros(0)
+        # Where the model only touches itself, as along a split seam, there is nothing to undo.
+        if placed.are_new and (placed.crossings or detector.partners().max() > self._particles.spare):
+            scene = scene_of(self._model, self._particles, self._bodies, guarded, self._start_points())
+            points, moves = untangle(scene, self._particles)
+            if len(moves):
+                self._start_from(points)
+                self.forget_pairs()
+                left = self._find_tangles(detector, kept)
+
+        counts = to_host(self.counts).copy()
+        tolerated = (
+            left.crossings if placed.are_new else min(left.crossings, counts[slots.TOLERATED_CROSSINGS])
+        )
+        counts[slots.TOLERATED_CROSSINGS] = tolerated
+        counts[slots.TANGLED] = as_flag((detector.partners() >= 0).any())
+        counts[slots.TANGLES_TRAVEL] = as_flag(0 < left.crossings <= tolerated)
+        assign(self.counts, counts)
+        if placed.are_new:
+            warn(report(placed, left, moves), ContactWarning)
+
+    def _find_tangles(self, detector: Detector, kept: np.ndarray) -> Found:
+        """Add what touches or crosses on the surfaces that have just been placed to the partners `kept`."""
+        while True:  # List the pairs of patches, with room for as many again.
             launch(self._particles.device, *self.pipeline.broad_phase)
             num_pairs = int(to_host(self.counts)[slots.PAIRS])
             if 2 * num_pairs <= detector.capacity:
-                return detector.capacity != first_capacity
+                break
             self.grow_lists(pairs=num_pairs + 1, contacts=0)
             self.forget_pairs()
+            self._have_first_pairs_grown = True
 
-    def _find_tangles(self, detector: Detector) -> None:
-        """Leave out of contact what touches or crosses on the surfaces that have just been placed."""
-        kept = detector.partners()
         launch(self._particles.device, *self.pipeline.search_tangles(tangles.PLACE, slots.ALWAYS))
-        partners, has_new_tangles = self._placement.merged(kept, detector.partners())
+        partners, are_new = self._placement.merged(kept, detector.partners())
         detector.set_partners(partners)
-
-        counts = to_host(self.counts).copy()
-        crossings = int(counts[slots.CROSSINGS])
-        touching = int(counts[slots.TOUCHING_PAIRS])
-        tolerated = crossings + crossings // 4  # Tangles may grow by a quarter as they travel.
-        if not has_new_tangles:
-            tolerated = min(tolerated, counts[slots.TOLERATED_CROSSINGS])
-        counts[slots.TOLERATED_CROSSINGS] = tolerated
-        counts[slots.TANGLED] = as_flag((partners >= 0).any())
-        counts[slots.TANGLES_TRAVEL] = as_flag(0 < crossings <= tolerated)
-        assign(self.counts, counts)
-        if has_new_tangles:
-            warn(
-                f"as placed, {touching:,} pairs of elements touch and {crossings:,} edges pass through "
-                "triangles; they are left out of contact until they have parted",
-                ContactWarning,
-            )
+        counts = to_host(self.counts)
+        return Found(int(counts[slots.TOUCHING_PAIRS]), int(counts[slots.CROSSINGS]), are_new)
 
     # Before and after a step.
 
@@ -333,7 +344,8 @@ class Contacts:
         """Forget what is near what, and that any list was full. Tangles are kept."""
         detector = self._detector
         counts = fresh_counts(self.num_points, detector.num_patches if detector else 0)
-        counts[_TANGLE_COUNTS] = to_host(self.counts)[_TANGLE_COUNTS]
+        kept = [*_TANGLE_COUNTS, slots.TANGLES_LOCKED]
+        counts[kept] = to_host(self.counts)[kept]
         counts[slots.LAGGING] = slots.ALL  # So the next step measures the mesh colliders, even if they rest.
         assign(self.counts, counts)
         if detector:

@@ -50,7 +50,7 @@ CROSSINGS = 17
 TOUCHING_PAIRS = 18
 """How many pairs of elements touch, likewise."""
 TOLERATED_CROSSINGS = 19
-"""The most crossings with which tangles may still travel."""
+"""The crossings that were left when the surfaces were placed. There may never be more."""
 TANGLES_TRAVEL = 20
 """Flags that there are crossings, and few enough of them to be followed."""
 BLOWN_UP = 21
@@ -85,7 +85,14 @@ PASSES = 34
 """The first of MOST_PASSES flags, which each let one pass of pushes run in its substeps."""
 MOST_PASSES = 5
 
-MOTION_BOUNDS = PASSES + MOST_PASSES
+CHECKED_PAIRS = PASSES + MOST_PASSES
+"""The number of pairs of patches if the present list of contacts leaves out tangles that may grow, or 0."""
+END_CROSSINGS = CHECKED_PAIRS + 1
+"""How many edges would pass through triangles at the paths' ends."""
+TANGLES_LOCKED = CHECKED_PAIRS + 2
+"""Flags that the tangles were about to grow, so that no pair is left out for the rest of the step."""
+
+MOTION_BOUNDS = TANGLES_LOCKED + 1
 """The first of three rows of four, one for each axis, in which `broad.bound_motion` leaves its results."""
 
 NUM_SLOTS = MOTION_BOUNDS + 3 * 4

@@ -46,6 +46,8 @@ class Detector:
         self, surfaces: Surfaces, padding: np.ndarray, edge_length: float, meets_itself: bool, device: Device
     ) -> None:
         self._device = device
+        self.meets_itself = meets_itself
+        self.edge_length = edge_length
         self._num_points = len(surfaces.rest)
         self.patches: Patches = moved(surfaces.patches, device)
         self.num_patches = len(surfaces.patches.table) - 1
@@ -133,9 +135,16 @@ class Detector:
         )
         return [*launches, mark.up_to(counts, flag), find.up_to(counts, flag, slots.PAIRS)]
 
-    def adopt_found_partners(self, counts: DeviceArray, flag: int) -> Launch:
-        """Return the launch that puts what a search has found in force, if the slot `flag` is set."""
+    def adopt_found_partners(self, counts: DeviceArray, flag: int) -> list[Launch]:
+        """Return the launches that put what a search has found in force, if the slot `flag` is set."""
         adopt = tangles.overwrite_partners.over(
             0, self._num_points, self.tangles.found, self.tangles.partners, False
         )
-        return adopt.up_to(counts, flag)
+        mark = tangles.mark_tangled_patch.over(0, self.num_patches, self.patches, self.tangles)
+        return [adopt.up_to(counts, flag), mark.up_to(counts, flag)]
+
+    def count_end_crossings(self, paths: Paths, touching: TouchDistances, counts: DeviceArray) -> Launch:
+        """Return the launch that counts the tangles' crossings at the paths' ends, if they may have grown."""
+        arguments = self.patches, self.pairs, paths.end, self.tangles, touching, counts
+        count = tangles.find_tangles.over(0, self.capacity, tangles.COUNT, *arguments)
+        return count.up_to(counts, slots.OPEN, slots.CHECKED_PAIRS)

@@ -17,7 +17,7 @@ from ..particles.rows import vector_at
 from ..vectors import Vector, add, dot, scale, subtract
 from .broad import PatchPairs, place_of_pair
 from .closest import FAR, HIT, FourPoints, PointIds, Trace, box_gap, closest, points_of, trace, weighted_sum
-from .counts import COMMITTED, EXTENDING, TANGLED, interval_length
+from .counts import COMMITTED, EXTENDING, TANGLED, TANGLES_LOCKED, interval_length
 from .paths import Paths, move_of
 from .records import GUARD_ONLY, IDLE, TWO_EDGES, VERTEX_AND_TRIANGLE, Contact, ContactOutput, append_contact
 from .surfaces import (
@@ -274,7 +274,8 @@ def find_contacts(
 
         if traced.verdict == FAR or traced.first_distance < _COINCIDENT * rules.least_clearance:
             continue
-        if output.counts[TANGLED] and is_left_out(ids, are_edges, rules.partners):
+        may_be_left_out = output.counts[TANGLED] != 0 and output.counts[TANGLES_LOCKED] == 0
+        if may_be_left_out and is_left_out(ids, are_edges, rules.partners):
             continue
         _add_contact(ids, are_edges, start, traced, body, paths, rules, output)
     pairs.slack[place] = slack

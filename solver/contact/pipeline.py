@@ -125,7 +125,7 @@ class Pipeline:
             0, self.sizes.contact_capacity, self.records, self.paths, self.counts
         )
         launches = [check.up_to(self.counts, slots.OPEN, slots.CONTACTS)] if self.guarded else []
-        return [*launches, *self._check_shapes(), self._steer(steering.SAFETY_CHECKED)]
+        return [*launches, *self._end_check()]
 
     def check_safety(self) -> list[Launch]:
         """Leave the next round open only if the paths are not safe."""
@@ -142,7 +142,7 @@ class Pipeline:
         for _ in range(_ZONE_ROUNDS):
             launches += self._round_of_zones(self.guarded, is_last=False)
             # No listed contact is unsafe after a round, but points may have strayed.
-            launches += [self.check_points(), *self._check_shapes(), self._steer(steering.SAFETY_CHECKED)]
+            launches += [self.check_points(), *self._end_check()]
         return launches + self._round_of_zones(self.guarded, is_last=True)
 
     def commit_ends(self) -> list[Launch]:
@@ -158,26 +158,37 @@ class Pipeline:
     def _steer(self, event: int) -> Launch:
         return steering.steer.over(event, event + 1, self.counts, self.sizes)
 
+    def _end_check(self) -> list[Launch]:
+        """Check the faces against shapes and the tangles for growth, and decide whether the paths are safe."""
+        launches = self._check_shapes()
+        if self.guarded:
+            launches.append(self.guarded.detector.count_end_crossings(self.paths, self._touching, self.counts))
+        return [*launches, self._steer(steering.SAFETY_CHECKED)]
+
     def _new_broad_phase(self) -> list[Launch]:
         """Note the ends for which contacts are being listed, and bring the pairs of patches up to date."""
         if not self.guarded:
             return [note_listed_end.over(0, self.sizes.num_points, self.paths).up_to(self.counts, slots.OPEN)]
         return self.guarded.detector.update_pairs(self.paths, self.counts)
 
+    @property
+    def _touching(self) -> tangles.TouchDistances:
+        assert self.guarded is not None
+        rules = self.guarded.rules
+        return tangles.TouchDistances(when_placed=rules.least_clearance, until_parted=rules.thickness)
+
     def search_tangles(self, search: int, flag: int) -> list[Launch]:
         """Bring the partners up to date by a kind of search, if the slot `flag` of the counts is set."""
         if not self.guarded:
             return []
         detector = self.guarded.detector
-        rules = self.guarded.rules
-        touching = tangles.TouchDistances(when_placed=rules.least_clearance, until_parted=rules.thickness)
         launches = [self._steer(steering.SEARCH_BEGINS)]
-        launches += detector.search_tangles(search, self.paths, touching, self.counts, flag)
+        launches += detector.search_tangles(search, self.paths, self._touching, self.counts, flag)
         adopt = detector.adopt_found_partners(self.counts, flag)
         if search == tangles.FOLLOW:
             # If a crossing has grown too much, that clears the flag before what was found is adopted.
-            return [*launches, self._steer(steering.TANGLES_FOLLOWED), adopt]
-        return [*launches, adopt, self._steer(steering.TANGLES_REVIEWED)]
+            return [*launches, self._steer(steering.TANGLES_FOLLOWED), *adopt]
+        return [*launches, *adopt, self._steer(steering.TANGLES_REVIEWED)]
 
     def _new_narrow_phase(self) -> list[Launch]:
         """Turn the pairs of patches into contacts."""

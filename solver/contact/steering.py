@@ -44,6 +44,7 @@ def steer(event: int, counts: DeviceArray, sizes: Sizes) -> None:
         counts[slots.MOVING_POINTS] = sizes.num_points if is_moving else sizes.num_particles
         counts[slots.MOVING_PATCHES] = sizes.num_patches if is_moving else sizes.num_model_patches
         counts[slots.LAGGING] = 0
+        counts[slots.TANGLES_LOCKED] = 0
     elif event == SUBSTEP_BEGINS:
         begins_interval = counts[slots.INTERVAL_ENDS] != 0
         counts[slots.SUBSTEPS_DONE] = 1 if begins_interval else counts[slots.SUBSTEPS_DONE] + 1
@@ -58,6 +59,9 @@ def steer(event: int, counts: DeviceArray, sizes: Sizes) -> None:
             counts[slots.PAIRS_WANTED] = counts[slots.PAIRS]
             counts[slots.OPEN] = 0
     elif event == CONTACTS_LISTED and counts[slots.OPEN]:
+        lacks_pairs = counts[slots.TANGLED] != 0 and counts[slots.TANGLES_LOCKED] == 0
+        may_grow = lacks_pairs and counts[slots.TOLERATED_CROSSINGS] != 0
+        counts[slots.CHECKED_PAIRS] = counts[slots.PAIRS] if may_grow else 0
         counts[slots.COMMITTED] = 0
         counts[slots.SHORTLISTED] = 0
         counts[slots.HAS_CONTACTS] = as_flag(counts[slots.CONTACTS] != 0)
@@ -65,6 +69,11 @@ def steer(event: int, counts: DeviceArray, sizes: Sizes) -> None:
             counts[slots.CONTACTS_WANTED] = counts[slots.CONTACTS]
             counts[slots.OPEN] = 0
     elif event == SAFETY_CHECKED:
+        if counts[slots.END_CROSSINGS] > counts[slots.TOLERATED_CROSSINGS]:
+            counts[slots.TANGLES_LOCKED] = slots.ALL
+            counts[slots.UNSAFE] = slots.ALL
+            counts[slots.EXTENDING] = 0  # The pairs that were left out must all be listed.
+        counts[slots.END_CROSSINGS] = 0
         # Only an unsafe interval gets another round.
         counts[slots.OPEN] = 0 if is_stopped(counts) else counts[slots.UNSAFE]
         counts[slots.UNSAFE] = 0

@@ -1,8 +1,10 @@
 """Surfaces that were placed touching or crossed have no sides, so they are left out until they have parted.
 
 Each point keeps the partners with which it is tangled, and two elements are left out if any of their points
-are partners. A crossing must be able to travel, or it could never slide off an edge. But it may not grow
-much, or one vertex that pokes through would let a whole garment follow.
+are partners. A crossing must be able to travel, or it could never slide off an edge. But it may not grow, or
+one vertex that pokes through would let a whole garment follow. So the guard counts the crossings at the paths'
+ends. If there would be more than at first, it locks the tangles: for the rest of the step no pair is left out,
+and since no vertex then passes a triangle and no edge an edge, the same edges cross the same triangles.
 """
 
 from typing import NamedTuple
@@ -14,7 +16,7 @@ from ...runtime.kinds import DeviceArray, i64
 from ..particles.rows import vector_at
 from .broad import PatchPairs, place_of_pair
 from .closest import PointIds, closest, pierces, points_of
-from .counts import CROSSINGS, TOUCHING_PAIRS
+from .counts import CROSSINGS, END_CROSSINGS, TOUCHING_PAIRS
 from .surfaces import BODY, EDGES, TRIANGLES, VERTEX, Patches, count_element_pairs, element_pair, rows_of
 
 MOST_PARTNERS = 16
@@ -24,6 +26,7 @@ NO_PARTNER = -1
 FOLLOW = 0  # In each substep, add the crossings that known tangles have traveled to.
 REVIEW = 1  # In each step, keep only the partners that still cross, or are still within the thickness.
 PLACE = 2  # When surfaces are placed, find all that cross or touch.
+COUNT = 3  # In each check of safety, only count the crossings that known tangles would have.
 
 
 class Tangles(NamedTuple):
@@ -142,10 +145,11 @@ def find_tangles(
                 r, s, t = triangles[triangle, 0], triangles[triangle, 1], triangles[triangle, 2]
                 are_disjoint = (p != r) & (p != s) & (p != t) & (q != r) & (q != s) & (q != t)
                 if are_disjoint and pierces(vector_at(start, p), *points_of(start, (q, r, s, t))):
-                    atomic_add(counts, CROSSINGS, 1)
-                    _note_partners((p, q, r, s, t), 2, search != REVIEW, tangles)
+                    atomic_add(counts, END_CROSSINGS if search == COUNT else CROSSINGS, 1)
+                    if search != COUNT:
+                        _note_partners((p, q, r, s, t), 2, search != REVIEW, tangles)
 
-    if search == FOLLOW or not touching.when_placed:
+    if search in (FOLLOW, COUNT) or not touching.when_placed:
         return
     within = touching.when_placed if search == PLACE else touching.until_parted[table[b, BODY]]
     for k in range(count_element_pairs(a, b, table)):

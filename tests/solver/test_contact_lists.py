@@ -37,6 +37,7 @@ def test_the_tree_finds_the_pairs_that_brute_force_finds(seed):
     plan = sim._runner.plan
     with pytest.warns(ContactWarning):
         plan.contacts.place()
+    points = sim.positions  # Some triangles have been untangled.
     plan.contacts.counts[slots.TANGLED] = 0
     sim.step(1e-9)
     listed = plan.contacts.records.ids.reshape(-1, IDS_PER_CONTACT)[: plan.contacts.counts[slots.CONTACTS]]
