@@ -19,11 +19,15 @@ def sheet(side):
     return mesh, cloth(mesh, pins=np.arange(side), **MATERIAL)
 
 
-def mean_strain(mesh, positions):
+def edge_strains(mesh, positions):
     now, rest = (
         np.linalg.norm(x[mesh.edges[:, 0]] - x[mesh.edges[:, 1]], axis=1) for x in (positions, mesh.points)
     )
-    return float(np.abs(now / rest - 1).mean())
+    return now / rest - 1
+
+
+def mean_strain(mesh, positions):
+    return float(np.abs(edge_strains(mesh, positions)).mean())
 
 
 def main():

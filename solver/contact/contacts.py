@@ -261,7 +261,7 @@ class Contacts:
         return has_grown
 
     def _untangle(self, guarded: GuardedSurfaces) -> None:
-        """Move apart what touches or crosses on the surfaces just placed, and leave the rest out of contact."""
+        """Move apart what touches or crosses on surfaces just placed, and leave the rest out of contact."""
         detector = guarded.detector
         kept = detector.partners()
         placed = left = self._find_tangles(detector, kept)

@@ -81,7 +81,11 @@ WAS_OPEN = 32
 """Keeps OPEN while that says whether the list must be extended."""
 SHORTLISTED = 33
 """The number of contacts that are closing or active."""
-PASSES = 34
+SUBSTEPS_CUT = 34
+"""How many substeps sooner than planned the interval ends."""
+IS_CUT = 35
+"""Flags that there are any."""
+PASSES = 36
 """The first of MOST_PASSES flags, which each let one pass of pushes run in its substeps."""
 MOST_PASSES = 5
 

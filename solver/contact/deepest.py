@@ -161,7 +161,7 @@ def _convex_press_finder(shape: Function) -> Function:
 
 
 def _level_set_press_finder(shape: Function) -> Function:
-    """Return `find_press` for a user's function. It has no skeleton, and is taken to be convex near a face."""
+    """Return `find_press` for a user's function. It has no skeleton, and counts as convex near a face."""
     deepest_point = _descent_for(shape)
 
     @inline

@@ -39,7 +39,7 @@ _LEAST_PASSES_PER_INTERVAL = 8
 _ENDS_OFFERED = 48
 _LONGEST_STRIDE = 8
 
-PARTICLES_PER_STRAY = 512
+PARTICLES_PER_STRAY = 32
 """One particle in so many may leave its path without ending the interval."""
 
 PARTICLES_PER_CHUNK = 64
@@ -152,8 +152,9 @@ def schedule(event: int, counts: DeviceArray, pacing: Pacing) -> None:
             counts[slots.PASSES + k] = as_flag(has_work and is_needed)
     elif event == PASSES_DONE:
         ends = counts[slots.SUBSTEPS_AHEAD] == 0 or counts[slots.STRAYS] > pacing.most_strays
-        if ends:
-            counts[slots.SUBSTEPS_AHEAD] = 0
+        counts[slots.SUBSTEPS_CUT] = counts[slots.SUBSTEPS_AHEAD] if ends else 0
+        counts[slots.IS_CUT] = as_flag(counts[slots.SUBSTEPS_CUT] != 0)
+        counts[slots.SUBSTEPS_AHEAD] -= counts[slots.SUBSTEPS_CUT]
         counts[slots.INTERVAL_ENDS] = as_flag(ends)
         counts[slots.OPEN] = as_flag(ends and not is_stopped(counts))
         counts[slots.STRAYS] = 0
@@ -190,6 +191,15 @@ def check_straying(
     strayed = subtract(exact_position(i, state.positions, state.remainders), foreseen)
     if dot(strayed, strayed) > limits[_MOST_STRAYING] ** 2:
         atomic_add(counts, slots.STRAYS, 1)
+
+
+@kernel(cost=2)
+def cut_listed_path(i: int, paths: Paths, counts: DeviceArray) -> None:
+    """Shorten a point's listed path with its interval. The list covers any first part of the paths too."""
+    share_done = counts[slots.SUBSTEPS_DONE] / (counts[slots.SUBSTEPS_DONE] + counts[slots.SUBSTEPS_CUT])
+    start = vector_at(paths.start, i)
+    end = add_scaled(start, share_done, subtract(vector_at(paths.listed_end, i), start))
+    store_row(paths.listed_end, 4 * i, (*end, 0.0))
 
 
 @kernel(cost=1)

@@ -159,10 +159,12 @@ class Pipeline:
         return steering.steer.over(event, event + 1, self.counts, self.sizes)
 
     def _end_check(self) -> list[Launch]:
-        """Check the faces against shapes and the tangles for growth, and decide whether the paths are safe."""
+        """Check faces against shapes and tangles for growth, and decide whether the paths are safe."""
         launches = self._check_shapes()
         if self.guarded:
-            launches.append(self.guarded.detector.count_end_crossings(self.paths, self._touching, self.counts))
+            launches.append(
+                self.guarded.detector.count_end_crossings(self.paths, self._touching, self.counts)
+            )
         return [*launches, self._steer(steering.SAFETY_CHECKED)]
 
     def _new_broad_phase(self) -> list[Launch]:

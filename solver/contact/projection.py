@@ -22,7 +22,9 @@ from .counts import (
     EXTENDING,
     HAS_CONTACTS,
     HAS_HELD,
+    IS_CUT,
     IS_MENDED,
+    MOVING_POINTS,
     OPEN,
     PASSES,
     SHORTLISTED,
@@ -156,9 +158,13 @@ class Projection:
         """Return the launches that see whether the interval ends, and if so that nothing has crossed."""
         particles = self._particles
         arguments = particles.rows, self._contacts.paths, self._workspace.limits, self._counts
+        cut_paths = intervals.cut_listed_path.over(
+            0, self._contacts.num_points, self._contacts.paths, self._counts
+        )
         return [
             intervals.check_straying.over(0, particles.count, *arguments),
             self._schedule(intervals.PASSES_DONE),
+            cut_paths.up_to(self._counts, IS_CUT, MOVING_POINTS),
             *self._pipeline.aim_meshes(),
             self._gather_ends,
             *self._make_safe(),
@@ -199,6 +205,7 @@ class Projection:
             self._schedule(intervals.POINTS_CHECKED),
             *pipeline.find_contacts(with_faces=False),
             self._schedule(intervals.LIST_EXTENDED),
+            pipeline.check_points(),  # The strays that the list now covers are suspect no longer.
             *pipeline.check_contacts(),
         ]
 

@@ -150,7 +150,7 @@ def _carry_particle(i: int, guard: ShapeGuard, paths: Paths, counts: DeviceArray
 
 
 def _items_in_turn(turn: int, guard: ShapeGuard, paths: Paths, counts: DeviceArray) -> int:
-    """Return how many groups or particles a turn of `carry` covers, or _STOP if no carrier was just chosen."""
+    """Return how many groups or particles a turn of `carry` covers, or _STOP if no carrier was chosen."""
     if turn == 0:
         return 1
     if turn % 2:

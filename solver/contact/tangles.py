@@ -2,9 +2,9 @@
 
 Each point keeps the partners with which it is tangled, and two elements are left out if any of their points
 are partners. A crossing must be able to travel, or it could never slide off an edge. But it may not grow, or
-one vertex that pokes through would let a whole garment follow. So the guard counts the crossings at the paths'
-ends. If there would be more than at first, it locks the tangles: for the rest of the step no pair is left out,
-and since no vertex then passes a triangle and no edge an edge, the same edges cross the same triangles.
+one vertex that pokes through would let a whole garment follow. So the guard counts the crossings at the
+paths' ends. If there would be more than at first, it locks the tangles: for the rest of the step no pair is
+left out. No vertex then passes a triangle and no edge an edge, so the same edges cross the same triangles.
 """
 
 from typing import NamedTuple

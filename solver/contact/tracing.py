@@ -144,5 +144,5 @@ def _level_set_tracer(shape: Function) -> Function:
 
 @functools.cache
 def tracer_for(shape: Function) -> Function:
-    """Return `trace(start, motion, size, thickness, tolerance)`, which gives a path's `Entry` into a shape."""
+    """Return `trace(start, motion, size, thickness, tolerance)`, which gives a path's `Entry`."""
     return _convex_tracer(shape) if is_built_in(shape) else _level_set_tracer(shape)

@@ -32,6 +32,8 @@ _MOST_CHANGE_OF_H = 0.1
 _MOST_RELAXATION = 4
 # The most semi-definite assemblies before the exact Hessian is tried again.
 _MOST_BACKOFF = 16
+# While pairs of surfaces come and go, the coarse levels serve for this many more assemblies.
+_ASSEMBLIES_ON_KEPT_LEVELS = 5
 # Multigrid's aggregates are chosen for the model at rest and this length of step, whatever the run.
 _REFERENCE_SETTINGS = FrameSettings(inverse_h2=60.0**2, duration=1 / 60)
 
@@ -132,6 +134,9 @@ class Hessian:
     Args:
         assembly: It holds the matrix.
         start_rows: The launch that overwrites the matrix and the linearization, before the terms add to it.
+
+    Attributes:
+        has_pairs: Whether pairs of surfaces are in contact. They change from one assembly to the next.
     """
 
     def __init__(
@@ -157,6 +162,9 @@ class Hessian:
             raise ValueError("the model's stiffness is not finite at rest; check your constraints' gradients")
         self._levels = levels = Hierarchy(assembly.pattern, values, 3, modes, device, modes_move=True)
         self._update_levels = levels.updating(blocks)
+        self._update_finest = levels.updating_finest(blocks)
+        self.has_pairs = False
+        self._assemblies_until_coarse_update = 0
         self._conjugate_gradients = ConjugateGradients(levels)
 
         place = levels.matrix.ordering.place
@@ -189,6 +197,10 @@ class Hessian:
     def invalidate(self) -> None:
         """Have the matrix assembled again before it is next used."""
         self._h = 0.0
+
+    def drop_kept_levels(self) -> None:
+        """Have the next assembly update the coarse levels. A checkpoint then needs only the matrix."""
+        self._assemblies_until_coarse_update = 0
 
     def suits(self, h: float, totals: Totals, energy_noise: float) -> bool:
         """Return whether the matrix will do for a step of length `h`, at an iterate with these totals."""
@@ -225,6 +237,11 @@ class Hessian:
         self._finish_rows()
         if self._is_exact and to_host(self._is_indefinite)[0]:
             return False
+        if self.has_pairs and self._assemblies_until_coarse_update and self._levels.is_definite:
+            self._assemblies_until_coarse_update -= 1
+            self._update_finest()
+            return True
+        self._assemblies_until_coarse_update = _ASSEMBLIES_ON_KEPT_LEVELS if self.has_pairs else 0
         self._update_levels()
         return self._levels.is_definite or not self._is_exact
 

@@ -25,7 +25,7 @@ _MOST_BACKTRACK = 0.5
 
 _MOST_LINEAR_ITERATIONS = 200
 # The forcing term is the share of the decrement that a linear solve may leave. It is tight while the
-# quadratic model predicts the energy well.
+# quadratic model predicts the energy well, unless there are pairs of surfaces, which open and close.
 _TIGHT_FORCING = 1e-3
 _LOOSE_FORCING = 3e-2
 # A linear solve also stops when what it leaves is this many times less than the goal. One iteration says
@@ -113,7 +113,8 @@ class _Watchdog:
     def try_step(self, base: Totals, decrement: float) -> Totals:
         """Make a trial along Newton's step, and return its totals."""
         if not self._searches_left:
-            return self._objective.evaluate(1)
+            # Between layers of cloth, a particle that sinks into a collider would take many steps to lift.
+            return self._objective.evaluate(1, projects=self._objective.hessian.has_pairs)
         self._searches_left -= 1
         return _line_search(self._objective, base, decrement)
 
@@ -151,7 +152,8 @@ def minimize(objective: Objective, start: Totals, tolerance: float, most_iterati
     base = start
     error = math.inf
     last_decrement = math.inf
-    forcing = _TIGHT_FORCING
+    least_forcing = _LOOSE_FORCING if objective.hessian.has_pairs else _TIGHT_FORCING
+    forcing = least_forcing
     is_stale = False
     was_within_tolerance = False
     for _ in range(most_iterations):
@@ -177,7 +179,7 @@ def minimize(objective: Objective, start: Totals, tolerance: float, most_iterati
         was_within_tolerance = error <= tolerance
 
         is_quadratic = abs(rise + decrement / 2) <= decrement / _MODEL_PRECISION + objective.energy_noise
-        forcing = _TIGHT_FORCING if is_quadratic else _LOOSE_FORCING
+        forcing = least_forcing if is_quadratic else _LOOSE_FORCING
         is_stale = not is_quadratic or decrement > last_decrement / _LEAST_CONVERGENCE
         last_decrement = decrement
         base = watchdog.go_on(trial, rise)

@@ -14,35 +14,30 @@ from ...runtime.intrinsics import store_row
 from ...runtime.kernels import Launch, kernel
 from ...runtime.kinds import DeviceArray
 from ...runtime.programs import Program, prepare
+from ..contact.coulomb import PARTING_SPEED
 from ..contact.counts import CONTACTS, OPEN
 from ..contact.paths import Paths
-from ..contact.records import (
-    COLLIDER,
-    DRAG,
-    IDLE,
-    IDS_PER_CONTACT,
-    IMPULSE,
-    PLANE,
-    STATUS,
-    VALUES_PER_CONTACT,
-)
 from ..contact.zones import JUST_HELD, WAS_HELD
 from ..particles.particles import Particles
-from ..particles.rows import vector_at
+from ..particles.rows import INVERSE_MASS, vector_at
 from ..vectors import subtract
+from .contact_lists import ContactList
 from .frame import Frame
 from .objective import Objective
-from .terms.surface_contact import ContactList, PreparedContacts, SurfaceContact
+from .terms.surface_contact import PreparedContacts, SurfaceContact
 
-_MOST_ROUNDS = 6
+_MOST_ROUNDS = 12
 _MOST_ROUNDS_WITHOUT_GUARD = 3
-# From the third round on, each that starts with a crossing makes the penalties this many times stiffer.
+# From this round on, a list that covers the way to the base is solved in full, however deep its contacts are.
+_FIRST_FULL_ROUND = 2
+# From this round on, each that starts with a crossing lets the penalties be stiffer, up to a limit.
+_FIRST_STIFFER_ROUND = 4
 _STIFFENING = 3.0
+_MOST_STIFFENING = 81.0
 # A contact is deep if it is pressed in by this many times the gap that the guard keeps.
 _DEEP = 3.0
-# These columns of a contact's values follow its normal and its impulse.
-_START_GAP = PLANE + 3
-_GUARDED_GAP = IMPULSE + 3
+# A face's deepest point on a curved shape moves with every round, so it asks for no more rounds than this.
+_MOST_ROUNDS_FOR_SHAPES = 3
 
 
 class _Task(enum.Enum):
@@ -81,6 +76,7 @@ class ContactRounds:
         self._contacts = term.contacts
         self._frame = objective.frame
         self._hessian = objective.hessian
+        self._objective = objective
         self._particles = particles
         self._programs: dict[_Task, Program] = {}
         self.is_safe = True
@@ -88,6 +84,7 @@ class ContactRounds:
     def begin_step(self, dt: float) -> None:
         """Get ready for one of the user's steps, which may be solved in several parts."""
         self.begin(dt)
+        self._hessian.drop_kept_levels()
         self._contacts.host_impulses[:] = 0
         self._run(_Task.BEGIN_STEP)
 
@@ -107,22 +104,26 @@ class ContactRounds:
         """
         has_guard = self._contacts.has_guard
         most_rounds = _MOST_ROUNDS if has_guard else _MOST_ROUNDS_WITHOUT_GUARD
+        memory = self._term.memory
+        memory.begin()
         stiffening = 1.0
         needs_solving = True
+        listed = None
         for number in range(most_rounds + 1):  # The last turn only judges the round before it.
-            counts = self._run(_Task.FIND if number else _Task.FIND_FIRST)
-            count = int(counts[CONTACTS])
+            listed = self._find_contacts(listed)
             self.is_safe = not has_guard or self._check()
-            listed = self._contacts_that_can_push(count)
-            is_unsettled = self._is_any_deep(listed) or not self.is_safe
+            is_unsettled = not self.is_safe or self._is_any_deep(listed, number < _MOST_ROUNDS_FOR_SHAPES)
             if not needs_solving and (number == most_rounds or not is_unsettled):
                 return
 
-            if number > 1 and not self.is_safe:
-                stiffening *= _STIFFENING
-            self._set_contacts(self._prepared(listed, stiffening))
-            is_rough = is_unsettled and number < most_rounds - 1
+            if number >= _FIRST_STIFFER_ROUND and not self.is_safe:
+                stiffening = min(_STIFFENING * stiffening, _MOST_STIFFENING)
+            contacts = self._prepared(listed, stiffening)
+            self._set_contacts(contacts)
+            may_be_rough = number < _FIRST_FULL_ROUND or not self.is_safe
+            is_rough = is_unsettled and may_be_rough and number < most_rounds - 1
             yield is_rough
+            memory.note(listed.ids, contacts.forces() if contacts else memory.recall(listed.ids))
             needs_solving = is_rough
             if not is_rough and self._check():
                 self.is_safe = True
@@ -133,48 +134,56 @@ class ContactRounds:
         if not self.is_safe:
             self._run(_Task.GUARD)
         self._run(_Task.COMMIT)
+        self._term.memory.commit()
         self._set_contacts(None)
 
     # The list of contacts.
 
-    def _contacts_that_can_push(self, count: int) -> ContactList:
-        """Return those among the `count` found, in an order that doesn't depend on the threads."""
-        records = self._contacts.records
-        rows = max(count, 1)
-        found = ContactList(
-            ids=to_host(records.ids[: IDS_PER_CONTACT * rows]).reshape(-1, IDS_PER_CONTACT)[:count],
-            values=to_host(records.values[: VALUES_PER_CONTACT * rows]).reshape(-1, VALUES_PER_CONTACT)[
-                :count
-            ],
-        )
-        can_move = ((found.points < self._particles.num_free) & (found.weights != 0)).any(axis=1)
-        can_push = can_move & (found.ids[:, STATUS] == IDLE)
-        order = np.lexsort(found.ids[:, : COLLIDER + 1].T[::-1])
-        order = order[can_push[order]]
-        return ContactList(found.ids[order], found.values[order])
+    def _find_contacts(self, last: ContactList | None) -> ContactList:
+        """Return the contacts on the way to the base. `last` is the list of the round before, if any."""
+        count = int(self._run(_Task.FIND_FIRST if last is None else _Task.FIND)[CONTACTS])
+        listed = ContactList.that_can_push(self._contacts.records, count, self._particles.num_free)
+        if last is None:
+            return listed
+        # A face that a shape has just pushed clear is not found again, and would fall back with no contact.
+        is_pushing = self._term.memory.recall(last.ids).normal_forces > 0
+        return listed.with_those_of(last, is_pushing & last.is_on_shape)
 
-    def _is_any_deep(self, listed: ContactList) -> bool:
+    def _moves(self) -> np.ndarray:
+        """Return the particles' moves in the base, and the spare particle's."""
+        return to_host(self._frame.base)[: 4 * (self._particles.spare + 1)].reshape(-1, 4)[:, :3]
+
+    def _is_any_deep(self, listed: ContactList, counts_shapes: bool) -> bool:
         """Return whether the base presses any of these contacts far in."""
-        spare = self._particles.spare
-        values = listed.values
-        moves = to_host(self._frame.base)[: 4 * (spare + 1)].reshape(-1, 4)[:, :3]
-        relative_moves = np.einsum("ck,ckx->cx", listed.weights, moves[np.minimum(listed.points, spare)])
-        relative_moves += values[:, DRAG : DRAG + 3]
-        normals = values[:, PLANE : PLANE + 3]
-        gaps = values[:, _START_GAP] + np.einsum("cx,cx->c", normals, relative_moves)
-        return bool((gaps < -_DEEP * values[:, _GUARDED_GAP]).any())
+        is_deep = listed.depths(self._moves()) > _DEEP * listed.guarded_gaps
+        return bool((is_deep & (counts_shapes | ~listed.is_on_shape)).any())
 
     def _prepared(self, listed: ContactList, stiffening: float) -> PreparedContacts | None:
-        """Return the listed contacts on the device, or None if there are none."""
+        """Return the listed contacts on the device with their last forces, or None if there are none."""
         if not len(listed.ids):
             return None
-        return PreparedContacts(listed, stiffening, self._frame, self._hessian.system, self._particles.device)
+        frame = self._frame
+        step = self._objective.step
+        inverse_masses = to_host(frame.positions)[INVERSE_MASS::4][: self._particles.num_free]
+        forces = self._term.memory.recall(listed.ids)
+        inertia = 1 / (inverse_masses * step.h**2)
+        penalties = listed.penalties(to_host(frame.stiffness), inertia, forces.normal_forces)
+        forces = forces.adapted(
+            penalties.softest,
+            stiffening * penalties.stiffest,
+            listed.guarded_gaps,
+            parting=float(PARTING_SPEED) * step.duration,
+        )
+        device = self._particles.device
+        system = self._hessian.system
+        return PreparedContacts(listed, forces, penalties.inertial, self._moves(), frame, system, device)
 
     def _set_contacts(self, contacts: PreparedContacts | None) -> None:
         """Put other contacts in the objective."""
         if contacts or self._term.current:
             self._term.current = contacts
             self._hessian.invalidate()
+            self._hessian.has_pairs = contacts is not None
 
     # Work on the device.
 

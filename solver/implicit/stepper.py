@@ -19,7 +19,7 @@ from .totals import Totals
 _MOST_ITERATIONS = 60
 # A round whose list of contacts is likely to change is solved only this far.
 _ROUGH_TOLERANCE = 0.1
-_MOST_ROUGH_ITERATIONS = 15
+_MOST_ROUGH_ITERATIONS = 5
 # A guess that is deep in a collider is first solved this far against soft colliders.
 _SOFT_TOLERANCE = 0.3
 _MOST_SOFT_ITERATIONS = 4
@@ -77,8 +77,8 @@ class Stepper:
             return self._minimize(guess, tolerance, _MOST_ITERATIONS)
 
         error = math.nan
-        for is_rough in self.rounds.each_round():
-            guess = objective.evaluate(0, is_first=True)
+        for number, is_rough in enumerate(self.rounds.each_round()):
+            guess = objective.evaluate(0, is_first=number == 0)
             if is_rough:
                 error = self._minimize(guess, max(tolerance, _ROUGH_TOLERANCE), _MOST_ROUGH_ITERATIONS)
             else:
@@ -94,7 +94,11 @@ class Stepper:
         """Make the trial the best first guess, and return its totals.
 
         That is the accelerating one, unless it touches a collider or strains much more than the last step.
+        Where surfaces lie on each other, it would carry on the jolt of every impact, so they coast.
         """
+        surface_contact = self.objective.surface_contact
+        if surface_contact and surface_contact.memory.has_pairs:
+            return self._guess(COASTING)
         accelerating = self._guess(ACCELERATING)
         most_energy = (
             _MOST_ENERGY_GROWTH * self._last_energy

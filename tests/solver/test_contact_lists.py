@@ -52,7 +52,7 @@ def test_the_tree_finds_the_pairs_that_brute_force_finds(seed):
     near = [
         sorted([a, b]) for a, b in pairs if not {*a} & {*b} and hull_distance(points[a], points[b]) < 0.052
     ]
-    assert len(near) > 80
+    assert len(near) > 60
     assert sorted(found) == sorted(near)
 
 

@@ -112,7 +112,7 @@ def test_a_thin_paddle_that_turns_fast_sweeps_what_touches_it(solver):
 def test_one_collider_pushes_nothing_through_another(solver):
     """The crate's walls end 1 cm under the ground, so a path may dive under one and be lifted beyond it."""
     walls = [
-        Box(np.multiply(side, [0.2, 0, 0.2]) + [0, 49.99, 0], np.where(side, 0.002, [0.5, 100, 0.5]))
+        Box((0.2 * side[0], 49.99, 0.2 * side[2]), np.where(side, 0.002, [0.5, 100, 0.5]))
         for side in ([1, 0, 0], [-1, 0, 0], [0, 0, 1], [0, 0, -1])
     ]
     rng = np.random.default_rng(1)

@@ -1,7 +1,7 @@
 """A binary tree of boxes, which is quick to fit again to any subset of a mesh's elements.
 
-A box is its three lows and its three highs negated, so that the union of boxes is their minimum. Node 1 is the
-root, the children of node n are 2 n and 2 n + 1, and the second half of the nodes are the elements.
+A box is its three lows and its three highs negated, so that the union of boxes is their minimum. Node 1 is
+the root, the children of node n are 2 n and 2 n + 1, and the second half of the nodes are the elements.
 """
 
 import math

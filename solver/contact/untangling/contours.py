@@ -1,7 +1,7 @@
 """The curves along which surfaces cross, and the moves that shorten them.
 
-This is intersection contour minimization (Volino and Magnenat-Thalmann 2006). It needs no inside and no history,
-so it serves for open surfaces, and for a surface that crosses itself.
+This is intersection contour minimization (Volino and Magnenat-Thalmann 2006). It needs no inside and no
+history, so it serves for open surfaces, and for a surface that crosses itself.
 """
 
 from typing import NamedTuple
@@ -42,7 +42,7 @@ def contours_of(scene: Scene, crossings: np.ndarray) -> Contours:
 
 
 def _edge_gradients(scene: Scene, arrangement: Arrangement) -> np.ndarray:
-    """Return for each crossing the direction in which a move of its edge shortens the contour, by its rate."""
+    """Return for each crossing the way in which a move of its edge shortens the contour, times its rate."""
     points, crossings = arrangement
     ends = points[scene.edges[crossings[:, 0]]]
     along_edge = unit(ends[:, 1] - ends[:, 0])

@@ -1,8 +1,8 @@
 """Turns pushes at a few places into a smooth move of the points around them.
 
 The move minimizes the differences between linked points' moves, the links' changes in length since they were
-placed, and a small term in its own size that makes it fade with distance. The pushes are inequalities, which the
-alternating direction method of multipliers enforces. Its matrix is the same for all axes and iterations.
+placed, and a small term in its own size that makes it fade with distance. The pushes are inequalities,
+which the alternating direction method of multipliers enforces. One matrix serves all axes and iterations.
 """
 
 from typing import NamedTuple
@@ -62,7 +62,7 @@ class Fabric:
         return norms(points[self.links[:, 0]] - points[self.links[:, 1]])
 
     def strains(self, points: np.ndarray) -> np.ndarray:
-        """Return the largest change in length of each point's links, as a share of that or a typical length."""
+        """Return the largest strain of each point's links. A short link counts as one of typical length."""
         changes = np.abs(self._lengths_at(points) - self._lengths)
         of_links = self._is_own * changes / np.maximum(self._lengths, self._scene.edge_length)
         strains = np.zeros(len(points))
@@ -70,7 +70,7 @@ class Fabric:
         return strains
 
     def regions(self, is_moved: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        """Label the moved points. Those that are linked, or are in one row of `groups`, get the same label."""
+        """Label the moved points. Those that are linked, or are in one row of `groups`, get one label."""
         leaders = groups[np.arange(len(groups)), is_moved[groups].argmax(axis=1)]
         pairs = np.vstack([self.links, np.column_stack([leaders.repeat(groups.shape[1]), groups.ravel()])])
         return components(pairs[is_moved[pairs].all(axis=1)], len(is_moved))
@@ -132,7 +132,7 @@ class Fabric:
 
 
 def _near_points(scene: Scene, reach: float) -> np.ndarray:
-    """Return pairs of the model's surface points that were placed within `reach`, with the lower one first."""
+    """Return pairs of the model's surface points that were placed within `reach`, the lower one first."""
     from scipy.spatial import cKDTree
 
     vertices = scene.vertices[scene.bodies[scene.vertices] == 0]

@@ -25,8 +25,8 @@ from .scene import (
 _RAY_AXES = np.linalg.qr(np.sin(np.arange(1, 10) ** 2).reshape(3, 3))[0]
 _POINTS_PER_BATCH = 20_000  # This bounds the memory of the rays' candidates.
 
-# Figures often have holes at the eyes or the neck. A shell counts as closed if the squares of its holes' widths
-# add up to less than this share of its area.
+# Figures often have holes at the eyes or the neck. A shell counts as closed if the squares of its holes'
+# widths add up to less than this share of its area.
 _MOST_OPENING = 0.05
 
 # Large triangles are cut into samples that are about an edge of the model apart, up to so many in all.
@@ -36,7 +36,7 @@ _SAMPLES_TRIED = 6  # The nearest way out is looked for on the triangles of so m
 
 
 class Exits(NamedTuple):
-    """For each of some points, the nearest place that is clear of the shells, and the outward normal there."""
+    """For each of some points, the nearest place that is clear of the shells, and the outward normal."""
 
     points: np.ndarray
     normals: np.ndarray
@@ -66,7 +66,9 @@ class Shells:
         """Return a row with the number of the point and of the shell, for each shell that a point is in."""
         found = [np.zeros((0, 2), np.int64)]
         for first in range(0, len(points), _POINTS_PER_BATCH):
-            found.append(self._containing(points[first : first + _POINTS_PER_BATCH]) + [first, 0])
+            rows = self._containing(points[first : first + _POINTS_PER_BATCH])
+            rows[:, 0] += first
+            found.append(rows)
         return np.vstack(found)
 
     def _containing(self, points: np.ndarray) -> np.ndarray:
@@ -169,7 +171,7 @@ def _parts_of(triangles: np.ndarray, num_points: int) -> _Parts:
 
 
 def _caps(rims: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return a fan of triangles over each hole, their parts, and their shares of the holes' squared widths."""
+    """Return a fan of triangles over each hole, their parts, and their shares of its squared width."""
     ends, end_of = np.unique(rims[:, :1] * len(points) + rims[:, 1:], return_inverse=True)
     end_of = end_of.reshape(-1, 2)
     hole_of = components(end_of, len(ends))[end_of[:, 0]]

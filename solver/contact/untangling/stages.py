@@ -1,4 +1,4 @@
-"""The stages of untangling. Each proposes a move, which is kept only in the regions where it undoes crossings.
+"""The stages of untangling. Each proposes a move, which is kept only where it undoes crossings.
 
 1. What is partly inside a closed collider is pushed toward the nearest way out.
 2. The contours along which surfaces still cross are shortened.
@@ -303,7 +303,7 @@ class _Untangler:
         return best
 
     def _parting_pushes(self, arrangement: Arrangement, is_moved: np.ndarray, are_edges: bool) -> Pushes:
-        """Return pushes for the pairs of one kind that are too near, and for those that must not become so."""
+        """Return pushes for the pairs of one kind that are too near, or that must not become so."""
         scene = self._scene
         gaps = np.minimum(self._gaps, max(_WIDEST_PARTING * scene.edge_length, self._gaps.min()))
         ids = scene.near_pairs(arrangement.points, is_moved, are_edges, 2 * gaps.max())

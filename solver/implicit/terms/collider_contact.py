@@ -60,6 +60,8 @@ from .term import Term
 _FIRM_PENALTY_FACTOR = 3000.0
 # A particle that is projected out of a collider keeps this share of its depth, so that it still touches.
 _PROJECTED_DEPTH = 1e-6
+# Two colliders pinch a particle if the cosine between one normal and the other's opposite is above this.
+_OPPOSED = 0.9
 
 
 class ColliderSums(NamedTuple):
@@ -164,8 +166,8 @@ def _plane_finder(shape: Function) -> Function:
         gap = distance - thickness
         entry = trace(start, motion, size, thickness, tolerance)
         if entry.gap < 0:
-            # On one convex face, the two gaps differ by no more than its turning explains.
-            explained = abs((1 - entry.share) * dot(subtract(normal, entry.normal), motion))
+            # One face falls away from its tangent plane only if it is convex, and as its turning explains.
+            explained = max((1 - entry.share) * dot(subtract(normal, entry.normal), motion), 0.0)
             is_other_piece = gap - entry.gap > explained + tolerance
             if is_other_piece or not is_same_face(entry.normal, normal):
                 gap = entry.gap
@@ -182,7 +184,7 @@ def _locating(shape: Function) -> Kernel:
 
     @inline
     @named(f"locate{shape.__name__}_{source_hash(shape)}")
-    def locate(i: int, frame: Frame, arrays: ColliderArrays, collider: int) -> None:
+    def locate(i: int, frame: Frame, arrays: ColliderArrays, collider: int, reliefs: DeviceArray) -> None:
         """Write the plane and the anchor of the trial's record. This may move the trial along the normal."""
         if not inverse_mass(frame.positions, i):
             return
@@ -204,6 +206,8 @@ def _locating(shape: Function) -> Kernel:
         )
         normal = in_world_axes(arrays.pose, own_normal)
         gap -= min(start_gap + PARTING_SPEED * frame.settings[DURATION], 0.0)  # An old overlap parts gently.
+        if not frame.settings[IS_FIRST]:
+            gap += reliefs[collider * len(frame.stiffness) + i]
         depth = last_depth - gap
 
         # A slide along a curved surface would lift a contact far beyond the penalty's reach. So a particle
@@ -234,6 +238,46 @@ def _locating(shape: Function) -> Kernel:
 
     is_built_in = shape.__closure__ is None
     return Kernel(locate, cost=15 if is_built_in else 60, cached=is_built_in)
+
+
+@inline
+def _pressed_depth(at: int, move: Vector, frame: Frame) -> float:
+    """Return how far a move presses into the plane of the trial's record, with the multiplier's share."""
+    normal, level = split_row(frame.trial, at + PLANE)
+    return level - dot(normal, move)
+
+
+@kernel(cost=4)
+def _relieve_pinches(i: int, frame: Frame, num_colliders: int, reliefs: DeviceArray) -> None:
+    """At a first guess, draw back the planes of two colliders that leave a particle no room between them.
+
+    No motion can undo their overlap, so the firm penalty would turn it into an enormous force. They are drawn
+    back until they press only as hard as the material would, if it were squeezed by that much.
+    """
+    if not (frame.settings[IS_FIRST] and inverse_mass(frame.positions, i)):
+        return
+    num_free = len(frame.stiffness)
+    penalty = _penalty(i, frame)
+    yielding = min((frame.stiffness[i] + inertial_stiffness(i, frame)) / penalty, 1.0)
+    for b in range(num_colliders):
+        reliefs[b * num_free + i] = 0.0
+        at_b = _record_offset(b, i, frame)
+        normal_b, _ = split_row(frame.trial, at_b + PLANE)
+        for a in range(b):
+            at_a = _record_offset(a, i, frame)
+            normal_a, _ = split_row(frame.trial, at_a + PLANE)
+            move = vector_at(frame.trial, i)
+            depth_a = _pressed_depth(at_a, move, frame)
+            depth_b = _pressed_depth(at_b, move, frame)
+            last_depths = (frame.base[at_a + NORMAL_FORCE] + frame.base[at_b + NORMAL_FORCE]) / penalty
+            overlap = depth_a + depth_b - last_depths
+            if overlap > 0 and dot(normal_a, normal_b) < -_OPPOSED:
+                relief = (depth_a + depth_b - yielding * overlap) / 2
+                reliefs[a * num_free + i] += relief
+                reliefs[b * num_free + i] += relief
+                frame.trial[at_a + PLANE + LEVEL] -= relief
+                frame.trial[at_b + PLANE + LEVEL] -= relief
+                nudge(frame.trial, 4 * i, (depth_a - depth_b) / 2, normal_a)  # It starts midway.
 
 
 @kernel(cost=3)
@@ -279,6 +323,7 @@ class ColliderContact(Term):
         self._particles = particles
         self._frame = frame
         self._force_weight = zeros(1, particles.device)
+        self._reliefs = zeros(max(len(self._colliders) * particles.num_free, 1), particles.device)
         self.is_firm = True
         self._is_too_deep = to_device(np.zeros(1, np.int64), particles.device)
         depth_checks = [
@@ -297,12 +342,15 @@ class ColliderContact(Term):
         self.is_firm = True
 
     def gradient_launches(self) -> list[Launch]:
-        return [
-            _locating(placed.signed_distance).over(
-                0, self._particles.num_free, self._frame, placed.arrays, number
-            )
+        num_free = self._particles.num_free
+        frame = self._frame
+        launches = [
+            _locating(placed.signed_distance).over(0, num_free, frame, placed.arrays, number, self._reliefs)
             for number, placed in enumerate(self._colliders)
         ]
+        if len(self._colliders) > 1:
+            launches.append(_relieve_pinches.over(0, num_free, frame, len(self._colliders), self._reliefs))
+        return launches
 
     def raise_multipliers_if_deep(self) -> bool:
         """Make the base's forces the multipliers, if it has sunk too deep. Return whether it had.

@@ -13,6 +13,7 @@ import numpy as np
 from ....arrays import to_device, to_host
 from ....arrays.rows import stable_order
 from ....runtime.compiling import inline
+from ....runtime.devices import assign
 from ....runtime.intrinsics import load_row, store_row
 from ....runtime.kernels import kernel
 from ....runtime.kinds import Device, DeviceArray, i64
@@ -23,23 +24,29 @@ from ...elements.potential import Block
 from ...linear.entries import Pattern, entry_at
 from ...particles.assembly import add_block
 from ...particles.rows import nudge, vector_at
-from ...vectors import Vector, add_scaled, dot, scale
-from ..frame import IS_FIRST, PENALTY_FACTOR, Frame, Iterates, split_row, zeros
+from ...state import State
+from ...vectors import Vector, add_scaled, dot, scale, subtract
+from ..contact_lists import ContactList
+from ..frame import PENALTY_FACTOR, Frame, Iterates, split_row, zeros
 from ..hessian import LinearSystem
+from ..multipliers import ContactForces, PairMemory
 from ..totals import COMPARABLE_ENERGY, ENERGY, NUM_SWITCHED, NUM_TOTALS, NUM_TURNED, PENALTY_ENERGY, add_up
-from .inertia import inertial_stiffness
-from .penalty import LEAST_PENALTY, contact_block, respond
-from .records import ANCHOR, FRICTION, MODE, OPEN, PLANE, RECORD_SIZE, SLIDING, STIFFNESS, STUCK
+from .penalty import contact_block, respond
+from .records import (
+    ANCHOR,
+    BOUND,
+    FRICTION,
+    LEVEL,
+    MODE,
+    NORMAL_FORCE,
+    OPEN,
+    PLANE,
+    RECORD_SIZE,
+    SLIDING,
+    STUCK,
+)
 from .term import Term
 
-# Where one side is fixed, the penalty is a multiple of the material's stiffness. A face on an analytic
-# collider has its corners' own contacts beside it, and needs less than one on a mesh.
-_FACTOR_ON_MESH = 30.0
-_FACTOR_ON_SHAPE = 2.0
-# Between two free sides, a penalty beyond this multiple of their inertia stalls the solve.
-_MOST_OVER_INERTIA = 300.0
-# The two sides' weights have opposite signs. If the free points' weights cancel less than this, one is fixed.
-_ONE_SIDED = 0.99
 _CONTACTS_PER_PARTIAL_SUM = 256
 # A contact's Hessian takes three rows of four. The first ends with the mode at which it was worked out.
 _BLOCK_SIZE = 12
@@ -48,23 +55,9 @@ _BLOCK_MODE = 3
 # moving collider adds to the relative motion, and then the coefficient of friction.
 _START_GAP = 3
 _COEFFICIENT = 3
-
-
-class ContactList(NamedTuple):
-    """Contacts on the host, as rows of the arrays that `contact.records` describes."""
-
-    ids: np.ndarray
-    values: np.ndarray
-
-    @property
-    def points(self) -> np.ndarray:
-        """Each contact's four points."""
-        return self.ids[:, :4]
-
-    @property
-    def weights(self) -> np.ndarray:
-        """The weights of those points' moves in the relative motion."""
-        return self.values[:, :4]
+# A contact's spring is two rows of four: its firm and soft penalties and its multiplier, and its friction.
+_SPRING_SIZE = 8
+_START_FRICTION = 4
 
 
 class _Contacts(NamedTuple):
@@ -73,17 +66,15 @@ class _Contacts(NamedTuple):
     Attributes:
         points: Each corner's particle. A collider's vertex stands as the spare particle.
         values: As in `ContactList`, but flat.
-        is_on_shape: Whether each contact is between a face and an analytic collider.
+        springs: Each contact's penalties, its multiplier, and the friction that it starts the step with.
         starts, corners: Free particle i is at `corners[starts[i]:starts[i + 1]]`.
-        stiffening: A factor on every penalty.
     """
 
     points: DeviceArray
     values: DeviceArray
-    is_on_shape: DeviceArray
+    springs: DeviceArray
     starts: DeviceArray
     corners: DeviceArray
-    stiffening: float
 
 
 class _Results(NamedTuple):
@@ -118,48 +109,20 @@ def _relative_move(c: int, contacts: _Contacts, moves: DeviceArray) -> Vector:
     return total
 
 
-@inline
-def _penalty(c: int, contacts: _Contacts, frame: Frame) -> float:
-    """Return a contact's stiffness in N/m: the weighted harmonic mean of what suits each free point."""
-    num_free = len(frame.stiffness)
-    net_weight = gross_weight = 0.0
-    for k in range(4):
-        if contacts.points[4 * c + k] < num_free:
-            weight = contacts.values[detected.VALUES_PER_CONTACT * c + k]
-            net_weight += weight
-            gross_weight += abs(weight)
-    has_fixed_side = abs(net_weight) > _ONE_SIDED * gross_weight
-
-    compliance = 0.0
-    for k in range(4):
-        i = i64(contacts.points[4 * c + k])
-        if i < num_free:
-            inertia = inertial_stiffness(i, frame)
-            stiffness = min(frame.stiffness[i], _MOST_OVER_INERTIA * inertia)
-            if has_fixed_side:
-                factor = _FACTOR_ON_SHAPE if contacts.is_on_shape[c] else _FACTOR_ON_MESH
-                stiffness = min(frame.settings[PENALTY_FACTOR], factor) * (frame.stiffness[i] + inertia)
-            weight = contacts.values[detected.VALUES_PER_CONTACT * c + k]
-            compliance += abs(weight) / (stiffness + LEAST_PENALTY * inertia)
-    return contacts.stiffening * gross_weight / compliance
-
-
 @kernel(cost=60)
 def _respond(c: int, contacts: _Contacts, frame: Frame, out: _Results) -> None:
     """Work out a contact's record, its force and its shares of the totals, at the trial."""
     at = RECORD_SIZE * c
     move = _relative_move(c, contacts, frame.trial)
-    penalty = _penalty(c, contacts, frame)
+    firm_penalty, soft_penalty, multiplier, _ = load_row(contacts.springs, _SPRING_SIZE * c)
+    start_friction, _ = split_row(contacts.springs, _SPRING_SIZE * c + _START_FRICTION)
+    penalty = firm_penalty if frame.settings[PENALTY_FACTOR] else soft_penalty
     plane = load_row(contacts.values, detected.VALUES_PER_CONTACT * c + detected.PLANE)
     drag = load_row(contacts.values, detected.VALUES_PER_CONTACT * c + detected.DRAG)
-    level = -plane[_START_GAP] - dot(plane[:3], drag[:3])
+    level = multiplier / penalty - plane[_START_GAP] - dot(plane[:3], drag[:3])
+    anchor = subtract(scale(1 / penalty, start_friction), drag[:3])
     store_row(out.trial, at + PLANE, (*plane[:3], level))
-    store_row(out.trial, at + ANCHOR, (*scale(-1.0, drag[:3]), drag[_COEFFICIENT]))
-    if frame.settings[IS_FIRST]:
-        normal_force = max(penalty * (level - dot(plane[:3], move)), 0.0)
-        store_row(out.base, at + PLANE, (*plane[:3], level))
-        store_row(out.base, at + FRICTION, (0.0, 0.0, 0.0, drag[_COEFFICIENT] * normal_force))
-        store_row(out.base, at + STIFFNESS, (0.0, 0.0, normal_force, STUCK if normal_force > 0 else OPEN))
+    store_row(out.trial, at + ANCHOR, (*anchor, drag[_COEFFICIENT]))
 
     response = respond(at, penalty, out.base, out.trial, move, _relative_move(c, contacts, frame.base))
     store_row(out.forces, 4 * c, (*response.force, penalty))
@@ -249,7 +212,7 @@ def _multiply_across(
 
 
 def _on_device(
-    listed: ContactList, stiffening: float, num_free: int, spare: int, device: Device
+    listed: ContactList, springs: np.ndarray, num_free: int, spare: int, device: Device
 ) -> _Contacts:
     """Return the contacts as kernels take them, with the corners of each free particle."""
     points = np.minimum(listed.points, spare).ravel()
@@ -258,24 +221,58 @@ def _on_device(
     return _Contacts(
         points=to_device(points, device),
         values=to_device(listed.values.ravel(), device),
-        is_on_shape=to_device(listed.ids[:, detected.KIND] == detected.ON_SHAPE, device),
+        springs=to_device(springs.ravel(), device),
         starts=to_device(starts, device),
         corners=to_device(corners[stable_order(points[corners], num_free)], device),
-        stiffening=stiffening,
     )
 
 
+def _springs(forces: ContactForces, soft_penalties: np.ndarray) -> np.ndarray:
+    """Return the rows of `_Contacts.springs`."""
+    padding = np.zeros(len(soft_penalties))
+    return np.column_stack(
+        [forces.penalties, soft_penalties, forces.multipliers, padding, forces.start_frictions, padding]
+    )
+
+
+def _first_records(listed: ContactList, forces: ContactForces, moves: np.ndarray) -> np.ndarray:
+    """Return records with the contacts' last forces at these moves, for Newton's method to go on from."""
+    records = np.zeros((len(listed.ids), RECORD_SIZE))
+    records[:, PLANE : PLANE + 3] = listed.normals
+    records[:, PLANE + LEVEL] = forces.normal_forces / forces.penalties - listed.approaches(moves)
+    records[:, FRICTION : FRICTION + 3] = forces.frictions
+    records[:, FRICTION + BOUND] = listed.values[:, detected.FRICTION_COEFFICIENT] * forces.normal_forces
+    records[:, NORMAL_FORCE] = forces.normal_forces
+    records[:, MODE] = np.where(forces.normal_forces > 0, STUCK, OPEN)
+    return records
+
+
 class PreparedContacts:
-    """The arrays and programs for one list of contacts, whose penalties are `stiffening` times the usual."""
+    """The arrays and programs for one list of contacts.
+
+    Args:
+        forces: What the contacts start from.
+        soft_penalties: Their penalties for as long as the colliders are soft.
+        moves: The particles' moves in the base, and the spare particle's.
+    """
 
     def __init__(
-        self, listed: ContactList, stiffening: float, frame: Frame, system: LinearSystem, device: Device
+        self,
+        listed: ContactList,
+        forces: ContactForces,
+        soft_penalties: np.ndarray,
+        moves: np.ndarray,
+        frame: Frame,
+        system: LinearSystem,
+        device: Device,
     ) -> None:
         count = len(listed.ids)
         num_free = frame.stiffness.size
-        spare = frame.positions.size // 4 - 1
-        contacts = _on_device(listed, stiffening, num_free, spare, device)
+        spare = len(moves) - 1
+        contacts = _on_device(listed, _springs(forces, soft_penalties), num_free, spare, device)
+        self._start_forces = forces
         self.iterates = Iterates(RECORD_SIZE * count, device)
+        assign(self.iterates.base, _first_records(listed, forces, moves).ravel())
         out = _Results(
             base=self.iterates.base,
             trial=self.iterates.trial,
@@ -314,6 +311,13 @@ class PreparedContacts:
         self._evaluate()
         return to_host(self._partial_sums).sum(axis=0)
 
+    def forces(self) -> ContactForces:
+        """Return the contacts' state in the base."""
+        records = to_host(self.iterates.base).reshape(-1, RECORD_SIZE)
+        return self._start_forces._replace(
+            normal_forces=records[:, NORMAL_FORCE], frictions=records[:, FRICTION : FRICTION + 3]
+        )
+
     def add_gradient_to(self, rows: DeviceArray) -> None:
         """Add the gradient that was last worked out to other rows than the objective's."""
         num_free = self._contacts.starts.size - 1
@@ -332,11 +336,13 @@ class SurfaceContact(Term):
 
     Attributes:
         current: The contacts of the present round, or None while there are none. `ContactRounds` sets them.
+        memory: The forces of the pairs in the last round and the last step.
     """
 
     def __init__(self, contacts: Contacts) -> None:
         self.contacts = contacts
         self.current: PreparedContacts | None = None
+        self.memory = PairMemory()
 
     def add_gradient(self) -> np.ndarray | float:
         return self.current.add_gradient() if self.current else 0.0
@@ -354,3 +360,10 @@ class SurfaceContact(Term):
     def count_forces(self, weight: float) -> None:
         if self.current:
             self.current.count_forces(weight, self.contacts.host_impulses)
+
+    def forget(self, is_moved: bool) -> None:
+        if is_moved:
+            self.memory.forget()
+
+    def declare(self, state: State) -> None:
+        self.memory.declare(state)

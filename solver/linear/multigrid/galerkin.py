@@ -130,6 +130,13 @@ def _scale_row_kernel(m: int) -> Kernel:
     return scale_row
 
 
+def restriction_launch(fine: Level, transfer: Transfer, coarse: Level, coarse_scales: DeviceArray) -> Launch:
+    """Return the launch that computes the restriction from the prolongator and the diagonal of `fine`."""
+    args = fine.matrix.diagonal, fine.scales, transfer, coarse_scales
+    transpose = restriction_kernel(fine.block_size, coarse.block_size)
+    return transpose.over(0, coarse.num_rows, *args, weight=row_weight(transfer.restriction))
+
+
 def coarse_value_launches(
     fine: Level, transfer: Transfer, coarse: Level, is_indefinite: DeviceArray
 ) -> list[Launch]:
@@ -149,10 +156,7 @@ def coarse_value_launches(
     compute_prolongator = prolongator_kernel(k, m).over(
         0, fine.num_rows, fine.matrix, fine.scales, transfer.basis, transfer.prolongator, weight=fine_weight
     )
-    fine_diagonal = fine.matrix.diagonal
-    compute_restriction = restriction_kernel(k, m).over(
-        0, coarse.num_rows, fine_diagonal, fine.scales, transfer, coarse.scales, weight=restriction_weight
-    )
+    compute_restriction = restriction_launch(fine, transfer, coarse, coarse.scales)
     compute_product = _galerkin_product_kernel(k, m).over(
         0, num_workers, fine.matrix, transfer, coarse.matrix, weight=worker_weight
     )

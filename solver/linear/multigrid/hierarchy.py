@@ -11,7 +11,7 @@ import numpy as np
 
 from ....arrays import to_host
 from ....runtime.compiling import compiled
-from ....runtime.devices import assign
+from ....runtime.devices import assign, empty
 from ....runtime.intrinsics import pointer_to
 from ....runtime.kernels import Kernel, Launch
 from ....runtime.kinds import Device, DeviceArray, i64
@@ -23,7 +23,7 @@ from ..matrix import GivenMatrix, OrderedMatrix, ScaledMatrix, moved
 from .aggregates import Aggregates, find_aggregates
 from .coarsening import coarsen
 from .definite import is_fixed
-from .galerkin import coarse_value_launches
+from .galerkin import coarse_value_launches, restriction_launch
 from .hash_tables import TableSizes, allocate_tables
 from .levels import Level, Transfer
 from .modes import orthonormalize
@@ -168,6 +168,20 @@ class Hierarchy:
             self._finish_update()
 
         return update
+
+    def updating_finest(self, values: DeviceArray) -> Callable[[], None]:
+        """Return a function that recomputes only the finest level from `values`, as `updating` takes them.
+
+        The cycle stays symmetric and positive definite with the coarse levels of an earlier matrix, so it is
+        still a preconditioner. A hierarchy of one level has nothing to keep.
+        """
+        if not self.transfers:
+            return self.updating(values)
+        launches = self._finest_value_launches(self.matrix.stage(values))
+        # The restriction has the finest level's diagonal as a factor. The coarse scales are its by-product.
+        unused_scales = empty(self.levels[1].scales.size, self.matrix.dtype, self.matrix.device)
+        launches.append(restriction_launch(self.levels[0], self.transfers[0], self.levels[1], unused_scales))
+        return prepare(self.matrix.device, *launches)
 
     def _finest_value_launches(self, given: GivenMatrix) -> list[Launch]:
         """Return the launches that compute the finest level's matrix and scales."""
