@@ -9,6 +9,7 @@ from pathlib import Path
 from .measure import DATA
 
 PAGES = sorted((Path(__file__).resolve().parent.parent / "docs" / "benchmarks").glob("*.md"))
+NEED_DATA = "counts", "dress"
 BLOCK = re.compile(r"(<!-- benchmarks\.([\w. ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -27,7 +28,8 @@ def with_tables(page, name, output):
 
 def main():
     pages = {block[2]: page for page in PAGES for block in BLOCK.finditer(page.read_text(encoding="utf-8"))}
-    usual = [name for name in pages if not name.startswith("gpu") and (name != "counts" or DATA.is_dir())]
+    cannot_run = () if DATA.is_dir() else NEED_DATA
+    usual = [name for name in pages if not name.startswith(("gpu", *cannot_run))]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"by default all that need no GPU, of: {', '.join(pages)}")
     names = parser.parse_args().names or usual

@@ -1,16 +1,18 @@
 """Contact: crossings, its cost, beside Newton, and by the size of cloth and collider."""
 
+import copy
 import time
 import tracemalloc
 import warnings
 
 import numpy as np
 from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
 
 from colorsweep.meshes import Mesh, grid, load
-from colorsweep.solver import VBD, XPBD, MeshCollider, Plane, Sphere, cloth
+from colorsweep.solver import XPBD, Implicit, MeshCollider, Plane, Sphere, cloth, combine
 
-from .cloth import MATERIAL
+from .cloth import MATERIAL, mean_strain
 from .measure import DATA, describe_cpu, optional, table
 from .peers import newton_draping
 
@@ -35,12 +37,22 @@ def sheet(side):
     return mesh
 
 
-def drape(solver=XPBD, copies=1, side=128, thickness=THICKNESS, colliders=None):
+def drape(copies=1, side=128, thickness=THICKNESS, colliders=None):
     offsets = np.outer(np.arange(copies), [2, 0, 0])
     if colliders is None:
         colliders = [Sphere(BALL["center"], BALL["radius"], friction=0.5), Plane((0, -0.2, 0))]
-    model, substeps = cloth(sheet(side), **MATERIAL).copies(offsets), 10 if solver is VBD else 40
-    return solver(model, substeps=substeps, damping=1.0, colliders=colliders, self_collision=thickness)
+    model = cloth(sheet(side), **MATERIAL).copies(offsets)
+    return XPBD(model, damping=1.0, colliders=colliders, self_collision=thickness)
+
+
+def five_sheets(solver, side):
+    """Sheets of 0.7 m, 5 mm apart and each turned a little further, over a ball on the ground."""
+    mesh = grid(side, size=0.7, plane="xz")
+    centered = mesh.points - mesh.points.mean(axis=0)
+    layers = [Rotation.from_rotvec([0, 0.3 * k, 0]).apply(centered) for k in range(5)]
+    lifted = [layer + np.array([0, 0.21 + 0.005 * k, 0]) for k, layer in enumerate(layers)]
+    model = combine([cloth(Mesh(points, faces=mesh.faces)) for points in lifted])
+    return solver(model, colliders=[Sphere(**BALL), Plane((0, -0.2, 0))], self_collision=0.001)
 
 
 def timed(function):
@@ -66,9 +78,7 @@ def garments():
     for name in ("tshirt1000-tri", "skirt4K", "dress-v7k-f14k"):
         mesh = fitted(load(DATA / "surface" / f"{name}.obj"), 0.8, body.points[:, 1].max() + 0.01)
         colliders, count = [MeshCollider(body, friction=0.5), Plane()], mesh.num_nodes
-        sim = XPBD(
-            cloth(mesh, **MATERIAL), substeps=40, damping=1.0, colliders=colliders, self_collision=0.001
-        )
+        sim = XPBD(cloth(mesh, **MATERIAL), damping=1.0, colliders=colliders, self_collision=0.001)
         faces, rows, first = np.vstack([mesh.faces, body.faces + count]), [], sim.crossings()
         sim.step(1e-6)
         for _ in range(60):
@@ -85,19 +95,36 @@ def cost():
     yield free, guarded, guarded / free, *(f"{sim.crossings():,}" for sim in sims)
 
 
+def crumpling():
+    for side in (8, 16):
+        sims = [five_sheets(solver, side) for solver in (Implicit, XPBD)]
+        yield f"5 of {side} x {side}", *in_step(sims, 40).mean(axis=1), sum(sim.crossings() for sim in sims)
+
+
+def two_frames(step, read, mesh):
+    """The milliseconds a frame, and then the mean strain."""
+    return (timed(step) + timed(step)) / 2, mean_strain(mesh, read())
+
+
 def beside_newton():
-    mesh, sim = sheet(128), drape(VBD, colliders=[Sphere(**BALL, friction=0.5)])
+    mesh, sim = sheet(128), drape(colliders=[Sphere(**BALL, friction=0.5)])
     for frame in (20, 40):
         in_step([sim], frame - round(60 * sim.time))
         step, read = newton_draping(mesh, sim.model, sim, **MATERIAL, **BALL, thickness=THICKNESS)
-        ours, theirs = timed(sim.step), timed(step)
-        yield (
-            frame + 1,
-            ours,
-            theirs,
-            theirs / ours,
-            *(crosses(x, mesh.faces) for x in (sim.positions, read())),
-        )
+        theirs, their_strain = two_frames(step, read, mesh)
+
+        def ours_with(substeps):
+            other = copy.copy(sim)
+            other.substeps = substeps
+            other.step(1e-9)
+            return two_frames(other.step, lambda: other.positions, mesh)
+
+        substeps = 10
+        while (matched := ours_with(substeps))[1] > their_strain and substeps < sim.substeps:
+            substeps *= 2
+        default, strain = ours_with("auto")
+        of_newton = theirs, 100 * their_strain, crosses(read(), mesh.faces)
+        yield frame, *of_newton, substeps, theirs / matched[0], 100 * strain, theirs / default
 
 
 def ball(triangles):
@@ -109,13 +136,13 @@ def ball(triangles):
 
 
 def by_cloth():
-    for copies, side in ((1, 128), (3, 128), (10, 128)):
+    for copies, side in ((1, 128), (3, 128)):
         one, offsets = ball(2000), np.outer(np.arange(copies), [2, 0, 0])
         faces = np.vstack([one.faces + k * one.num_nodes for k in range(copies)])
         balls = Mesh((one.points + offsets[:, None]).reshape(-1, 3), faces=faces)
         thickness = THICKNESS * 128 / side
         tracemalloc.start()
-        sim = drape(XPBD, copies, side, thickness, [MeshCollider(balls, thickness=thickness)])
+        sim = drape(copies, side, thickness, [MeshCollider(balls, thickness=thickness)])
         sim.step(1e-6)
         memory, count = tracemalloc.get_traced_memory()[0], len(sim.model.points)
         tracemalloc.stop()
@@ -133,12 +160,14 @@ def by_collider():
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "(XPBD|VBD) leaves|as placed")
-    in_step([drape(solver, side=8, colliders=[MeshCollider(ball(20)), Plane()]) for solver in (XPBD, VBD)], 1)
+    in_step([drape(side=8, colliders=[MeshCollider(ball(20)), Plane()]), five_sheets(Implicit, 4)], 20)
     header = ["Without, ms", "With, ms", "Ratio", "Crossings without", "With"]
     table(f"Self-collision in XPBD, a frame; {describe_cpu()}", header, cost())
     if optional("newton"):
-        header = ["Frame", "Ours, ms", "Newton, ms", "Speed-up", "Ours crosses", "Newton crosses"]
-        table("VBD with self-contact, a frame", header, beside_newton())
+        header = ["From frame", "Newton, ms", "Its strain, %", "It crosses", "Our substeps for that strain"]
+        header += ["Speed-up", "Our strain at the defaults, %", "Speed-up"]
+        table("Beside Newton's VBD with self-contact", header, beside_newton())
+    table("Sheets that crumple, a frame", ["Sheets", "Implicit, ms", "XPBD, ms", "Crossings"], crumpling())
     if DATA.is_dir():
         header = [
             "Garment",

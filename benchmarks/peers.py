@@ -182,9 +182,7 @@ def newton_draping(mesh, model, sim, *, stretch, bend, center, radius, thickness
     builder.particle_mass[:] = _masses(model)
     scene = builder.finalize()
     reach = {"particle_self_contact_margin": thickness, "particle_self_contact_gap": 0.75 * thickness}
-    solver = newton.solvers.SolverVBD(
-        scene, iterations=sim.iterations, particle_enable_self_contact=True, **reach
-    )
+    solver = newton.solvers.SolverVBD(scene, iterations=10, particle_enable_self_contact=True, **reach)
     pipeline, states, control = (
         newton.CollisionPipeline(scene),
         [scene.state(), scene.state()],
@@ -194,11 +192,11 @@ def newton_draping(mesh, model, sim, *, stretch, bend, center, radius, thickness
     states[0].particle_q.assign(np.array(sim.positions))
     states[0].particle_qd.assign(np.array(sim.velocities))
 
-    def step(substeps=sim.substeps):
+    def step(substeps=10):
         pipeline.collide(states[0], contacts)  # Once a frame, as in its own examples.
         for _ in range(substeps):
             states[0].clear_forces()
-            solver.step(*states, control, contacts, 1 / 60 / sim.substeps)
+            solver.step(*states, control, contacts, 1 / 600)
             states.reverse()
 
     step(1)  # Compiles.

@@ -30,8 +30,9 @@ _SUBSTEPS_IF_QUIET = 70
 _SUBSTEPS_IF_MOVING = 800
 # Open cloth swings or crumples if more than this share of its weight acts across it.
 _WEIGHT_ACROSS = 0.1
-# Finding the contacts between surfaces, for each particle in each substep of XPBD.
-_XPBD_CONTACT = 100
+# Contacts between surfaces in XPBD, for each particle: listing them through a frame, and a substep's pushes.
+_XPBD_LISTING = 20_000
+_XPBD_PUSHING = 30
 # Implicit takes this many times as many Newton steps where such contacts come and go.
 _IMPLICIT_WITH_CONTACT = 10
 
@@ -84,6 +85,6 @@ def quickest_method(model: Model, settings: SubstepSettings) -> Literal["XPBD", 
     as_many_as = _SUBSTEPS_IF_MOVING if _may_move_far(model, settings) else _SUBSTEPS_IF_QUIET
     implicit = _IMPLICIT_FRAME + as_many_as * one_substep
     if settings.self_collision or any(isinstance(shape, MeshCollider) for shape in settings.colliders):
-        xpbd += substeps * _XPBD_CONTACT * num_particles
+        xpbd += (_XPBD_LISTING + substeps * _XPBD_PUSHING) * num_particles
         implicit *= _IMPLICIT_WITH_CONTACT
     return "XPBD" if xpbd <= implicit else "Implicit"

@@ -31,6 +31,7 @@ from colorsweep.solver import (
 
 from .matrices import elasticity
 from .samples import delaunay
+from .solver.panels import pair
 
 
 def height(points, parameters):
@@ -108,12 +109,16 @@ def _launch_everything(dtype):
     XPBD(layers, colliders=shapes[1:2], cuda_graph=False, **options | {"substeps": 2}).step()
     Implicit(layers, self_collision=0.02, tolerance=0.5, device="cuda", dtype=dtype).step()
     few = combine([cloth(grid(4), pins=[0]), body])
-    Implicit(few, colliders=shapes[:1], tolerance=0.5, device="cuda", dtype=dtype).step()
+    Implicit(few, colliders=shapes[:2], tolerance=0.5, device="cuda", dtype=dtype).step()
     # Irregular triangles have the wider plate, and short substeps hold its forces.
     irregular = cloth(delaunay(12), pins=[0])
     for solver in (XPBD, VBD):
         solver(irregular, iterations=1, device="cuda", dtype=dtype).step(1 / 2000)
     Implicit(irregular, tolerance=0.5, substeps=1, device="cuda", dtype=dtype).step()
+    panels = pair((2, 3), apart=0.01, columns=2)
+    sewn = panels.sewn(cloth(panels.mesh), 0.01, angle=0.5)
+    for sim in (XPBD(sewn, **options), VBD(sewn, **options), Implicit(sewn, device="cuda", dtype=dtype)):
+        sim.step(1 / 600)
     woven = woven_shell()
     for sim in (XPBD(woven, **options), VBD(woven, **options), Implicit(woven, device="cuda", dtype=dtype)):
         sim.step()

@@ -16,20 +16,19 @@ from . import counts as slots
 from . import tangles
 from .colliders import Colliders, PlacedCollider
 from .coulomb import PARTING_SPEED
-from .counts import as_flag
 from .detector import Detector, fresh_counts
-from .distances import is_built_in
 from .faces import ColliderFaces, faces_for
-from .first_moves import Found, report, scene_of, untangle
+from .first_moves import Found, report, scene_of, tolerate, untangle
 from .fixed_point import IMPULSE_SCALE
 from .guarded import GuardedSurfaces, SelfCollision, guarded_surfaces
+from .intervals import straying_allowed
 from .meshes import MeshBody
 from .paths import Paths
 from .pipeline import Pipeline
 from .placement import Placement
 from .records import IDS_PER_CONTACT, VALUES_PER_CONTACT, Records
 from .response import ROWS_PER_COLLIDER
-from .shape_guard import ShapeGuard
+from .shape_guard import shape_guard_for
 from .spans import SPAN_SIZE
 from .steering import Sizes
 
@@ -46,11 +45,6 @@ _EXTRA_FACE_CONTACTS = 1024
 _MOST_PAIRS_PER_POINT = 1000
 _MOST_CONTACTS_PER_POINT = 300
 _MOST_EXTRA = 2 * 10**6
-
-# An interval ends before a particle has strayed by the reach, within which all that it may meet is listed.
-_STRAYING_IN_ALLOWANCES = 2.0
-# On a shape, a face that travels four times this far leaves its contact's plane by about the sink depth.
-_STRAYING_IN_SINKS = 10.0
 
 
 class RoomWanted(NamedTuple):
@@ -144,36 +138,25 @@ class Contacts:
             self._allowance = self.guarded.allowance
         else:
             self._allowance = min((each.placed.definition.geometry.sink_depth for each in faces), default=0.0)
+        self._detector = self.guarded.detector if self.guarded else None
         self._spans = to_device(np.zeros(SPAN_SIZE * len(faces)), device)
         self.held = (
             self.guarded.zones.held
             if self.guarded
             else to_device(np.zeros(self.num_points, np.int32), device)
         )
-        self._shape_guard = self._new_shape_guard()
-        self.has_guard = self.guarded is not None or self._shape_guard is not None
-        self.can_overflow = self.guarded is not None or num_faces > capacity
-        self._allocate_records(capacity)
-        self.pipeline = self._new_pipeline()
-
-    @property
-    def _detector(self) -> Detector | None:
-        return self.guarded.detector if self.guarded else None
-
-    def _new_shape_guard(self) -> ShapeGuard | None:
-        """Return the guard of the faces against the built-in shapes, or None if none can sink into those."""
-        of_shapes = [each.faces for each in self._faces if is_built_in(each.placed.signed_distance)]
-        if not of_shapes:
-            return None
-        return ShapeGuard(
-            # Each shape has the faces above some size, so the longest list has them all.
-            faces=max(of_shapes, key=lambda faces: faces.corners.shape[0]),
-            spans=self._spans[: SPAN_SIZE * len(of_shapes)],
-            carriers=to_device(np.zeros(self._particles.count, np.int32), self._particles.device),
+        self._shape_guard = shape_guard_for(
+            faces,
+            particles,
+            spans=self._spans,
             held=self.held,
             collider_impulses=self.collider_impulses,
             impulse_scale=IMPULSE_SCALE / (self.model_mass * self.model_size),
         )
+        self.has_guard = self.guarded is not None or self._shape_guard is not None
+        self.can_overflow = self.guarded is not None or num_faces > capacity
+        self._allocate_records(capacity)
+        self.pipeline = self._new_pipeline()
 
     def _allocate_records(self, capacity: int) -> None:
         """Start an empty list of contacts with room for so many."""
@@ -275,14 +258,7 @@ class Contacts:
                 self.forget_pairs()
                 left = self._find_tangles(detector, kept)
 
-        counts = to_host(self.counts).copy()
-        tolerated = (
-            left.crossings if placed.are_new else min(left.crossings, counts[slots.TOLERATED_CROSSINGS])
-        )
-        counts[slots.TOLERATED_CROSSINGS] = tolerated
-        counts[slots.TANGLED] = as_flag((detector.partners() >= 0).any())
-        counts[slots.TANGLES_TRAVEL] = as_flag(0 < left.crossings <= tolerated)
-        assign(self.counts, counts)
+        tolerate(placed, left, detector, self.counts)
         if placed.are_new:
             warn(report(placed, left, moves), ContactWarning)
 
@@ -321,10 +297,7 @@ class Contacts:
 
     def most_straying(self) -> float:
         """Return how far a particle may leave the path along which contacts were listed, until the next."""
-        lengths = [_STRAYING_IN_SINKS * each.placed.definition.geometry.sink_depth for each in self._faces]
-        if self.guarded:
-            lengths.append(_STRAYING_IN_ALLOWANCES * self._allowance)
-        return min(lengths)
+        return straying_allowed(self._faces, self.guarded)
 
     def check_outcome(self) -> RoomWanted:
         """Wait for the device, and return the room that full lists want. If none do, warn of any pinch."""

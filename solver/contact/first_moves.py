@@ -6,9 +6,12 @@ import numpy as np
 
 from ...arrays import to_host
 from ...runtime.devices import assign
+from ...runtime.kinds import DeviceArray
 from ..model.model import Model
 from ..particles.particles import Particles
 from ..particles.rows import INVERSE_MASS
+from .counts import TANGLED, TANGLES_TRAVEL, TOLERATED_CROSSINGS, as_flag
+from .detector import Detector
 from .guarded import GuardedSurfaces
 from .meshes import MeshBody, posed_mesh
 from .surfaces import VERTEX
@@ -37,6 +40,16 @@ def report(placed: Found, left: Found, moves: np.ndarray) -> str:
     if not (left.touching or left.crossings):
         return f"{moved} none"
     return f"{moved} {left.touching:,} and {left.crossings:,}, and {fate}"
+
+
+def tolerate(placed: Found, left: Found, detector: Detector, on_device: DeviceArray) -> None:
+    """Write into the counts how many crossings the guard is to allow from now on, and whether they travel."""
+    counts = to_host(on_device).copy()
+    tolerated = left.crossings if placed.are_new else min(left.crossings, counts[TOLERATED_CROSSINGS])
+    counts[TOLERATED_CROSSINGS] = tolerated
+    counts[TANGLED] = as_flag((detector.partners() >= 0).any())
+    counts[TANGLES_TRAVEL] = as_flag(0 < left.crossings <= tolerated)
+    assign(on_device, counts)
 
 
 def scene_of(

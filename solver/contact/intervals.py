@@ -23,7 +23,9 @@ from ..vectors import ZERO, add_scaled, dot, subtract
 from . import counts as slots
 from .colliders import PlacedCollider
 from .counts import MOST_PASSES, as_flag, interval_length, is_stopped
+from .faces import ColliderFaces
 from .fixed_point import to_fixed
+from .guarded import GuardedSurfaces
 from .paths import Paths, exact_position
 from .records import GUARD_ONLY, IDS_PER_CONTACT, STATUS, Records
 
@@ -31,6 +33,10 @@ from .records import GUARD_ONLY, IDS_PER_CONTACT, STATUS, Records
 _LONGEST_INTERVAL = 1 / 240
 # In an interval, a point may travel so many times the distance by which it may stray from its path.
 _TRAVEL_OVER_STRAYING = 4.0
+# An interval ends before a particle has strayed by the reach, within which all that it may meet is listed.
+_STRAYING_IN_ALLOWANCES = 2.0
+# On a shape, a face that travels four times this far leaves its contact's plane by about the sink depth.
+_STRAYING_IN_SINKS = 10.0
 # An interval gets about this many passes at least, so a short one takes several in each substep.
 _LEAST_PASSES_PER_INTERVAL = 8
 
@@ -83,6 +89,14 @@ def stride_for(substeps: int) -> int:
 def passes_for(length: int) -> int:
     """Return how many passes each substep takes in an interval of so many."""
     return min(math.ceil(_LEAST_PASSES_PER_INTERVAL / length), MOST_PASSES)
+
+
+def straying_allowed(faces: list[ColliderFaces], guarded: GuardedSurfaces | None) -> float:
+    """Return how far a particle may leave the path along which contacts were listed, until the next list."""
+    lengths = [_STRAYING_IN_SINKS * each.placed.definition.geometry.sink_depth for each in faces]
+    if guarded:
+        lengths.append(_STRAYING_IN_ALLOWANCES * guarded.allowance)
+    return min(lengths)
 
 
 def _travel_of(placed: PlacedCollider, model_size: float) -> float:

@@ -8,15 +8,20 @@ of the unsafe faces are *carried*: they move as the collider does, which can't b
 import math
 from typing import NamedTuple
 
+import numpy as np
+
+from ...arrays import to_device
 from ...runtime.compiling import inline
 from ...runtime.intrinsics import atomic_max, load_row, store_row
 from ...runtime.kernels import kernel, looped
 from ...runtime.kinds import DeviceArray, i64
+from ..particles.particles import Particles
 from ..particles.rows import vector_at
 from ..vectors import add, dot, quotient, scale, subtract
 from . import counts as slots
 from .counts import set_flag
-from .faces import Faces
+from .distances import is_built_in
+from .faces import ColliderFaces, Faces
 from .fixed_point import add_fixed
 from .paths import CARRIED, IS_SUPPORTED, MASS, Paths
 from .response import ROWS_PER_COLLIDER
@@ -59,6 +64,30 @@ class ShapeGuard(NamedTuple):
     held: DeviceArray
     collider_impulses: DeviceArray
     impulse_scale: float
+
+
+def shape_guard_for(
+    faces: list[ColliderFaces],
+    particles: Particles,
+    *,
+    spans: DeviceArray,
+    held: DeviceArray,
+    collider_impulses: DeviceArray,
+    impulse_scale: float,
+) -> ShapeGuard | None:
+    """Return the guard of the faces against the built-in shapes, or None if none can sink into those."""
+    of_shapes = [each.faces for each in faces if is_built_in(each.placed.signed_distance)]
+    if not of_shapes:
+        return None
+    return ShapeGuard(
+        # Each shape has the faces above some size, so the longest list has them all.
+        faces=max(of_shapes, key=lambda faces: faces.corners.shape[0]),
+        spans=spans[: SPAN_SIZE * len(of_shapes)],
+        carriers=to_device(np.zeros(particles.count, np.int32), particles.device),
+        held=held,
+        collider_impulses=collider_impulses,
+        impulse_scale=impulse_scale,
+    )
 
 
 @inline

@@ -129,6 +129,8 @@ class Stepper:
             totals, error = minimize(
                 objective, objective.evaluate(0, is_first=True), tolerance, most_iterations
             )
+        if error > tolerance and most_iterations == _MOST_ITERATIONS:  # A rough round is not the last.
+            objective.collider_contact.stop_at_entries()
         self._solved_energy = totals.elastic_energy + totals.inertial_energy
         return error
 

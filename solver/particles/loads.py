@@ -9,11 +9,12 @@ from ...arrays import to_device
 from ...arrays.rows import stable_order
 from ...runtime.compiling import inline, named, source_hash
 from ...runtime.devices import assign
-from ...runtime.intrinsics import like, load_row, store_row, unrolled
+from ...runtime.intrinsics import load_row, store_row, unrolled
 from ...runtime.kernels import Kernel, Launch
 from ...runtime.kinds import DeviceArray, Real, i64
 from ..elements.corners import Response, added
 from ..elements.load import Load, Loads
+from ..elements.tuples import zero_like
 from ..model.model import Model
 from ..vectors import Vector, subtract
 from .particles import Particles, narrowed
@@ -63,11 +64,6 @@ def sums_of(i: int, sums: DeviceArray) -> Response:
     return load_row(sums, first) + load_row(sums, first + 4) + load_row(sums, first + 8)[:1]
 
 
-@inline
-def _zero(k: int, example: Real) -> Real:
-    return like(example, 0)
-
-
 @functools.cache
 def _gathering(load: Load) -> Kernel:
     """Return the kernel that sums one kind of load over a particle's fan."""
@@ -82,7 +78,7 @@ def _gathering(load: Load) -> Kernel:
         """Add this load to a particle's sums, which start from zero if it is the first load."""
         own = vector_at(points, i)
         velocity = vector_at(velocities, i)
-        total = unrolled(9, _zero, (own[0],)) if is_first else sums_of(i, sums)
+        total = unrolled(9, zero_like, (own[0],)) if is_first else sums_of(i, sums)
         for corner in range(i64(fans.starts[i]), i64(fans.starts[i + 1])):
             edge1, edge2, first_value = corner_of(corner, own, fans, points)
             parameters = unrolled(num_parameters, value_of, (fans.values, first_value))

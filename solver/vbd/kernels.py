@@ -11,7 +11,7 @@ import functools
 from typing import Any
 
 from ...runtime.compiling import Function, inline, named, source_hash
-from ...runtime.intrinsics import like, load_row, pointer_to, stack_array, unrolled
+from ...runtime.intrinsics import load_row, pointer_to, stack_array, unrolled
 from ...runtime.kernels import Kernel
 from ...runtime.kinds import DeviceArray, Pointer, Real, u64
 from ...runtime.lanes import (
@@ -27,6 +27,7 @@ from ...runtime.lanes import (
     scatter_added,
 )
 from ..elements.corners import Response, Term, added
+from ..elements.tuples import zero_like
 from ..particles.newton import SUMS, newton_step
 from ..particles.rows import INVERSE_MASS, IS_SPLIT, STEP, ParticleRows, corrected, point_from
 from ..stepping.lanes import LANE_BITS, field, point_of_lane, set_point_of_lane
@@ -146,15 +147,10 @@ def _relaxing_blocks(sum_block: Function, name: str, most_particles: int, is_anc
 
 
 @inline
-def _zero(k: int, example: Real) -> Real:
-    return like(example, 0)
-
-
-@inline
 def _empty_share(
     i: int, share: int, num_shares: int, vertex: Vertex, particles: ParticleRows, arrays: BlockArrays
 ) -> Response:
-    return unrolled(SUMS, _zero, (vertex.point[0],))
+    return unrolled(SUMS, zero_like, (vertex.point[0],))
 
 
 @inline

@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 from numba import njit
 
+from colorsweep.meshes import Mesh
+from colorsweep.runtime.compiling import named
+from colorsweep.solver import VBD, XPBD, Implicit, cloth
+from colorsweep.solver.elements import custom
 from colorsweep.solver.elements.angles import angle
 from colorsweep.solver.elements.hinge import dihedral
 from colorsweep.solver.elements.spring import stretch
@@ -45,3 +49,31 @@ def test_the_arctangent_is_good_to_rounding(dtype):
             list(map(compiled, sines, cosines)), turns, rtol=3.5 * np.finfo(dtype).eps, atol=1e-15
         )
     assert compiled(dtype(0), dtype(-0.0)) == 0  # A free hinge relies on this.
+
+
+def altitude(points, parameters):
+    return points[0][1] - parameters[0], ((0, 1, 0),)
+
+
+# This makes it count as the package's own. It is then cached under its name, so rename it after an edit.
+altitude.__module__ = custom.__name__
+named("altitude_in_a_test")(altitude)
+
+
+@pytest.mark.slow_cases("VBD", "Implicit", "float64")
+@pytest.mark.parametrize(("dtype", "height"), [(np.float64, 2), (np.float32, 2), (np.float32, 1000)])
+@pytest.mark.parametrize("solver", [XPBD, VBD, Implicit])
+def test_a_cacheable_constraint_may_depend_on_where_it_is(solver, dtype, height):
+    """Two beads on a spring are each drawn to an altitude, below which their weight leaves them hanging."""
+    beads = cloth(Mesh([[0, height, 0], [1, height, 0]], lines=[[0, 1]]), line_stretch=100, masses=1)
+    model = beads.with_constraints(altitude, [[0], [1]], height + 0.25, compliance=0.01)
+    (constraints,) = model.parts[-1].constraints(model.points)
+    (corners,) = model.parts[-1].corners(model.points)
+    (potentials,) = model.parts[-1].potentials(model.points)
+    for kind in (constraints.kind, corners.term, potentials.potential):
+        assert kind.is_cacheable and not kind.is_translation_invariant
+
+    sim = solver(model, damping=10, dtype=dtype)
+    for _ in range(120):
+        sim.step()
+    assert sim.positions[:, 1] - height == pytest.approx(0.25 - 9.81 * 0.01, abs=2e-3)

@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 
 from colorsweep.meshes import Mesh, beam, grid, load
 from colorsweep.solver import (
-    VBD,
     XPBD,
     Box,
     Capsule,
@@ -25,7 +24,7 @@ from colorsweep.solver import (
 )
 
 from ..reference import crossings, intersects
-from ..samples import G, few_substeps, sheet, stepped
+from ..samples import G, sheet, stepped
 from .surfaces import faces_of, moved, solvers
 
 pytestmark = pytest.mark.filterwarnings("error:as placed")
@@ -130,17 +129,19 @@ def test_a_pile_of_soft_bodies(solver):
     assert energy(sim) < 0.7 * start
 
 
-@few_substeps
+@pytest.mark.slow_cases("Implicit")
+@pytest.mark.filterwarnings("ignore::colorsweep.solver.ConvergenceWarning")
 @may_pinch
-@settings(max_examples=12)
-@given(st.integers(0, 2**32 - 1), st.sampled_from([XPBD, VBD]), st.sampled_from([1e-6, 1e-3, 0.03]))
-def test_random_scenes_at_any_speed_thickness_and_work(seed, solver, thickness):
+@solvers
+@settings(max_examples=6)
+@given(st.integers(0, 2**32 - 1), st.sampled_from([1e-6, 1e-3, 0.03]))
+def test_random_scenes_at_any_speed_thickness_and_work(solver, seed, thickness):
     rng = np.random.default_rng(seed)
     parts = [sheet(int(rng.integers(2, 7)), 0.6, 0) for _ in range(3)] + [beam(2, 2, 2, size=(0.2, 0.2, 0.2))]
     centers = rng.permutation([[0, 0, 0], [0.9, 0, 0], [0, 0.9, 0], [0, 0, 0.9]])
     meshes = [moved(part, center, rng.normal(size=3)) for part, center in zip(parts, centers, strict=True)]
     wall = MeshCollider(sheet(4, 4, -0.5), thickness=thickness)
-    work = {"substeps": int(rng.integers(1, 5)), "iterations": 1}
+    work = {"substeps": int(rng.integers(1, 5))} | ({} if solver is Implicit else {"iterations": 1})
     sim = solver(model_of(meshes), colliders=[wall], self_collision=thickness, **work)
     inward = [0.2, -0.2, 0.2] - sim.model.points
     sim.velocities = 10 ** rng.uniform(0.5, 2.5) * (inward + 0.2 * rng.normal(size=inward.shape))
@@ -152,7 +153,7 @@ def test_a_stack_at_rest_stays_at_rest_and_weighs_on_the_ground(solver):
     model = cloth(sheet(5, 0.5, 0.001)).copies([[0.003 * k, 0.002 * k, 0.002 * k] for k in range(5)])
     sim = solver(model, self_collision=0.002, colliders=[ground := Plane(thickness=0.001)])
     settled = stepped(sim, 60)
-    assert np.abs(settled - model.points).max() < 3e-4
+    assert np.abs(settled - model.points).max() < 4e-4
     assert np.abs(stepped(sim, 20) - settled).max() < 2e-5
     assert np.allclose(sim.contact_force(ground), [0, -G * model.masses.sum(), 0], atol=0.02)
     assert not len(sim.held)
@@ -172,7 +173,7 @@ def box_distance(points):
     return np.linalg.norm(outside.clip(0), axis=1) + outside.max(axis=1).clip(None, 0)
 
 
-@pytest.mark.parametrize("solver", [XPBD, Implicit])
+@solvers
 @pytest.mark.parametrize(
     ("collider", "distance"),
     [

@@ -14,11 +14,9 @@ from scipy.optimize import minimize
 from scipy.sparse import bsr_array
 from scipy.spatial.transform import Rotation
 
-from colorsweep.meshes import Mesh, beam, grid
-from colorsweep.runtime.compiling import named
+from colorsweep.meshes import beam, grid
 from colorsweep.runtime.programs import launch
 from colorsweep.solver import VBD, XPBD, Fabric, Implicit, Model, cloth, combine, elements, soft_body
-from colorsweep.solver.elements import custom
 from colorsweep.solver.elements.corners import Term
 from colorsweep.solver.elements.custom import ScalarElements
 from colorsweep.solver.elements.hinge import hinges_at_rest
@@ -381,31 +379,3 @@ def test_kinds_are_translation_invariant_unless_placed_or_a_users(model):
     kinds += [potentials.potential for potentials in part.potentials(model.points)]
     is_invariant = not is_users_function and model not in PLACED
     assert {kind.is_translation_invariant for kind in kinds} == {is_invariant}
-
-
-def altitude(points, parameters):
-    return points[0][1] - parameters[0], ((0, 1, 0),)
-
-
-# This makes it count as the package's own. It is then cached under its name, so rename it after an edit.
-altitude.__module__ = custom.__name__
-named("altitude_in_a_test")(altitude)
-
-
-@pytest.mark.slow_cases("VBD", "Implicit", "float64")
-@pytest.mark.parametrize(("dtype", "height"), [(np.float64, 2), (np.float32, 2), (np.float32, 1000)])
-@pytest.mark.parametrize("solver", [XPBD, VBD, Implicit])
-def test_a_cacheable_constraint_may_depend_on_where_it_is(solver, dtype, height):
-    """Two beads on a spring are each drawn to an altitude, below which their weight leaves them hanging."""
-    beads = cloth(Mesh([[0, height, 0], [1, height, 0]], lines=[[0, 1]]), line_stretch=100, masses=1)
-    model = beads.with_constraints(altitude, [[0], [1]], height + 0.25, compliance=0.01)
-    (constraints,) = model.parts[-1].constraints(model.points)
-    (corners,) = model.parts[-1].corners(model.points)
-    (potentials,) = model.parts[-1].potentials(model.points)
-    for kind in (constraints.kind, corners.term, potentials.potential):
-        assert kind.is_cacheable and not kind.is_translation_invariant
-
-    sim = solver(model, damping=10, dtype=dtype)
-    for _ in range(120):
-        sim.step()
-    assert sim.positions[:, 1] - height == pytest.approx(0.25 - 9.81 * 0.01, abs=2e-3)

@@ -5,7 +5,7 @@ placed, and a small term in its own size that makes it fade with distance. The p
 which the alternating direction method of multipliers enforces. One matrix serves all axes and iterations.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,8 +90,8 @@ class Fabric:
         is_moving = np.isfinite(distances) & scene.is_free
         moving = np.flatnonzero(is_moving)
 
-        def sums_of(rows: np.ndarray, weights: np.ndarray):
-            """Return the matrix that takes the moving points' moves to their weighted sum in each row."""
+        def sums_of(rows: np.ndarray, weights: np.ndarray) -> Any:
+            """Return the sparse matrix that gives each row's weighted sum of the moving points' moves."""
             places = np.arange(len(rows)).repeat(rows.shape[1]), rows.ravel()
             return (
                 coo_array((weights.ravel(), places), shape=(len(rows), len(points)))

@@ -120,7 +120,7 @@ def equal_neighbors(keys: np.ndarray) -> np.ndarray:
     """Return rows of two places, for each key that occurs exactly twice."""
     order = np.argsort(keys, kind="stable")
     _, firsts, counts = np.unique(keys[order], return_index=True, return_counts=True)
-    return order[firsts[counts == 2, None] + [0, 1]]
+    return order[firsts[counts == 2, None] + np.arange(2)]
 
 
 @dataclass
@@ -198,7 +198,9 @@ class Scene:
         is_first_met = ((self.bodies[first[:, 0]] > 0) | self.meets_itself) & ~is_first_moved
         is_second_met = (self.bodies[second[:, 0]] > 0) | self.meets_itself
 
-        def search(queries: np.ndarray, is_query: np.ndarray, others: np.ndarray, is_other: np.ndarray):
+        def search(
+            queries: np.ndarray, is_query: np.ndarray, others: np.ndarray, is_other: np.ndarray
+        ) -> np.ndarray:
             query_numbers = np.flatnonzero(is_query)
             other_numbers = np.flatnonzero(is_other)
             i, j = overlaps(boxes_of(points[queries[query_numbers]], margin), points, others[other_numbers])

@@ -147,7 +147,7 @@ class _Untangler:
 
         is_astray = np.where(is_enclosed, num_inside, num_outside) < sizes[:, None]
         crossed_points = scene.points_of(self._with_colliders(scene.as_placed().crossings))
-        is_wanted = is_astray.any(axis=1)
+        is_wanted = np.count_nonzero(is_astray, axis=1) > 0
         is_wanted[piece_of[np.isin(vertices, crossed_points)]] = True
         for enclosing in np.unique(is_enclosed[is_wanted], axis=0):
             room = Room(scene, shells, np.flatnonzero(enclosing), self._gaps)
@@ -159,7 +159,8 @@ class _Untangler:
         return crossings[self._is_with_shell(crossings)]
 
     def _is_with_shell(self, crossings: np.ndarray) -> np.ndarray:
-        return np.isin(self._scene.points_of(crossings), self._shells.triangles).any(axis=1)
+        is_on_shell = np.isin(self._scene.points_of(crossings), self._shells.triangles)
+        return np.count_nonzero(is_on_shell, axis=1) > 0
 
     def _brought_into(self, room: Room, vertices: np.ndarray, arrangement: Arrangement) -> Arrangement:
         """Return the arrangement after moves that bring some vertices and their elements into a room.
