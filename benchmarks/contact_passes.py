@@ -15,7 +15,7 @@ from colorsweep.solver import XPBD
 from colorsweep.solver.contact import counts
 from colorsweep.solver.implicit.contact_lists import ContactList
 
-from .contacts import THICKNESS, drape, five_sheets
+from .contacts import five_sheets
 from .measure import describe_cpu, seconds, table
 
 INTERVAL = 1 / 240
@@ -85,6 +85,12 @@ def jacobi(problem, moves):
 
 
 @njit
+def jacobi_twice(problem, moves):
+    jacobi(problem, moves)
+    jacobi(problem, moves)
+
+
+@njit
 def gauss_seidel(problem, moves):
     for c in range(len(problem.gaps)):
         depth = -gap_of(c, problem, moves)
@@ -112,30 +118,32 @@ def replay(problem, one_pass, substeps):
     return moves
 
 
-def overlap(problem, moves):
+def overlap(problem, moves, thickness):
     """Return the deepest overlap, in percent of the thickness."""
     motions = np.einsum("ck,ckx->cx", problem.weights, moves[problem.points])
-    return float(100 * max(-(problem.gaps + np.sum(motions * problem.normals, axis=1)).min(), 0) / THICKNESS)
+    return float(100 * max(-(problem.gaps + np.sum(motions * problem.normals, axis=1)).min(), 0) / thickness)
 
 
-def rows():
-    for name, sim in (("Drape, 128²", drape()), ("Five sheets, 32²", five_sheets(XPBD, 32))):
-        for _ in range(35):
-            sim.step()
-        problem = problem_of(sim)
-        substeps = round(60 * INTERVAL * sim.substeps)
-        colored, colors = in_colors(problem)
-        cells = [name, f"{len(problem.gaps):,}", substeps, colors]
-        cells.append(1e3 * seconds(lambda problem=problem: in_colors(problem)))
-        for arguments in ((problem, jacobi, substeps), (colored, gauss_seidel, substeps)):
-            cells.append(1e3 * seconds(lambda arguments=arguments: replay(*arguments)))
-            cells.append(overlap(problem, replay(*arguments)))
-        yield cells
+def rows_for(side):
+    sim = five_sheets(XPBD, side)
+    for _ in range(35):
+        sim.step()
+    problem = problem_of(sim)
+    substeps = round(60 * INTERVAL * sim.substeps)
+    colored, colors = in_colors(problem)
+    methods = {
+        "Jacobi": lambda: replay(problem, jacobi, substeps),
+        "Jacobi, two passes": lambda: replay(problem, jacobi_twice, substeps),
+        f"Gauss-Seidel in {colors} colors": lambda: replay(in_colors(problem)[0], gauss_seidel, substeps),
+        "The same, if coloring were free": lambda: replay(colored, gauss_seidel, substeps),
+    }
+    for name, run in methods.items():
+        depth = overlap(problem, run(), sim.self_collision)
+        yield f"5 of {side} x {side}", f"{len(problem.gaps):,}", substeps, name, 1e3 * seconds(run), depth
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    header = ["Scene", "Contacts", "Substeps", "Colors", "Coloring, ms"]
-    header += ["Jacobi, ms", "Its overlap, %", "Gauss-Seidel, ms", "Its overlap, %"]
-    results = list(rows())
-    table(f"The passes of one interval; {describe_cpu()}", header, results)
+    rows = [*rows_for(32), *rows_for(48)]
+    header = ["Sheets", "Contacts", "Substeps", "Method", "ms", "Deepest overlap, % of the thickness"]
+    table(f"The passes of one interval; {describe_cpu()}", header, rows)

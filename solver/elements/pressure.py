@@ -31,7 +31,7 @@ def pressure_response(edge1: Vector, edge2: Vector, velocity: Vector, parameters
 def pressure_strength(velocity: Vector, parameters: Reals) -> tuple[float, float]:
     """Return the size of the pressure, which doesn't change with speed."""
     sixth_of_pressure = parameters[0]
-    return 6.0 * abs(sixth_of_pressure), 0.0
+    return np.float32(6) * abs(sixth_of_pressure), np.float32(0)
 
 
 @inline

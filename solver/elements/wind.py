@@ -51,8 +51,8 @@ def wind_strength(velocity: Vector, parameters: Reals) -> tuple[float, float]:
     drag, lift = parameters[3:]
     flow = subtract(parameters[:3], velocity)
     speed = math.sqrt(dot(flow, flow))
-    pressure_per_speed = 12.0 * max(drag, lift) * speed
-    return pressure_per_speed * speed / 2, pressure_per_speed
+    pressure_per_speed = np.float32(12) * max(drag, lift) * speed
+    return pressure_per_speed * speed / np.float32(2), pressure_per_speed
 
 
 WIND = Load("wind", wind_response, wind_strength, parameters=5)

@@ -12,7 +12,7 @@ import numpy as np
 from ...arrays import to_device
 from ...runtime.compiling import inline, named, source_hash
 from ...runtime.devices import assign
-from ...runtime.intrinsics import atomic_max, load_row, unrolled
+from ...runtime.intrinsics import atomic_max, like, load_row, unrolled
 from ...runtime.kernels import Kernel, Launch, kernel
 from ...runtime.kinds import DeviceArray, i64
 from ..contact.counts import ALL
@@ -23,12 +23,13 @@ from ..particles.counter import LEFT
 from ..particles.loads import Fans, Gatherer, loads_of, value_of
 from ..particles.particles import Particles
 from ..particles.rows import INVERSE_MASS, STEP, ParticleRows, vector_at
+from ..vectors import ONE
 from .substeps import LONGEST_SUBSTEP
 
 # The most that an interval may be, times the rate at which drag stops a particle.
-_DAMPING_LIMIT = 0.15
+_DAMPING_LIMIT = np.float32(0.15)
 # The same for the angular frequency at which the load alone would swing a particle.
-_PHASE_LIMIT = 0.2
+_PHASE_LIMIT = np.float32(0.2)
 # Nothing foresees an impact, so the loads are looked at again after this many seconds at most.
 _LONGEST_INTERVAL = 1 / 480
 # Only the damping that comes of a substep's length keeps held forces from feeding the material's vibrations.
@@ -87,8 +88,8 @@ def _shortening(load: Load) -> Kernel:
         share_of_limit = particles.settings[STEP] * max(
             damping_rate / _DAMPING_LIMIT, frequency / _PHASE_LIMIT
         )
-        if share_of_limit * schedule[_MOST] > 1:
-            atomic_max(schedule, _SHORTFALL, schedule[_MOST] - max(i64(1 / share_of_limit), 1))
+        if share_of_limit * like(share_of_limit, schedule[_MOST]) > ONE:
+            atomic_max(schedule, _SHORTFALL, schedule[_MOST] - max(i64(ONE / share_of_limit), 1))
 
     return Kernel(shorten, cost=5)
 

@@ -25,7 +25,7 @@ from ..particles.rows import (
     nudge,
     vector_at,
 )
-from ..vectors import ONE, ZERO, add, add_scaled, subtract
+from ..vectors import ONE, TWO, ZERO, add, add_scaled, subtract
 from .load_intervals import LAST_INTERVAL, LoadIntervals, interval_of
 
 
@@ -61,7 +61,7 @@ def _look_ahead(
     inverse_h = particles.settings[INVERSE_H] if i < num_corrected else ZERO
     velocity = add_scaled(vector_at(particles.velocities, i), inverse_h, correction)
     h = particles.settings[STEP]
-    substeps_to_middle = like(h, (interval_of(schedule) - 1) / 2)
+    substeps_to_middle = like(h, interval_of(schedule) - 1) / TWO
     lead = h * (substeps_to_middle + max(ONE - full_carry_h2[i] * particles.settings[INVERSE_H2], ZERO))
     point = add(
         vector_at(particles.positions, i), add_scaled(vector_at(particles.remainders, i), lead, velocity)

@@ -48,11 +48,11 @@ class Pinches(NamedTuple):
     """Two numbers for each collider and free particle, from the last first guess.
 
     Attributes:
-        start_gaps: The gap at the start of the step.
+        is_pressing: Whether the guess is in the collider, or the step starts in it under the same plane.
         reliefs: How far the collider's plane is drawn back, since another leaves the particle no room.
     """
 
-    start_gaps: DeviceArray
+    is_pressing: DeviceArray
     reliefs: DeviceArray
 
 
@@ -129,9 +129,10 @@ def locating(shape: Function) -> Kernel:
             arrays.parameters,
         )
         normal = in_world_axes(arrays.pose, own_normal)
+        starts_under_plane = 2 * start_gap < gap - dot(normal, relative_move) < 0
         gap -= min(start_gap + PARTING_SPEED * frame.settings[DURATION], 0.0)  # An old overlap parts gently.
         if frame.settings[IS_FIRST]:
-            pinches.start_gaps[collider * len(frame.stiffness) + i] = start_gap
+            pinches.is_pressing[collider * len(frame.stiffness) + i] = gap < last_depth or starts_under_plane
         else:
             gap += pinches.reliefs[collider * len(frame.stiffness) + i]
         depth = last_depth - gap
@@ -175,7 +176,7 @@ def relieve_pinches(i: int, frame: Frame, num_colliders: int, pinches: Pinches) 
     """
     if not (frame.settings[IS_FIRST] and inverse_mass(frame.positions, i)):
         return
-    start_gaps, reliefs = pinches
+    is_pressing, reliefs = pinches
     num_free = len(frame.stiffness)
     penalty = penalty_of(i, frame)
     yielding = min((frame.stiffness[i] + inertial_stiffness(i, frame)) / penalty, 1.0)
@@ -191,9 +192,8 @@ def relieve_pinches(i: int, frame: Frame, num_colliders: int, pinches: Pinches) 
             depth_b = level_b - dot(normal_b, move)
             last_depths = (frame.base[at_a + NORMAL_FORCE] + frame.base[at_b + NORMAL_FORCE]) / penalty
             overlap = depth_a + depth_b - last_depths
-            # A plane stands for its collider only nearby, so both must press on the guess, or on the start.
-            starts_in_both = max(start_gaps[a * num_free + i], start_gaps[b * num_free + i]) < 0
-            do_both_press = min(depth_a, depth_b) > 0 or starts_in_both
+            # A plane stands for its collider only nearby, so its depth alone proves nothing.
+            do_both_press = is_pressing[a * num_free + i] and is_pressing[b * num_free + i]
             if do_both_press and overlap > 0 and dot(normal_a, normal_b) < -_OPPOSED:
                 relief = (depth_a + depth_b - yielding * overlap) / 2
                 reliefs[a * num_free + i] += relief
