@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ...runtime.compiling import inline
 from ...runtime.devices import host_view
+from ...runtime.kinds import Real
 from ..vectors import ZERO, Vector, cross, scale
 from .corners import Response, corner_response
 from .geometry import areas, dots
@@ -28,7 +29,7 @@ def pressure_response(edge1: Vector, edge2: Vector, velocity: Vector, parameters
 
 
 @inline
-def pressure_strength(velocity: Vector, parameters: Reals) -> tuple[float, float]:
+def pressure_strength(velocity: Vector, parameters: Reals) -> tuple[Real, Real]:
     """Return the size of the pressure, which doesn't change with speed."""
     sixth_of_pressure = parameters[0]
     return np.float32(6) * abs(sixth_of_pressure), np.float32(0)
