@@ -109,7 +109,9 @@ def _launch_everything(dtype):
     XPBD(layers, colliders=shapes[1:2], cuda_graph=False, **options | {"substeps": 2}).step()
     Implicit(layers, self_collision=0.02, tolerance=0.5, device="cuda", dtype=dtype).step()
     few = combine([cloth(grid(4), pins=[0]), body])
-    Implicit(few, colliders=shapes[:2], tolerance=0.5, device="cuda", dtype=dtype).step()
+    sim = Implicit(few, colliders=shapes[:2], tolerance=0.5, device="cuda", dtype=dtype)
+    sim.step()
+    sim._runner.plan.stepper.objective.collider_contact.stop_at_entries()  # Only a failed solve needs it.
     # Irregular triangles have the wider plate, and short substeps hold its forces.
     irregular = cloth(delaunay(12), pins=[0])
     for solver in (XPBD, VBD):

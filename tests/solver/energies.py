@@ -74,6 +74,16 @@ def hinges(part, points, positions):
     return quadratic(np.array(folds), part.compliance)
 
 
+def seam_hinges(part, points, positions):
+    """Return the energies of closed seams. The second triangle is shifted until the two arms' feet meet."""
+    folds = []
+    for row, (foot, other_foot), angle in zip(part.indices, part.feet, part.angle, strict=True):
+        start, end, tip, other_start, other_end, other_tip = positions[row]
+        shift = start + foot * (end - start) - other_start - other_foot * (other_end - other_start)
+        folds.append(fold(np.array([start, end, tip, other_tip + shift]), np.cos(angle), np.sin(angle)))
+    return quadratic(np.array(folds), part.compliance)
+
+
 def plates(part, points, positions):
     """Return the energies of the modes, which weigh the folds at each side and at its neighbor's others."""
     folds = np.zeros(part.rest.shape)
@@ -127,6 +137,7 @@ def strain_limits(part, points, positions):
 BY_KIND = {
     "Springs": springs,
     "Seams": seams,
+    "SeamHinges": seam_hinges,
     "Tethers": tethers,
     "Hinges": hinges,
     "Plates": plates,

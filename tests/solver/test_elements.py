@@ -34,6 +34,7 @@ from colorsweep.solver.particles.ramps import Ramps
 from .. import reference
 from ..conftest import ROOT, code_of
 from . import energies
+from .panels import pair
 
 RECIPE = {"__name__": "recipe"}
 exec(compile(code_of(ROOT / "docs" / "architecture.md"), "architecture.md", "exec"), RECIPE)
@@ -52,6 +53,9 @@ def level(points, parameters):
 
 FLAT = grid(3)
 _, TETHERS = cloth(FLAT, masses=1e-3, pins=[0]).with_tethers().parts
+PANELS = pair((2, 3), columns=2)
+PANELS.mesh.points *= 20
+*_, SEAM_HINGES = PANELS.sewn(cloth(PANELS.mesh, bend=10), 1).parts
 RISES = np.diff(SHEET.points[SHEET.edges, 1])
 SAMPLES = {
     "Springs": bare(SHEET).with_springs(SHEET.edges, 300),
@@ -69,6 +73,7 @@ SAMPLES = {
     "StrainLimits": bare(SHEET, StrainLimits(SHEET.triangles, np.full(8, 1e-3), np.full(8, 60.0))),
     "Seams": bare(SHEET).with_seams(SHEET.edges, 1e9, stiffness=300),
     "Seams to edges": bare(SHEET).with_seams(SHEET.triangles, 1e9, stiffness=300, along=np.linspace(0, 1, 8)),
+    "SeamHinges": bare(PANELS.mesh, dataclasses.replace(SEAM_HINGES, start=-SEAM_HINGES.duration)),
     "Tethers": bare(FLAT, TETHERS),
     "Custom as inequalities": bare(SHEET).with_constraints(
         level, SHEET.edges, RISES, compliance=1 / 300, inequality=True
@@ -106,6 +111,7 @@ def test_the_names_that_checkpoints_store_stay():
         "Custom": "compliance parameters function is_inequality",
         "StrainLimits": "limit firmness pattern",
         "Seams": "compliance duration gap gap_share contact_compliance along angle start opening",
+        "SeamHinges": "compliance angle feet heights start duration",
         "Tethers": "masses stretch distances was_pin",
         "Pressure": "pascals is_first",
         "Wind": "velocity drag lift",
@@ -353,12 +359,12 @@ def test_a_projection_reports_the_forces_of_its_multipliers(model):
 
 
 def test_copies_merge_and_their_surfaces_are_in_range(model):
-    pair = combine([model, dataclasses.replace(model, points=model.points + 3)])
-    (part,), positions = pair.parts, disturbed(model)
-    assert len(part.indices) == 2 * len(model.parts[0].indices) and part.name in repr(pair)
+    two = combine([model, dataclasses.replace(model, points=model.points + 3)])
+    (part,), positions = two.parts, disturbed(model)
+    assert len(part.indices) == 2 * len(model.parts[0].indices) and part.name in repr(two)
     both = np.vstack([positions, positions + 3])
-    assert derived_energy(pair, both) == pytest.approx(2 * energy(model, positions))
-    assert all(np.isin(rows, part.indices).all() for rows in part.surface(pair.points))
+    assert derived_energy(two, both) == pytest.approx(2 * energy(model, positions))
+    assert all(np.isin(rows, part.indices).all() for rows in part.surface(two.points))
 
 
 def test_a_kind_must_say_whether_it_is_translation_invariant():

@@ -184,7 +184,7 @@ class ColliderContact(Term):
             locating(placed.signed_distance).over(0, num_free, frame, placed.arrays, number, self._pinches)
             for number, placed in enumerate(self._colliders)
         ]
-        if len(self._colliders) > 1:
+        if self._colliders:  # One is enough, so that adding a second compiles nothing.
             launches.append(relieve_pinches.over(0, num_free, frame, len(self._colliders), self._pinches))
         return launches
 
