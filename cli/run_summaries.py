@@ -126,5 +126,6 @@ def note_failed_dressing(schedule: Schedule, take: Take) -> None:
         if num_open:
             note(
                 f"{num_open:,} of the stitches did not close, the longest at vertex "
-                f"{stitches.rows[lengths.argmax(), 0]}; the garment may be too small, or sewn through a limb"
+                f"{stitches.rows[lengths.argmax(), 0]}; "
+                "they may be inside a pleat, or the garment may be too small or sewn through a limb"
             )
