@@ -51,6 +51,7 @@ def test_a_late_pin_holds_moves_and_lets_go(solver, options):
 def test_no_change_compiles_or_loads_anything(solver):
     floor = Plane((0, -5, 0))
     sim = settled(solver, cloth(SHEET, pins=[30, 35]), 2, colliders=[floor])
+    check(SHEET.faces, np.arange(36))  # A change checks the colors that it keeps, with this kernel.
     known = threads._entry.cache_info().currsize
     with event.install_recorder("numba:compile") as compiles:
         for name, value in [
