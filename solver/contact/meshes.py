@@ -18,6 +18,7 @@ from .paths import Paths
 from .poses import POSITION, SHARE_DONE, SHARE_OF_SUBSTEP, Pose, collider_move_at, in_world_axes
 from .shapes import Collider, geometry_of
 from .surfaces import TriangleMesh
+from .zones import PINCHED_SHARE
 
 
 def posed_points(pose: Pose) -> np.ndarray:
@@ -69,7 +70,8 @@ def _aim_vertex(
     if share_of_lag_left > 0:
         end = add_scaled(end, -share_of_lag_left, lag)
         set_flag(counts, LAGGING)
-    store_row(paths.end, 4 * i, (*end, 0.0))
+    is_behind = 1.0 if dot(lag, lag) > (PINCHED_SHARE * allowance) ** 2 else 0.0
+    store_row(paths.end, 4 * i, (*end, is_behind))
 
 
 class MeshBody:

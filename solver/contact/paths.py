@@ -21,6 +21,8 @@ IS_SUPPORTED = 3
 """The column of `Paths.end` that is 1 if an analytic collider pushes on the point."""
 CARRIED = 2.0
 """That column has this instead if the point must move as an analytic collider does."""
+IS_BEHIND = 3
+"""For a mesh collider's vertex, that column is 1 if a pinch has kept the vertex behind its pose."""
 
 
 class Paths(NamedTuple):

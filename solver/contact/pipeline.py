@@ -25,6 +25,7 @@ from . import counts as slots
 from . import guard, narrow, shape_guard, steering, tangles, zones
 from .colliders import Colliders
 from .faces import ColliderFaces, Shape, face_contacts_kernel
+from .giving_way import give_way
 from .guarded import GuardedSurfaces
 from .meshes import MeshBody
 from .paths import Paths, as_listed, commit_end, gather_end, mark_supported, note_listed_end
@@ -139,6 +140,7 @@ class Pipeline:
         for placed in self.colliders.analytic:
             mark = mark_supported.over(0, self.particles.num_free, placed.arrays.corrections, self.paths)
             launches.append(mark.up_to(self.counts, slots.OPEN))
+        launches += self._give_way(self.guarded)
         for _ in range(_ZONE_ROUNDS):
             launches += self._round_of_zones(self.guarded, is_last=False)
             # No listed contact is unsafe after a round, but points may have strayed.
@@ -239,11 +241,19 @@ class Pipeline:
         find = face_contacts_kernel(placed.signed_distance).over(0, num_groups, *args)
         return find.up_to(self.counts, slots.OPEN)
 
+    def _give_way(self, guarded: GuardedSurfaces) -> list[Launch]:
+        """Dent the mesh colliders where they are already held back, and the listed contacts are unsafe."""
+        if not self.bodies:
+            return []
+        arguments = self.records, self.paths, guarded.zones, self.counts, self.particles.count
+        return [give_way.over(0, 1, *arguments).up_to(self.counts, slots.OPEN)]
+
     def _round_of_zones(self, guarded: GuardedSurfaces, is_last: bool) -> list[Launch]:
         """List the contacts along the present paths, and grow zones until none of them is unsafe."""
         hold = zones.hold.over(0, 1, self.records, self.paths, guarded.zones, self.counts, is_last)
         return [
             *self._carry_on_shapes(),
             *self.find_contacts(with_faces=False),
+            *([] if is_last else self._give_way(guarded)),
             hold.up_to(self.counts, slots.OPEN),
         ]

@@ -41,12 +41,12 @@ _OF_FREE_POINTS = 0
 _OF_SUPPORTED_POINTS = 4
 _TOTAL_MASS = 3  # Within such a group.
 _DRIVEN_BOUNDS = 8  # For each axis, the farthest that a driven point goes forward, and backward.
-_SUMS_PER_ZONE = 14
+SUMS_PER_ZONE = 14
 _NO_BOUND = -ALL
 
-_SUM_SCALE = 2.0**55  # The integer for `Zones.mass`, for `Zones.length`, and for their product.
+SUM_SCALE = 2.0**55  # The integer for `Zones.mass`, for `Zones.length`, and for their product.
 _MODEL_SIZES_PER_LENGTH = 8  # This leaves room in the sums for moves far longer than the model.
-_PINCHED_SHARE = 1 / 4  # The user is told if a driven point is held back by this share of the allowance.
+PINCHED_SHARE = 1 / 4  # The user is told if a driven point is held back by this share of the allowance.
 
 # `hold` goes through these phases in order, one a turn, until a JOIN finds no unsafe pair.
 _CLEAR = 0
@@ -92,7 +92,7 @@ def new_zones(
     """Return the arrays for so many points, with none held."""
     return Zones(
         links=to_device(np.zeros(_LINKS_PER_POINT * num_points, np.int32), device),
-        sums=to_device(np.zeros(_SUMS_PER_ZONE * num_points, np.int64), device),
+        sums=to_device(np.zeros(SUMS_PER_ZONE * num_points, np.int64), device),
         free_moves=to_device(np.zeros(4 * num_points), device),
         held=to_device(np.zeros(num_points, np.int32), device),
         impulses=to_device(np.zeros(4 * num_points, np.int64), device),
@@ -115,8 +115,8 @@ def _clear_point(i: int, turn: int, paths: Paths, zones: Zones, counts: DeviceAr
             counts[slots.LAST_MERGE_TURN] = 0
     links[row + _PARENT] = links[row + _ROOT]
     if turn == 0 or links[row + _IS_JOINED]:
-        for k in range(_SUMS_PER_ZONE):
-            zones.sums[_SUMS_PER_ZONE * i + k] = 0 if k < _DRIVEN_BOUNDS else _NO_BOUND
+        for k in range(SUMS_PER_ZONE):
+            zones.sums[SUMS_PER_ZONE * i + k] = 0 if k < _DRIVEN_BOUNDS else _NO_BOUND
 
 
 @inline
@@ -174,16 +174,16 @@ def _add_point_to_sums(i: int, paths: Paths, zones: Zones, joins_all: bool) -> N
         root = i64(links[_LINKS_PER_POINT * root + _PARENT])
     links[_LINKS_PER_POINT * i + _ROOT] = root
 
-    row = _SUMS_PER_ZONE * root
+    row = SUMS_PER_ZONE * root
     mass = paths.start[4 * i + MASS]
     if mass == math.inf or paths.end[4 * i + IS_SUPPORTED] == CARRIED:
         for axis in range(3):
-            forward = to_fixed(_SUM_SCALE / zones.length * zones.free_moves[4 * i + axis])
+            forward = to_fixed(SUM_SCALE / zones.length * zones.free_moves[4 * i + axis])
             atomic_max(zones.sums, row + _DRIVEN_BOUNDS + 2 * axis, forward)
             atomic_max(zones.sums, row + _DRIVEN_BOUNDS + 2 * axis + 1, -forward)
         return
     move = vector_at(zones.free_moves, i)
-    fixed_mass = to_fixed(_SUM_SCALE * mass / zones.mass)
+    fixed_mass = to_fixed(SUM_SCALE * mass / zones.mass)
     add_fixed(zones.sums, row + _OF_FREE_POINTS, fixed_mass / zones.length, move)
     atomic_add(zones.sums, row + _OF_FREE_POINTS + _TOTAL_MASS, fixed_mass)
     if paths.end[4 * i + IS_SUPPORTED]:
@@ -203,9 +203,9 @@ def _slowest_driven_move(axis: int, sums: DeviceArray, bounds: int, unit: float)
 def _move_of_zone(root: int, zones: Zones) -> Vector:
     """Return the move of a zone's slowest driven points, or else the mean of its supported ones or of all."""
     sums = zones.sums
-    row = _SUMS_PER_ZONE * root
+    row = SUMS_PER_ZONE * root
     if sums[row + _DRIVEN_BOUNDS] > _NO_BOUND:
-        return unrolled(3, _slowest_driven_move, (sums, row + _DRIVEN_BOUNDS, zones.length / _SUM_SCALE))
+        return unrolled(3, _slowest_driven_move, (sums, row + _DRIVEN_BOUNDS, zones.length / SUM_SCALE))
     is_supported = sums[row + _OF_SUPPORTED_POINTS + _TOTAL_MASS] > 0
     group = row + (_OF_SUPPORTED_POINTS if is_supported else _OF_FREE_POINTS)
     return from_fixed(sums, group, zones.length / max(sums[group + _TOTAL_MASS], 1))
@@ -233,7 +233,7 @@ def _move_with_zone(i: int, turn: int, paths: Paths, zones: Zones, counts: Devic
         add_fixed(zones.impulses, 4 * root, -IMPULSE_SCALE * share_of_mass / zones.length, change)
     else:
         set_flag(counts, slots.LAGGING)
-        if dot(change, change) > (_PINCHED_SHARE * zones.allowance) ** 2:
+        if dot(change, change) > (PINCHED_SHARE * zones.allowance) ** 2:
             set_flag(counts, slots.PINCHED)
 
 
