@@ -14,10 +14,10 @@ from ...runtime.kinds import DeviceArray, i64
 from ..particles.rows import vector_at
 from ..vectors import Vector, add, dot, scale, subtract
 from . import counts as slots
-from .closest import PointIds
+from .counts import set_flag
 from .fixed_point import to_fixed
 from .guard import is_unsafe
-from .paths import IS_BEHIND, Paths
+from .paths import IS_SUPPORTED, Paths, is_any_behind
 from .records import GUARDED_GAP, IDS_PER_CONTACT, PLANE, VALUES_PER_CONTACT, Records, point_ids_of
 from .zones import SUM_SCALE, SUMS_PER_ZONE, Zones
 
@@ -25,12 +25,8 @@ from .zones import SUM_SCALE, SUMS_PER_ZONE, Zones
 _RETREAT_IN_GAPS = 4.0
 # Turns over the points alternate with turns over the contacts, and the last is over the points.
 _LAST_TURN = 8
+_BOUNDS_PER_POINT = 6  # They borrow the first of the point's sums in `Zones`, which `hold` clears anew.
 _STOP = -1
-
-
-@inline
-def _kth_is_behind(k: int, ids: PointIds, paths: Paths, num_particles: int) -> float:
-    return paths.end[4 * i64(ids[k]) + IS_BEHIND] if ids[k] >= num_particles else 0.0
 
 
 @inline
@@ -72,8 +68,8 @@ def _retreat(point: int, turn: int, paths: Paths, zones: Zones) -> None:
     if turn > 0:
         retreat = unrolled(3, _net_retreat, (zones.sums, row, zones.length / SUM_SCALE))
         end = load_row(paths.end, 4 * point)
-        store_row(paths.end, 4 * point, (*add(end[:3], retreat), end[IS_BEHIND]))
-    for k in range(6):
+        store_row(paths.end, 4 * point, (*add(end[:3], retreat), end[IS_SUPPORTED]))
+    for k in range(_BOUNDS_PER_POINT):
         zones.sums[row + k] = 0
 
 
@@ -92,14 +88,13 @@ def _items_in_turn(
 def give_way(
     i: int, turn: int, records: Records, paths: Paths, zones: Zones, counts: DeviceArray, num_particles: int
 ) -> None:
-    """Move the ends of colliders' vertices out of the unsafe contacts in which one of them is behind its pose."""
+    """Move the colliders' ends out of each unsafe contact that has a vertex behind its pose."""
     if turn % 2 == 0:
         _retreat(num_particles + i, turn, paths, zones)
         if turn == 0 and i == 0:
             counts[slots.LAST_MERGE_TURN] = 0
         return
-    is_behind = max(unrolled(4, _kth_is_behind, (point_ids_of(records, i), paths, num_particles)))
-    if is_behind and is_unsafe(i, records, paths):
+    if is_any_behind(paths, point_ids_of(records, i)) and is_unsafe(i, records, paths):
         _ask_for_room(i, records, paths, zones, num_particles)
         atomic_max(counts, slots.LAST_MERGE_TURN, turn)
-        slots.set_flag(counts, slots.LAGGING)
+        set_flag(counts, slots.LAGGING)

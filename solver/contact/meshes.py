@@ -14,7 +14,7 @@ from ..particles.rows import vector_at
 from ..vectors import add, add_scaled, dot, scale, subtract
 from .colliders import PlacedCollider
 from .counts import LAGGING, MOVING_POINTS, OPEN, SUBSTEPS_AHEAD, interval_length, set_flag
-from .paths import Paths
+from .paths import BEHIND, Paths
 from .poses import POSITION, SHARE_DONE, SHARE_OF_SUBSTEP, Pose, collider_move_at, in_world_axes
 from .shapes import Collider, geometry_of
 from .surfaces import TriangleMesh
@@ -42,6 +42,7 @@ def _aim_vertex(
     i: int,
     first_point: int,
     keyframes: DeviceArray,
+    largest_deformation: DeviceArray,
     pose: DeviceArray,
     paths: Paths,
     allowance: float,
@@ -50,8 +51,9 @@ def _aim_vertex(
 ) -> None:
     """Let a vertex's path end where the collider's pose and deformation put it when the interval ends.
 
-    A vertex that was held back catches up at a bounded speed, or it would fling what had held it. A row of
-    `keyframes` is a vertex in the collider's own axes, before the step and after it.
+    A vertex that was held back catches up at a bounded speed, or it would fling what had held it. The bound
+    follows the collider's fastest part, so that a dent fills as quickly as the hand that made it can leave.
+    A row of `keyframes` is a vertex in the collider's own axes, before the step and after it.
     """
     vertex = i - first_point
     before = keyframes[vertex, 0], keyframes[vertex, 1], keyframes[vertex, 2]
@@ -65,13 +67,15 @@ def _aim_vertex(
     substeps = interval_length(counts)
     planned_move = scale(substeps, move_in_substep)
     lag = subtract(subtract(end, vector_at(paths.start, i)), planned_move)
-    most_catching_up = math.sqrt(dot(planned_move, planned_move)) + max(allowance, substeps * parting[0])
+    largest_move = substeps * pose[SHARE_OF_SUBSTEP] * largest_deformation[0]
+    own_move = math.sqrt(dot(planned_move, planned_move))
+    most_catching_up = max(own_move, largest_move) + max(allowance, substeps * parting[0])
     share_of_lag_left = 1 - most_catching_up / math.sqrt(dot(lag, lag))
     if share_of_lag_left > 0:
         end = add_scaled(end, -share_of_lag_left, lag)
         set_flag(counts, LAGGING)
-    is_behind = 1.0 if dot(lag, lag) > (PINCHED_SHARE * allowance) ** 2 else 0.0
-    store_row(paths.end, 4 * i, (*end, is_behind))
+    mark = BEHIND if dot(lag, lag) > (PINCHED_SHARE * allowance) ** 2 else 0.0
+    store_row(paths.end, 4 * i, (*end, mark))
 
 
 class MeshBody:
@@ -86,6 +90,7 @@ class MeshBody:
         self._uploaded_before = placed.pose.points
         self._uploaded_after = placed.pose.points
         self._keyframes = to_device(np.hstack([self._uploaded_before, self._uploaded_after]), device)
+        self._largest_deformation = to_device(np.zeros(1), device)
 
     @property
     def rows(self) -> slice:
@@ -100,10 +105,12 @@ class MeshBody:
             self._uploaded_before = before
             self._uploaded_after = after
             assign(self._keyframes, np.hstack([before, after]))
+            assign(self._largest_deformation, np.linalg.norm(after - before, axis=1).max(keepdims=True))
 
     def aim_vertices(
         self, paths: Paths, allowance: float, parting: DeviceArray, counts: DeviceArray
     ) -> Launch:
         """Return the launch that sets the ends of its vertices' paths for an interval."""
-        args = self.first_point, self._keyframes, self.placed.arrays.pose, paths, allowance, parting, counts
+        motion = self._keyframes, self._largest_deformation, self.placed.arrays.pose
+        args = self.first_point, *motion, paths, allowance, parting, counts
         return _aim_vertex.over(self.first_point, self.end_point, *args).up_to(counts, OPEN, MOVING_POINTS)

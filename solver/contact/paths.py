@@ -9,11 +9,12 @@ vertices.
 from typing import NamedTuple
 
 from ...runtime.compiling import inline
-from ...runtime.intrinsics import load_row, store_row
+from ...runtime.intrinsics import load_row, store_row, unrolled
 from ...runtime.kernels import kernel
-from ...runtime.kinds import DeviceArray
+from ...runtime.kinds import DeviceArray, i64
 from ..particles.rows import vector_at
 from ..vectors import ZERO, Vector, add, dot, subtract
+from .closest import PointIds
 
 MASS = 3
 """The column of `Paths.start` with the mass. That is infinite for a driven point, and 0 for the spare."""
@@ -21,8 +22,8 @@ IS_SUPPORTED = 3
 """The column of `Paths.end` that is 1 if an analytic collider pushes on the point."""
 CARRIED = 2.0
 """That column has this instead if the point must move as an analytic collider does."""
-IS_BEHIND = 3
-"""For a mesh collider's vertex, that column is 1 if a pinch has kept the vertex behind its pose."""
+BEHIND = 3.0
+"""It has this for a mesh collider's vertex that a pinch has kept behind its pose."""
 
 
 class Paths(NamedTuple):
@@ -52,6 +53,17 @@ def as_listed(paths: Paths) -> Paths:
 def move_of(paths: Paths, point: int) -> Vector:
     """Return the vector from a point's start to its end."""
     return subtract(vector_at(paths.end, point), vector_at(paths.start, point))
+
+
+@inline
+def _kth_mark(k: int, paths: Paths, ids: PointIds) -> float:
+    return paths.end[4 * i64(ids[k]) + IS_SUPPORTED]
+
+
+@inline
+def is_any_behind(paths: Paths, ids: PointIds) -> bool:
+    """Return whether one of four points is a collider's vertex that is behind its pose."""
+    return max(unrolled(4, _kth_mark, (paths, ids))) == BEHIND
 
 
 @inline

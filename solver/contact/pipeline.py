@@ -35,7 +35,8 @@ from .spans import find_span
 
 # A zone may move its points into pairs that were not listed. After so many rounds of listing those, one more
 # holds the whole scene.
-_ZONE_ROUNDS = 7
+_ZONE_ROUNDS = 8
+_SPARING_ROUNDS = 3  # In the first few, mesh colliders give way in a pinch.
 
 
 @dataclass
@@ -140,12 +141,15 @@ class Pipeline:
         for placed in self.colliders.analytic:
             mark = mark_supported.over(0, self.particles.num_free, placed.arrays.corrections, self.paths)
             launches.append(mark.up_to(self.counts, slots.OPEN))
-        launches += self._give_way(self.guarded)
-        for _ in range(_ZONE_ROUNDS):
-            launches += self._round_of_zones(self.guarded, is_last=False)
-            # No listed contact is unsafe after a round, but points may have strayed.
+        sparing_rounds = _SPARING_ROUNDS if self.bodies else 0
+        for _ in range(sparing_rounds):
+            launches += self._round_of_zones(self.guarded, zones.SPARING)
+            launches += [self._give_way(self.guarded), *self.check_safety()]
+        for _ in range(_ZONE_ROUNDS - sparing_rounds):
+            launches += self._round_of_zones(self.guarded, zones.PLAIN)
+            # No listed contact is unsafe after such a round, but points may have strayed.
             launches += [self.check_points(), *self._end_check()]
-        return launches + self._round_of_zones(self.guarded, is_last=True)
+        return launches + self._round_of_zones(self.guarded, zones.JOINING_ALL)
 
     def commit_ends(self) -> list[Launch]:
         """Make the paths' ends the starts of the next interval's."""
@@ -241,19 +245,16 @@ class Pipeline:
         find = face_contacts_kernel(placed.signed_distance).over(0, num_groups, *args)
         return find.up_to(self.counts, slots.OPEN)
 
-    def _give_way(self, guarded: GuardedSurfaces) -> list[Launch]:
+    def _give_way(self, guarded: GuardedSurfaces) -> Launch:
         """Dent the mesh colliders where they are already held back, and the listed contacts are unsafe."""
-        if not self.bodies:
-            return []
         arguments = self.records, self.paths, guarded.zones, self.counts, self.particles.count
-        return [give_way.over(0, 1, *arguments).up_to(self.counts, slots.OPEN)]
+        return give_way.over(0, 1, *arguments).up_to(self.counts, slots.OPEN)
 
-    def _round_of_zones(self, guarded: GuardedSurfaces, is_last: bool) -> list[Launch]:
+    def _round_of_zones(self, guarded: GuardedSurfaces, kind: int) -> list[Launch]:
         """List the contacts along the present paths, and grow zones until none of them is unsafe."""
-        hold = zones.hold.over(0, 1, self.records, self.paths, guarded.zones, self.counts, is_last)
+        hold = zones.hold.over(0, 1, self.records, self.paths, guarded.zones, self.counts, kind)
         return [
             *self._carry_on_shapes(),
             *self.find_contacts(with_faces=False),
-            *([] if is_last else self._give_way(guarded)),
             hold.up_to(self.counts, slots.OPEN),
         ]

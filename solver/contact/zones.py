@@ -26,7 +26,7 @@ from .closest import PointIds
 from .counts import ALL, set_flag
 from .fixed_point import IMPULSE_SCALE, add_fixed, from_fixed, to_fixed
 from .guard import is_unsafe
-from .paths import CARRIED, IS_SUPPORTED, MASS, Paths, move_of
+from .paths import CARRIED, IS_SUPPORTED, MASS, Paths, is_any_behind, move_of
 from .records import IDS_PER_CONTACT, Records, point_ids_of
 
 # The columns of `Zones.links`, which is a union-find forest.
@@ -46,7 +46,7 @@ _NO_BOUND = -ALL
 
 SUM_SCALE = 2.0**55  # The integer for `Zones.mass`, for `Zones.length`, and for their product.
 _MODEL_SIZES_PER_LENGTH = 8  # This leaves room in the sums for moves far longer than the model.
-PINCHED_SHARE = 1 / 4  # The user is told if a driven point is held back by this share of the allowance.
+PINCHED_SHARE = 1 / 4  # A driven point that is held back by this share of the allowance is in a pinch.
 
 # `hold` goes through these phases in order, one a turn, until a JOIN finds no unsafe pair.
 _CLEAR = 0
@@ -55,6 +55,11 @@ _SUM = 2
 _MOVE = 3
 _PHASES = 4
 _STOP = -1
+
+# The kinds of round.
+SPARING = 0  # Contacts with a collider's vertex that is behind its pose are left for it to give way.
+PLAIN = 1
+JOINING_ALL = 2  # Any unsafe contact joins all the points.
 
 # The entries of `Zones.held` that are not 0.
 WAS_HELD = 1  # A zone changed the point's path earlier in this step.
@@ -143,7 +148,7 @@ def _join_if_unsafe(
     paths: Paths,
     zones: Zones,
     counts: DeviceArray,
-    joins_all: bool,
+    kind: int,
 ) -> None:
     """Unite the zones of a contact's points, if the last MOVE has left it unsafe."""
     links = zones.links
@@ -153,14 +158,15 @@ def _join_if_unsafe(
     cycle_start = turn - _JOIN
     last_move_turn = cycle_start - _PHASES + _MOVE  # That of the cycle before this one.
     has_moved = max(unrolled(4, _kth_link, (links, ids, _TURN_MOVED))) == last_move_turn
-    if has_moved and not is_in_one_zone and is_unsafe(contact, records, paths):
+    is_spared = kind == SPARING and is_any_behind(paths, ids)
+    if has_moved and not is_in_one_zone and not is_spared and is_unsafe(contact, records, paths):
         root = i64(max(max(a, b), max(c, d)))
         _unite(links, i64(a), root)
         _unite(links, i64(b), root)
         _unite(links, i64(c), root)
         _unite(links, i64(d), root)
         atomic_max(counts, slots.LAST_MERGE_TURN, turn)
-        if joins_all:
+        if kind == JOINING_ALL:
             set_flag(counts, slots.PINCHED)
             set_flag(counts, slots.PAIRS_OUTDATED)
 
@@ -238,7 +244,7 @@ def _move_with_zone(i: int, turn: int, paths: Paths, zones: Zones, counts: Devic
 
 
 def _items_in_turn(
-    turn: int, records: Records, paths: Paths, zones: Zones, counts: DeviceArray, joins_all: bool
+    turn: int, records: Records, paths: Paths, zones: Zones, counts: DeviceArray, kind: int
 ) -> int:
     """Return how many contacts or points a turn of `hold` covers, or _STOP if no zone has just grown."""
     phase = turn % _PHASES
@@ -251,14 +257,15 @@ def _items_in_turn(
 
 @looped(_items_in_turn)
 def hold(
-    i: int, turn: int, records: Records, paths: Paths, zones: Zones, counts: DeviceArray, joins_all: bool
+    i: int, turn: int, records: Records, paths: Paths, zones: Zones, counts: DeviceArray, kind: int
 ) -> None:
-    """Grow zones until no listed contact is unsafe. With `joins_all`, any unsafe one joins all the points."""
+    """Grow zones until no listed contact is unsafe, but for those that this `kind` of round spares."""
+    joins_all = kind == JOINING_ALL
     phase = turn % _PHASES
     if phase == _CLEAR:
         _clear_point(i, turn, paths, zones, counts)
     elif phase == _JOIN:
-        _join_if_unsafe(i, turn, records, paths, zones, counts, joins_all)
+        _join_if_unsafe(i, turn, records, paths, zones, counts, kind)
     elif joins_all or zones.links[_LINKS_PER_POINT * i + _IS_JOINED]:
         if phase == _SUM:
             _add_point_to_sums(i, paths, zones, joins_all)

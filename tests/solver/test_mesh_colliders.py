@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 import pytest
+from scipy.spatial import ConvexHull
 
 from colorsweep.meshes import Mesh, beam
 from colorsweep.solver import (
+    VBD,
     XPBD,
     ContactWarning,
     Implicit,
@@ -88,6 +90,29 @@ def test_a_pinch_holds_the_collider_back_and_says_so(solver):
     sim.move_collider(press, (0, 0.1, 0))
     assert np.allclose(stepped(sim, 25)[:, 1], 0.002, atol=3e-4)
     assert not len(sim.held)
+
+
+@pytest.mark.parametrize("solver", [XPBD, VBD, pytest.param(Implicit, marks=pytest.mark.slow)])
+@pytest.mark.filterwarnings("ignore:the model is pinched", "ignore::colorsweep.solver.ConvergenceWarning")
+def test_a_thumb_that_dips_into_the_ribs_slides_on_and_ends_at_its_pose(solver):
+    """Held to the ribs by the pinch, the thumb would end far behind, and the ribs would be left dented."""
+    ribs = sheet(21, 0.4, 0)
+    on_sphere = np.random.default_rng(0).normal(size=(60, 3))
+    on_sphere /= np.linalg.norm(on_sphere, axis=1, keepdims=True)
+    thumb = Mesh(0.02 * on_sphere + [-0.1, 0.026, 0], faces=ConvexHull(on_sphere).simplices)
+    points = np.vstack([ribs.points, thumb.points])
+    is_thumb = np.arange(len(points)) >= ribs.num_nodes
+    body = MeshCollider(Mesh(points, faces=faces_of([ribs, thumb])))
+    shirt = cloth(moved(sheet(20, 0.3, 0.002), 0, [0, 0.1, 0]), pins=[0, 19, 380, 399])
+    sim = solver(shirt, colliders=[body])
+    for rise in (-0.006, -0.006, 0, 0, 0, 0.01):
+        points = points + np.outer(is_thumb, [0.03, rise, 0])
+        sim.move_collider(body, points=points)
+        sim.step()
+        if rise == 0:
+            assert sim.crossings() > 0  # The thumb's pose dips into the ribs, where no cloth can follow.
+    assert sim.crossings() == 0
+    assert sim.positions[:, 1].min() > 0
 
 
 def test_a_collider_may_cross_itself():
