@@ -1,7 +1,7 @@
 """A pleated cotton dress, sewn and danced by `Simulation` at its defaults."""
 
-import argparse
 import copy
+import warnings
 
 import numpy as np
 
@@ -21,14 +21,14 @@ FRAMES_BETWEEN_COMPARISONS = 8
 
 
 class Dance:
-    """The dress on its dancer. `speed` plays every so many poses."""
+    """The dress on its dancer."""
 
-    def __init__(self, solver=Simulation, speed=1):
+    def __init__(self, solver=Simulation):
         folder = DATA / "garment"
         self.mesh = load(folder / "dress.obj")
         stitches = np.genfromtxt(folder / "stitches.csv", delimiter=",", skip_header=1)
         rumba = np.load(folder / "rumba.npz")
-        self.poses = rumba["positions"][::speed]
+        self.poses = rumba["positions"]
         self.body = Mesh(self.poses[0], faces=rumba["faces"])
 
         panels = Mesh(self.mesh.points, faces=self.mesh.faces)
@@ -56,9 +56,10 @@ class Dance:
         for _ in range(SETTLING_FRAMES):
             yield self.step()
 
-    def dancing(self):
+    def dancing(self, speed=1):
+        """Play every so many poses."""
         self.sim.damping = 0
-        for pose in self.poses[1:]:
+        for pose in self.poses[speed::speed]:
             self.pose = pose
             self.sim.move_collider(self.sim.colliders[0], points=self.pose)
             yield self.step()
@@ -93,12 +94,18 @@ def phase_row(dance, name, frames):
     return [name, len(times), mean, free, mean / free, crossed, 100 * max(strains), hem]
 
 
+def phase_rows(dance):
+    yield phase_row(dance, "Sewing", dance.sewing())
+    yield phase_row(dance, "Settling", dance.settling())
+    fast = copy.deepcopy(dance)
+    yield phase_row(dance, "Dancing", dance.dancing())
+    yield phase_row(fast, "Three times as fast", fast.dancing(speed=3))
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--speed", type=int, default=1, help="play every so many poses")
-    dance = Dance(speed=parser.parse_args().speed)
+    warnings.filterwarnings("ignore", "the model is pinched")  # Between two poses, a thumb grazes the ribs.
+    dance = Dance()
     dance.sim.step(1e-6)  # Compiles.
-    phases = {"Sewing": dance.sewing(), "Settling": dance.settling(), "Dancing": dance.dancing()}
     header = [
         "Phase",
         "Frames",
@@ -109,8 +116,7 @@ def main():
         "Largest median strain, %",
         "Hem over the floor, m",
     ]
-    rows = (phase_row(dance, name, frames) for name, frames in phases.items())
-    table(f"The dress, by {dance.sim.method}; {describe_cpu()}", header, rows)
+    table(f"The dress, by {dance.sim.method}; {describe_cpu()}", header, phase_rows(dance))
 
 
 if __name__ == "__main__":

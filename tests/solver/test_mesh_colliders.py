@@ -104,7 +104,7 @@ def test_a_thumb_that_dips_into_the_ribs_slides_on_and_ends_at_its_pose(solver):
     is_thumb = np.arange(len(points)) >= ribs.num_nodes
     body = MeshCollider(Mesh(points, faces=faces_of([ribs, thumb])))
     shirt = cloth(moved(sheet(20, 0.3, 0.002), 0, [0, 0.1, 0]), pins=[0, 19, 380, 399])
-    sim = solver(shirt, colliders=[body])
+    sim = solver(shirt, colliders=[body], self_collision=0.002)
     for rise in (-0.006, -0.006, 0, 0, 0, 0.01):
         points = points + np.outer(is_thumb, [0.03, rise, 0])
         sim.move_collider(body, points=points)
