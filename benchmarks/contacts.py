@@ -1,6 +1,5 @@
 """Contact: crossings, its cost, beside Newton, and by the size of cloth and collider."""
 
-import copy
 import time
 import tracemalloc
 import warnings
@@ -37,12 +36,12 @@ def sheet(side):
     return mesh
 
 
-def drape(copies=1, side=128, thickness=THICKNESS, colliders=None):
+def drape(copies=1, side=128, thickness=THICKNESS, colliders=None, substeps="auto"):
     offsets = np.outer(np.arange(copies), [2, 0, 0])
     if colliders is None:
         colliders = [Sphere(BALL["center"], BALL["radius"], friction=0.5), Plane((0, -0.2, 0))]
     model = cloth(sheet(side), **MATERIAL).copies(offsets)
-    return XPBD(model, damping=1.0, colliders=colliders, self_collision=thickness)
+    return XPBD(model, substeps=substeps, damping=1.0, colliders=colliders, self_collision=thickness)
 
 
 def five_sheets(solver, side):
@@ -114,8 +113,8 @@ def beside_newton():
         theirs, their_strain = two_frames(step, read, mesh)
 
         def ours_with(substeps):
-            other = copy.copy(sim)
-            other.substeps = substeps
+            other = drape(colliders=[Sphere(**BALL, friction=0.5)], substeps=substeps)
+            other.positions, other.velocities = sim.positions, sim.velocities
             other.step(1e-9)
             return two_frames(other.step, lambda: other.positions, mesh)
 
