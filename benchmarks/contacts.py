@@ -120,7 +120,7 @@ def beside_newton():
 
         substeps = 10
         while (matched := ours_with(substeps))[1] > their_strain and substeps < sim.substeps:
-            substeps *= 2
+            substeps += 10
         default, strain = ours_with("auto")
         of_newton = theirs, 100 * their_strain, crosses(read(), mesh.faces)
         yield frame, *of_newton, substeps, theirs / matched[0], 100 * strain, theirs / default
@@ -143,10 +143,13 @@ def by_cloth():
         tracemalloc.start()
         sim = drape(copies, side, thickness, [MeshCollider(balls, thickness=thickness)])
         sim.step(1e-6)
-        memory, count = tracemalloc.get_traced_memory()[0], len(sim.model.points)
+        at_first = tracemalloc.get_traced_memory()[0]
+        mean = in_step([sim]).mean()
+        in_folds = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
-        mean = in_step([sim], 20).mean()
-        yield f"{copies} of {side} x {side}", f"{count:,}", mean, 1e3 * mean / count, memory / count / 1e3
+        count = len(sim.model.points)
+        memory = at_first / count / 1e3, in_folds / count / 1e3
+        yield f"{copies} of {side} x {side}", f"{count:,}", mean, 1e3 * mean / count, *memory
 
 
 def by_collider():
@@ -178,8 +181,7 @@ if __name__ == "__main__":
             "ms a frame",
         ]
         table("Garments dropped over a mesh", header, garments())
-    table(
-        "By the cloth's size", ["Cloths", "Vertices", "ms a frame", "us a vertex", "kB a vertex"], by_cloth()
-    )
+    header = ["Cloths", "Vertices", "ms a frame", "us a vertex", "kB a vertex at first", "At the end"]
+    table("By the cloth's size", header, by_cloth())
     header = ["Self-collision", "2,000, ms", "20,000, ms", "200,000, ms", "First ratio", "Second"]
     table("By a still collider's triangles", header, by_collider())

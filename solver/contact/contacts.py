@@ -36,8 +36,8 @@ from .steering import Sizes
 _TANGLE_COUNTS = [slots.TANGLED, slots.TOLERATED_CROSSINGS, slots.TANGLES_TRAVEL]
 
 # The list of contacts starts with this much room, and a little more for small models.
-_CONTACTS_PER_PATCH = 6
-_EXTRA_PATCHES = 100
+_CONTACTS_PER_PATCH = 2
+_EXTRA_PATCHES = 1000
 _FACE_CONTACTS_PER_PARTICLE = 8
 _EXTRA_FACE_CONTACTS = 1024
 
@@ -264,10 +264,10 @@ class Contacts:
 
     def _find_tangles(self, detector: Detector, kept: np.ndarray) -> Found:
         """Add what touches or crosses on the surfaces that have just been placed to the partners `kept`."""
-        while True:  # List the pairs of patches, with room for as many again.
+        while True:  # List the pairs of patches, with room for half as many again.
             launch(self._particles.device, *self.pipeline.broad_phase)
             num_pairs = int(to_host(self.counts)[slots.PAIRS])
-            if 2 * num_pairs <= detector.capacity:
+            if 1.5 * num_pairs <= detector.capacity:
                 break
             self.grow_lists(pairs=num_pairs + 1, contacts=0)
             self.forget_pairs()

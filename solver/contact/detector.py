@@ -16,7 +16,7 @@ from .paths import Paths, as_listed
 from .surfaces import Patches, Surfaces
 from .tangles import MOST_PARTNERS, NO_PARTNER, Tangles, TouchDistances
 
-_PAIRS_PER_PATCH = 48  # The list starts with this much room.
+_PAIRS_PER_PATCH = 32  # The list starts with this much room.
 
 
 def fresh_counts(num_points: int, num_patches: int) -> np.ndarray:
