@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -18,6 +19,7 @@ OURS, PEERS = ("Implicit", "XPBD", "VBD"), ("Newton", "Style3D", "pypbd")
 
 
 def run(scene, name, substeps):
+    warnings.filterwarnings("ignore", "(XPBD|VBD) leaves")  # The curves start from too few substeps.
     model = scene.model()
     if name in ("Newton", "Style3D"):
         work = {"substeps": substeps, "iterations": 10, "device": "cpu"}
@@ -95,7 +97,8 @@ def plot(results, path):
     for axes, (name, curves) in zip(panels, results.items(), strict=False):
         for solver, points in curves.items():
             style = "o-" if solver in OURS else "s--"
-            axes.loglog(1e3 * points[:, 0], 100 * points[:, 1], style, markersize=4, label=solver)
+            color = f"C{(OURS + PEERS).index(solver)}"  # Not every solver is in every panel.
+            axes.loglog(1e3 * points[:, 0], 100 * points[:, 1], color + style, markersize=4, label=solver)
         axes.axhline(100 * GOAL, color="gray", linewidth=0.8, label=f"{GOAL:.0%} error")
         axes.set(title=name, xlabel="ms a frame", ylabel="error, %")
     for axes in (*panels[len(results) :], spare):
