@@ -81,11 +81,12 @@ def project_tet(i, x, cells, values):
     )
     v, one, zero = values[i], np.float32(1), np.float32(0)
     material, applied = (v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7], v[8]), (zero, zero, zero)
-    moved = project_neo_hookean(
+    moves = project_neo_hookean(
         points, (one, one, one, one), material, applied + applied + applied + applied[:1], np.float32(4e5)
     )[0]
     for k in range(4):
-        x[cells[i, k], 0], x[cells[i, k], 1], x[cells[i, k], 2] = moved[k]
+        for axis in range(3):
+            x[cells[i, k], axis] += moves[k][axis]
 
 
 def cluster_rows(device):
