@@ -220,17 +220,12 @@ class Projection:
         unmended = self._workspace.unmended
         check_safety = self._check_safety()
         retire = intervals.retire_contact.over(0, self._contacts.capacity, self._contacts.records)
-        squeeze = response.squeeze.over(
-            0, self._contacts.capacity, self._contacts.records, self._contacts.paths
-        )
 
         launches = [*check_safety, self._schedule(intervals.PATHS_CHECKED)]
         note = intervals.note_unmended.over(0, particles.num_free, state, unmended)
         launches.append(note.up_to(counts, IS_MENDED))
         for num_passes in _PASSES_OF_RETRIES:
             launches += [retire.up_to(counts, OPEN, CONTACTS), *pipeline.find_contacts(), self._clear_splits]
-            if num_passes == _PASSES_OF_RETRIES[-1]:
-                launches.append(squeeze.up_to(counts, OPEN, CONTACTS))
             launches += self._one_pass(OPEN, is_last=False) * (num_passes - 1)
             launches += self._one_pass(OPEN, is_last=True)
             launches += [self._gather_ends, *check_safety]

@@ -19,7 +19,7 @@ from ...runtime.kernels import kernel
 from ...runtime.kinds import DeviceArray, i64
 from ..particles.rows import STEP, ParticleRows, vector_at
 from ..vectors import Vector, add, add_scaled, dot, scale, subtract
-from .closest import PointIds, points_of, weighted_sum
+from .closest import PointIds
 from .coulomb import contact_correction, displace
 from .counts import SHORTLISTED, SUBSTEPS_DONE, interval_length
 from .fixed_point import IMPULSE_SCALE, add_fixed, from_fixed, to_fixed
@@ -36,9 +36,7 @@ from .records import (
     IDLE,
     IDS_PER_CONTACT,
     IMPULSE,
-    KIND,
     NO_COLLIDER,
-    ON_SHAPE,
     PLANE,
     STATUS,
     VALUES_PER_CONTACT,
@@ -60,7 +58,6 @@ _LEAST_PARTING_SPEED = 0.01
 # this share of its guarded gap in each substep.
 _CLOSING_MARGIN = 2.0
 _TREMBLING_SHARE = 0.05
-_SQUEEZED_IN_GUARDED_GAPS = 3.0  # That leaves a margin for what the passes don't finish.
 
 
 class PushSums(NamedTuple):
@@ -259,20 +256,3 @@ def apply_moves(particle: int, state: ParticleRows, sums: PushSums) -> None:
     if sums.splits[particle]:
         displace(particle, from_fixed(sums.moves, 4 * particle, sums.model_size / _MOVE_SCALE), state)
         store_row(sums.moves, 4 * particle, (0, 0, 0, 0))
-
-
-@kernel(cost=4)
-def squeeze(contact: int, records: Records, paths: Paths) -> None:
-    """Let a new contact between surfaces settle for a part of its thickness.
-
-    Layers in a pinch can't all have theirs, and while they all insist, some pair is pushed shut.
-    """
-    id_row = IDS_PER_CONTACT * contact
-    row = VALUES_PER_CONTACT * contact
-    if records.ids[id_row + STATUS] != IDLE or records.ids[id_row + KIND] == ON_SHAPE:
-        return
-    x, y, z, gap = load_row(records.values, row + PLANE)
-    start = points_of(paths.start, point_ids_of(records, contact))
-    distance = dot((x, y, z), weighted_sum(load_row(records.values, row), start))
-    squeezed_distance = _SQUEEZED_IN_GUARDED_GAPS * records.values[row + GUARDED_GAP]
-    records.values[row + GAP] = max(gap, distance - squeezed_distance)
