@@ -18,5 +18,6 @@ placed crossed. The launches are these:
     guard        checks that no surfaces would cross
     shape_guard  checks that no face would pass a shape's core (see `skeletons` and `spans`)
     zones        holds what still would
+    giving_way   dents a mesh collider that pinches, so that zones don't glue it
     steering     decides between them which run next, by writing `counts`
 """

@@ -12,14 +12,13 @@ from ...runtime.intrinsics import atomic_max, load_row, store_row, unrolled
 from ...runtime.kernels import looped
 from ...runtime.kinds import DeviceArray, i64
 from ..particles.rows import vector_at
-from ..vectors import Vector, add, dot, scale, subtract
+from ..vectors import add, dot, scale, subtract
 from . import counts as slots
 from .counts import set_flag
-from .fixed_point import to_fixed
 from .guard import is_unsafe
 from .paths import IS_SUPPORTED, Paths, is_any_behind
 from .records import GUARDED_GAP, IDS_PER_CONTACT, PLANE, VALUES_PER_CONTACT, Records, point_ids_of
-from .zones import SUM_SCALE, SUMS_PER_ZONE, Zones
+from .zones import SUM_SCALE, SUMS_PER_ZONE, Zones, widen_bounds
 
 # A vertex retreats to so many guarded gaps, which leaves a margin for the turning of the contact's plane.
 _RETREAT_IN_GAPS = 4.0
@@ -27,16 +26,6 @@ _RETREAT_IN_GAPS = 4.0
 _LAST_TURN = 8
 _BOUNDS_PER_POINT = 6  # They borrow the first of the point's sums in `Zones`, which `hold` clears anew.
 _STOP = -1
-
-
-@inline
-def _ask_for_retreat(point: int, retreat: Vector, zones: Zones) -> None:
-    """Note, for each axis, the farthest that any contact wants a point to go forward, and backward."""
-    row = SUMS_PER_ZONE * point
-    for axis in range(3):
-        forward = to_fixed(SUM_SCALE / zones.length * retreat[axis])
-        atomic_max(zones.sums, row + 2 * axis, forward)
-        atomic_max(zones.sums, row + 2 * axis + 1, -forward)
 
 
 @inline
@@ -53,7 +42,7 @@ def _ask_for_room(contact: int, records: Records, paths: Paths, zones: Zones, nu
             particle = i64(records.ids[id_row + k])
             if vertex >= num_particles and particle < num_particles:
                 gap = dot(away, subtract(vector_at(paths.end, vertex), vector_at(paths.end, particle)))
-                _ask_for_retreat(vertex, scale(max(wanted_gap - gap, 0.0), away), zones)
+                widen_bounds(zones, SUMS_PER_ZONE * vertex, scale(max(wanted_gap - gap, 0.0), away))
 
 
 @inline

@@ -172,6 +172,15 @@ def _join_if_unsafe(
 
 
 @inline
+def widen_bounds(zones: Zones, bounds: int, move: Vector) -> None:
+    """Take a move into the six sums from `bounds` on: for each axis, the farthest forward and backward."""
+    for axis in range(3):
+        forward = to_fixed(SUM_SCALE / zones.length * move[axis])
+        atomic_max(zones.sums, bounds + 2 * axis, forward)
+        atomic_max(zones.sums, bounds + 2 * axis + 1, -forward)
+
+
+@inline
 def _add_point_to_sums(i: int, paths: Paths, zones: Zones, joins_all: bool) -> None:
     """Find a point's root, and add the point's free move to the sums there."""
     links = zones.links
@@ -183,10 +192,7 @@ def _add_point_to_sums(i: int, paths: Paths, zones: Zones, joins_all: bool) -> N
     row = SUMS_PER_ZONE * root
     mass = paths.start[4 * i + MASS]
     if mass == math.inf or paths.end[4 * i + IS_SUPPORTED] == CARRIED:
-        for axis in range(3):
-            forward = to_fixed(SUM_SCALE / zones.length * zones.free_moves[4 * i + axis])
-            atomic_max(zones.sums, row + _DRIVEN_BOUNDS + 2 * axis, forward)
-            atomic_max(zones.sums, row + _DRIVEN_BOUNDS + 2 * axis + 1, -forward)
+        widen_bounds(zones, row + _DRIVEN_BOUNDS, vector_at(zones.free_moves, i))
         return
     move = vector_at(zones.free_moves, i)
     fixed_mass = to_fixed(SUM_SCALE * mass / zones.mass)

@@ -10,6 +10,7 @@ from ....runtime.kinds import DeviceArray
 from ...contact.collider_arrays import FRICTION as FRICTION_COEFFICIENT
 from ...contact.collider_arrays import SINK_DEPTH, SIZE, THICKNESS, ColliderArrays
 from ...contact.coulomb import PARTING_SPEED
+from ...contact.distances import is_built_in
 from ...contact.poses import collider_move_at, in_own_axes, in_world_axes, offset_in, relative_motion
 from ...contact.tracing import SAME_FACE, is_same_face, tracer_for
 from ...particles.rows import nudge, vector_at
@@ -163,8 +164,7 @@ def locating(shape: Function) -> Kernel:
             store_row(frame.base, at + FRICTION, (*last_friction, coefficient * last_normal_force))
             store_row(frame.base, at + STIFFNESS, (0.0, 0.0, last_normal_force, mode))
 
-    is_built_in = shape.__closure__ is None
-    return Kernel(locate, cost=15 if is_built_in else 60, cached=is_built_in)
+    return Kernel(locate, cost=15 if is_built_in(shape) else 60, cached=is_built_in(shape))
 
 
 @kernel(cost=4)
@@ -228,5 +228,4 @@ def stopping(shape: Function) -> Kernel:
             store_row(frame.base, at + FRICTION, (0.0, 0.0, 0.0, 0.0))
             store_row(frame.base, at + STIFFNESS, (0.0, 0.0, 0.0, OPEN))
 
-    is_built_in = shape.__closure__ is None
-    return Kernel(stop, cost=15 if is_built_in else 60, cached=is_built_in)
+    return Kernel(stop, cost=15 if is_built_in(shape) else 60, cached=is_built_in(shape))
