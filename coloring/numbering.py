@@ -3,18 +3,19 @@
 An *order* lists the old index of each new one. Its inverse, the *ranks*, lists the new index of each old one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..arrays.libraries import library_of
-from ..arrays.rows import Rows, row_span, stable_order
+from ..arrays.libraries import Library, library_of
+from ..arrays.rows import Rows, frozen, row_span, stable_order
 from ..runtime.compiling import compiled
 from ..runtime.devices import to_host
 from ..runtime.kinds import Array
 from .problem import Problem, num_nodes_used, particle_rows
-from .result import Coloring, arrays_of, provenance_of, unedited_arrays
+from .record import build_arrays_with_overflow
+from .result import Coloring, arrays_of, new_coloring, provenance_of, unedited_arrays
 from .serial.conflicts import Conflicts, conflicts_of, is_crowded, neighbor, neighborhood
 
 # Two numberings are compared on a sample of at most this many pairs.
@@ -125,12 +126,13 @@ def in_solve_order(nearby: np.ndarray, coloring: Coloring) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Renumbering:
-    """The result of `renumber`. All are int32 arrays, of the library that the rows came from.
+    """The result of `renumber`. Its arrays are int32, and of the library that the rows came from.
 
     Attributes:
         rows: The rows in their new order, with the nodes' new numbers, padded with -1.
         items, nodes: The old index of each new row, and of each new node.
         item_ranks, node_ranks: The new index of each old one.
+        coloring: The same groups in the new numbering. The old coloring does not suit the new rows.
     """
 
     rows: Array
@@ -138,6 +140,7 @@ class Renumbering:
     nodes: Array
     item_ranks: Array
     node_ranks: Array
+    coloring: Coloring
 
 
 def _is_coloring_of_rows(coloring: Coloring, rows: Rows, min_nodes: int) -> bool:
@@ -153,6 +156,21 @@ def _is_coloring_of_rows(coloring: Coloring, rows: Rows, min_nodes: int) -> bool
             f"{arrays.num_items} colors may be the rows' or the nodes'; pass constraints=True or False"
         )
     return bool(fits_rows)
+
+
+def _renumbered_coloring(coloring: Coloring, order: np.ndarray, of_rows: bool, library: Library) -> Coloring:
+    """Return the coloring whose item i is the item `order[i]` of `coloring`."""
+    arrays = arrays_of(coloring)
+    made = provenance_of(coloring)
+
+    def reordered(values: np.ndarray | None) -> np.ndarray | None:
+        return None if values is None else frozen(values[order])
+
+    colors = to_host(arrays.colors)[order]
+    new_arrays = build_arrays_with_overflow(colors, reordered(arrays.weights), reordered(arrays.clusters))
+    fixed_items = None if made.fixed_items is None else np.sort(inverse(order)[made.fixed_items])
+    provenance = replace(made, of_constraints=bool(of_rows), fixed_items=fixed_items)
+    return new_coloring(new_arrays, provenance, reordered(coloring.labels), library)
 
 
 def renumber(
@@ -208,4 +226,5 @@ def renumber(
         nodes=library.array(nodes),
         item_ranks=library.array(inverse(items)),
         node_ranks=library.array(node_ranks),
+        coloring=_renumbered_coloring(coloring, items if constraints else nodes, constraints, library),
     )

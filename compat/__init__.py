@@ -1,5 +1,6 @@
 """A stand-in for `warp.utils`: its names, in-place outputs, return values and exception types."""
 
+from .builders import color_builder
 from .coloring import (
     GraphColoringAlgorithm,
     graph_coloring_assign,
@@ -28,6 +29,7 @@ __all__ = [
     "array_scan",
     "array_scan_temp_storage_size",
     "array_sum",
+    "color_builder",
     "create_warp_function",
     "graph_coloring_assign",
     "graph_coloring_balance",

@@ -13,6 +13,7 @@ from ..runtime.devices import view
 from ..runtime.foreign import item_shape
 from ..runtime.kinds import Array
 from ..runtime.recording import refuse_while_recording
+from .captures import capturable
 from .errors import raising_as_warp
 from .repeats import repeatable
 from .tape import note_on_tape
@@ -36,13 +37,14 @@ def _is_warp_cpu_array(array: Array) -> bool:
     return bool(getattr(getattr(array, "device", None), "is_cpu", False))
 
 
+@capturable()
 @repeatable
 def array_scan(in_array: Array, out_array: Array, inclusive: bool = True, temp_storage: Any = None) -> None:
     """Write the running sums of `in_array` to `out_array`.
 
     An array of several axes is scanned as one sequence. `temp_storage` is not needed.
     """
-    with raising_as_warp(in_array):
+    with raising_as_warp():
         source = _flatten(in_array, "in_array", writable=False)
         arrays.array_scan(source, _flatten(out_array, "out_array"), inclusive)
     note_on_tape("array_scan", [in_array], [out_array])
@@ -57,7 +59,7 @@ def array_scan_temp_storage_size(count: int, dtype: Any, device: Any = None) -> 
 def _reduce(a: Array, b: Array | None, out: Array | None, count: int | None, axis: int | None) -> Any:
     """Return the sum of `a`, or its inner product with `b` if there is one, as `colorsweep.arrays` does."""
     shapes_differ = b is not None and getattr(a, "shape", ()) != getattr(b, "shape", ())
-    with raising_as_warp(a, error=ValueError if shapes_differ else RuntimeError):
+    with raising_as_warp(ValueError if shapes_differ else RuntimeError):
         if b is None:
             total = arrays.array_sum(a, out, count, axis)
         else:
@@ -76,7 +78,7 @@ def _reduce_into(a: Array, b: Array | None, out: Array, count: int | None, axis:
 @repeatable
 def _reduce_into_buffer(a: Array, b: Array | None, count: int | None) -> np.ndarray:
     """Return the total as the one item of an array, which a replay of this call fills again."""
-    with raising_as_warp(a):
+    with raising_as_warp():
         is_float = view(a, "values" if b is None else "a").dtype.kind == "f"
     shape_of_total = item_shape(a) if b is None else ()
     buffer = np.empty((1, *shape_of_total), np.float64 if is_float else np.int64)
@@ -99,6 +101,7 @@ def _reduce_as_warp(a: Array, b: Array | None, out: Array | None, count: int | N
     return np.float64(total) if isinstance(total, float) else total
 
 
+@capturable(output="out")
 def array_sum(
     values: Array, out: Array | None = None, value_count: int | None = None, axis: int | None = None
 ) -> Any:
@@ -106,6 +109,7 @@ def array_sum(
     return _reduce_as_warp(values, None, out, value_count, axis)
 
 
+@capturable(output="out")
 def array_inner(
     a: Array, b: Array, out: Array | None = None, count: int | None = None, axis: int | None = None
 ) -> Any:
@@ -115,25 +119,28 @@ def array_inner(
     return _reduce_as_warp(a, b, out, count, axis)
 
 
+@capturable()
 @repeatable
 def array_cast(in_array: Array, out_array: Array, count: int | None = None) -> None:
     """Convert `count` items of `in_array`, or all of them, to the type of `out_array`."""
-    with raising_as_warp(in_array):
+    with raising_as_warp():
         num_items = view(in_array, "in_array").size // math.prod(item_shape(in_array))
         arrays.array_cast(in_array, out_array, num_items if count is None else count)
     note_on_tape("array_cast", [in_array], [out_array])
 
 
+@capturable()
 @repeatable
 def radix_sort_pairs(
     keys: Array, values: Array, count: int, begin_bit: int = 0, end_bit: int | None = None
 ) -> None:
     """Sort the first `count` keys and values in place, by the keys' bits from `begin_bit` to `end_bit`."""
-    with raising_as_warp(keys):
+    with raising_as_warp():
         arrays.radix_sort_pairs(_flatten(keys, "keys"), _flatten(values, "values"), count, begin_bit, end_bit)
     note_on_tape("radix_sort_pairs", [keys, values], [keys, values])
 
 
+@capturable()
 @repeatable
 def segmented_sort_pairs(
     keys: Array,
@@ -144,7 +151,7 @@ def segmented_sort_pairs(
 ) -> None:
     """Sort each segment of the first `count` keys and values in place, by key."""
     whole_number(count, "count")
-    with raising_as_warp(keys):
+    with raising_as_warp():
         flat_keys = _flatten(keys, "keys")
         flat_values = _flatten(values, "values")
         if count:
@@ -158,7 +165,7 @@ def _encode_runs(
     values: Array, run_values: Array, run_lengths: Array, run_count: Array | None, count: int | None
 ) -> Any:
     """Return the number of runs, or `run_count` with that number in it if it is given."""
-    with raising_as_warp(values):
+    with raising_as_warp():
         flat_run_values = _flatten(run_values, "run_values")
         flat_run_lengths = _flatten(run_lengths, "run_lengths")
         flat_values = _flatten(values, "values", writable=False)
@@ -175,6 +182,7 @@ def _encode_runs_on_host(
     return _encode_runs(values, run_values, run_lengths, run_count, count)
 
 
+@capturable(output="run_count")
 def runlength_encode(
     values: Array,
     run_values: Array,
@@ -204,12 +212,13 @@ def create_warp_function(func: Any) -> tuple[Any, Any]:
     return func, inspect.getmodule(func)
 
 
+@capturable(output="out")
 def map(func: Any, *inputs: Any, out: Any = None) -> Any:
     """Apply a plain Python function of numbers to each item of the inputs, as `wp.map` does."""
     if isinstance(func, tuple) and len(func) == 2:  # It is the pair from `create_warp_function`.
         func, _ = func
     has_array = any(hasattr(value, "shape") for value in inputs)
-    with raising_as_warp(*inputs, error=TypeError if has_array else ValueError):
+    with raising_as_warp(TypeError if has_array else ValueError):
         result = arrays.map(func, *inputs, out=out)
     outputs = result if isinstance(result, list | tuple) else [result]
     note_on_tape("map", inputs, outputs, are_new=out is None)

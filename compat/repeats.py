@@ -54,7 +54,7 @@ def _key_of_call(function: Callable[..., Any], values: Iterable[Any], keywords: 
             key += value, type(value)  # The type tells True from 1.
         else:
             return None
-    if device is None or not device.is_cpu or device.is_capturing:
+    if device is None or not device.is_cpu:
         return None
     return tuple(key)
 

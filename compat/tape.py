@@ -21,7 +21,7 @@ def note_on_tape(name: str, inputs: Sequence[Array], outputs: Sequence[Array], a
     if tape is None:
         return
     message = f"colorsweep's {name} has no gradient; under a wp.Tape, use Warp's own or write a kernel"
-    warnings.warn(message, stacklevel=3)
+    warnings.warn(message, stacklevel=4)
 
     warp_outputs = [array for array in outputs if is_a(array, "warp", "array")]
     if are_new:

@@ -3,7 +3,7 @@
 import newton
 import warp as wp
 
-from colorsweep.coloring import color
+from colorsweep.compat import color_builder
 from colorsweep.meshes import grid
 
 mesh = grid(12, plane="xz")
@@ -23,7 +23,7 @@ builder.add_cloth_mesh(
     edge_kd=0.0,
 )
 builder.particle_mass[:12] = [0.0] * 12
-builder.set_coloring(color(mesh, bending=True).groups)
+color_builder(builder)  # It colors the particles, and any rigid bodies and cables too.
 
 model = builder.finalize()
 solver, state, spare = newton.solvers.SolverVBD(model, iterations=10), model.state(), model.state()

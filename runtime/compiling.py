@@ -2,13 +2,11 @@
 
 import contextlib
 import functools
-import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from numba import njit, typeof, types
-from numba.core.errors import NumbaError
 from numba.extending import register_jitable
 from numba.np.numpy_support import as_dtype
 
@@ -16,6 +14,7 @@ from .caching import CpuCache
 from .fingerprints import LAYERS as LAYERS
 from .fingerprints import fingerprint, is_ours
 from .inlining import InlineCompiler
+from .refusals import explaining_errors
 
 Function = Callable[..., Any]
 
@@ -73,24 +72,14 @@ def named(name: str) -> Callable[[Function], Function]:
     return publish
 
 
-def compile_error(error: Exception, device: str) -> TypeError:
-    """Return the error to show a user whose function Numba has refused with `error`."""
-    # Numba nests one report for each of our functions around the user's; the innermost is about their line.
-    reports = re.split(r"Failed in \w+ mode pipeline.*\n", str(error))
-    innermost = reports[-1].partition("raised from")[0]
-    return TypeError(f"your function can't be compiled for {device}:\n{innermost.strip()}")
-
-
 def result_dtypes(function: Function, samples: Sequence[object], device: str) -> Any:
     """Return the dtype that Numba gives the result of a user's `function`, for numbers like `samples`.
 
     If the function returns a tuple, this returns a list of dtypes.
     """
-    try:
+    with explaining_errors(device):
         caller = njit(lambda args: function(*args), error_model="numpy")
         caller.compile((typeof(tuple(samples)),))
-    except NumbaError as error:
-        raise compile_error(error, device) from None
     return_type = caller.nopython_signatures[0].return_type
     is_tuple = isinstance(return_type, types.BaseTuple)
     parts = list(return_type) if is_tuple else [return_type]

@@ -4,6 +4,7 @@ Either way, work that is started while this thread records is recorded instead. 
 goes on to read a result must first call `refuse_while_recording`.
 """
 
+import contextlib
 import functools
 import itertools
 import threading
@@ -12,15 +13,14 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
-from numba.core.errors import TypingError
 
 from .addresses import redirect_arguments
-from .compiling import compile_error
 from .devices import cuda_runtime
 from .foreign import on_gpu
 from .kernels import Launch, Repeat
 from .kinds import Array, Device
 from .recording import Step, current_recording
+from .refusals import explaining_errors
 from .threads import Table
 
 
@@ -76,24 +76,14 @@ def prepare(device: Device, *launches: Launch | Repeat, graph: bool = False) -> 
     repeats = _as_repeats(launches)
     if not repeats:
         return Program(device, steps=[], whole=lambda: None)
-    try:
+    # Only the kernels that hold a user's function are not cached. A fault in any other is ours.
+    are_ours = all(each.kernel.cached for repeat in repeats for each in repeat.launches)
+    with contextlib.nullcontext() if are_ours else explaining_errors(device):
         if device == "cuda":
             steps, whole = cuda_runtime().prepare_repeats(repeats, graph)
             return Program(device, steps, whole)
         table = Table(repeats)
         return Program(device, steps=[table], whole=table)
-    except TypingError as error:
-        # Only the kernels that hold a user's function are not cached. A fault in any other is ours.
-        if all(each.kernel.cached for repeat in repeats for each in repeat.launches):
-            raise
-        raise compile_error(error, device) from None
-    except KeyError as error:  # This is how numba-cuda says that it lacks a ufunc.
-        missing = error.args[0] if error.args else None
-        if not isinstance(missing, np.ufunc):
-            raise
-        raise TypeError(
-            f"np.{missing.__name__} can't be compiled for {device}; use math or a built-in"
-        ) from None
 
 
 def launch(device: Device, *work: Any) -> None:

@@ -18,6 +18,7 @@ class Recorder:
         checks: Functions that read results on the host, to be called after all the steps.
         scratch: The working memory of the steps on a GPU. Any thread may replay them, so they can't use
             that of the thread that recorded them.
+        joins_capture: Whether the steps are to be launched into a graph that another library is capturing.
     """
 
     def __init__(self) -> None:
@@ -25,6 +26,7 @@ class Recorder:
         self.steps: list[Any] = []
         self.checks: list[Step] = []
         self.scratch: dict[Any, Any] = {}
+        self.joins_capture = False
 
     def add(self, device: str | None, steps: Sequence[Step]) -> None:
         """Append some steps, which must be for the same device as those before."""

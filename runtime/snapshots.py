@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiling import Function, inline
+from .editing import Edits
 
 
 class _Snapshot(NamedTuple):
@@ -108,24 +109,36 @@ def python_function(function: object, name: str) -> Function:
     return function
 
 
-def snapshot(function: Any, callers: tuple[Function, ...] = ()) -> Function:
+def with_positional_parameters(function: Any) -> Function:
+    """Return a user's function, or a twin that takes its keyword-only parameters last, by position."""
+    code = function.__code__
+    if not code.co_kwonlyargcount or code.co_flags & inspect.CO_VARARGS:
+        return function
+    code = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
+    return types.FunctionType(code, function.__globals__, function.__name__, closure=function.__closure__)
+
+
+def snapshot(function: Any, edits: Edits | None = None, callers: tuple[Function, ...] = ()) -> Function:
     """Return a copy of `function`, and of the Python functions that it calls, that compiled code can call.
 
-    `callers` are the functions whose snapshots are waiting for this one.
+    `edits` are made to each copy when it is compiled. `callers` are the functions whose snapshots are waiting for this one.
     """
     if function in callers:
         raise TypeError(f"{function.__name__} calls itself, which compiled code can't")
     python_function(function, "func")
 
     def frozen(value: object) -> object:
-        return snapshot(value, (*callers, function)) if _needs_snapshot(value) else value
+        if edits and edits.of_compiled and hasattr(value, "py_func"):
+            inner_edits = edits.of_compiled._replace(of_compiled=edits.of_compiled)
+            return snapshot(value.py_func, inner_edits, (*callers, function))
+        return snapshot(value, edits, (*callers, function)) if _needs_snapshot(value) else value
 
     code = function.__code__
     scope = function.__globals__
     used_globals = {name: frozen(scope[name]) for name in _global_names(code) if name in scope}
     cell_values = tuple(map(frozen, _cell_values(function)))
     constants = (tuple(used_globals.values()), cell_values, function.__defaults__)
-    key = (code, tuple(used_globals), _value_key(constants, _global_and_attribute_names(code)))
+    key = (code, edits, tuple(used_globals), _value_key(constants, _global_and_attribute_names(code)))
     if key not in _snapshots:
         copy = types.FunctionType(
             code,
@@ -134,5 +147,6 @@ def snapshot(function: Any, callers: tuple[Function, ...] = ()) -> Function:
             argdefs=function.__defaults__,
             closure=tuple(map(types.CellType, cell_values)),
         )
+        copy.__dict__["colorsweep_edits"] = edits
         _snapshots[key] = _Snapshot(inline(copy), constants)
     return _snapshots[key].function

@@ -179,11 +179,17 @@ def _entry(kernel: Kernel, argument_types: tuple[types.Type, ...]) -> CFunc:
     return entry
 
 
-class _BoundKernel(NamedTuple):
+class BoundKernel(NamedTuple):
     """A kernel's entry, which `_entry` keeps alive, and the arguments that it is called with."""
 
     entry_address: int
     packed_args: ctypes.Array[ctypes.c_char]
+
+
+def bound_kernel(kernel: Kernel, args: tuple[Any, ...]) -> BoundKernel:
+    """Compile a kernel for its arguments, and pack them. The caller must keep their arrays alive."""
+    entry: Any = _entry(kernel, tuple(map(numba.typeof, args)))
+    return BoundKernel(entry.address, pack_arguments(args))
 
 
 class Table:
@@ -192,7 +198,7 @@ class Table:
     def __init__(self, repeats: Sequence[Repeat]) -> None:
         # The rows hold bare addresses. These two keep what they point to alive.
         self._repeats = repeats
-        self._bound_kernels: dict[tuple[Any, ...], _BoundKernel] = {}
+        self._bound_kernels: dict[tuple[Any, ...], BoundKernel] = {}
 
         launches = [launch for repeat in repeats for launch in repeat.launches]
         row_of = {launch: self._make_row(launch) for launch in dict.fromkeys(launches)}
@@ -218,8 +224,7 @@ class Table:
         kernel = launch.kernel
         key = launch.identity()
         if key not in self._bound_kernels:
-            entry: Any = _entry(kernel, tuple(map(numba.typeof, launch.args)))
-            self._bound_kernels[key] = _BoundKernel(entry.address, pack_arguments(launch.args))
+            self._bound_kernels[key] = bound_kernel(kernel, launch.args)
         bound = self._bound_kernels[key]
 
         row = [0] * _NUM_COLUMNS

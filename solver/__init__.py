@@ -12,7 +12,7 @@ from .model.fabric import Fabric
 from .model.makers import cloth, soft_body
 from .model.model import Model, combine
 from .simulation import Simulation
-from .sweeps import Sweep, sweep
+from .sweeps.sweep import Sweep, sweep
 from .vbd.solver import VBD
 from .xpbd.solver import XPBD
 

@@ -36,7 +36,7 @@ from .linear.relaxation import Relaxation, checked_omega
 from .linear.solutions import Solution
 from .linear.stopping import Callback
 from .linear.ties import Ranks
-from .sweeps import in_direction
+from .sweeps.orders import in_direction
 
 __all__ = ["GaussSeidel"]
 

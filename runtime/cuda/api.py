@@ -10,6 +10,7 @@ if not hasattr(np, "row_stack"):  # numba-cuda 0.30 needs it, and NumPy 2.5 remo
 from cuda.bindings import driver
 from numba import cuda
 from numba.cuda.core import event
+from numba.cuda.core.rewrites import rewrite_registry
 from numba.cuda.cudadrv import dummyarray, nvrtc
 from numba.cuda.dispatcher import CUDACache
 from numba_cuda import __version__ as NUMBA_CUDA_VERSION

@@ -22,10 +22,10 @@ class Call(NamedTuple):
     parameters: int
     buffer: ctypes.Array[ctypes.c_uint64]
 
-    def launch(self) -> None:
-        """Start the kernel on our stream, with no dynamic shared memory."""
+    def launch(self, stream: driver.CUstream | int = OUR_STREAM) -> None:
+        """Start the kernel, with no dynamic shared memory."""
         function, blocks, threads, parameters, _ = self
-        checked(driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, OUR_STREAM, parameters, 0))
+        checked(driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, parameters, 0))
 
 
 class Loop(NamedTuple):

@@ -1,7 +1,7 @@
 """Keeps our calls from breaking a CUDA graph that another library is capturing.
 
-Our work never joins a capture. The entries of cuda.h for cuThreadExchangeStreamCaptureMode,
-cuStreamIsCapturing and cuCtxSynchronize give three ways in which it could still break one:
+Our work joins a capture only through `joining.py`. The entries of cuda.h for cuStreamIsCapturing,
+cuThreadExchangeStreamCaptureMode and cuCtxSynchronize give three ways in which other work could break one:
 
 - By default, a capture forbids "potentially unsafe" calls, such as allocations. See `beside_captures`.
 - While a blocking stream is captured, our own stream can't be used at all. See `refuse_during_capture`.

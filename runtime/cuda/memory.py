@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from ..dlpack import PLAIN_CUDA
 from ..foreign import LEGACY_STREAM, Memory, gpu_memory, packed_strides, require_numbers
 from ..kinds import Array, GpuArray
+from ..recording import current_recording
 from .api import checked, cuda, driver, dummyarray
 from .captures import beside_captures, refuse_during_capture
 from .gpus import current_gpu, gpu_holding, known_gpu, require_current, switched_to
@@ -172,7 +173,9 @@ def view(array: Array, name: str) -> DeviceArray:
     require_current(memory.gpu, name)
     if type(array) is DeviceArray and not array.stream:
         return array
-    refuse_during_capture(memory.streams())  # Refuse before anything is allocated or compiled for it.
+    recorder = current_recording()
+    if recorder is None or not recorder.joins_capture:
+        refuse_during_capture(memory.streams())  # Refuse before anything is allocated or compiled for it.
     return array_of(memory)
 
 

@@ -19,7 +19,7 @@ from ...runtime.kernels import Launch, Repeat
 from ...runtime.kinds import Array, DeviceArray
 from ...runtime.programs import for_any_vectors, prepare
 from ...runtime.recording import refuse_while_recording
-from ..sweeps import DIRECTIONS, checked_coloring, in_direction
+from ..sweeps.orders import DIRECTIONS, checked_coloring, in_direction
 from .entries import SciPyMatrix, checked_block_size, read_entries, require_solvable, require_square
 from .matrix import OrderedMatrix, Ordering
 from .relaxation import Relaxation, checked_omega

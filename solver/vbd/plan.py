@@ -17,7 +17,7 @@ from ..stepping.plan import SubstepPlan
 from ..stepping.recoloring import carried_vertex_colors, clashes, hubs, without
 from ..stepping.stages import Sweeps
 from ..stepping.substeps import substep_for_stiffness
-from ..sweeps import checked_coloring
+from ..sweeps.orders import checked_coloring
 from .blocks import Blocks
 from .guess import InitialGuess
 from .momentum import keeping_momentum

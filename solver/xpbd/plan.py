@@ -17,7 +17,7 @@ from ..stepping.plan import SubstepPlan
 from ..stepping.recoloring import carried_constraint_colors, hubs, shared_in_colors
 from ..stepping.stages import Sweeps
 from ..stepping.substeps import substep_for_stiffness
-from ..sweeps import checked_coloring
+from ..sweeps.orders import checked_coloring
 from .batches import Batch
 from .carrying import CARRY_LIMIT, CarriedForces
 from .frequencies import bending_frequency, element_frequencies, squared_frequencies_at_particles

@@ -64,7 +64,7 @@ def test_signatures_are_warps():
     def parameters(function):
         return [(p.name, p.default, p.kind) for p in inspect.signature(function).parameters.values()]
 
-    for name in set(compat.__all__) - {"map", "GraphColoringAlgorithm"}:
+    for name in set(compat.__all__) - {"map", "color_builder", "GraphColoringAlgorithm"}:
         assert parameters(getattr(compat, name)) == parameters(getattr(wp.utils, name))
     assert {a.name: a.value for a in compat.GraphColoringAlgorithm} == {"MCS": 0, "GREEDY": 1}
 
@@ -107,13 +107,11 @@ def test_bad_graphs_raise_as_in_warp_and_change_nothing():
         compat.array_inner(np.ones(2), np.ones(3))
 
 
-def test_tables_scan_as_one_sequence_and_warps_capture_is_refused():
+def test_tables_scan_as_one_sequence():
     wp = pytest.importorskip("warp")
     table = wp.ones((2, 2), wp.int32, device="cpu")
     assert compat.array_scan(table, table) is None
     assert compat.map(lambda x: x * 2, table).numpy().tolist() == [[2, 4], [6, 8]]
-    with pytest.raises(NotImplementedError, match="record"), wp.ScopedCapture("cpu"):
-        compat.array_scan(table, table)
 
 
 def test_repeated_calls_see_new_values_layouts_and_numbers():

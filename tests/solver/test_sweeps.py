@@ -53,7 +53,7 @@ def test_a_colored_sweep_equals_a_serial_one(device, direction, cluster):
 @pytest.mark.parametrize("prepared", [False, True])
 def test_a_users_bad_coloring_shows_up_as_a_race(double, prepared):
     args = Coloring([0, 0, 1]), to_device(np.arange(4)), to_device(np.int32([[0, 1], [1, 2], [2, 3]]))
-    mix_all.prepare(*args)() if prepared else mix_all(*args)
+    mix_all.prepare(*args, check=False)() if prepared else mix_all(*args, check=False)
     assert "race in global memory" in double.take_fault()
 
 
@@ -65,7 +65,7 @@ def test_an_exception_in_a_sweep_is_not_lost(count):
             raise ValueError("the last one")
 
     with pytest.raises(RuntimeError, match="raised an exception"):
-        fussy(Coloring(np.zeros(count, int)), np.arange(count))
+        fussy(Coloring(np.zeros(count, int)), np.arange(count), check=False)
 
 
 def test_a_compile_error_points_at_the_users_line():
