@@ -1,4 +1,5 @@
 // The loops that an engine's author would write: one thread, no input checks, and no balancing.
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -52,4 +53,18 @@ extern "C" int vertices(const int* rows, int count, int width, int nodes, int* c
         if (color >= num_colors) num_colors = color + 1;
     }
     return group(colors, nodes, num_colors, order);
+}
+
+// New rows avoid the colors that standing rows have left at each particle. The caller keeps `bits` as scratch.
+extern "C" int overlay(const int* rows, int count, int width, int nodes, const uint64_t* standing, uint64_t* bits,
+                       int* colors, int* order) {
+    std::copy(standing, standing + nodes, bits);
+    for (int i = 0; i < count; i++) {
+        const int* row = rows + int64_t(i) * width;
+        uint64_t free = ~uint64_t(0);
+        for (int k = 0; k < width; k++) free &= ~bits[row[k]];
+        for (int k = 0; k < width; k++) bits[row[k]] |= free & -free;
+        colors[i] = free ? __builtin_ctzll(free) : 64;
+    }
+    return group(colors, count, 65, order);
 }

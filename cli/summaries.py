@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..coloring.advice import AnyColoring, describe_missed_target, ratio_text
 from ..plots import captions
-from ..plots.captions import AnyColoring, counted
+from ..plots.captions import counted
 from .terminal import note, printable, say
 
 _BAR_WIDTH = 40  # In characters.
@@ -69,7 +70,7 @@ def show_groups(
     if bound_explanation:
         say(bound_explanation)
     _show_bars(coloring.sizes)
-    ratio = captions.ratio_text(coloring.ratio, coloring.target)
+    ratio = ratio_text(coloring.ratio, coloring.target)
     say(f"ratio {ratio} (largest group / smallest), in {seconds * 1e3:,.1f} ms")
     for sentence in (captions.describe_extremes(coloring, of), captions.describe_limits(coloring, of)):
         if sentence:
@@ -79,7 +80,7 @@ def show_groups(
 
 def note_missed_balance(file: Path, coloring: AnyColoring) -> None:
     """Tell the user if the balance target was missed."""
-    text = captions.describe_missed_target(coloring)
+    text = describe_missed_target(coloring)
     if text:
         note(f"{file}: {text[0].lower()}{text[1:]}")
 

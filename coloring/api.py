@@ -1,23 +1,31 @@
 """The public functions that color, balance and check. Each first turns its input into a `Problem`."""
 
-from typing import Any
+import sys
+import warnings
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays.arguments import whole_number
+from ..arrays.arguments import one_of, whole_number
 from ..arrays.libraries import library_of
 from ..runtime.devices import to_host
 from ..runtime.foreign import on_gpu
+from .advice import describe_missed_target
 from .checking import Verdict, find_conflicts, valid_colors
-from .limits import Limits, balance_within_limits, solve_within_limits
+from .limits import Limits, balance_within_limits, solve_rows_within_limits, solve_within_limits
 from .options import Options
 from .parallel.sources import gpu_constraint_problem, gpu_vertex_problem
-from .policy import solve, solve_clusters, solve_rows
-from .problem import constraint_problem, moved_rows, problem_of, vertex_problem, within
+from .policy import solve, solve_clusters, solve_moving_items, solve_rows
+from .problem import constraint_problem, moved_rows, problem_of, vertex_problem, within, without_static
 from .record import Provenance
 from .result import Coloring, arrays_of, is_limited, new_coloring, provenance_of, unwrap_colors
+from .serial.blocks import find_blocks
 from .serial.clusters import find_clusters
+
+# A miss is large if the ratio is this factor above the target, and the groups differ by over a few items.
+_LARGE_MISS = 1.25
+_FEW_ITEMS = 4
 
 
 def _require_gpu_support(options: Options, limits: Limits, name: str) -> None:
@@ -32,11 +40,25 @@ def _require_gpu_support(options: Options, limits: Limits, name: str) -> None:
         )
 
 
+def _warning_if_uneven(coloring: Coloring) -> Coloring:
+    """Return a coloring, and warn the user's own code if it has missed its balance target by far."""
+    caller = sys._getframe(2).f_globals.get("__name__", "")
+    # Our own callers say it in their own words, and fixed items can't move, as the user knows.
+    if coloring.target is None or caller.startswith("colorsweep.") or is_limited(coloring):
+        return coloring
+    arrays = arrays_of(coloring)
+    mean_weight = arrays.loads.sum() / max(arrays.num_items, 1)
+    if coloring.ratio > _LARGE_MISS * coloring.target and np.ptp(arrays.loads) > _FEW_ITEMS * mean_weight:
+        warnings.warn(describe_missed_target(coloring), stacklevel=3)
+    return coloring
+
+
 def color(
     source: Any,
     *,
     bending: bool = False,
     distance: int = 1,
+    static: Any = None,
     num_nodes: int | None = None,
     algorithm: str = "mcs",
     effort: str = "default",
@@ -55,6 +77,8 @@ def color(
         bending: Also keep apart the four vertices of each hinge, however polygons are cut into
             triangles.
         distance: With 2, also keep apart vertices that have a neighbor in common.
+        static: Indices, or a mask, of vertices that no item changes. They cause no conflict, and are spread
+            evenly over the groups.
         num_nodes: For an array, the node count if it exceeds the highest index plus one.
         algorithm: The order of the first pass: "mcs", "greedy", "smallest-last", "dsatur", or "natural",
             which is the input's own.
@@ -81,10 +105,12 @@ def color(
         problem = gpu_vertex_problem(source, num_nodes)
     else:
         problem = vertex_problem(source, num_nodes, bending)
-    problem = within(distance, problem)
+    problem = without_static(within(distance, problem), static)
 
     if limits.are_given:
         solution = solve_within_limits(problem, options, weights, limits)
+    elif problem.is_static is not None:
+        solution = solve_moving_items(problem, options, weights)
     else:
         solution = solve(problem, options, weights)
     provenance = Provenance(
@@ -93,19 +119,20 @@ def color(
         loads_before=solution.loads_before,
         effort=effort,
         of_constraints=False,
+        static_vertices=problem.is_static,
         bending=bool(bending),
         distance=distance,
         fixed_items=solution.fixed_items,
         max_group_size=max_group_size,
     )
-    return new_coloring(solution.arrays, provenance, problem.labels, library_of(source))
+    return _warning_if_uneven(new_coloring(solution.arrays, provenance, problem.labels, library_of(source)))
 
 
 def color_constraints(
     rows: Any,
     *,
     static: Any = None,
-    cluster: int | None = None,
+    cluster: int | Literal["auto"] | None = None,
     num_nodes: int | None = None,
     algorithm: str = "mcs",
     effort: str = "default",
@@ -123,7 +150,8 @@ def color_constraints(
             the rows of a SciPy sparse matrix.
         static: Indices, or a mask, of particles that are only read. They cause no conflict.
         cluster: Join up to this many neighboring constraints into a cluster that one thread
-            solves in turn, and color the clusters. See `Coloring.clusters`.
+            solves in turn, and color the clusters. See `Coloring.clusters`. "auto" makes blocks that fit a
+            CPU's cache, which is the quickest schedule for a few threads.
         num_nodes: The particle count, to check indices against.
 
     The other arguments are as for `color`.
@@ -144,10 +172,14 @@ def color_constraints(
         if limits.are_given:
             raise ValueError("cluster can't go with max_colors, max_group_size or fixed")
         problem = constraint_problem(rows, static, num_nodes)
-        clusters = find_clusters(problem, whole_number(cluster, "cluster", 1))
+        if isinstance(cluster, str):
+            one_of(cluster, "cluster, if it is no number,", ["auto"])
+            clusters = find_blocks(problem)
+        else:
+            clusters = find_clusters(problem, whole_number(cluster, "cluster", 1))
         solution = solve_clusters(problem, options, weights, clusters)
     elif limits.are_given:
-        solution = solve_within_limits(constraint_problem(rows, static, num_nodes), options, weights, limits)
+        solution = solve_rows_within_limits(*moved_rows(rows, static, num_nodes), options, weights, limits)
     else:
         moved, num_particles = moved_rows(rows, static, num_nodes)
         solution = solve_rows(moved, num_particles, options, weights)
@@ -161,7 +193,7 @@ def color_constraints(
         fixed_items=solution.fixed_items,
         max_group_size=max_group_size,
     )
-    return new_coloring(solution.arrays, provenance, library=library_of(rows))
+    return _warning_if_uneven(new_coloring(solution.arrays, provenance, library=library_of(rows)))
 
 
 def balance(
@@ -214,12 +246,13 @@ def balance(
         target=target,
         loads_before=solution.loads_before,
         of_constraints=bool(constraints),
+        static_vertices=problem.is_static,
         bending=bool(bending),
         distance=distance,
         fixed_items=solution.fixed_items,
         max_group_size=max_group_size,
     )
-    return new_coloring(solution.arrays, provenance, problem.labels, library)
+    return _warning_if_uneven(new_coloring(solution.arrays, provenance, problem.labels, library))
 
 
 def check(
@@ -234,8 +267,8 @@ def check(
 ) -> Verdict:
     """Find the conflicts in a Coloring, an array of colors, or a dictionary of them by label.
 
-    `source`, `bending`, `distance` and `num_nodes` are as for `color`. With `constraints`, the items are the
-    rows of `source`, as for `color_constraints`. A Coloring's overflow conflicts with nothing.
+    `source`, `bending`, `distance`, `static` and `num_nodes` are as for `color`. With `constraints`, the items
+    are the rows of `source`, as for `color_constraints`. A Coloring's overflow conflicts with nothing.
 
     >>> print(check([[0, 1], [1, 2]], [0, 1, 1]))
     1 conflict: items 1 and 2

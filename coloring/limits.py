@@ -6,23 +6,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays.arguments import integer_array, whole_number
+from ..arrays.rows import Rows
 from ..runtime.compiling import compiled
 from ..runtime.devices import host_view, to_host
 from .checking import clashing_pairs
-from .groups import MAX_GAPS, compact_numbers
-from .loads import checked_weights
+from .groups import MAX_GAPS, compact_numbers, group_by_counting
+from .loads import checked_weights, is_even
 from .options import DEFAULT_TARGET, Options
 from .packing import cap_colors, split_large_groups
 from .policy import solve, solve_rows
-from .problem import Problem
+from .problem import Problem, problem_of_rows
 from .random import random_state
-from .record import Solution, build_arrays_with_overflow
+from .record import Solution, arrays_of_groups, build_arrays_with_overflow
 from .serial.balancing import even_out
 from .serial.clusters import problem_of_clusters
 from .serial.conflicts import Conflicts, conflicts_of, is_crowded, neighbor, neighborhood
 from .serial.efforts import EFFORTS
 from .serial.first_fit import fit_around_fixed
+from .serial.masks import even_out_masks, fit_on_masks
 from .serial.orderings import order_items
+from .serial.overflow import shrink_overflow
 
 # The weight of a choice that only has to be possible. It is far below one item's vote.
 _FALLBACK_VOTE = 1e-3
@@ -80,9 +83,8 @@ def _require_fixed_apart(problem: Problem, fixed: np.ndarray) -> None:
         raise ValueError(f"{items} conflict, but are both fixed to color {fixed[first]}")
 
 
-def _checked_fixed(problem: Problem, limits: Limits) -> np.ndarray:
-    """Return each item's fixed color as int32, or -1 if it is free. The colors must suit all the limits."""
-    num_items = problem.num_items
+def _fixed_colors(num_items: int, limits: Limits) -> np.ndarray:
+    """Return each item's fixed color as int32, or -1 if it is free. They must be in range."""
     if limits.fixed is None:
         return np.full(num_items, -1, np.int32)
     given = host_view(integer_array(limits.fixed, "fixed"), "fixed")
@@ -91,10 +93,17 @@ def _checked_fixed(problem: Problem, limits: Limits) -> np.ndarray:
             f"fixed has {len(given)} values for {num_items} items; use -1 for an item that is free"
         )
     _require_fixed_in_range(given, limits.max_colors)
-    fixed = given.astype(np.int32)
+    return given.astype(np.int32)
+
+
+def _checked_fixed(problem: Problem, limits: Limits) -> np.ndarray:
+    """Return the fixed colors, once they are known to suit the conflicts and the other limits."""
+    fixed = _fixed_colors(problem.num_items, limits)
+    if limits.fixed is None:
+        return fixed
     _require_fixed_apart(problem, fixed)
     sizes = np.bincount(fixed[fixed >= 0], minlength=1)
-    if sizes.max() > (limits.max_group_size or num_items):
+    if sizes.max() > (limits.max_group_size or problem.num_items):
         raise ValueError(
             f"{sizes.max()} items are fixed to color {sizes.argmax()}, "
             f"but max_group_size is {limits.max_group_size}"
@@ -214,10 +223,52 @@ def solve_within_limits(
     colors = _close_gaps(colors, fixed)
     if max_colors is not None and colors.max() >= max_colors:
         colors = cap_colors(conflicts, colors, is_fixed, max_size, max_colors)
+        room = max_size - np.bincount(colors[colors >= 0], minlength=max_colors).astype(np.int64)
+        budget = EFFORTS[options.effort].balancing.on(conflicts)
+        shrink_overflow(conflicts, colors, is_fixed, room, random_state(options.seed), budget)
 
     groups_needed = -(-num_items // max_size)  # The quotient, rounded up.
     bound = max(fewest.lower_bound, int(fixed.max()) + 1, groups_needed)
     return balance_within_limits(problem, colors, is_fixed, limits.max_group_size, options, weights, bound)
+
+
+def _solve_on_masks(rows: Rows, num_particles: int, options: Options, limits: Limits) -> Solution | None:
+    """Color constraints around fixed ones with no list of conflicts, or return None if that falls short.
+
+    Unless the effort is "fast", the result must reach the lower bound and the balance target.
+    """
+    fixed = _fixed_colors(rows.size, limits)
+    fixed_items = np.flatnonzero(fixed >= 0).astype(np.int32)
+    masks = fit_on_masks(rows, num_particles, fixed) if len(fixed_items) else None
+    if masks is None:
+        return None
+    bound = max(masks.max_degree, int(fixed.max()) + 1)
+    loads_before = masks.sizes.copy()
+    if options.target is not None:
+        even_out_masks(masks, options.target, movable=np.flatnonzero(fixed < 0))
+    sizes = masks.sizes
+    is_within_caps = len(sizes) <= (limits.max_colors or np.inf) and sizes.max() <= (
+        limits.max_group_size or np.inf
+    )
+    is_best = len(sizes) == bound and (
+        options.target is None or is_even(sizes, options.target, by_count=True)
+    )
+    if not is_within_caps or not (is_best or options.effort == "fast"):
+        return None
+    return Solution(
+        arrays_of_groups(group_by_counting(masks.colors, sizes), None), bound, loads_before, fixed_items
+    )
+
+
+def solve_rows_within_limits(
+    rows: Rows, num_particles: int, options: Options, weights: ArrayLike | None, limits: Limits
+) -> Solution:
+    """Color constraints so that they keep to the limits. Fixed colors first get one pass on masks."""
+    if limits.fixed is not None and weights is None and options.algorithm in ("mcs", "natural"):
+        quick = _solve_on_masks(rows, num_particles, options, limits)
+        if quick is not None:
+            return quick
+    return solve_within_limits(problem_of_rows(rows, num_particles), options, weights, limits)
 
 
 @compiled

@@ -169,7 +169,10 @@ def _renumbered_coloring(coloring: Coloring, order: np.ndarray, of_rows: bool, l
     colors = to_host(arrays.colors)[order]
     new_arrays = build_arrays_with_overflow(colors, reordered(arrays.weights), reordered(arrays.clusters))
     fixed_items = None if made.fixed_items is None else np.sort(inverse(order)[made.fixed_items])
-    provenance = replace(made, of_constraints=bool(of_rows), fixed_items=fixed_items)
+    static_vertices = reordered(made.static_vertices)
+    provenance = replace(
+        made, of_constraints=bool(of_rows), fixed_items=fixed_items, static_vertices=static_vertices
+    )
     return new_coloring(new_arrays, provenance, reordered(coloring.labels), library)
 
 

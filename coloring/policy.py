@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays.rows import Rows
-from ..runtime.devices import to_host
-from .groups import group_by_counting
+from ..runtime.devices import to_device, to_host
+from .groups import compact_numbers, group_by_counting
 from .loads import checked_weights, is_even
 from .options import Options
 from .parallel.policy import color_in_parallel
@@ -14,11 +14,11 @@ from .random import random_state
 from .record import Solution, arrays_of_groups, build_arrays
 from .serial.bounds import lower_bound
 from .serial.clusters import problem_of_clusters
-from .serial.conflicts import conflicts_of
+from .serial.conflicts import conflicts_of, is_walk_cheap
 from .serial.dealing import deal_colors
 from .serial.efforts import EFFORTS, balance_colors, reduce_colors
 from .serial.first_fit import first_fit, fit_small_elements
-from .serial.masks import even_out_masks, fit_on_masks
+from .serial.masks import Masks, even_out_masks, fit_on_masks
 from .serial.orderings import order_items
 
 
@@ -62,6 +62,21 @@ def solve(
     return solution._replace(lower_bound=problem.true_bound(solution.lower_bound))
 
 
+def solve_moving_items(problem: Problem, options: Options, weights: ArrayLike | None) -> Solution:
+    """Color a problem with static vertices. The others are balanced alone, since only they are any work."""
+    assert problem.is_static is not None
+    item_weights = checked_weights(weights, problem.num_items)
+    moving = solve(problem, options, ~problem.is_static * (1.0 if item_weights is None else item_weights))
+    colors = to_host(moving.arrays.colors).copy()
+    lightest_first = np.argsort(moving.arrays.loads, kind="stable")
+    colors[problem.is_static] = np.resize(lightest_first, np.count_nonzero(problem.is_static))
+    arrays = build_arrays(to_device(compact_numbers(colors), problem.device), item_weights)
+    loads_before = moving.loads_before
+    if loads_before is not None and item_weights is None:  # The weights were then counts.
+        loads_before = loads_before.astype(np.int64)
+    return Solution(arrays, moving.lower_bound, loads_before)
+
+
 def solve_clusters(
     problem: Problem,
     options: Options,
@@ -80,19 +95,21 @@ def solve_clusters(
     return Solution(arrays, problem.true_bound(of_clusters.lower_bound), loads_before)
 
 
-def _color_rows_on_bits(
-    rows: Rows, num_particles: int, options: Options, weights: np.ndarray | None
-) -> Solution | None:
-    """Color constraints in one pass that lists no conflicts, or return None if that falls short.
+def _dealt_solution(
+    rows: Rows, num_particles: int, weights: np.ndarray | None
+) -> tuple[Solution | None, bool]:
+    """Deal out colors to rows that have hubs. Also return whether a search could afford to improve them."""
+    dealt = deal_colors(rows, num_particles)
+    if dealt is None:
+        return None, True
+    arrays = arrays_of_groups(group_by_counting(dealt.colors, dealt.sizes), weights)
+    return Solution(arrays, lower_bound=len(dealt.sizes)), is_walk_cheap(
+        dealt.num_conflicts, len(rows.entries)
+    )
 
-    Unless the effort is "fast", the pass must reach the lower bound. The result may be uneven.
-    """
-    masks = fit_on_masks(rows, num_particles)
-    if masks is None:  # There are hubs, which need more colors than the masks hold.
-        colors = None if options.target is None else deal_colors(rows, num_particles)
-        if colors is None:
-            return None
-        return Solution(build_arrays(colors, weights), lower_bound=int(colors.max()) + 1)
+
+def _masks_solution(masks: Masks, options: Options, weights: np.ndarray | None) -> Solution | None:
+    """Balance the colors of one pass on masks, or return None if the effort asks for fewer of them."""
     if options.effort != "fast" and len(masks.sizes) != masks.max_degree:
         return None
     loads_before = masks.sizes.copy() if weights is None else np.bincount(masks.colors, weights)
@@ -106,10 +123,19 @@ def solve_rows(rows: Rows, num_particles: int, options: Options, weights: ArrayL
     """Color constraints. Their conflicts are walked only where one pass on bits falls short."""
     item_weights = checked_weights(weights, rows.size)
     quick = None
+    may_search = True
     if options.algorithm in ("mcs", "natural"):
-        quick = _color_rows_on_bits(rows, num_particles, options, item_weights)
+        masks = fit_on_masks(rows, num_particles)
+        if masks is not None:
+            quick = _masks_solution(masks, options, item_weights)
+        elif (
+            options.target is not None or options.algorithm == "mcs"
+        ):  # Hubs need more colors than masks hold.
+            quick, may_search = _dealt_solution(rows, num_particles, item_weights)
     if quick is not None:
         if options.target is None or is_even(quick.arrays.loads, options.target, item_weights is None):
+            return quick
+        if not may_search and item_weights is None:  # Dealing has evened out the counts as far as hubs allow.
             return quick
         if options.effort == "fast":
             problem = problem_of_rows(rows, num_particles)

@@ -11,7 +11,7 @@ from ..arrays.sparse import is_sparse, sound, stored_entries
 from ..meshes.foreign import from_other_library
 from ..meshes.mesh import Mesh, all_elements
 from ..runtime.devices import device_of, host_view, to_device, to_host
-from ..runtime.foreign import is_a
+from ..runtime.foreign import is_a, on_gpu
 from ..runtime.kinds import Device
 from .bending import LargeFaces, bending_cliques, incidence_matrix
 
@@ -35,6 +35,7 @@ class Problem:
         labels: Each item's name in its source, or None.
         large_faces: If it is not None, some cliques hold items that don't conflict. A coloring of them is
             safe, but a check or a lower bound must not rely on them.
+        is_static: The mask of the vertices that have been taken out of the cliques, or None.
     """
 
     num_items: int
@@ -42,6 +43,7 @@ class Problem:
     memberships: Rows | None = None
     labels: np.ndarray | None = None
     large_faces: LargeFaces | None = None
+    is_static: np.ndarray | None = None
 
     @property
     def device(self) -> Device:
@@ -147,6 +149,28 @@ def static_indices(static: Any, num_particles: int, num_nodes: int | None) -> np
     return node_indices(static, "static", num_nodes)
 
 
+def without_static(problem: Problem, static: Any) -> Problem:
+    """Return a problem of vertices in which those of a user's `static` conflict with nothing."""
+    if static is None:
+        return problem
+    is_static = np.zeros(problem.num_items, bool)
+    is_static[static_indices(to_host(static) if on_gpu(static) else static, 0, problem.num_items)] = True
+
+    def moving_only(rows: Rows) -> Rows:
+        rows = rows._replace(entries=to_host(rows.entries), starts=to_host(rows.starts))
+        return rows.keeping((rows.entries >= 0) & ~is_static[rows.entries])
+
+    cliques = moving_only(problem.cliques)
+    if problem.device == "cuda":
+        cliques = cliques._replace(entries=to_device(cliques.entries), starts=to_device(cliques.starts))
+    large_faces = problem.large_faces
+    if large_faces is not None:
+        parts = map(moving_only, (large_faces.corners, large_faces.rings, large_faces.true_cliques))
+        corners, rings, true_cliques = parts
+        large_faces = LargeFaces(corners, rings, true_cliques, max(int(corners.lengths().max()), 1))
+    return Problem(problem.num_items, cliques, None, problem.labels, large_faces, frozen(is_static))
+
+
 def particle_rows(source: Any, num_nodes: int | None) -> tuple[Rows, int | None]:
     """Check a user's constraints. Return the particles of each, and the particle count if it is known."""
     if isinstance(from_other_library(source, with_points=False), Mesh):
@@ -198,9 +222,7 @@ def problem_of(
 ) -> Problem:
     """Return the problem of vertices or of constraints that the arguments of `check` describe."""
     if not constraints:
-        if static is not None:
-            raise ValueError("static applies to constraint colorings; pass constraints=True")
-        return within(distance, vertex_problem(source, num_nodes, bending))
+        return without_static(within(distance, vertex_problem(source, num_nodes, bending)), static)
     if whole_number(distance, "distance", 1, 2) == 2:
         raise ValueError("distance=2 applies to vertex colorings")
     if bending:

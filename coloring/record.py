@@ -77,6 +77,7 @@ class Provenance:
         effort: The effort that `color` or `color_constraints` was given, or None if neither made it.
         of_constraints: Whether the items are constraints rather than vertices, or None if that is unknown.
         has_static: Whether static particles were given, which cause no conflict.
+        static_vertices: In a coloring of vertices, the mask of those that cause no conflict, or None.
         bending: Whether the four vertices of each hinge were kept apart.
         distance: How many elements apart two vertices still conflict: 1 or 2.
         fixed_items: The int32 items whose colors the user fixed, or None.
@@ -89,6 +90,7 @@ class Provenance:
     effort: str | None = None
     of_constraints: bool | None = None
     has_static: bool = False
+    static_vertices: np.ndarray | None = None
     bending: bool = False
     distance: int = 1
     fixed_items: np.ndarray | None = None

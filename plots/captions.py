@@ -5,13 +5,13 @@ returns an empty string.
 """
 
 import unicodedata
-from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from ..arrays import to_host
 from ..coloring import Coloring
-from ..coloring.loads import is_even, load_ratio
+from ..coloring.advice import AnyColoring, is_unweighted, own_array, ratio_text, recorded
+from ..coloring.loads import load_ratio
 from ..coloring.result import (
     arrays_of,
     provenance_of,
@@ -20,11 +20,6 @@ from ..coloring.serial.bounds import hardest_item
 from ..coloring.serial.efforts import EFFORTS
 from ..meshes.mesh import element_rows
 from .hubs import Hubs
-
-if TYPE_CHECKING:
-    from ..coloring.distributed import DistributedColoring
-
-AnyColoring: TypeAlias = "Coloring | DistributedColoring"
 
 # Controls that would reverse the words after a name, and the two code points that XML, and so SVG, forbids.
 _UNPRINTABLE_CHARACTERS = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff"
@@ -49,19 +44,9 @@ def counted(count: float, plural: str) -> str:
     return f"{count:,} {singular if count == 1 else plural}"
 
 
-def _array(coloring: AnyColoring, name: str) -> Any:
-    """Return a field of a Coloring's arrays, or None for a DistributedColoring."""
-    return getattr(arrays_of(coloring), name) if isinstance(coloring, Coloring) else None
-
-
-def _recorded(coloring: AnyColoring, name: str) -> Any:
-    """Return a field of a Coloring's provenance, or None for a DistributedColoring."""
-    return getattr(provenance_of(coloring), name) if isinstance(coloring, Coloring) else None
-
-
 def overflow_size(coloring: AnyColoring) -> int:
     """Return the number of items that are in no group."""
-    overflow = _array(coloring, "overflow")
+    overflow = own_array(coloring, "overflow")
     return 0 if overflow is None else len(overflow)
 
 
@@ -82,9 +67,9 @@ def load_unit(coloring: Coloring, of: str) -> str:
 
 def bound_qualifier(coloring: AnyColoring) -> str:
     """Return the words that follow a lower bound which other clusters, or other limits, might beat."""
-    if _array(coloring, "clusters") is not None:
+    if own_array(coloring, "clusters") is not None:
         return " for these clusters"
-    if _recorded(coloring, "fixed_items") is not None or _recorded(coloring, "max_group_size") is not None:
+    if recorded(coloring, "fixed_items") is not None or recorded(coloring, "max_group_size") is not None:
         return " within these limits"
     return ""
 
@@ -185,14 +170,6 @@ def was_balanced(coloring: Coloring) -> bool:
     return coloring.target is not None or not np.array_equal(coloring.loads_before, coloring.loads)
 
 
-def ratio_text(ratio: float, target: float | None) -> str:
-    """Return a ratio with three decimals, or with enough more to show on which side of the target it is."""
-    digits = 3
-    while target is not None and digits <= 12 and (round(ratio, digits) > target) != (ratio > target):
-        digits += 1
-    return f"{ratio:.{digits}f}"
-
-
 def ratio_texts(coloring: Coloring) -> tuple[str, str]:
     """Return the ratio of the largest load to the smallest, before balancing and after."""
     loads_before = coloring.loads_before
@@ -208,10 +185,6 @@ def describe_balance(coloring: Coloring) -> str:
     return f"Largest / smallest: {after}."
 
 
-def _is_unweighted(coloring: AnyColoring) -> bool:
-    return np.array_equal(coloring.loads, coloring.sizes)
-
-
 def describe_extremes(coloring: AnyColoring, of: str = "vertices") -> str:
     """Return sentences on which groups are lightest and heaviest. Unused colors don't count."""
     used = np.flatnonzero(coloring.sizes)
@@ -220,7 +193,7 @@ def describe_extremes(coloring: AnyColoring, of: str = "vertices") -> str:
         return ""
 
     def amount(load: float) -> str:
-        return counted(int(load), of) if _is_unweighted(coloring) else f"a weight of {load:,.7g}"
+        return counted(int(load), of) if is_unweighted(coloring) else f"a weight of {load:,.7g}"
 
     def groups_with(load: float) -> str:
         first, *others = used[loads == load].tolist()
@@ -237,45 +210,13 @@ def describe_extremes(coloring: AnyColoring, of: str = "vertices") -> str:
     return text
 
 
-def _is_too_heavy(weight: float, coloring: AnyColoring) -> bool:
-    """Return whether one item breaks the target even alone in its group, with all other groups even."""
-    other_groups = np.count_nonzero(coloring.sizes) - 1
-    other_load = coloring.loads.sum() - weight
-    return bool(weight * other_groups > coloring.target * other_load)
-
-
-def _balancing_advice(coloring: AnyColoring) -> str:
-    """Return what to try after a balance target was missed."""
-    if _is_unweighted(coloring) and is_even(coloring.sizes[coloring.sizes > 0], 1, True):
-        return "Groups differ by one item, which is as even as so few can be, so loosen the target"
-    weights = _array(coloring, "weights")
-    if weights is not None and _is_too_heavy(weights.max(), coloring):
-        return f"Item {weights.argmax()} alone is too heavy for it, so loosen the target"
-    if _array(coloring, "clusters") is not None:
-        return "Try smaller clusters, or a looser target"
-    if _recorded(coloring, "fixed_items") is not None:
-        return "Fixed items can't move, so try fixing fewer, or a looser target"
-    if _recorded(coloring, "effort") == "best":
-        return "Try another seed or algorithm, or a looser target"
-    return "Try a higher effort, another seed or algorithm, or a looser target"
-
-
-def describe_missed_target(coloring: AnyColoring) -> str:
-    """Return sentences on a balance target that was missed, and on what to try."""
-    if coloring.balanced:
-        return ""
-    ratio = ratio_text(coloring.ratio, coloring.target)
-    advice = _balancing_advice(coloring)
-    return f"The balance target of {coloring.target:.15g} was missed; the ratio is {ratio}. {advice}."
-
-
 def describe_limits(coloring: AnyColoring, of: str = "vertices") -> str:
     """Return sentences on the overflow and on fixed colors."""
     sentences = []
     if overflow_size(coloring):
         items = counted(overflow_size(coloring), of)
         sentences.append(f"An overflow of {items} is in no group: it may conflict, and must run in turn.")
-    fixed = _recorded(coloring, "fixed_items")
+    fixed = recorded(coloring, "fixed_items")
     if fixed is not None:
         sentences.append(f"Fixed colors: {counted(len(fixed), of)}.")
     return " ".join(sentences)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..arrays.arguments import one_of
 from ..coloring import Coloring
+from ..coloring.advice import describe_missed_target
 from ..meshes.foreign import MeshLike, as_mesh
 from ..meshes.writing import atomic_write
 from . import captions
@@ -133,7 +134,7 @@ def _write_findings(figure: "Figure", hubs: Hubs) -> None:
         captions.describe_limits(hubs.coloring, hubs.of),
     ]
     lines = [wrapped(finding, figure, 10) for finding in findings if finding]
-    red_lines = wrapped(captions.describe_missed_target(hubs.coloring), figure, 10).splitlines()
+    red_lines = wrapped(describe_missed_target(hubs.coloring), figure, 10).splitlines()
     # A label has one color, so it only keeps the room for the red lines, which are drawn over it.
     blank_lines = [" "] * len(red_lines)
     figure.supxlabel("\n".join(lines + blank_lines), fontsize=10, **PLAIN_TEXT)

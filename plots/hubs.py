@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import to_host
 from ..arrays.rows import Rows, frozen, transposed
 from ..coloring import Coloring
-from ..coloring.problem import Problem, vertex_problem, within
+from ..coloring.problem import Problem, vertex_problem, within, without_static
 from ..coloring.result import (
     arrays_of,
     provenance_of,
@@ -33,7 +33,8 @@ class Hubs:
     def problem(self) -> Problem:
         """The conflicts among vertices, as they were colored."""
         provenance = provenance_of(self.coloring)
-        return within(provenance.distance, vertex_problem(self.mesh, None, provenance.bending))
+        problem = within(provenance.distance, vertex_problem(self.mesh, None, provenance.bending))
+        return without_static(problem, provenance.static_vertices)
 
     @cached_property
     def rows(self) -> Rows:

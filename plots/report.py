@@ -13,6 +13,7 @@ import numpy as np
 
 from ..arrays.arguments import one_of
 from ..coloring import Coloring
+from ..coloring.advice import describe_missed_target
 from ..coloring.result import (
     arrays_of,
     provenance_of,
@@ -138,7 +139,7 @@ def save_report(
         "why": captions.explain_color_count(hubs),
         "extremes": captions.describe_extremes(coloring, of),
         "limits": captions.describe_limits(coloring, of),
-        "missed": captions.describe_missed_target(coloring),
+        "missed": describe_missed_target(coloring),
         "groups": captions.counted(coloring.num_colors, "groups"),
         "unit": load_unit,
         "balance": captions.describe_balance(coloring),

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numba.core.errors import NumbaError
 
-_FAILED_CALL = re.compile(r"No implementation of function Function\(<(?:built-in )?\w+ '?(?:[\w.<>]+\.)?(\w+)")
+_FAILED_CALL = re.compile(
+    r"No implementation of function Function\(<(?:built-in )?\w+ '?(?:[\w.<>]+\.)?(\w+)"
+)
 _NEEDS_HEAP = re.compile("NRT required|Only accept returning of array")  # NRT is Numba's allocator.
 
 HEAP_ADVICE = "makes or returns an array, which needs memory from the heap; use a loop, or return a tuple"

@@ -5,14 +5,20 @@ from typing import Any
 import numpy as np
 
 from ...arrays.arguments import whole_number
+from ...arrays.libraries import library_of
 from ...arrays.rows import Rows, index_rows, node_indices
 from ...runtime.devices import host_view
+from ...runtime.foreign import on_gpu
+from ...runtime.recording import refuse_while_recording
 from ..api import color, color_constraints
 from ..problem import constraint_problem, num_nodes_used, particle_rows, vertex_problem
+from ..record import Provenance, trivial_bound
+from ..result import Coloring, new_coloring
 from .base import IncrementalBase, Recoloring
 from .links import cliques_of, find_elements, touch_cliques, uncolor_clashes, unlink_cliques
 from .lists import distinct_entries
 from .locking import uninterrupted
+from .overlay import Standing, overlay_on_gpu, overlay_on_host, standing_of
 from .tables import NONE, NumberPool, grow, reserve_cliques
 
 
@@ -74,7 +80,9 @@ class IncrementalColoring(IncrementalBase):
     @uninterrupted
     def add_elements(self, elements: Any) -> Recoloring:
         """Add edges, faces or any rows of vertices: an (m, k) array padded with -1, or a list of lists."""
-        vertices, cliques = self._new_elements(self._checked_elements(elements))
+        rows = self._checked_elements(elements)
+        self._allow_changes_for(rows.size)
+        vertices, cliques = self._new_elements(rows)
         losers = np.empty_like(vertices)
         num_losers = uncolor_clashes(self._tables, vertices, cliques, losers)
         self._link(vertices, cliques, are_elements=True)
@@ -92,6 +100,7 @@ class IncrementalColoring(IncrementalBase):
             raise ValueError(
                 f"elements: row {missing_row} is not an element, or is listed more often than it is one"
             )
+        self._allow_changes_for(rows.size)
         self._remove_elements(numbers[:num_found])
         return self._finish_removal()
 
@@ -99,6 +108,7 @@ class IncrementalColoring(IncrementalBase):
     def add_vertices(self, count: int) -> np.ndarray:
         """Add vertices that are in no element yet, and return their numbers. No other vertex changes."""
         vertices = self._new_items(whole_number(count, "count"))
+        self._allow_changes_for(0)
         self._place(vertices)
         self._labels = None  # The new vertices have no labels.
         return self._finish_update(vertices, balancing_passes=0).added
@@ -168,6 +178,7 @@ class IncrementalConstraintColoring(IncrementalBase):
         self._tables = reserve_cliques(self._tables, self._particle_numbers.end)
         self._is_static = grow(self._is_static, self._particle_numbers.end)
         self._is_static[particles] = static
+        self._standing: Standing | None = None  # It is what `overlay` keeps between updates.
         return particles
 
     @uninterrupted
@@ -175,6 +186,7 @@ class IncrementalConstraintColoring(IncrementalBase):
         """Add rows of particles, as `color_constraints` takes. Their numbers are the result's `added`."""
         rows, _ = particle_rows(rows, None)
         numbers, particles = self._new_constraints(index_rows(rows, "rows", self._particle_numbers.end))
+        self._allow_changes_for(rows.size)
         touch_cliques(self._tables, particles)
         self._place(numbers)
         return self._finish_update(numbers)
@@ -183,6 +195,41 @@ class IncrementalConstraintColoring(IncrementalBase):
     def remove_constraints(self, constraints: Any) -> Recoloring:
         """Remove constraints, given by their numbers or as a mask."""
         return self._remove_items(self._checked_items(constraints, "constraints"))
+
+    @uninterrupted
+    def overlay(self, rows: Any) -> Coloring:
+        """Color rows that won't stay, such as one frame's contacts, and change nothing.
+
+        Args:
+            rows: As for `add_constraints`, or an (m, k) array on the GPU, which is then colored there.
+
+        Returns:
+            A Coloring of these rows alone, with at least this coloring's number of colors. Its group k
+            conflicts neither with itself nor with group k of this coloring, so the two may run together.
+            Its groups are not balanced, and some may be empty.
+
+        >>> springs = IncrementalConstraintColoring([[0, 1], [1, 2], [2, 3]], [0, 1, 0])
+        >>> springs.overlay([[0, 3], [1, 3]]).colors.tolist()
+        [1, 2]
+        """
+        refuse_while_recording("a coloring")
+        if self._standing is None:
+            is_static = self._is_static[: self._particle_numbers.end]
+            self._standing = standing_of(self._tables, self._item_numbers.end, is_static, self.num_colors)
+        arrays = (overlay_on_gpu if on_gpu(rows) else overlay_on_host)(rows, self._standing)
+        has_static = self._standing.has_static
+        provenance = Provenance(lower_bound=trivial_bound(arrays), of_constraints=True, has_static=has_static)
+        return new_coloring(arrays, provenance, library=library_of(rows))
+
+    def _finish_update(self, added: np.ndarray | None = None, balancing_passes: int = 1) -> Recoloring:
+        self._standing = None
+        return super()._finish_update(added, balancing_passes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return the state without what `overlay` has kept, which may be on a GPU."""
+        with self._lock:
+            self._standing = None
+            return super().__getstate__()
 
 
 def _num_particles_implied(static: Any, static_particles: np.ndarray) -> int:

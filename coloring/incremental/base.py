@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays.arguments import unsettable
+from ...arrays.arguments import MAX_ITEMS, unsettable
 from ...arrays.rows import frozen, node_indices
 from ..checking import valid_colors
 from ..loads import load_ratio
@@ -20,10 +20,25 @@ from .links import add_links, unlink_items
 from .lists import make_room
 from .locking import Lockable, uninterrupted
 from .search import STEPS_TO_DROP, STEPS_TO_PLACE, drop_colors, even_out_touched, fill_gaps, place_items
-from .tables import CREDIT, LARGEST_CLIQUE, NONE, NUM_COLORS, SIZE, NumberPool, empty_tables, reserve_items
+from .tables import (
+    CREDIT,
+    EVICTIONS_LEFT,
+    LARGEST_CLIQUE,
+    MOVES_LEFT,
+    NONE,
+    NUM_COLORS,
+    SIZE,
+    NumberPool,
+    empty_tables,
+    reserve_items,
+)
 
 _SPARE_LINKS = 2  # For each vertex or particle, so that its list needn't move at the first change.
 _TIDYING_PASSES = 16
+# For each row or item that an update is given, it may recolor so many older items to save a color, and one
+# to even out the groups. The smallest update may recolor a few more, or it could seldom save a color.
+_EVICTIONS_PER_ROW = 3
+_SPARE_EVICTIONS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +112,11 @@ class IncrementalBase(Lockable):
         add_links(tables, items, cliques, are_elements)
         self._tables = update_crowds(tables, cliques)
 
+    def _allow_changes_for(self, num_rows: int) -> None:
+        """Set how many older items the update that is starting may recolor, given its size."""
+        self._tables.counters[EVICTIONS_LEFT] = _EVICTIONS_PER_ROW * num_rows + _SPARE_EVICTIONS
+        self._tables.counters[MOVES_LEFT] = num_rows
+
     def _place(self, uncolored: np.ndarray) -> None:
         """Find colors for items that have none."""
         place_items(self._tables, uncolored, self._costs)
@@ -120,6 +140,7 @@ class IncrementalBase(Lockable):
 
     def _remove_items(self, items: np.ndarray) -> Recoloring:
         """Remove checked items, and finish the update."""
+        self._allow_changes_for(len(items))
         unlink_items(self._tables, items)
         fill_gaps(self._tables)
         self._item_numbers.give_back(items)
@@ -143,6 +164,7 @@ class IncrementalBase(Lockable):
     @uninterrupted
     def tidy(self) -> Recoloring:
         """Drop colors and even out the groups everywhere, in time proportional to the whole mesh."""
+        self._allow_changes_for(MAX_ITEMS * _TIDYING_PASSES)
         drop_colors(self._tables, STEPS_TO_PLACE, on_credit=False, costs=self._costs)
         touch_all(self._tables, self._item_numbers.end)
         return self._finish_update(balancing_passes=_TIDYING_PASSES)

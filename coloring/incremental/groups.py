@@ -10,6 +10,7 @@ from .tables import (
     BEFORE_UPDATE,
     CROWD_CURSOR,
     CROWDED_LINKS,
+    EVICTIONS_LEFT,
     FIRST,
     LENGTH,
     NEXT,
@@ -95,6 +96,7 @@ def end_trial(tables: Tables, keep: bool) -> None:
         tables.items[item, BEFORE_TRIAL] = 0
         tables.items[item, SCRATCH] = 0
         if keep:
+            tables.counters[EVICTIONS_LEFT] -= color_before != NONE and color_before != tables.colors[item]
             _list_as_touched(tables, item, color_before)
         else:
             set_color(tables, item, color_before)

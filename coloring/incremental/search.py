@@ -16,18 +16,23 @@ from .crowds import colors_in_crowd
 from .groups import end_trial, set_color, touch, try_color
 from .lists import PREFETCH_DISTANCE, prefetch_row, value_ahead
 from .tables import (
+    BEFORE_UPDATE,
     CREDIT,
     CROWD_CURSOR,
     CROWDED_LINKS,
+    EVICTIONS_LEFT,
     FAILURES,
     FIRST,
     LARGEST_CLIQUE,
     LENGTH,
+    MOVES_LEFT,
     NONE,
     NUM_COLORS,
     NUM_EMPTIED,
     NUM_TOUCHED,
+    NUM_TRIED,
     PARTNER,
+    SAVED_OFFSET,
     SCRATCH,
     SIZE,
     START,
@@ -178,7 +183,7 @@ def _try_to_place(
     stack[0] = item
     num_waiting = 1
     work = 0
-    while 0 < num_waiting <= steps_left:
+    while 0 < num_waiting <= steps_left and tables.counters[NUM_TRIED] <= tables.counters[EVICTIONS_LEFT]:
         pick = random_below(tables.rng, num_waiting)
         num_waiting -= 1
         steps_left -= 1
@@ -255,6 +260,7 @@ def fill_gaps(tables: Tables) -> None:
             item = i64(tables.groups[counters[NUM_COLORS] - 1, FIRST])
             touch(tables, item)
             set_color(tables, item, color)
+            counters[EVICTIONS_LEFT] -= 1
             _drop_empty_last_colors(tables)
     counters[NUM_EMPTIED] = 0
 
@@ -269,7 +275,7 @@ def drop_colors(tables: Tables, steps_per_item: int, on_credit: bool, costs: np.
     groups = tables.groups
     min_colors = max(counters[LARGEST_CLIQUE], 1)
     for last_color in range(counters[NUM_COLORS] - 1, min_colors - 1, -1):
-        if on_credit and counters[CREDIT] < groups[last_color, SIZE]:
+        if on_credit and min(counters[CREDIT], counters[EVICTIONS_LEFT]) < groups[last_color, SIZE]:
             return
         all_placed = True
         item = 0
@@ -307,6 +313,10 @@ def even_out_touched(tables: Tables, target: float) -> int:
         color = tables.colors[item]
         if color == NONE or tables.items[item, LENGTH] > _MAX_MOVABLE_LINKS:
             continue
+        # An item that is new, or that has moved already, makes the caller's list no longer.
+        is_unchanged = tables.items[item, BEFORE_UPDATE] - SAVED_OFFSET == color
+        if is_unchanged and tables.counters[MOVES_LEFT] == 0:
+            continue
         # With more colors than a word holds, each item compares its group with those of one random word.
         if sizes_are_stale or num_words > 1:
             word = random_below(tables.rng, num_words) if num_words > 1 else 0
@@ -324,6 +334,7 @@ def even_out_touched(tables: Tables, target: float) -> int:
         # must be a quarter of the way from 1 to the target.
         if lighter != NONE and groups[color, SIZE] > groups[lighter, SIZE] * (3 + target) / 4 + 1:
             set_color(tables, item, lighter)
+            tables.counters[MOVES_LEFT] -= is_unchanged
             num_moves += 1
             sizes_are_stale = True
     return num_moves

@@ -58,7 +58,9 @@ NUM_TRIED = 4  # The items in `tried`.
 NUM_EMPTIED = 5  # The emptied colors on `stack`.
 CREDIT = 6  # The steps that updates have paid for, which attempts to drop a color may spend.
 FAILURES = 7  # How many of those attempts have failed in a row.
-_NUM_COUNTERS = 8
+EVICTIONS_LEFT = 8  # How many more items this update's trials may recolor.
+MOVES_LEFT = 9  # How many more older items it may move for the sake of balance.
+_NUM_COUNTERS = 10
 
 
 class Tables(NamedTuple):

@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from ...arrays import radix_sort_pairs, to_host
+from ...arrays import array_cast, radix_sort_pairs, to_host
+from ...arrays.layouts import first_rows
 from ...arrays.rows import Rows, row_span
 from ...runtime.compiling import inline
 from ...runtime.devices import scratch
 from ...runtime.intrinsics import atomic_add
 from ...runtime.kernels import fill, kernel
-from ...runtime.kinds import DeviceArray, i64
+from ...runtime.kinds import DeviceArray, GpuArray, i64
 from ...runtime.programs import launch, prepare
 from ..palette import Palette, clearing_launches, fit_serially, new_palette, take_lowest
 from ..problem import Problem
@@ -168,14 +169,19 @@ def _build_schedule(problem: Problem, memberships: Rows, order: DeviceArray) -> 
     return _Schedule(successors, wait_counts, queues, queue_lengths)
 
 
-def fit_in_rounds(problem: Problem, order: DeviceArray) -> Palette:
-    """Return a palette with the colors that first-fit gives in `order`, on the problem's device."""
+def fit_in_rounds(problem: Problem, order: DeviceArray, taken: GpuArray | None = None) -> Palette:
+    """Return a palette with the colors that first-fit gives in `order`, on the problem's device.
+
+    On the GPU, `taken` may give each clique the bits of those of the first 64 colors that it must avoid.
+    """
     device = problem.device
     num_items = problem.num_items
     if device == "cpu" and (num_items < MIN_ITEMS or numba.get_num_threads() < MIN_THREADS):
         return fit_serially(problem, to_host(order))
     palette = new_palette(problem)
     launch(device, *clearing_launches(palette))
+    if taken is not None:
+        array_cast(taken, first_rows(palette.words, taken.size))
     if num_items == 0:
         return palette
     schedule = _build_schedule(problem, palette.memberships, order)

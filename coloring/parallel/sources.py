@@ -59,7 +59,7 @@ def _renumber(at: int, sorted_entries: GpuArray, entries: GpuArray) -> None:
         entries[at] = first_at_least(sorted_entries, entries[at])
 
 
-def _checked_rows(source: Array, name: str, num_nodes: int | None) -> tuple[Rows, int]:
+def checked_gpu_rows(source: Array, name: str, num_nodes: int | None) -> tuple[Rows, int]:
     """Return an int32 copy of a user's rows on the GPU, and their highest index plus one."""
     limit = MAX_ITEMS if num_nodes is None else whole_number(num_nodes, "num_nodes")
     table = view(source, name)
@@ -87,19 +87,25 @@ def _checked_rows(source: Array, name: str, num_nodes: int | None) -> tuple[Rows
     return uniform_gpu_rows(entries, num_rows, width), host_summary[_NODES_USED]
 
 
+def drop_static(rows: Rows, sorted_static: GpuArray) -> None:
+    """Turn the static nodes in our own copy of a user's rows into padding."""
+    if sorted_static.size:
+        launch("cuda", _drop_static.over(0, rows.entries.size, sorted_static, rows.entries))
+
+
 def gpu_vertex_problem(source: Array, num_nodes: int | None) -> Problem:
     """Check elements that are on the GPU, and return the problem of coloring their vertices."""
-    elements, nodes_used = _checked_rows(source, "elements", num_nodes)
+    elements, nodes_used = checked_gpu_rows(source, "elements", num_nodes)
     return Problem(nodes_used if num_nodes is None else int(num_nodes), elements)
 
 
 def gpu_constraint_problem(source: Array, static: Any, num_nodes: int | None) -> Problem:
     """Check constraints that are on the GPU, and return the problem of coloring them."""
-    rows, num_particles = _checked_rows(source, "rows", num_nodes)
+    rows, num_particles = checked_gpu_rows(source, "rows", num_nodes)
     entries = rows.entries
     static_particles = static_indices(to_host(static) if on_gpu(static) else static, num_particles, num_nodes)
     if len(static_particles):
-        launch("cuda", _drop_static.over(0, entries.size, to_device(np.sort(static_particles)), entries))
+        drop_static(rows, to_device(np.sort(static_particles)))
     if num_particles > MAX_PARTICLES_PER_ENTRY * entries.size:
         sorted_entries = array_cast(entries, dtype=np.int32)
         unused_values = array_cast(entries, dtype=np.int32)  # The sort takes only pairs.

@@ -228,9 +228,14 @@ def _implied_conflicts(num_items: int, cliques: Rows, memberships: Rows) -> Conf
     )
 
 
+def is_walk_cheap(num_visits: int, num_entries: int) -> bool:
+    """Return whether so many visits to a neighbor are in proportion to an input of so many entries."""
+    return num_visits <= _PAIRS_PER_ENTRY * num_entries + _PAIR_ALLOWANCE
+
+
 def has_hubs(conflicts: Conflicts) -> bool:
     """Return whether a walk around every item would cost far more than the input's size."""
-    return int(conflicts.degrees.sum()) > _PAIRS_PER_ENTRY * len(conflicts.members) + _PAIR_ALLOWANCE
+    return not is_walk_cheap(int(conflicts.degrees.sum()), len(conflicts.members))
 
 
 def conflicts_of(problem: Problem) -> Conflicts:

@@ -7,17 +7,19 @@ may look taken when it is free, but never the reverse.
 Particle p keeps its bits in `words[word_starts[p]:word_starts[p + 1]]`.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...arrays.rows import Rows, row_span, stable_order
 from ...runtime.compiling import compiled, inline
 from ...runtime.intrinsics import prefetch, trailing_zeros
 from ...runtime.kinds import i64, u32, u64
-from ..palette import bit_of
+from ..palette import Bits, bit_of
 
 _ROWS_PER_WORD = 8
-# The dealer passes over at most this many colors that have had more than their share.
-_MAX_SKIPS = 8
+# A row looks in at most so many words for a color that lacks its share, and then takes any that is free.
+_MAX_OPEN_WORDS = 12
 # A row is at a hub unless the degrees of its particles add up to less than the colors divided by this.
 _HUB_DIVISOR = 8
 # How many rows ahead of the next each of a row's three loads is asked for.
@@ -25,18 +27,24 @@ _PREFETCH_STEP = 8
 
 
 @compiled
-def _count_degrees(rows: Rows, degrees: np.ndarray, last_row: np.ndarray, degree_sums: np.ndarray) -> None:
-    """Count the rows at each particle, and then add up those degrees over the particles of each row."""
+def _count_degrees(rows: Rows, degrees: np.ndarray, degree_sums: np.ndarray) -> None:
+    """Count the rows at each particle, and then add up those degrees over the particles of each row.
+
+    `degrees` has the last row that was counted in its second column, so that both are in one cache line.
+    """
+    for row in range(rows.size):
+        for at in range(*row_span(rows, row)):
+            prefetch(
+                degrees, 2 * i64(rows.entries[min(at + u64(4 * _PREFETCH_STEP), u64(len(rows.entries) - 1))])
+            )
+            particle = rows.entries[at]
+            if particle >= 0 and degrees[u32(particle), 1] != row + 1:
+                degrees[u32(particle), 1] = row + 1
+                degrees[u32(particle), 0] += 1
     for row in range(rows.size):
         for at in range(*row_span(rows, row)):
             particle = rows.entries[at]
-            if particle >= 0 and last_row[u32(particle)] != row:
-                last_row[u32(particle)] = row
-                degrees[u32(particle)] += 1
-    for row in range(rows.size):
-        for at in range(*row_span(rows, row)):
-            particle = rows.entries[at]
-            degree_sums[row] += degrees[u32(particle)] if particle >= 0 else 0
+            degree_sums[row] += degrees[u32(particle), 0] if particle >= 0 else 0
 
 
 @inline
@@ -64,58 +72,122 @@ def _prefetch_rows(
             prefetch(words, i64(word_starts[max(rows.entries[at], 0)]))
 
 
+class _Deck(NamedTuple):
+    """The colors that are being dealt. A color is *open* until it has had its share of the rows.
+
+    Attributes:
+        sizes: The number of rows that each color has.
+        open_bits: The open colors, as words of bits.
+        next_words: For each word, a later one before which none has an open color. The last leads to the first.
+    """
+
+    sizes: np.ndarray
+    open_bits: np.ndarray
+    next_words: np.ndarray
+
+
+@inline
+def _open_colors_below(deck: _Deck, share: int) -> int:
+    """Open the colors that have fewer rows than `share`, and return how many more rows they will take."""
+    room = 0
+    for word in range(len(deck.open_bits)):
+        deck.open_bits[word] = 0
+        deck.next_words[word] = (word + 1) % len(deck.open_bits)
+    for color in range(len(deck.sizes)):
+        if deck.sizes[color] < share:
+            deck.open_bits[color >> 6] |= bit_of(color)
+            room += share - deck.sizes[color]
+    return room
+
+
+@inline
+def _next_open_word(deck: _Deck, word: int) -> int:
+    """Return the next word that has an open color, of which there must be one, and shorten the way there."""
+    found = deck.next_words[word]
+    while not deck.open_bits[found]:
+        found = deck.next_words[found]
+    while word != found:
+        following = deck.next_words[word]
+        deck.next_words[word] = found
+        word = following
+    return found
+
+
+@inline
+def _free_from(rows: Rows, row: int, word_starts: np.ndarray, words: np.ndarray, color: int) -> Bits:
+    """Return the bits, in the word of `color`, of the colors from there on that seem free for a row."""
+    taken = bit_of(color) - u64(1)
+    for at in range(*row_span(rows, row)):
+        particle = rows.entries[at]
+        taken |= words[_word_index(word_starts, particle, color)] if particle >= 0 else u64(0)
+    return ~taken
+
+
+@inline
+def _find_color(
+    rows: Rows, row: int, word_starts: np.ndarray, words: np.ndarray, deck: _Deck, due: int
+) -> int:
+    """Return a row's first free color from the one that is `due`, which is open if possible, or else -1."""
+    color = due
+    for _ in range(_MAX_OPEN_WORDS):
+        choices = _free_from(rows, row, word_starts, words, color) & deck.open_bits[color >> 6]
+        if choices:
+            return (color & ~63) + trailing_zeros(choices)
+        color = 64 * _next_open_word(deck, color >> 6)
+    color = due
+    for _ in range(len(deck.open_bits) + 1):
+        found = (color & ~63) + trailing_zeros(_free_from(rows, row, word_starts, words, color))
+        if found <= color | 63 and found < len(deck.sizes):
+            return found
+        color = (color | 63) + 1 if color | 63 < len(deck.sizes) - 1 else 0
+    return -1
+
+
 @compiled
 def _deal(
-    rows: Rows,
-    order: np.ndarray,
-    word_starts: np.ndarray,
-    words: np.ndarray,
-    colors: np.ndarray,
-    sizes: np.ndarray,
+    rows: Rows, order: np.ndarray, word_starts: np.ndarray, words: np.ndarray, deck: _Deck, colors: np.ndarray
 ) -> bool:
-    """Give each row the color that is due, or the next free one after it. Return whether all found one."""
-    num_colors = len(sizes)
-    due_color = 0
+    """Give each row the next color that it can take, going around. Return whether all found one."""
+    num_colors = len(deck.sizes)
+    share = len(order) // num_colors
+    room = _open_colors_below(deck, share)
+    due = 0
     for place in range(len(order)):
         _prefetch_rows(rows, order, place, word_starts, words)
-        for _ in range(_MAX_SKIPS):
-            if sizes[due_color] * num_colors <= place:  # It has not had more than its share.
-                break
-            due_color = due_color + 1 if due_color + 1 < num_colors else 0
-
-        # Search a word at a time from the due color on, and wrap around once.
-        start, stop = row_span(rows, i64(order[place]))
-        color = due_color
-        words_left = num_colors // 64 + 2
-        while True:
-            taken = u64(0)
-            for at in range(start, stop):
-                particle = rows.entries[at]
-                taken |= words[_word_index(word_starts, particle, color)] if particle >= 0 else u64(0)
-            free_from_color = ~taken >> u64(color & 63)
-            if free_from_color and color + trailing_zeros(free_from_color) < num_colors:
-                break
-            if not words_left:
-                return False
-            words_left -= 1
-            next_word_color = (color | 63) + 1
-            color = next_word_color if next_word_color < num_colors else 0
-        color += trailing_zeros(free_from_color)
-
-        colors[order[place]] = color
-        sizes[color] += 1
-        due_color = due_color + 1 if due_color + 1 < num_colors else 0
-        for at in range(start, stop):
+        if room == 0:  # The rows that are left over go to one color each.
+            share += 1
+            room = _open_colors_below(deck, share)
+        row = i64(order[place])
+        color = _find_color(rows, row, word_starts, words, deck, due)
+        if color < 0:
+            return False
+        colors[row] = color
+        deck.sizes[color] += 1
+        if deck.sizes[color] <= share:
+            room -= 1
+        if deck.sizes[color] == share:
+            deck.open_bits[color >> 6] &= ~bit_of(color)
+        due = color + 1 if color + 1 < num_colors else 0
+        for at in range(*row_span(rows, row)):
             if rows.entries[at] >= 0:
                 words[_word_index(word_starts, rows.entries[at], color)] |= bit_of(color)
     return True
 
 
-def deal_colors(rows: Rows, num_particles: int) -> np.ndarray | None:
-    """Return colors of the rows that meet the lower bound, or None if some row finds none."""
-    degrees = np.zeros(num_particles, np.int32)
+class Dealt(NamedTuple):
+    """Colors that meet the lower bound, their sizes, and how many conflicts a walk around all rows would meet."""
+
+    colors: np.ndarray
+    sizes: np.ndarray
+    num_conflicts: int
+
+
+def deal_colors(rows: Rows, num_particles: int) -> Dealt | None:
+    """Deal out as many colors as the busiest particle has rows, or return None if some row finds none."""
+    counters = np.zeros((num_particles, 2), np.int32)
     degree_sums = np.zeros(rows.size, np.int64)
-    _count_degrees(rows, degrees, np.full(num_particles, -1, np.int32), degree_sums)
+    _count_degrees(rows, counters, degree_sums)
+    degrees = counters[:, 0]
     num_colors = int(degrees.max())
 
     # Rows at hubs go first, the busiest ahead, while they have a choice. The rest keep their order, for the
@@ -128,5 +200,9 @@ def deal_colors(rows: Rows, num_particles: int) -> np.ndarray | None:
     word_starts = np.append(0, np.cumsum(word_counts)).astype(np.uint32)
     words = np.zeros(word_starts[-1], np.uint64)
     colors = np.empty(rows.size, np.int32)
-    succeeded = _deal(rows, order, word_starts, words, colors, np.zeros(num_colors, np.int64))
-    return colors if succeeded else None
+    num_words = (num_colors + 63) // 64
+    deck = _Deck(
+        np.zeros(num_colors, np.int64), np.empty(num_words, np.uint64), np.empty(num_words, np.int64)
+    )
+    succeeded = _deal(rows, order, word_starts, words, deck, colors)
+    return Dealt(colors, deck.sizes, int(degree_sums.sum())) if succeeded else None

@@ -16,6 +16,8 @@ from ..random import random_below
 from .conflicts import Conflicts, neighbor, neighborhood
 
 _INITIAL_PRICE = 5
+# Evicting another rank's item costs a round of messages, so the search tries its own items first.
+_PRICE_OF_GHOST = 25
 # There is room for two prices for each entry of the graph, and this many more.
 _PRICE_ALLOWANCE = 1 << 22
 # A cost and a color are packed in one integer, with the color in so many low bits.
@@ -95,8 +97,9 @@ def _place_all(
                 # Only the items that the search meets get prices. If room runs out, they share.
                 prices_used = prices_used if prices_used + degree <= len(prices) else 0
                 first_price[item] = prices_used
-                for place in range(prices_used, prices_used + degree):
-                    prices[place] = _INITIAL_PRICE
+                for at in range(start, stop):
+                    is_owned = neighbor(conflicts, at) < num_owned
+                    prices[u64(prices_used) + at - start] = _INITIAL_PRICE if is_owned else _PRICE_OF_GHOST
                 prices_used += degree
             to_price = u64(first_price[item]) - start  # From a neighbor's place to the place of its price.
             for at in range(start, stop):

@@ -9,7 +9,18 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import basic_indexing, normalize_indices
 
-from ..codegen import BYTE_POINTER, INT64, Builder, Context, Definition, Signature, Type, Typing, Value, Values
+from ..codegen import (
+    BYTE_POINTER,
+    INT64,
+    Builder,
+    Context,
+    Definition,
+    Signature,
+    Type,
+    Typing,
+    Value,
+    Values,
+)
 from ..editing import Editor, Expression, Statement, Variable, is_basic_index
 from ..fingerprints import is_ours
 from ..small_arrays.operations import new_array, shape_of
@@ -53,9 +64,13 @@ def _emit_bounds_checks(
     axis = 0
     for index_type, index in zip(index_types, indices, strict=True):
         if isinstance(index_type, types.Integer):
-            index = context.cast(builder, index, index_type, types.int64 if index_type.signed else types.uint64)
+            index = context.cast(
+                builder, index, index_type, types.int64 if index_type.signed else types.uint64
+            )
             # A negative index counts from the end. One that is still negative is huge as an unsigned number.
-            is_negative = builder.icmp_signed("<", index, INT64(0)) if index_type.signed else cgutils.false_bit
+            is_negative = (
+                builder.icmp_signed("<", index, INT64(0)) if index_type.signed else cgutils.false_bit
+            )
             from_start = builder.select(is_negative, builder.add(index, lengths[axis]), index)
             with builder.if_then(builder.icmp_unsigned(">=", from_start, lengths[axis]), likely=False):
                 _post(builder, recorder.IS_OUT_OF_BOUNDS, 1)
@@ -97,7 +112,9 @@ def _report(typing: Typing, event: Type, array_type: Type, index_type: Type) -> 
             _post(builder, recorder.STRIDES + axis, stride)
         entry_type = ir.FunctionType(INT64, [BYTE_POINTER, INT64, INT64]).as_pointer()
         entry = builder.inttoptr(builder.load(_slot_pointer(builder, recorder.ENTRY)), entry_type)
-        packed_args = builder.inttoptr(builder.load(_slot_pointer(builder, recorder.PACKED_ARGS)), BYTE_POINTER)
+        packed_args = builder.inttoptr(
+            builder.load(_slot_pointer(builder, recorder.PACKED_ARGS)), BYTE_POINTER
+        )
         builder.call(entry, [packed_args, INT64(0), INT64(1)])
         return context.get_dummy_value()
 

@@ -100,7 +100,9 @@ def _out_of_bounds(mailbox: np.ndarray, access: Access, copies: Copies) -> OutOf
     axis = int(mailbox[recorder.BAD_AXIS])
     if name is not None:  # The index may have been into a row, which has fewer axes.
         axis += max(copies.arrays[name].ndim - int(mailbox[recorder.NDIM]), 0)
-    return OutOfBounds(access, name, int(mailbox[recorder.BAD_INDEX]), axis, int(mailbox[recorder.BAD_LENGTH]))
+    return OutOfBounds(
+        access, name, int(mailbox[recorder.BAD_INDEX]), axis, int(mailbox[recorder.BAD_LENGTH])
+    )
 
 
 def _race(record: Record, schedule: Schedule, copies: Copies) -> Race:

@@ -86,7 +86,8 @@ def require_short_lives(editor: Editor, makers: list[Statement]) -> None:
         aliases = _aliases(editor, maker)
         if aliases & returned:
             raise refusal(
-                "a local array can't be returned; return a tuple, or fill an array that is passed in", maker.loc
+                "a local array can't be returned; return a tuple, or fill an array that is passed in",
+                maker.loc,
             )
         if any(_is_read_later(editor, maker, name) for name in aliases - {maker.target.name}):
             raise refusal(

@@ -42,7 +42,9 @@ def _entry_type(example: Type) -> Type:
 
 
 @intrinsic(prefer_literal=True)
-def new_array(typing: Typing, shape: Type, example: Type, room: Type, is_by_column: Type) -> Definition | None:
+def new_array(
+    typing: Typing, shape: Type, example: Type, room: Type, is_by_column: Type
+) -> Definition | None:
     """Return an uninitialized array on the stack, with entries like those of `example`.
 
     `room` is the number of entries if `shape` is a constant, and 0 if not. It and `is_by_column`, which asks
@@ -72,7 +74,9 @@ def new_array(typing: Typing, shape: Type, example: Type, room: Type, is_by_colu
         with builder.goto_entry_block():  # Or the stack would grow with each turn of a loop.
             data = builder.alloca(entry_type, num_entries)
         array = context.make_array(array_type)(context, builder)
-        context.populate_array(array, data=data, shape=lengths, strides=strides, itemsize=itemsize, meminfo=None)
+        context.populate_array(
+            array, data=data, shape=lengths, strides=strides, itemsize=itemsize, meminfo=None
+        )
         return array._getvalue()
 
     return array_type(types.UniTuple(types.intp, ndim), example, room, is_by_column), generate

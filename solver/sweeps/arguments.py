@@ -40,7 +40,9 @@ def _map_leaves(function: Callable[[str, Any], Any], name: str, value: Any) -> A
     return type(value)._make(parts)  # type: ignore[attr-defined]
 
 
-def bind_arguments(signature: inspect.Signature, args: tuple[Any, ...], keywords: dict[str, Any]) -> Arguments:
+def bind_arguments(
+    signature: inspect.Signature, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> Arguments:
     """Check a user's arguments against a function whose first parameter is the item, and add the defaults."""
     any_item = 0
     bound = signature.bind(any_item, *args, **keywords)

@@ -47,7 +47,9 @@ def _schedule(coloring: Coloring, is_backward: bool) -> Schedule:
     arrays = unedited_arrays(coloring)
     items = to_host(arrays.order)
     color_sizes = arrays.sizes
-    unit_sizes = np.ones(len(items), np.int32) if arrays.cluster_starts is None else np.diff(arrays.cluster_starts)
+    unit_sizes = (
+        np.ones(len(items), np.int32) if arrays.cluster_starts is None else np.diff(arrays.cluster_starts)
+    )
     if arrays.overflow is not None:
         items = np.concatenate([items, arrays.overflow])
         color_sizes = np.append(color_sizes, len(arrays.overflow))
@@ -99,7 +101,9 @@ def _advice_on_race(race: Race, coloring: Coloring, arrays: dict[str, np.ndarray
         )
     writers = [access.item for access in (race.earlier, race.later) if access.is_write]
     if made.distance == 2:
-        return "The items reach further than distance=2. List what each touches as a row of color_constraints."
+        return (
+            "The items reach further than distance=2. List what each touches as a row of color_constraints."
+        )
     if any(writer != row for writer in writers) and len(arrays[race.array]) == num_items:
         return "An item writes to another vertex's entry, so color with distance=2."
     further = "distance=2 if it reads its neighbors' neighbors"
@@ -128,7 +132,9 @@ def _describe_access(access: Access) -> str:
     return f"  item {access.item} {verb} it in {describe_line(*access.site)}"
 
 
-def check_sweep(function: Function, coloring: Coloring, arguments: Arguments, is_backward: bool) -> SweepVerdict:
+def check_sweep(
+    function: Function, coloring: Coloring, arguments: Arguments, is_backward: bool
+) -> SweepVerdict:
     """Run one sweep of `function` on copies of its arrays, and return the verdict.
 
     Raises:
@@ -136,7 +142,9 @@ def check_sweep(function: Function, coloring: Coloring, arguments: Arguments, is
         TypeError: If it can't be compiled for the CPU.
     """
     copies = Copies(arguments.arrays)
-    fault = run_trial(function, arguments.with_arrays(copies.arrays), _schedule(coloring, is_backward), copies)
+    fault = run_trial(
+        function, arguments.with_arrays(copies.arrays), _schedule(coloring, is_backward), copies
+    )
     if fault is None:
         return SweepVerdict(_NO_PAIRS)
     if isinstance(fault, Raised):

@@ -105,7 +105,12 @@ def _make_kernels(update: Function) -> _SweepKernels:
 
     @inline
     def one_cluster(
-        cluster: int, order: DeviceArray, starts: DeviceArray, is_backward: bool, results: DeviceArray, *args: Any
+        cluster: int,
+        order: DeviceArray,
+        starts: DeviceArray,
+        is_backward: bool,
+        results: DeviceArray,
+        *args: Any,
     ) -> None:
         first = starts[cluster]
         last = starts[cluster + 1] - 1

@@ -86,7 +86,13 @@ class Sweep:
         return Sweep, (self._function, self._checks_first_calls)
 
     def __call__(
-        self, coloring: Coloring, /, *args: Any, iterations: int = 1, direction: str = "forward", **keywords: Any
+        self,
+        coloring: Coloring,
+        /,
+        *args: Any,
+        iterations: int = 1,
+        direction: str = "forward",
+        **keywords: Any,
     ) -> float | None:
         """Call the function on every item, color by color and then the overflow, on the arrays' device.
 
@@ -105,7 +111,13 @@ class Sweep:
         return self._prepare(coloring, args, keywords, iterations, direction, graph=False)()
 
     def prepare(
-        self, coloring: Coloring, /, *args: Any, iterations: int = 1, direction: str = "forward", **keywords: Any
+        self,
+        coloring: Coloring,
+        /,
+        *args: Any,
+        iterations: int = 1,
+        direction: str = "forward",
+        **keywords: Any,
     ) -> Callable[[], float | None]:
         """Return a function that repeats this call on the same arrays with no set-up.
 
@@ -156,7 +168,9 @@ class Sweep:
         forward, backward = launches_by_color(coloring, update, device, results, arguments.values)
         sweeps = prepare(device, Repeat(in_direction(forward, backward, direction), num_sweeps), graph=graph)
         result_type = _result_types.get(update, types.none)
-        if not isinstance(getattr(result_type, "type", result_type), types.NoneType | types.Number | types.Boolean):
+        if not isinstance(
+            getattr(result_type, "type", result_type), types.NoneType | types.Number | types.Boolean
+        ):
             raise TypeError(f"{update.__name__} may return a number, which is summed, but not {result_type}")
         # While a thread records, the earlier steps that fill the arrays have not run.
         if wants_check and coloring not in self._passed and not current_recording():

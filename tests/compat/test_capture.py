@@ -22,7 +22,9 @@ def swap_in(monkeypatch, wp):
     for name in compat.__all__:
         if hasattr(wp.utils, name) and name.islower():
             ours = getattr(compat, name)
-            monkeypatch.setattr(wp.utils, name, lambda *a, f=ours, n=name, **k: (called.add(n), f(*a, **k))[1])
+            monkeypatch.setattr(
+                wp.utils, name, lambda *a, f=ours, n=name, **k: (called.add(n), f(*a, **k))[1]
+            )
     return called
 
 

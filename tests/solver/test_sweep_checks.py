@@ -70,7 +70,10 @@ def test_it_agrees_with_the_checker_of_colorings(seed, cluster_size):
     clusters = None if cluster_size is None else random.permutation(9) // cluster_size
     colors = random.integers(0, 5, 9)
     coloring = Coloring(colors if clusters is None else colors[clusters], clusters=clusters)
-    verdict, expected = count_ends.check(coloring, np.zeros(30), rows), check(rows, coloring, constraints=True)
+    verdict, expected = (
+        count_ends.check(coloring, np.zeros(30), rows),
+        check(rows, coloring, constraints=True),
+    )
     assert bool(verdict) == bool(expected)
     if clusters is None:
         assert set(map(tuple, verdict.conflicts.tolist())) <= set(map(tuple, expected.conflicts.tolist()))
@@ -91,7 +94,9 @@ def test_edge_colors_on_a_vertex_sweep_are_stopped_at_the_arrays_end():
     assert not x.any()
 
 
-@pytest.mark.parametrize(("row", "column", "axis"), [(0, 3, 1), (0, -4, 1), (2, 0, 0), (-3, 0, 0), (-2, -3, None)])
+@pytest.mark.parametrize(
+    ("row", "column", "axis"), [(0, 3, 1), (0, -4, 1), (2, 0, 0), (-3, 0, 0), (-2, -3, None)]
+)
 def test_each_axis_is_checked_even_inside_the_arrays_memory(row, column, axis):
     verdict = poke.check(Coloring([0]), np.zeros((2, 3)), row, column)
     assert bool(verdict) == (axis is None)
@@ -168,7 +173,7 @@ def test_arguments_that_overlap_still_do(device):
     x = to_device(np.arange(8.0) ** 2, device)
     assert shift.check(Coloring([0] * 4), x[::2], x[1::2])
     assert shift.check(Coloring([0] * 4), x[:4], x[:4])
-    assert shift.check(Coloring([0] * 4), x[:4], x[1:5] ).index == (2,)  # The first write changes nothing.
+    assert shift.check(Coloring([0] * 4), x[:4], x[1:5]).index == (2,)  # The first write changes nothing.
 
 
 class Cloth(NamedTuple):

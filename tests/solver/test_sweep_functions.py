@@ -173,7 +173,7 @@ def keeps_the_last(i, x):
         (converts, "astype"),
         (picks, "index"),
         (too_large, "at most 1024 entries"),
-        (returns_array, "can't be returned"),
+        (returns_array, "doubled makes or returns an array"),
         (keeps_the_last, "still in use"),
     ],
 )
