@@ -27,12 +27,17 @@ app = typer.Typer(
 Items = StrEnum("Items", "vertices edges faces cells hinges")
 Algorithm = StrEnum("Algorithm", "mcs greedy smallest-last dsatur natural parallel")
 Effort = StrEnum("Effort", "fast default best")
+Hardware = StrEnum("Hardware", "cpu gpu")
 LinearSolver = StrEnum("LinearSolver", "multigrid gauss-seidel")
 
 Mpi = Annotated[bool, Option("--mpi", help="Under mpiexec, share one .npy of elements among the ranks.")]
 Bending = Annotated[
     bool,
     Option("--bending", help="Also keep apart the four vertices of each hinge, however polygons are cut."),
+]
+Pin = Annotated[
+    str | None,
+    Option(help="Vertices that never move, and so cause no conflict: top, corners, or indices such as 0,31."),
 ]
 
 
@@ -54,13 +59,27 @@ def options(
 @app.command(cls=Command)
 def color(
     files: Annotated[list[Path], Argument(metavar="FILE...", help=f"Meshes or graphs: {FORMATS}.")],
-    of: Annotated[Items, Option(help="What to color.")] = Items.vertices,
+    of: Annotated[
+        list[Items] | None,
+        Option(help="What to color. Repeat it to save several kinds in one file.  [default: vertices]"),
+    ] = None,
     bending: Bending = False,
-    algorithm: Annotated[Algorithm, Option(help="The order in which items are colored.")] = Algorithm.mcs,
+    distance: Annotated[
+        int, Option(min=1, max=2, help="With 2, also keep apart vertices that have a neighbor in common.")
+    ] = 1,
+    pin: Pin = None,
+    hardware: Annotated[
+        Hardware | None, Option("--for", help="Choose the clusters of constraints that suit this hardware.")
+    ] = None,
+    algorithm: Annotated[
+        list[Algorithm] | None,
+        Option(help="The order in which items are colored. Repeat it to compare several.  [default: mcs]"),
+    ] = None,
     effort: Annotated[Effort, Option(help="How hard to search for fewer colors.")] = Effort.default,
     seed: Annotated[int, Option(help="One seed gives one result.")] = 0,
     cluster: Annotated[
-        int | None, Option(metavar="N", help="Color serial runs of up to N constraints.")
+        str | None,
+        Option(metavar="N|auto", help="Color runs of up to N constraints, or blocks that fit a CPU's cache."),
     ] = None,
     balance: Annotated[
         str, Option(metavar="R", help="Largest group over smallest to aim for, or 'none'.")
@@ -83,7 +102,11 @@ def color(
     ] = False,
     output: Annotated[
         list[Path] | None,
-        Option("-o", "--output", help="Save as .npz, .npy, .json, .csv, .ply or .vtu. May be repeated."),
+        Option(
+            "-o",
+            "--output",
+            help="Save as .npz, .npy, .json, .csv, .ply, .vtu, or .bin for C. May be repeated.",
+        ),
     ] = None,
     plot: Annotated[
         Path | None, Option(help="Draw the mesh and the group sizes as .png, .jpg, .svg or .pdf.")
@@ -102,9 +125,12 @@ def color(
     from .color_flags import Job, Outputs
 
     job = Job(
-        of=of.value,
+        kinds=tuple(dict.fromkeys(kind.value for kind in of or [Items.vertices])),
+        algorithms=tuple(dict.fromkeys(each.value for each in algorithm or [Algorithm.mcs])),
+        hardware=value_of(hardware),
         bending=bending,
-        algorithm=algorithm.value,
+        distance=distance,
+        pin=pin,
         effort=effort.value,
         seed=seed,
         cluster=cluster,
@@ -131,6 +157,8 @@ def check(
     ],
     of: Annotated[Items | None, Option(help="What was colored.  [default: as saved, or vertices]")] = None,
     bending: Bending = False,
+    distance: Annotated[int | None, Option(min=1, max=2, help="[default: as saved, or 1]")] = None,
+    pin: Pin = None,
     weld: Weld = None,
     max_nodes: MaxNodes = None,
     mpi: Mpi = False,
@@ -139,10 +167,12 @@ def check(
     if mpi:
         from .distributed import run_check
 
+        if pin is not None or distance == 2:
+            raise ValueError("--mpi can't go with --pin or --distance")
         return run_check(file, colors, value_of(of), bending, parse_weld(weld), max_nodes)
-    from .check import run
+    from .check import CheckFlags, run
 
-    return run(file, colors, value_of(of), bending, parse_weld(weld), max_nodes)
+    return run(file, colors, value_of(of), CheckFlags(bending, distance, pin, parse_weld(weld), max_nodes))
 
 
 app.command(cls=Command)(simulate)

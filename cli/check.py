@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ..coloring import Coloring, check, color_constraints
 from ..coloring.bending import is_cut_by_solver
 from ..coloring.checking import MAX_NAMED
+from ..coloring.files.storage import kinds_in_file
 from ..coloring.record import build_arrays_with_overflow
 from ..coloring.result import (
     new_coloring,
@@ -15,9 +17,11 @@ from ..coloring.result import (
 from ..meshes import Mesh
 from ..meshes.mesh import item_rows
 from ..meshes.welding import weld_vertices
-from .color_flags import constraint_rows, require_vertices_for_bending
+from ..plots.captions import counted
+from .color_flags import constraint_rows, require_vertices_for
 from .matching import Match, match_items
 from .numberings import can_weld, file_numbers
+from .pins import pins_in_file
 from .renumbering import DERIVED_KINDS, renumber_mesh
 from .saved import SavedColoring, read_saved
 from .summaries import show_conflicts, show_valid
@@ -64,6 +68,7 @@ def _require_full_match(match: Match, saved: SavedColoring, mesh: Mesh, file: Pa
     has_reason = (
         match.numbering.is_by_label
         or match.numbering.is_renumbered
+        or saved.is_in_solve_order
         or (saved.is_ours and of in DERIVED_KINDS)
     )
     if not match.is_in_order and not has_reason:
@@ -150,35 +155,57 @@ def _welding_to_use(weld: bool | float, saved: SavedColoring) -> bool | float:
     return saved.weld_tolerance or saved.weld or weld
 
 
-def run(
-    file: Path, colors_file: Path, of: str | None, bending: bool, weld: bool | float, max_nodes: int | None
-) -> int:
-    """Run the command, and return its exit code. What the flags leave open is taken from the saved file."""
+class CheckFlags(NamedTuple):
+    """The flags of `check`. What they leave open is taken from the saved file."""
+
+    bending: bool
+    distance: int | None
+    pin: str | None
+    weld: bool | float
+    max_nodes: int | None
+
+
+def run(file: Path, colors_file: Path, of: str | None, flags: CheckFlags) -> int:
+    """Run the command on each kind of item that the file has, or on that of `--of`. Return the exit code."""
     announce_compiling()
-    saved = read_saved(colors_file, max_nodes)
+    kinds = [] if of else kinds_in_file(colors_file)
+    return max(_check_kind(file, colors_file, kind, flags) for kind in kinds or [of])  # type: ignore[list-item]
+
+
+def _check_kind(file: Path, colors_file: Path, of: str | None, flags: CheckFlags) -> int:
+    """Check the colors of one kind of item, and return the exit code."""
+    bending = flags.bending
+    weld = flags.weld
+    saved = read_saved(colors_file, flags.max_nodes, of)
+    saved = replace(saved, distance=flags.distance or saved.distance)
     of = of or saved.of or "vertices"
     saved.require_kind(of)
     if of == "vertices":
         bending = bending or saved.bending
         # Only constraints have clusters. Another program's column of that name means something else.
         saved = replace(saved, clusters=None)
-    require_vertices_for_bending(of, bending)
+    require_vertices_for([of], bending, saved.distance)
 
-    mesh = read_mesh(file, weld=_welding_to_use(weld, saved), max_nodes=max_nodes)
+    mesh = read_mesh(file, weld=_welding_to_use(weld, saved), max_nodes=flags.max_nodes)
     mesh, match = _find_colored_mesh(saved, mesh, of)
     rows = constraint_rows(mesh, file, of)
+    pins = pins_in_file(flags.pin, mesh)
+    if pins is None and saved.pins is not None:
+        pins = np.flatnonzero(np.isin(match.numbering.saved_vertices, saved.pins))
     try:
         _require_full_match(match, saved, mesh, file, of)
         coloring = _coloring_in_mesh_order(match, saved)
         if rows is None:
-            verdict = check(mesh, coloring, bending=bending, distance=saved.distance)
+            verdict = check(mesh, coloring, bending=bending, distance=saved.distance, static=pins)
         else:
-            verdict = check(rows, coloring, constraints=True)
+            verdict = check(rows, coloring, constraints=True, static=pins)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{colors_file}: {error}") from error
 
     colors = match.in_mesh_order(saved.colors)
     scope = _describe_scope(saved, colors, of, bending)
+    if pins is not None:
+        scope += f", if no item moves any of {counted(len(pins), 'pins')}"
     if verdict:
         show_valid(scope, num_colors=len(np.unique(colors[colors >= 0])))
         _say_how_matched(match, file, colors_file, of)

@@ -1,12 +1,14 @@
 """The flags of `colorsweep color`, and which of them go together."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..arrays.arguments import real_number, whole_number
 from ..arrays.rows import Rows
+from ..coloring.files.schedules import is_our_header
 from ..coloring.files.storage import COLORING_TYPES
 from ..coloring.options import Options
 from ..meshes import Mesh
@@ -15,25 +17,54 @@ from ..plots.export import COLORED_TYPES
 from ..plots.figure import PICTURE_TYPES
 from ..plots.report import REPORT_TYPES
 from .outputs import Inputs, check_output
+from .parsing import AUTO
 from .renumbering import DERIVED_KINDS
 
 
 @dataclass(frozen=True)
 class Job:
-    """How to read and color each file. Each field is the flag of that name, as it was given."""
+    """How to read and color each file. Each field is the flag of that name, as it was given.
 
-    of: str
+    Attributes:
+        kinds, algorithms: The values of `--of` and of `--algorithm`, which may be repeated.
+        hardware: The value of `--for`.
+    """
+
+    kinds: tuple[str, ...]
+    algorithms: tuple[str, ...]
+    hardware: str | None
     bending: bool
-    algorithm: str
+    distance: int
+    pin: str | None
     effort: str
     seed: int
-    cluster: int | None
+    cluster: str | None
     balance: str
     max_colors: int | None
     max_group_size: int | None
     fixed: Path | None
     weld: bool | float
     max_nodes: int | None
+
+    @property
+    def of(self) -> str:
+        """The kind of item, in a job that has only one."""
+        return self.kinds[0]
+
+    @property
+    def algorithm(self) -> str:
+        """The algorithm, in a job that has only one."""
+        return self.algorithms[0]
+
+    def cluster_size(self) -> Any:
+        """Return the value of `--cluster` as `color_constraints` takes it."""
+        if self.cluster is None or self.cluster == AUTO:
+            return self.cluster
+        try:
+            size = int(self.cluster)
+        except ValueError:
+            raise ValueError(f"--cluster takes a whole number, or auto, not {self.cluster!r}") from None
+        return whole_number(size, "--cluster", 1)
 
     @property
     def limits(self) -> dict[str, Any]:
@@ -87,12 +118,18 @@ class Outputs:
             renumber=self.renumber,
         )
 
+    def header_for(self, binary: Path) -> Path:
+        """Return the C header that goes with a .bin: the one that `-o` names, or else one beside it."""
+        return next((path for path in self.saved if path.suffix.lower() == ".h"), binary.with_suffix(".h"))
+
     def with_allowed_types(self) -> list[tuple[Path, tuple[str, ...]]]:
         """Return each path with the extensions that it may have."""
-        saved_types: tuple[str, ...] = COLORING_TYPES + COLORED_TYPES
+        saved_types: tuple[str, ...] = (*COLORING_TYPES, *COLORED_TYPES, ".bin", ".h")
         if self.renumber:
             saved_types += (".obj",)
         pairs = [(path, saved_types) for path in self.saved]
+        headers = [self.header_for(path) for path in self.saved if path.suffix.lower() == ".bin"]
+        pairs += [(path, (".h",)) for path in headers if path not in self.saved or headers.count(path) > 1]
         if self.plot is not None:
             pairs.append((self.plot, PICTURE_TYPES))
         if self.report is not None:
@@ -100,9 +137,17 @@ class Outputs:
         return pairs
 
 
-def require_vertices_for_bending(of: str, bending: bool) -> None:
-    if bending and of != "vertices":
+def require_vertices_for(kinds: Collection[str], bending: bool, distance: int) -> None:
+    """Refuse the flags that describe conflicts between vertices, if no vertices are colored."""
+    if bending and "vertices" not in kinds:
         raise ValueError("--bending goes with --of vertices; for bending constraints, use --of hinges")
+    if distance > 1 and "vertices" not in kinds:
+        raise ValueError("--distance goes with --of vertices")
+
+
+def writes_schedule(job: Job, outputs: Outputs) -> bool:
+    """Return whether the outputs of `-o` are a schedule, in place of one kind's coloring."""
+    return len(job.kinds) > 1 or ".bin" in outputs.saved_suffixes
 
 
 def constraint_rows(mesh: Mesh, file: Path, of: str) -> Rows | None:
@@ -129,16 +174,37 @@ def _check_output_paths(files: list[Path], job: Job, outputs: Outputs) -> None:
         if path in outputs.saved and path.suffix.lower() == ".obj" and not outputs.renumber:
             raise ValueError(f"{path}: .obj holds no colors, and is written only with --renumber")
         check_output(path, inputs, types)
+        if path.suffix.lower() == ".h" and path.exists() and not is_our_header(path):
+            raise ValueError(f"{path}: this header is not colorsweep's, so it is kept; choose another name")
+
+
+def _check_repeated_flags(job: Job, outputs: Outputs) -> None:
+    """Refuse what can't go with several kinds of item, or with several algorithms."""
+    if len(job.algorithms) > 1 and (
+        len(job.kinds) > 1 or outputs.saved or outputs.report or outputs.renumber
+    ):
+        raise ValueError("several --algorithm are only compared, for one --of, in the table and in --plot")
+    if ".h" in outputs.saved_suffixes and ".bin" not in outputs.saved_suffixes:
+        raise ValueError("a .h describes a binary file; add -o with a .bin")
+    if not writes_schedule(job, outputs):
+        return
+    if outputs.plot or outputs.report:
+        raise ValueError("--plot and --report show one --of, and can't go with several or with a .bin")
+    others = outputs.saved_suffixes - {".npz", ".json", ".bin", ".h", ".obj"}
+    if others:
+        raise ValueError(f"{min(others)} can't go with several --of, or with a .bin; save .npz or .json")
 
 
 def check_flags(files: list[Path], job: Job, outputs: Outputs) -> None:
     """Raise once, before any file is read, for whatever would fail for every file."""
     _check_output_paths(files, job, outputs)
+    _check_repeated_flags(job, outputs)
     job.checked_options()
     saves_npy = ".npy" in outputs.saved_suffixes
-    if job.cluster is not None:
-        whole_number(job.cluster, "--cluster", 1)
-        if job.of == "vertices":
+    if saves_npy and job.hardware is not None and job.of != "vertices":
+        raise ValueError(".npy holds only colors, and --for may make clusters; save .npz")
+    if job.cluster_size() is not None:
+        if job.kinds == ("vertices",):
             raise ValueError("--cluster joins constraints; use it with --of edges, faces, cells or hinges")
         if saves_npy:
             raise ValueError(".npy holds only colors, which conflict without their clusters; save .npz")
@@ -148,4 +214,4 @@ def check_flags(files: list[Path], job: Job, outputs: Outputs) -> None:
         raise ValueError(".npy holds only colors, and can't mark an overflow; save .npz")
     if saves_npy and outputs.renumber and job.of in DERIVED_KINDS:
         raise ValueError(f".npy holds only colors, and no mesh file lists {job.of} in solve order; save .npz")
-    require_vertices_for_bending(job.of, job.bending)
+    require_vertices_for(job.kinds, job.bending, job.distance)

@@ -132,7 +132,11 @@ def run_color(files: list[Path], job: Job, outputs: Outputs, as_json: bool) -> i
         _refuse_flags(
             {
                 "several files": len(files) > 1,
-                f"--of {job.of}": job.of != "vertices",
+                **{f"--of {kind}": kind != "vertices" for kind in job.kinds},
+                "several --algorithm": len(job.algorithms) > 1,
+                "--distance": job.distance > 1,
+                "--pin": job.pin is not None,
+                "--for": job.hardware is not None,
                 "--bending": job.bending,
                 "--max-colors": job.max_colors is not None,
                 "--max-group-size": job.max_group_size is not None,

@@ -1,10 +1,11 @@
-"""The vertices that `simulate --pin` holds still.
+"""The vertices that `--pin` holds still.
 
 Throughout, `connected` has the indices of the vertices that are on some edge. Stray ones don't count.
 """
 
 import numpy as np
 
+from ..arrays.rows import node_indices
 from ..meshes import Mesh
 from .terminal import note
 
@@ -45,6 +46,17 @@ def choose_pins(choice: str, points: np.ndarray, connected: np.ndarray) -> np.nd
     left = top[(heights[top] - across).argmax()]
     right = top[(heights[top] + across).argmax()]
     return connected[np.unique([left, right])]
+
+
+def pins_in_file(choice: str | None, mesh: Mesh) -> np.ndarray | None:
+    """Return the vertices that `--pin` names for `color` and `check`, with y up, or None for none."""
+    if choice in (None, "none"):
+        return None
+    if choice in ("top", "corners"):
+        if mesh.points is None or not len(mesh.edges):
+            raise ValueError(f"--pin {choice} needs a mesh with positions and edges; give indices")
+        return choose_pins(choice, mesh.points, np.unique(mesh.edges))
+    return node_indices(np.unique(_parse_indices(str(choice))), "--pin", mesh.num_nodes)
 
 
 def note_loose_pieces(mesh: Mesh, sewn_pairs: np.ndarray, pins: np.ndarray, connected: np.ndarray) -> None:

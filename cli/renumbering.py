@@ -4,20 +4,20 @@ An order lists old indices, in the sequence that the items get. Its inverse has 
 """
 
 import copy
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..coloring import Coloring
-from ..coloring.numbering import in_solve_order, inverse, local_order, nearby_rows, renamed
-from ..coloring.problem import vertex_problem
-from ..coloring.record import build_arrays_with_overflow
-from ..coloring.result import (
-    arrays_of,
-    new_coloring,
-    provenance_of,
+from ..coloring.numbering import (
+    in_solve_order,
+    inverse,
+    local_order,
+    nearby_rows,
+    renamed,
+    reordered_coloring,
 )
+from ..coloring.problem import vertex_problem
 from ..meshes import Mesh
 from ..meshes.mesh import assemble_mesh, corner_counts, element_rows, item_rows
 from .pairing import pair_elements
@@ -48,21 +48,7 @@ def local_element_orders(mesh: Mesh, vertex_order: np.ndarray) -> dict[str, np.n
     }
 
 
-def _reorder_coloring(coloring: Coloring, order: np.ndarray) -> Coloring:
-    """Return the coloring with its items in the given order, and with all that is known of it."""
-    old = arrays_of(coloring)
-    clusters = None if old.clusters is None else old.clusters[order]
-    arrays = build_arrays_with_overflow(old.colors[order], clusters=clusters)
-    provenance = provenance_of(coloring)
-    if provenance.fixed_items is not None:
-        provenance = replace(provenance, fixed_items=inverse(order)[provenance.fixed_items])
-    provenance = replace(
-        provenance, loads_before=coloring.loads_before, of_constraints=None, has_static=False, distance=1
-    )
-    return new_coloring(arrays, provenance)
-
-
-def _reorder_mesh(mesh: Mesh, orders: dict[str, np.ndarray]) -> Mesh:
+def reorder_mesh(mesh: Mesh, orders: dict[str, np.ndarray]) -> Mesh:
     """Return the mesh with its vertices, and each kind of element, in the order given for them."""
     vertex_order = orders["vertices"]
     new_indices = inverse(vertex_order)
@@ -87,11 +73,11 @@ def renumber_mesh(mesh: Mesh, coloring: Coloring, of: str, bending: bool) -> Ren
     orders = {"vertices": vertex_order, **local_element_orders(mesh, vertex_order)}
     if of not in DERIVED_KINDS:
         orders[of] = in_solve_order(orders[of], coloring)
-    new_mesh = _reorder_mesh(mesh, orders)
+    new_mesh = reorder_mesh(mesh, orders)
     new_indices = inverse(orders["vertices"])
     if of in DERIVED_KINDS:  # The new mesh finds its own, so each is traced to the old one by its vertices.
         orders[of] = pair_elements(getattr(new_mesh, of), new_indices[getattr(mesh, of)], of)
-    return Renumbered(new_mesh, _reorder_coloring(coloring, orders[of]), new_indices)
+    return Renumbered(new_mesh, reordered_coloring(coloring, orders[of]), new_indices)
 
 
 def with_rows_in_solve_order(mesh: Mesh, coloring: Coloring, of: str) -> tuple[Mesh, Coloring]:
@@ -100,4 +86,4 @@ def with_rows_in_solve_order(mesh: Mesh, coloring: Coloring, of: str) -> tuple[M
     order = in_solve_order(nearby_rows(rows, mesh.num_nodes), coloring)
     new_mesh = copy.copy(mesh)
     setattr(new_mesh, of, rows.picked(order))
-    return new_mesh, _reorder_coloring(coloring, order)
+    return new_mesh, reordered_coloring(coloring, order)

@@ -27,6 +27,7 @@ class SavedColoring:
         clusters: The cluster of each item.
         has_overflow: Whether a color of -1 marks an overflow.
         is_ours: Whether colorsweep wrote it, or the file that it was edited from.
+        is_in_solve_order: Whether it is part of a schedule, which lists its elements color by color.
         of: The kind of item that was colored, such as "edges".
         bending, distance: What counted as a conflict between vertices, as in `color`.
         weld: Whether the file says that the mesh was welded.
@@ -34,6 +35,7 @@ class SavedColoring:
         elements: The vertices of each colored constraint, padded with -1.
         labels: The name of each vertex.
         vertex_map: The saved number of each vertex of the file that was colored.
+        pins: The saved numbers of the vertices that cause no conflict.
         mesh: The mesh in a colored .ply or .vtu.
     """
 
@@ -42,6 +44,7 @@ class SavedColoring:
     clusters: np.ndarray | None
     has_overflow: bool
     is_ours: bool
+    is_in_solve_order: bool
     of: str | None
     bending: bool
     distance: int
@@ -50,6 +53,7 @@ class SavedColoring:
     elements: np.ndarray | None
     labels: np.ndarray | None
     vertex_map: np.ndarray | None
+    pins: np.ndarray | None
     mesh: Mesh | None
 
     def require_kind(self, of: str) -> None:
@@ -96,9 +100,12 @@ def _weld_tolerance(stored: dict[str, np.ndarray]) -> float:
     return float(value) if value.shape == () and value.dtype.kind in "fi" and 0 < value < np.inf else 0.0
 
 
-def read_saved(path: Path, max_nodes: int | None) -> SavedColoring:
-    """Read a coloring in any format, ours or another program's, and check that its arrays agree."""
-    stored = read_arrays(path)
+def read_saved(path: Path, max_nodes: int | None, kind: str | None = None) -> SavedColoring:
+    """Read a coloring in any format, ours or another program's, and check that its arrays agree.
+
+    `kind` chooses among the colorings of a schedule.
+    """
+    stored = read_arrays(path, kind)
     of = one_of(str(stored["of"]), f"{path}: 'of'", ITEM_KINDS) if "of" in stored else None
     is_ours = "format_version" in stored or "vertex_map" in stored
     elements = stored.get("elements")
@@ -114,6 +121,7 @@ def read_saved(path: Path, max_nodes: int | None) -> SavedColoring:
         colors = np.asarray(integer_array(stored["colors"], "colors"))
         clusters = _optional_integers(stored, "clusters")
         vertex_map = _optional_integers(stored, "vertex_map")
+        pins = _optional_integers(stored, "pins") if is_ours and np.size(stored.get("pins", ())) else None
         if elements is not None:
             elements = index_rows(elements, "elements").table()
         for name, values in (("clusters", clusters), ("elements", elements)):
@@ -131,6 +139,7 @@ def read_saved(path: Path, max_nodes: int | None) -> SavedColoring:
         clusters=clusters,
         has_overflow="overflow" in stored,
         is_ours=is_ours,
+        is_in_solve_order="is_in_solve_order" in stored,
         of=of,
         bending=_has_setting(stored, "bending", True),
         distance=2 if _has_setting(stored, "distance", 2) else 1,
@@ -139,5 +148,6 @@ def read_saved(path: Path, max_nodes: int | None) -> SavedColoring:
         elements=elements,
         labels=labels if labels is not None and labels.ndim == 1 else None,
         vertex_map=vertex_map,
+        pins=pins,
         mesh=mesh,
     )

@@ -1,12 +1,13 @@
 """What `color` and `check` print."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..coloring.advice import AnyColoring, describe_missed_target, ratio_text
+from ..coloring.advice import AnyColoring, describe_missed_target, ratio_text, recorded
 from ..plots import captions
 from ..plots.captions import counted
 from .terminal import note, printable, say
@@ -31,15 +32,18 @@ def json_summary(coloring: AnyColoring, seconds: float) -> dict[str, Any]:
     return summary | {"ratio": coloring.ratio, "sizes": coloring.sizes.tolist(), "seconds": seconds}
 
 
-def _show_bars(sizes: np.ndarray) -> None:
-    """Print a bar chart of the groups' sizes."""
+def _show_bars(sizes: np.ndarray, cluster_offsets: np.ndarray | None) -> None:
+    """Print a bar chart of the groups' sizes, with the threads of each if there are clusters."""
     is_unicode = (sys.stdout.encoding or "").lower().startswith("utf")
     block = "█" if is_unicode else "#"
     for color, size in enumerate(sizes[:_MOST_BARS].tolist()):
         length = round(_BAR_WIDTH * size / sizes.max())
         if size > 0:
             length = max(length, 1)
-        say(f"{color:4} {block * length:{_BAR_WIDTH}} {size:,}")
+        threads = ""
+        if cluster_offsets is not None:
+            threads = f" on {counted(int(cluster_offsets[color + 1] - cluster_offsets[color]), 'threads')}"
+        say(f"{color:4} {block * length:{_BAR_WIDTH}} {size:,}{threads}")
     rest = sizes[_MOST_BARS:]
     if len(rest):
         say(f"     and {len(rest):,} more, of {rest.min():,} to {rest.max():,}")
@@ -49,8 +53,12 @@ def _guarantee(coloring: AnyColoring, of: str, bending: bool) -> str:
     """Return a sentence on what the coloring lets a solver do in parallel."""
     if getattr(coloring, "clusters", None) is not None:  # A DistributedColoring has none.
         return f"Clusters of one color may be solved in parallel, the {of} of each cluster in turn."
+    but_pins = " but a pin" if recorded(coloring, "has_static") else ""
     if of != "vertices":
-        return f"{of.capitalize()} of one color share no vertex: their constraints may be solved in parallel."
+        apart = f"{of.capitalize()} of one color share no vertex{but_pins}"
+        return f"{apart}: their constraints may be solved in parallel."
+    if recorded(coloring, "distance") == 2:
+        return "Vertices of one color share no element and no neighbor: they may be updated in parallel."
     if bending:
         return "Vertices of one color share no element and no hinge: they may be updated in parallel."
     return "Vertices of one color share no element: they may be updated in parallel, if nothing bends."
@@ -63,22 +71,27 @@ def show_groups(
     of: str = "vertices",
     bending: bool = False,
     bound_explanation: str = "",
+    advice: Sequence[str] = (),
 ) -> None:
     """Print the full summary of one file's coloring."""
     say(f"{file}: {_num_items(coloring):,} {of}{', with bending' if bending else ''}")
     say(f"{counted(coloring.num_colors, 'colors')}: {captions.optimality(coloring)}")
     if bound_explanation:
         say(bound_explanation)
-    _show_bars(coloring.sizes)
+    _show_bars(coloring.sizes, getattr(coloring, "cluster_offsets", None))
     ratio = ratio_text(coloring.ratio, coloring.target)
     say(f"ratio {ratio} (largest group / smallest), in {seconds * 1e3:,.1f} ms")
-    for sentence in (captions.describe_extremes(coloring, of), captions.describe_limits(coloring, of)):
+    for sentence in (
+        captions.describe_extremes(coloring, of),
+        captions.describe_limits(coloring, of),
+        *advice,
+    ):
         if sentence:
             say(sentence)
     say(_guarantee(coloring, of, bending))
 
 
-def note_missed_balance(file: Path, coloring: AnyColoring) -> None:
+def note_missed_balance(file: Path | str, coloring: AnyColoring) -> None:
     """Tell the user if the balance target was missed."""
     text = describe_missed_target(coloring)
     if text:
@@ -100,20 +113,20 @@ def show_conflicts(scope: str, count: int, examples: list[tuple[str, int]]) -> N
 
 
 class Table:
-    """A table with a row for each of several files. Making it prints the headings."""
+    """A table with a row for each of several colorings. Making it prints the headings."""
 
-    def __init__(self, files: list[Path], of: str) -> None:
-        self._name_width = max(len(printable(name)) for name in [*files, "file"])
+    def __init__(self, names: list[str], of: str) -> None:
+        self._name_width = max(len(printable(name)) for name in [*names, "file"])
         self._print_row("file", f"{of:>12} {'colors':>7} {'bound':>7} {'ratio':>7} {'ms':>9}")
 
     def _print_row(self, name: str, columns: str) -> None:
         print(f"{printable(name):{self._name_width}} {columns}", flush=True)
 
-    def add(self, row: dict[str, Any]) -> None:
-        """Print a row at once. It has a "file", and either an "error" or the entries of `json_summary`."""
+    def add(self, name: str, row: dict[str, Any]) -> None:
+        """Print a row at once. It has either an "error" or the entries of `json_summary`."""
         if "error" in row:
             columns = f"{'failed':>12}"
         else:
             layout = "{items:12,} {colors:7,} {lower_bound:7,} {ratio:7.3f} {ms:9,.1f}"
             columns = layout.format(**row, ms=row["seconds"] * 1e3)
-        self._print_row(row["file"], columns)
+        self._print_row(name, columns)

@@ -267,8 +267,8 @@ def check(
 ) -> Verdict:
     """Find the conflicts in a Coloring, an array of colors, or a dictionary of them by label.
 
-    `source`, `bending`, `distance`, `static` and `num_nodes` are as for `color`. With `constraints`, the items
-    are the rows of `source`, as for `color_constraints`. A Coloring's overflow conflicts with nothing.
+    `source`, `bending`, `distance`, `static` and `num_nodes` are as for `color`. With `constraints`,
+    the items are the rows of `source`, as for `color_constraints`. An overflow conflicts with nothing.
 
     >>> print(check([[0, 1], [1, 2]], [0, 1, 1]))
     1 conflict: items 1 and 2

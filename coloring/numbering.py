@@ -158,8 +158,13 @@ def _is_coloring_of_rows(coloring: Coloring, rows: Rows, min_nodes: int) -> bool
     return bool(fits_rows)
 
 
-def _renumbered_coloring(coloring: Coloring, order: np.ndarray, of_rows: bool, library: Library) -> Coloring:
-    """Return the coloring whose item i is the item `order[i]` of `coloring`."""
+def reordered_coloring(
+    coloring: Coloring, order: np.ndarray, of_rows: bool | None = None, library: Library | None = None
+) -> Coloring:
+    """Return the coloring whose item i is the item `order[i]` of `coloring`, with all that is known of it.
+
+    `of_rows` and `library`, if they are given, replace its own.
+    """
     arrays = arrays_of(coloring)
     made = provenance_of(coloring)
 
@@ -171,9 +176,12 @@ def _renumbered_coloring(coloring: Coloring, order: np.ndarray, of_rows: bool, l
     fixed_items = None if made.fixed_items is None else np.sort(inverse(order)[made.fixed_items])
     static_vertices = reordered(made.static_vertices)
     provenance = replace(
-        made, of_constraints=bool(of_rows), fixed_items=fixed_items, static_vertices=static_vertices
+        made,
+        of_constraints=made.of_constraints if of_rows is None else bool(of_rows),
+        fixed_items=fixed_items,
+        static_vertices=static_vertices,
     )
-    return new_coloring(new_arrays, provenance, reordered(coloring.labels), library)
+    return new_coloring(new_arrays, provenance, reordered(coloring.labels), library or Library())
 
 
 def renumber(
@@ -229,5 +237,5 @@ def renumber(
         nodes=library.array(nodes),
         item_ranks=library.array(inverse(items)),
         node_ranks=library.array(node_ranks),
-        coloring=_renumbered_coloring(coloring, items if constraints else nodes, constraints, library),
+        coloring=reordered_coloring(coloring, items if constraints else nodes, constraints, library),
     )

@@ -16,7 +16,7 @@ from .serial.bounds import lower_bound
 from .serial.clusters import problem_of_clusters
 from .serial.conflicts import conflicts_of, is_walk_cheap
 from .serial.dealing import deal_colors
-from .serial.efforts import EFFORTS, balance_colors, reduce_colors
+from .serial.efforts import EFFORTS, WARP_SIZE, balance_colors, reduce_colors
 from .serial.first_fit import first_fit, fit_small_elements
 from .serial.masks import Masks, even_out_masks, fit_on_masks
 from .serial.orderings import order_items
@@ -98,14 +98,14 @@ def solve_clusters(
 def _dealt_solution(
     rows: Rows, num_particles: int, weights: np.ndarray | None
 ) -> tuple[Solution | None, bool]:
-    """Deal out colors to rows that have hubs. Also return whether a search could afford to improve them."""
+    """Deal out colors to rows that have hubs. Also return whether a search may even them out."""
     dealt = deal_colors(rows, num_particles)
     if dealt is None:
         return None, True
     arrays = arrays_of_groups(group_by_counting(dealt.colors, dealt.sizes), weights)
-    return Solution(arrays, lower_bound=len(dealt.sizes)), is_walk_cheap(
-        dealt.num_conflicts, len(rows.entries)
-    )
+    # Groups that fit in a warp gain nothing from being even, so they are not worth a walk around the hubs.
+    may_search = is_walk_cheap(dealt.num_conflicts, len(rows.entries)) or dealt.sizes.mean() >= WARP_SIZE
+    return Solution(arrays, lower_bound=len(dealt.sizes)), bool(may_search)
 
 
 def _masks_solution(masks: Masks, options: Options, weights: np.ndarray | None) -> Solution | None:

@@ -22,6 +22,7 @@ from .checking import valid_colors
 from .files.contents import pack_records, unpack_arrays, unpack_provenance
 from .files.storage import read_arrays, write_arrays
 from .loads import load_ratio, meets
+from .notebook import balance_as_html
 from .problem import problem_of
 from .record import ColorArrays, Provenance, build_arrays, trivial_bound
 
@@ -194,9 +195,12 @@ class Coloring:
         )
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Coloring":
-        """Read any file that the `check` command reads. This doesn't show that it suits your mesh."""
-        stored = read_arrays(path)
+    def load(cls, path: str | os.PathLike[str], *, of: str | None = None) -> "Coloring":
+        """Read any file that the `check` command reads. This doesn't show that it suits your mesh.
+
+        `of`, such as "edges", chooses among the colorings of a file that has several.
+        """
+        stored = read_arrays(path, of)
         try:
             arrays = unpack_arrays(stored)
             provenance = unpack_provenance(stored, arrays)
@@ -218,6 +222,8 @@ class Coloring:
             what_was_colored["bending"] = True
         if self._provenance.distance > 1:
             what_was_colored["distance"] = 2
+        if self._provenance.static_vertices is not None:
+            what_was_colored["pins"] = np.flatnonzero(self._provenance.static_vertices)
         write_arrays(path, arrays_to_save(self) | what_was_colored)
 
     @cached_property
@@ -302,6 +308,10 @@ class Coloring:
             counts += f", {len(self._arrays.overflow)} in the overflow"
         missed = "" if self.balanced else f" (target {self.target:g} missed)"
         return f"<Coloring: {counts}, ratio {self.ratio:.3f}{missed}>"
+
+    def _repr_html_(self) -> str:
+        """Return the chart that a notebook shows."""
+        return balance_as_html(repr(self), self._arrays.loads)
 
 
 # What follows is for colorsweep's own code. They are functions, so that the public class doesn't show them.

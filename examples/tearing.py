@@ -20,7 +20,7 @@ RINGS, SPOKES, FRAMES, SUBSTEPS = 18, 16, 150, 20
 STEP, COMPLIANCE, DAMPING, PULL = 1 / 60 / SUBSTEPS, 2e-5, 8.0, 0.11
 
 
-@sweep
+@sweep(check=False)  # It gets a new coloring in every frame.
 def project(i, x, springs, lengths, inverse_masses, colors):
     if colors[i] < 0:  # Snapped.
         return
@@ -62,6 +62,8 @@ for frame in range(FRAMES + 1):
         solve()
         velocities = (x - before) / STEP * (1 - DAMPING * STEP)
     live.remove_constraints((live.colors >= 0) & (lengths_at(x) > lengths * (1 + breaking_strains)))
+    if live.num_colors > live.coloring(compact=False).lower_bound:
+        live.tidy()  # An update moves only a few springs, and dropping a color moves all that have it.
 
     intact = live.colors >= 0
     assert check(springs[intact], live.colors[intact], constraints=True, static=rim)

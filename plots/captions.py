@@ -5,6 +5,7 @@ returns an empty string.
 """
 
 import unicodedata
+from typing import NamedTuple
 
 import numpy as np
 
@@ -76,7 +77,12 @@ def bound_qualifier(coloring: AnyColoring) -> str:
 
 def optimality(coloring: AnyColoring) -> str:
     """Return a phrase that says that the number of colors is optimal, or else gives the lower bound."""
-    is_optimal = coloring.num_colors == coloring.lower_bound and not overflow_size(coloring)
+    if overflow_size(coloring):
+        return (
+            f"the most allowed, which leaves an overflow; "
+            f"with none, the lower bound is {coloring.lower_bound:,}{bound_qualifier(coloring)}"
+        )
+    is_optimal = coloring.num_colors == coloring.lower_bound
     phrase = "optimal" if is_optimal else f"the lower bound is {coloring.lower_bound:,}"
     return phrase + bound_qualifier(coloring)
 
@@ -88,7 +94,14 @@ def _vertex_name(hubs: Hubs, vertex: int) -> str:
     return f"vertex {vertex} (labeled {printable(hubs.mesh.labels[vertex])[:_LONGEST_LABEL]})"
 
 
-def _cause_among_vertices(hubs: Hubs, bound: int) -> str | None:
+class Cause(NamedTuple):
+    """A clause that explains a lower bound, and the vertex at which it shows, if there is one."""
+
+    clause: str
+    vertex: int | None = None
+
+
+def _cause_among_vertices(hubs: Hubs, bound: int) -> Cause | None:
     """Name an element or a neighborhood whose vertices need `bound` colors, if one can be found."""
     for kind, rows in element_rows(hubs.mesh).items():
         lengths = rows.lengths()
@@ -96,12 +109,12 @@ def _cause_among_vertices(hubs: Hubs, bound: int) -> str | None:
             longest = int(lengths.argmax())
             vertices = set(rows.picked(np.array([longest])).entries.tolist())
             if len(vertices) == bound:
-                return f"the {bound:,} vertices of {kind[:-1]} {longest} all conflict"
+                return Cause(f"the {bound:,} vertices of {kind[:-1]} {longest} all conflict", min(vertices))
 
     large_faces = hubs.problem.large_faces
     if large_faces is not None:  # A search of this problem's cliques would find conflicts that are none.
         if bound == large_faces.lower_bound:
-            return f"the {bound:,} corners of two neighboring faces all conflict"
+            return Cause(f"the {bound:,} corners of two neighboring faces all conflict")
         return None
 
     colors = np.asarray(to_host(arrays_of(hubs.coloring).colors))
@@ -112,31 +125,34 @@ def _cause_among_vertices(hubs: Hubs, bound: int) -> str | None:
     if vertex is None:
         return None
     neighbors = counted(len(hubs.items_at(vertex)), "vertices")
-    return f"{_vertex_name(hubs, vertex)} and the {neighbors} that it conflicts with need that many"
+    return Cause(
+        f"{_vertex_name(hubs, vertex)} and the {neighbors} that it conflicts with need that many", int(vertex)
+    )
 
 
-def _cause_among_constraints(hubs: Hubs, bound: int) -> str | None:
+def _cause_among_constraints(hubs: Hubs, bound: int) -> Cause | None:
     """Name a vertex at which `bound` constraints, or clusters of them, meet, if there is one."""
     has_clusters = arrays_of(hubs.coloring).clusters is not None
     counts = hubs.cluster_counts() if has_clusters else hubs.counts
     vertices = np.flatnonzero((counts == bound) & hubs.is_moved)
     if len(vertices) == 0:
         return None
-    return f"{bound:,} {'clusters' if has_clusters else hubs.of} meet at {_vertex_name(hubs, vertices[0])}"
+    clause = f"{bound:,} {'clusters' if has_clusters else hubs.of} meet at {_vertex_name(hubs, vertices[0])}"
+    return Cause(clause, int(vertices[0]))
 
 
-def cause_of_bound(hubs: Hubs) -> str | None:
-    """Return a clause that explains the lower bound, or None if no one place or limit shows it."""
+def cause_of_bound(hubs: Hubs) -> Cause | None:
+    """Return what explains the lower bound, or None if no one place or limit shows it."""
     coloring = hubs.coloring
     bound = coloring.lower_bound
     if bound < 2:
         return None
     group_limit = provenance_of(coloring).max_group_size
     if group_limit and bound == (arrays_of(coloring).num_items + group_limit - 1) // group_limit:
-        return f"a group may hold only {counted(group_limit, hubs.of)}"
+        return Cause(f"a group may hold only {counted(group_limit, hubs.of)}")
     fixed = provenance_of(coloring).fixed_items
     if fixed is not None and bound == to_host(arrays_of(coloring).colors)[fixed].max(initial=-1) + 1:
-        return f"some {hubs.of} are fixed to color {bound - 1}"
+        return Cause(f"some {hubs.of} are fixed to color {bound - 1}")
     if hubs.of == "vertices":
         return _cause_among_vertices(hubs, bound)
     return _cause_among_constraints(hubs, bound)
@@ -145,7 +161,7 @@ def cause_of_bound(hubs: Hubs) -> str | None:
 def explain_bound(hubs: Hubs) -> str:
     """Return a sentence on the cause of the lower bound, to follow the phrase from `optimality`."""
     cause = cause_of_bound(hubs)
-    return f"It takes at least {hubs.coloring.lower_bound:,}, since {cause}." if cause else ""
+    return f"It takes at least {hubs.coloring.lower_bound:,}, since {cause.clause}." if cause else ""
 
 
 def explain_color_count(hubs: Hubs) -> str:
@@ -154,7 +170,7 @@ def explain_color_count(hubs: Hubs) -> str:
     bound = coloring.lower_bound
     qualifier = bound_qualifier(coloring)
     cause = cause_of_bound(hubs)
-    since = f", since {cause}" if cause else ""
+    since = f", since {cause.clause}" if cause else ""
     excess = coloring.num_colors - bound
     if overflow_size(coloring):
         outlook = "An overflow can't be avoided" if excess < 0 else "A longer search might leave no overflow"
@@ -215,7 +231,9 @@ def describe_limits(coloring: AnyColoring, of: str = "vertices") -> str:
     sentences = []
     if overflow_size(coloring):
         items = counted(overflow_size(coloring), of)
-        sentences.append(f"An overflow of {items} is in no group: it may conflict, and must run in turn.")
+        sentences.append(
+            f"An overflow of {items} is in no group. Solve these one at a time, never in parallel."
+        )
     fixed = recorded(coloring, "fixed_items")
     if fixed is not None:
         sentences.append(f"Fixed colors: {counted(len(fixed), of)}.")

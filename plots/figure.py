@@ -17,6 +17,7 @@ from ..meshes.foreign import MeshLike, as_mesh
 from ..meshes.writing import atomic_write
 from . import captions
 from .hubs import Hubs
+from .occupancy import advise_on_schedule, describe_occupancy
 from .painting import paint_scene
 from .palette import palette
 from .scene import Scene, checked_colors, scene_of
@@ -72,7 +73,7 @@ def wrapped(text: str, figure: "Figure", fontsize: float) -> str:
             columns = max(int(columns * room / widest), 1)
 
 
-def _draw_scene(axes: "Axes", scene: Scene, num_colors: int) -> None:
+def draw_scene(axes: "Axes", scene: Scene, num_colors: int) -> None:
     """Draw the colored mesh, with a close-up in one corner if its items are too small to see."""
     axes.set_axis_off()
     axes.set_title(scene.note, y=-0.03, fontsize=9, color="0.35")
@@ -86,7 +87,7 @@ def _draw_scene(axes: "Axes", scene: Scene, num_colors: int) -> None:
     inset.text(0.03, 0.97, "close-up", transform=inset.transAxes, va="top", fontsize=8)
 
 
-def _draw_loads(axes: "Axes", loads: np.ndarray, title: str, unit: str) -> None:
+def draw_loads(axes: "Axes", loads: np.ndarray, title: str, unit: str) -> None:
     """Draw each group's load as a bar in its color, or all as one curve if there are too many."""
     from matplotlib.ticker import MaxNLocator
 
@@ -113,14 +114,14 @@ def _draw_balance(upper: "Axes", lower: "Axes", coloring: Coloring, of: str) -> 
     lower.sharex(upper)
     lower.sharey(upper)
     if captions.was_balanced(coloring):
-        _draw_loads(upper, before, f"Before balancing: largest / smallest = {ratio_before}", unit)
-        _draw_loads(lower, after, f"After: largest / smallest = {ratio_after}", unit)
+        draw_loads(upper, before, f"Before balancing: largest / smallest = {ratio_before}", unit)
+        draw_loads(lower, after, f"After: largest / smallest = {ratio_after}", unit)
     else:
         upper.set_visible(False)
         grid = lower.get_gridspec()
         assert grid is not None
         lower.set_subplotspec(grid[:, 1])
-        _draw_loads(lower, after, f"Largest / smallest = {ratio_after}", unit)
+        draw_loads(lower, after, f"Largest / smallest = {ratio_after}", unit)
     num_bars = max(len(before), len(after), 1)
     tallest = max(before.max(initial=0), after.max(initial=0)) or 1
     lower.set(xlabel="color", xlim=(-0.7, num_bars - 0.3), ylim=(0, 1.1 * tallest))
@@ -132,6 +133,8 @@ def _write_findings(figure: "Figure", hubs: Hubs) -> None:
         captions.explain_color_count(hubs),
         captions.describe_extremes(hubs.coloring, hubs.of),
         captions.describe_limits(hubs.coloring, hubs.of),
+        describe_occupancy(hubs),
+        advise_on_schedule(hubs),
     ]
     lines = [wrapped(finding, figure, 10) for finding in findings if finding]
     red_lines = wrapped(describe_missed_target(hubs.coloring), figure, 10).splitlines()
@@ -172,10 +175,12 @@ def plot_coloring(
 
     figure = Figure(figsize=(12, 6.4), dpi=130, layout="constrained")
     axes = figure.subplot_mosaic([["mesh", "before"], ["mesh", "after"]], width_ratios=[1.15, 1])
-    _draw_scene(axes["mesh"], scene_of(mesh, colors, of), coloring.num_colors)
+    draw_scene(axes["mesh"], scene_of(mesh, colors, of), coloring.num_colors)
     _draw_balance(axes["before"], axes["after"], coloring, of)
     _write_findings(figure, Hubs(mesh, coloring, of))
     bound = f"lower bound {coloring.lower_bound:,}{captions.bound_qualifier(coloring)}"
+    if captions.overflow_size(coloring):
+        bound += ", for no overflow"
     heading = f"{captions.heading(coloring, of, title)} ({bound})"
     figure.suptitle(wrapped(heading, figure, 14), fontsize=14, **PLAIN_TEXT)
     if path is not None:

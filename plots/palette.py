@@ -6,7 +6,7 @@ UNCOLORED = (0.84, 0.84, 0.84)
 NUM_DISTINCT = 255  # With gray, they fill the report viewer's color table.
 
 # Okabe and Ito's set for color-blind readers, then five more that differ from those.
-_FIRST_COLORS = "0072B2 E69F00 009E73 D55E00 56B4E9 F0E442 CC79A7 5B3A8C 8C564B 9ACD32 444444 A01B3C"
+_FIRST_COLORS = "0072B2 E69F00 009E73 D55E00 56B4E9 F0E442 CC79A7 5B3A8C 8C564B 9ACD32 00666B A01B3C"
 _WHITE = (1, 1, 1)
 
 _RGB_TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
@@ -25,7 +25,9 @@ def _farthest_colors(taken: list[np.ndarray], count: int) -> list[np.ndarray]:
     candidates = np.indices((16, 16, 16)).reshape(3, -1).T / 15
     lightness, a, b = _to_lab(candidates).T
     # Shading hides the darkest, paper the lightest, and the most vivid drown their neighbors.
-    candidates = candidates[(lightness > 25) & (lightness < 90) & (np.hypot(a, b) < 90)]
+    # The dullest would pass for the gray of an overflow.
+    chroma = np.hypot(a, b)
+    candidates = candidates[(lightness > 25) & (lightness < 90) & (chroma > 22) & (chroma < 90)]
     candidates_lab = _to_lab(candidates)
     taken_lab = _to_lab(np.array([*taken, UNCOLORED, _WHITE]))
     distances = np.linalg.norm(candidates_lab[:, None] - taken_lab, axis=2).min(axis=1)

@@ -23,6 +23,7 @@ from ..meshes.writing import atomic_write
 from . import captions
 from .buffers import is_volume, viewer_data
 from .hubs import Hubs
+from .occupancy import advise_on_schedule, describe_occupancy
 from .palette import NUM_DISTINCT, UNCOLORED, palette
 from .scene import Scene, checked_colors, scene_of
 from .stars import star_of
@@ -67,7 +68,7 @@ def _group_data(coloring: Coloring, colors: np.ndarray) -> dict[str, Any]:
     overflow_load = None
     if arrays_of(coloring).overflow is not None:
         overflow_group = coloring.num_colors
-        shades[overflow_group % NUM_DISTINCT] = _OVERFLOW_SHADE
+        shades[NUM_DISTINCT - 1] = _OVERFLOW_SHADE  # The page then gives this one to no group.
         overflow_load = np.bincount(colors, coloring.weights)[overflow_group].item()
     fixed = provenance_of(coloring).fixed_items
     return {
@@ -124,6 +125,11 @@ def save_report(
     scene = scene_of(mesh, colors, of)
     hubs = Hubs(mesh, coloring, of)
     busiest = hubs.busiest(_NUM_BUSIEST)
+    cause = captions.cause_of_bound(hubs)
+    forcing_vertex = None if cause is None else cause.vertex
+    listed = (
+        busiest if forcing_vertex is None or forcing_vertex in busiest else np.append(busiest, forcing_vertex)
+    )
     load_unit = captions.load_unit(coloring, of)
     counted_at_vertex = "conflicts" if of == "vertices" else of
     data = {
@@ -132,18 +138,24 @@ def save_report(
         "of": of,
         "unit": load_unit,
         "counted": counted_at_vertex,
-        "busiest": _busiest_data(hubs, busiest, scene, colors),
+        "busiest": _busiest_data(hubs, listed, scene, colors),
+        "forcingVertex": forcing_vertex,
+        "isGraph": mesh.points is None,
     }
     texts = {
         "heading": captions.heading(coloring, of, title),
         "why": captions.explain_color_count(hubs),
         "extremes": captions.describe_extremes(coloring, of),
         "limits": captions.describe_limits(coloring, of),
+        "occupancy": f"{describe_occupancy(hubs)} {advise_on_schedule(hubs)}".strip(),
         "missed": describe_missed_target(coloring),
         "groups": captions.counted(coloring.num_colors, "groups"),
         "unit": load_unit,
         "balance": captions.describe_balance(coloring),
         "ranking": captions.describe_ranking(hubs, busiest),
+        "extra_row": "The last row is the vertex that forces the count."
+        if len(listed) > len(busiest)
+        else "",
         "counted": counted_at_vertex.capitalize(),
         "license": _plotly_license(),
     }

@@ -86,7 +86,7 @@ class Editor:
             return None
 
     def known_value(self, variable: Variable) -> Any:
-        """Return the value of a constant, a global, a module's attribute or a tuple of those, or else None."""
+        """Return the value of a constant, a global, a module's attribute or a tuple of those, or None."""
         definition = self.definition(variable)
         if isinstance(definition, self.ir.Const | self.ir.Global | self.ir.FreeVar):
             return definition.value

@@ -23,7 +23,7 @@ _lines_of_calls: dict[tuple[str, str], str] = {}
 
 
 class _RefusalError(Exception):
-    """One of our edits has found something that it can't compile. Numba lets it pass, being none of its own."""
+    """One of our edits has found what it can't compile. Numba lets it pass, being none of its own."""
 
 
 def describe_line(filename: str, line: int) -> str:

@@ -121,7 +121,8 @@ def with_positional_parameters(function: Any) -> Function:
 def snapshot(function: Any, edits: Edits | None = None, callers: tuple[Function, ...] = ()) -> Function:
     """Return a copy of `function`, and of the Python functions that it calls, that compiled code can call.
 
-    `edits` are made to each copy when it is compiled. `callers` are the functions whose snapshots are waiting for this one.
+    `edits` are made to each copy when it is compiled. `callers` are the functions whose snapshots are
+    waiting for this one.
     """
     if function in callers:
         raise TypeError(f"{function.__name__} calls itself, which compiled code can't")

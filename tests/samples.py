@@ -22,6 +22,11 @@ def delaunay(count, seed=0):
     return Mesh(points, faces=Delaunay(points).simplices)
 
 
+def tetrahedra(count):
+    points = np.random.default_rng(0).random((count, 3))
+    return Mesh(points, cells=Delaunay(points).simplices)
+
+
 def crumpled(side, seed=0):
     """A sheet with no two hinges alike, in random vertex order."""
     rng, flat = np.random.default_rng(seed), grid(side, plane="xz")

@@ -121,6 +121,16 @@ def test_the_sheet_tears_open_and_needs_fewer_colors(example, tmp_path):
     assert (tmp_path / "tearing.png").stat().st_size > 10_000
 
 
+@pytest.mark.slow
+def test_a_users_own_cloth_lies_in_folds_that_keep_apart(example):
+    found = example("own_cloth")
+    x, pairs = found["x"], found["pairs"]
+    assert found["touching"] > 10 and 0.02 < x[:, 1].max() < 0.2
+    assert np.linalg.norm(x[pairs[:, 0]] - x[pairs[:, 1]], axis=1).min() > 0.9 * found["THICKNESS"]
+    assert mean_strain(found["mesh"], x) < 0.01
+    assert found["push"].check(found["contacts"], 0.8 * x, pairs)
+
+
 def test_our_groups_drive_a_warp_kernel(example):
     pytest.importorskip("warp")
     assert np.allclose(example("drive_warp")["heat"].numpy(), 0.5, atol=1e-3)

@@ -12,6 +12,7 @@ from ...meshes.formats.source import Source
 from ...meshes.writing import atomic_write
 from . import meshes as mesh_files
 from . import text as text_files
+from .schedules import SCHEDULE_ARRAYS, SCHEDULE_VERSION, coloring_in_schedule, kinds_in
 
 FORMAT_VERSION = 1
 OVERFLOW_VERSION = 2  # In it, the color -1 marks the overflow. Only a coloring that has one is saved so.
@@ -35,6 +36,7 @@ _ARRAY_NAMES = {
     "offsets",
     "order",
     "overflow",
+    "pins",
     "target",
     "vertex_map",
     "weights",
@@ -74,7 +76,9 @@ def _read_numpy(source: Source) -> dict[str, np.ndarray]:
     with opened_arrays(source) as stored:
         if not isinstance(stored, Archive):
             return {"colors": stored}
-        arrays = {name: stored.read(name) for name in stored.headers if name in _ARRAY_NAMES}
+        arrays = {
+            name: stored.read(name) for name in stored.headers if name in _ARRAY_NAMES | SCHEDULE_ARRAYS
+        }
         if "elements" in stored.headers:
             arrays["elements"] = stored.read_padded("elements")
         return arrays
@@ -175,13 +179,44 @@ def _check_groups(source: Source, arrays: dict[str, np.ndarray]) -> None:
         source.fail("its cluster_starts and cluster_offsets don't list its clusters")
 
 
-def read_arrays(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
-    """Return the checked arrays in a file of ours, or at least `colors` from anyone's."""
+def _read_any(path: str | os.PathLike[str]) -> tuple[Source, dict[str, np.ndarray]]:
+    """Return a file's named arrays, unchecked."""
     source = Source(Path(path))
     if source.suffix not in _READERS:
         source.fail(f"colors are read from {', '.join(_READERS)}")
     source.refuse_stand_in()
-    arrays = _READERS[source.suffix](source)
+    return source, _READERS[source.suffix](source)
+
+
+def kinds_in_file(path: str | os.PathLike[str]) -> list[str]:
+    """Return the kinds of item in a schedule, or none for any other file."""
+    return kinds_in(_read_any(path)[1]) if Path(path).suffix.lower() in (".npz", ".json") else []
+
+
+def _one_kind(source: Source, stored: dict[str, np.ndarray], kind: str | None) -> dict[str, np.ndarray]:
+    """Return the arrays of a saved coloring, for one kind of item of a schedule."""
+    kinds = kinds_in(stored)
+    if not np.array_equal(stored.get("format_version", 0), SCHEDULE_VERSION):
+        source.fail("its format_version is unknown, or needs a newer colorsweep")
+    if kind is None and len(kinds) > 1:
+        source.fail(f"it has colorings of {' and '.join(kinds)}; choose one with `of`")
+    try:
+        arrays = coloring_in_schedule(stored, kind or kinds[0])
+    except (TypeError, ValueError) as error:
+        source.fail(str(error))
+    return arrays | {
+        "format_version": np.array(OVERFLOW_VERSION if -1 in arrays["colors"] else FORMAT_VERSION)
+    }
+
+
+def read_arrays(path: str | os.PathLike[str], kind: str | None = None) -> dict[str, np.ndarray]:
+    """Return the checked arrays in a file of ours, or at least `colors` from anyone's.
+
+    `kind` chooses among the colorings of a schedule.
+    """
+    source, arrays = _read_any(path)
+    if kinds_in(arrays):
+        arrays = _one_kind(source, arrays, kind)
 
     version = arrays.get("format_version", np.array(FORMAT_VERSION)).tolist()
     overflow = np.flatnonzero(arrays.get("colors", np.empty(0)) == -1)

@@ -132,8 +132,8 @@ def overlay_on_gpu(source: Array, standing: Standing) -> ColorArrays:
     rows, _ = checked_gpu_rows(source, "rows", standing.num_particles)
     gpu = cuda_runtime().current_gpu()
     if gpu not in standing.on_gpus:
-        static = np.flatnonzero(standing.moves[1:] == 0).astype(np.int32)
-        standing.on_gpus[gpu] = to_device(standing.words[1:]), to_device(static)
+        indices = np.flatnonzero(standing.moves[1:] == 0).astype(np.int32)
+        standing.on_gpus[gpu] = to_device(standing.words[1:]), to_device(indices)
     words, static = standing.on_gpus[gpu]
     drop_static(rows, static)
     # Neighboring contacts come one after another, and in their own order would take a round each.

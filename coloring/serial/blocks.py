@@ -93,7 +93,7 @@ def _grow_blocks(rows: Rows, rows_at: Rows, block_size: int, growth: _Growth) ->
 
 
 def find_blocks(problem: Problem) -> np.ndarray:
-    """Return a block for each constraint. All but the last have one size, which depends only on their count."""
+    """Return a block for each constraint. All but the last have one size, which follows from their count."""
     assert problem.memberships is not None
     rows_at = problem.cliques
     block_size = min(max(problem.num_items // _WANTED_BLOCKS, _MIN_BLOCK_SIZE), _MAX_BLOCK_SIZE)

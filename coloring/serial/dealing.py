@@ -78,7 +78,7 @@ class _Deck(NamedTuple):
     Attributes:
         sizes: The number of rows that each color has.
         open_bits: The open colors, as words of bits.
-        next_words: For each word, a later one before which none has an open color. The last leads to the first.
+        next_words: For each word, a later one before which none has an open color. They form a ring.
     """
 
     sizes: np.ndarray
@@ -175,7 +175,7 @@ def _deal(
 
 
 class Dealt(NamedTuple):
-    """Colors that meet the lower bound, their sizes, and how many conflicts a walk around all rows would meet."""
+    """Colors that meet the lower bound, their sizes, and the conflicts that a walk around all rows meets."""
 
     colors: np.ndarray
     sizes: np.ndarray

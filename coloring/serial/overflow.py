@@ -1,6 +1,6 @@
 """Shrinks the overflow of a coloring with a cap on its colors, by a walk that never lets it grow.
 
-An item with no color takes one that is free. If none is, it takes a color that only one neighbor has, and that
+An item with no color takes one that is free. If none is, it takes one that only one neighbor has, and that
 neighbor goes on in its place. The vacancy wanders so until it meets a free color.
 """
 

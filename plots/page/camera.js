@@ -2,6 +2,8 @@
 
 const FOCAL_LENGTH = 1 / Math.tan(Math.PI / 8); // Plotly's, in half heights of the view.
 const NEAREST_DISTANCE = 0.25; // Plotly clips what is near, so a closer look enlarges the mesh instead.
+const CLOSEST_ZOOM = 0.06; // The user may come this near,
+const FARTHEST_ZOOM = 4; // and go this many times as far as the view of the whole mesh.
 
 // Return the factor by which the camera must back away because the view is taller than it is wide.
 const narrowness = () => Math.max(1, view.clientHeight / view.clientWidth);
@@ -83,7 +85,7 @@ function initialCamera() {
   const eye = addScaled(center, distance, toward);
   const zoom = magnification();
   const isVertical = Math.abs(toward[1]) >= 0.999;
-  const up = isVertical ? [0, 0, -1] : [0, 1, 0];
+  const up = state.focus?.up ?? (isVertical ? [0, 0, -1] : [0, 1, 0]);
   return { center: toXyz(scale(center, zoom)), eye: toXyz(scale(eye, zoom)), up: toXyz(up) };
 }
 
@@ -116,12 +118,35 @@ function makeProjection() {
   };
 }
 
+const moveCamera = (center, eye, up) =>
+  Plotly.relayout(view, { "scene.camera": { center: toXyz(center), eye: toXyz(eye), up: toXyz(up) } });
+
+// Return the nearest distance to this one at which the mesh is neither clipped nor a speck.
+function distanceInRange(distance) {
+  return clamp(distance, CLOSEST_ZOOM, FARTHEST_ZOOM * narrowness() * scene.distance * magnification());
+}
+
+// Bring back a camera that a drag or the wheel has taken too near, too far, or out of a graph's plane.
+function keepCameraInRange() {
+  const { center, back, up, distance } = cameraFrame();
+  const isTurned = data.isGraph && back[2] < 0.9999;
+  const allowed = distanceInRange(distance);
+  if (isTurned) moveCamera(center, addScaled(center, allowed, data.toward), [0, 1, 0]);
+  else if (Math.abs(allowed / distance - 1) > 0.01) moveCamera(center, addScaled(center, allowed, back), up);
+}
+
 // Turn the mesh to the right and upward, in radians, and multiply the camera's distance by a factor.
+// A graph slides instead.
 function orbit({ rightward = 0, upward = 0, distanceFactor = 1 }) {
   const { center, back, right, up, distance } = cameraFrame();
+  const newDistance = distanceInRange(distanceFactor * distance);
+  if (data.isGraph) {
+    const step = distance / 4;
+    const newCenter = addScaled(addScaled(center, -step * rightward, right), -step * upward, up);
+    return moveCamera(newCenter, addScaled(newCenter, newDistance, back), up);
+  }
   const turned = addScaled(back, -Math.tan(rightward), right);
   const newBack = normalize(addScaled(turned, -Math.tan(upward), up));
   const newUp = normalize(addScaled(up, -dot(up, newBack), newBack));
-  const eye = addScaled(center, distanceFactor * distance, newBack);
-  return Plotly.relayout(view, { "scene.camera": { center: toXyz(center), eye: toXyz(eye), up: toXyz(newUp) } });
+  return moveCamera(center, addScaled(center, newDistance, newBack), newUp);
 }

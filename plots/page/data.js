@@ -20,7 +20,14 @@ const NO_GROUP = -1;
 const OVERFLOW_GROUP = data.after.length;
 const GRAY_SHADE = data.shades.length - 1;
 
-const shadeIndex = (group) => (group < 0 ? GRAY_SHADE : group % GRAY_SHADE);
+// An overflow has the shade before gray to itself.
+const NUM_GROUP_SHADES = data.overflow === null ? GRAY_SHADE : GRAY_SHADE - 1;
+
+function shadeIndex(group) {
+  if (group < 0) return GRAY_SHADE;
+  return group === OVERFLOW_GROUP ? GRAY_SHADE - 1 : group % NUM_GROUP_SHADES;
+}
+
 const shadeOf = (group) => data.shades[shadeIndex(group)];
 const groupName = (group) => (group === OVERFLOW_GROUP ? "The overflow" : `Color ${group}`);
 const formatNumber = (number) => number.toLocaleString("en-US", { maximumSignificantDigits: 10 });

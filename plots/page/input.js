@@ -26,18 +26,21 @@ function onClick(event) {
   const hit = pick(event.clientX - box.left, event.clientY - box.top);
   if (!hit) return;
   if (event.shiftKey) {
-    show({ focus: { ...hit, ...frameCloseUp(hit, cameraFrame().back) } });
+    const { back, up } = cameraFrame();
+    show({ focus: { ...hit, ...frameCloseUp(hit, back), up } });
   } else if (hit.group >= 0) {
     show({ group: hit.group }).then(() => scrollToGroup(hit.group));
   }
 }
 
+// It listens to the whole page, since a close-up is chosen from a table, where the focus then is.
+function resetOnEscape(event) {
+  if (event.key === "Escape") reset();
+}
+
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === "Escape") {
-    reset();
-    event.preventDefault();
-  } else if (event.key in ORBIT_BY_KEY) {
+  if (event.key in ORBIT_BY_KEY) {
     orbit(ORBIT_BY_KEY[event.key]);
     event.preventDefault();
   }

@@ -1,6 +1,9 @@
 // Drawing what the user has chosen, and starting the page.
 
-let lastDrawing = Promise.resolve();
+// The tables can be used at once, and whatever needs the mesh waits for this.
+const sceneIsReady = unpackScene().then(measureScene);
+
+let lastDrawing = sceneIsReady;
 let pendingDrawings = 0;
 
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
@@ -20,8 +23,8 @@ function plotLayout(resetCamera) {
       zaxis: hiddenAxis(),
       aspectmode: "manual",
       aspectratio: { x: side, y: side, z: side },
-      dragmode: "orbit",
-      camera: resetCamera ? initialCamera() : currentCamera(),
+      dragmode: data.isGraph ? "pan" : "orbit", // A graph lies in a plane, which has no other side to show.
+      camera: resetCamera || !view.layout ? initialCamera() : currentCamera(),
     },
   };
 }
@@ -33,7 +36,8 @@ function statusText() {
   if (focus?.count) {
     return `Vertex ${focus.vertex} and its ${formatNumber(focus.count)} ${data.counted}. Choose it again to go back.`;
   }
-  return "Drag or use the arrow keys to rotate; scroll, + or − to zoom. Click a group to isolate it, shift-click for a close-up.";
+  const verb = data.isGraph ? "pan" : "rotate";
+  return `Drag or use the arrow keys to ${verb}; scroll, + or − to zoom. Click a group to isolate it, shift-click for a close-up.`;
 }
 
 // Return the line that says what the view leaves out or simplifies.
@@ -74,8 +78,10 @@ async function show(changes) {
   view.ariaBusy = pendingDrawings > 0;
 }
 
+// A view that is in sight stays where it is, so that the row under the pointer does too.
 function scrollToViewAndShow(changes) {
-  view.parentElement.scrollIntoView({ block: "nearest" });
+  const { top, bottom } = view.parentElement.getBoundingClientRect();
+  if (top < -1 || bottom > window.innerHeight + 1) view.parentElement.scrollIntoView({ block: "nearest" });
   return show(changes);
 }
 
@@ -84,7 +90,8 @@ function toggleGroup(group) {
 }
 
 // Go to the close-up of an entry of `data.busiest`, or back from it.
-function toggleFocus(busyVertex) {
+async function toggleFocus(busyVertex) {
+  await sceneIsReady;
   if (busyVertex === state.focus) return reset();
   Object.assign(busyVertex, frameCloseUp(busyVertex));
   return scrollToViewAndShow({ group: null, focus: busyVertex });
@@ -104,10 +111,9 @@ function fitView() {
 
 async function start() {
   fillTables();
-  await unpackScene();
-  measureScene();
-  await show({ focus: null });
   byId("reset").onclick = reset;
+  document.addEventListener("keydown", resetOnEscape);
+  await show({ focus: null });
   listenToView();
   followCamera();
   new ResizeObserver(fitView).observe(view);

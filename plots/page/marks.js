@@ -82,6 +82,7 @@ function refreshMarks() {
 function followCamera(lastPose) {
   const pose = JSON.stringify([currentCamera(), view.clientWidth, view.clientHeight]);
   if (lastPose && pose !== lastPose) {
+    if (!pendingDrawings) keepCameraInRange();
     drawMarks();
     clearTimeout(marks.timer);
     marks.timer = setTimeout(refreshMarks, SETTLING_TIME);

@@ -141,8 +141,7 @@ function dotsTrace(points, indices, groups) {
   const size = clamp(170 / Math.sqrt(indices.length), 2, 11);
   const isGray = (group) => displayedGroup(group) < 0;
   const { x, y, z } = coordinatesOf(points, indices);
-  const isGraph = data.toward[2] >= 1; // Only a graph's plane is seen from straight ahead.
-  if (isGraph) {
+  if (data.isGraph) {
     // In one plane, lines would cut through dots, and gray dots through colored ones.
     groups.forEach((group, index) => (z[index] += isGray(group) ? 0.002 : 0.004));
   }

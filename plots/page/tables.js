@@ -101,11 +101,26 @@ function scrollToGroup(group) {
   if (top < margin || top > box.clientHeight - 2 * margin) box.scrollTop += top - box.clientHeight / 2;
 }
 
+// Link the sentence on the count of colors to the close-up of the vertex that it names.
+function linkForcingVertex() {
+  const busyVertex = data.busiest.find(({ vertex }) => vertex === data.forcingVertex);
+  if (!busyVertex) return;
+  const textContent = `Show vertex ${busyVertex.vertex} (counting from 0)`;
+  Object.assign(byId("forcing"), { hidden: false, textContent, onclick: () => toggleFocus(busyVertex) });
+}
+
+// Browsers scroll to a focused button only if it is outside the window, and not if the view covers it.
+function revealFocusedRow({ target }) {
+  if (target.matches(":focus-visible")) target.scrollIntoView({ block: "nearest" });
+}
+
 function fillTables() {
   for (const heading in loadColumns) appendElement(byId("columns"), "th", { textContent: heading, colSpan: 2 });
   if (data.fixed) appendElement(byId("columns"), "th", { textContent: "Fixed" });
   listMoreGroups();
   listBusiest();
+  linkForcingVertex();
+  document.querySelector("aside").addEventListener("focusin", revealFocusedRow);
   byId("more").onclick = listMoreGroups;
   new ResizeObserver(updateScrollHint).observe(byId("scrolls"));
 }

@@ -59,7 +59,7 @@ _MAX_ENTRIES_OF_TABLE = 1024
 
 
 class FirstRace(NamedTuple):
-    """The numbers in `Record.first_race`. The earlier access is the rival's, and `step` is 0 if none raced."""
+    """The numbers in `Record.first_race`. The rival came first, and `step` is 0 if none raced."""
 
     step: int
     site: int

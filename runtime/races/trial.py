@@ -126,7 +126,7 @@ def run_trial(
 ) -> Race | OutOfBounds | Raised | None:
     """Call `function(item, *args)` for each step, and return the fault, if any. `args` hold the `copies`.
 
-    An index out of bounds is returned before a race, and a race before an exception, which it may have caused.
+    An index out of bounds comes before a race, and a race before an exception, which it may have caused.
 
     Raises:
         TypeError: If the function can't be compiled for the CPU.

@@ -28,7 +28,7 @@ from .operations import (
     vector_norm,
 )
 
-# The parameters of each function that makes an array. It has the shape `shape`, or that of `like` or `values`.
+# The parameters of each function that makes an array. Its shape is `shape`, or that of `like` or `values`.
 _MAKERS: dict[Any, Any] = {
     np.empty: lambda shape, dtype=None: None,
     np.zeros: lambda shape, dtype=None: None,
@@ -180,6 +180,14 @@ def _makes_array(editor: Editor, statement: Statement) -> bool:
     return _as_operation(editor, statement) is not None and not _is_in_place(editor, statement)
 
 
+def _picks_by_array(editor: Editor, statement: Statement) -> bool:
+    """Return whether a statement is such as `x[rows[i]]`, which gathers entries into a new array."""
+    pick = editor.expression_of(statement, "getitem")
+    if pick is None or not editor.is_array(pick.value) or not editor.is_array(statement.target):
+        return False
+    return not is_basic_index(editor.type_of(pick.index))
+
+
 def replace_arithmetic(editor: Editor) -> None:
     """Replace arithmetic on arrays, and the assignment of one array to a part of another."""
     makers = [statement for statement in editor.statements() if _makes_array(editor, statement)]
@@ -210,9 +218,8 @@ def replace_arithmetic(editor: Editor) -> None:
             is_of_float = len(call.args) == 1 and isinstance(editor.type_of(call.args[0]), types.Float)
             if isinstance(callee, np.ufunc) and callee in _TWINS_OF_UFUNCS and is_of_float:
                 statement.value = editor.call(_TWINS_OF_UFUNCS[callee], *call.args)
-        elif (pick := editor.expression_of(statement, "getitem")) and editor.is_array(statement.target):
-            if editor.is_array(pick.value) and not is_basic_index(editor.type_of(pick.index)):
-                raise refusal(f"an array or a mask as an index {HEAP_ADVICE}", pick.loc)
+        elif _picks_by_array(editor, statement):
+            raise refusal(f"an array or a mask as an index {HEAP_ADVICE}", statement.loc)
         is_store = isinstance(statement, editor.ir.SetItem | editor.ir.StaticSetItem)
         if is_store and editor.is_array(statement.target) and editor.is_array(statement.value):
             index = getattr(statement, "index_var", statement.index)

@@ -1,6 +1,6 @@
 """Refuses code in which a small array would be used after its place on the stack has been given up.
 
-A *maker* is a statement that makes a small array. It has one place, which it fills anew each time that it runs,
+A *maker* is a statement that makes a small array. It has one place, which it fills anew each time it runs,
 and which is gone when its function returns.
 """
 
@@ -59,7 +59,7 @@ def _is_read_later(editor: Editor, maker: Statement, name: str) -> bool:
     block = next(block for block in editor.blocks.values() if any(each is maker for each in block.body))
     place = next(place for place, each in enumerate(block.body) if each is maker)
     paths = [block.body[place + 1 :]]
-    seen_labels = set()
+    seen_labels: set[int] = set()
     while paths:
         statements = paths.pop()
         for statement in statements:

@@ -33,7 +33,7 @@ _ON_BOTH_DEVICES = {"target": "generic", "jit_options": {"forceinline": True, "e
 
 
 def _entry_type(example: Type) -> Type:
-    """Return the type of the entries that a dtype, a class such as `float`, an array or a tuple stands for."""
+    """Return the type of entry that a dtype, a class such as `float`, an array or a tuple stands for."""
     if isinstance(example, types.BaseTuple):
         return from_dtype(np.result_type(*(as_dtype(_entry_type(part)) for part in example)))
     if isinstance(example, types.Function):
@@ -83,7 +83,7 @@ def new_array(
 
 
 def _raise_value_error(context: Context, builder: Builder, message: str) -> None:
-    """Emit a return from the function with an exception. numba-cuda keeps the convention with the function."""
+    """Emit a return with an exception. numba-cuda keeps the convention with the function."""
     convention = context.fndesc.call_conv if hasattr(context.fndesc, "call_conv") else context.call_conv
     convention.return_user_exc(builder, ValueError, (message,))
 

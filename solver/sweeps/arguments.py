@@ -47,7 +47,7 @@ def bind_arguments(
     any_item = 0
     bound = signature.bind(any_item, *args, **keywords)
     bound.apply_defaults()
-    given = {}
+    given: dict[str, Any] = {}
     for name, value in bound.arguments.items():
         if signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL:
             given |= {f"{name}[{place}]": part for place, part in enumerate(value)}

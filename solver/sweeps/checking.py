@@ -22,7 +22,7 @@ class SweepVerdict(Verdict):
     """The result of `Sweep.check`. It is true if nothing is wrong, and its text describes the first fault.
 
     Attributes:
-        conflicts: (m, 2) pairs of items that race, sorted. An item appears with one of those that it races with.
+        conflicts: (m, 2) pairs of items that race, sorted. Not every pair of such items appears.
         color: The color in which the first fault was found, or None if there is none. The overflow's is -1.
         array: The name of the argument that it is in, or None for a local array.
         index: The index of the entry that two items touch, or the one number that is out of bounds.
@@ -158,7 +158,8 @@ def check_sweep(
         item, site, _ = fault.access
         color = int(colors[item])
         text = (
-            f"item {item} of color {color} is out of bounds in {fault.array or 'a local array'}: it uses index "
+            f"item {item} of color {color} is out of bounds in {fault.array or 'a local array'}: "
+            f"it uses index "
             f"{fault.value} on axis {fault.axis}, whose length is {fault.length}\n  {describe_line(*site)}"
         )
         text += _advice_on_bounds(fault, coloring)

@@ -126,7 +126,7 @@ class Sweep:
         return self._prepare(coloring, args, keywords, iterations, direction, graph=True)
 
     def check(self, coloring: Coloring, /, *args: Any, **keywords: Any) -> Verdict:
-        """Look for races and for indices out of bounds in one forward sweep, and leave the arrays as they are.
+        """Look for races and for indices out of bounds in one forward sweep, and change no array.
 
         The sweep runs on copies, on one CPU thread. It finds the faults that these values bring about: a
         write that changes nothing is no race, so check a cloth that is stretched, and not one at rest.

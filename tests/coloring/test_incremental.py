@@ -225,6 +225,7 @@ def hub_seconds(count):
     for part in np.array_split(order, 20):
         vertices.remove_elements(spokes[part])
         constraints.remove_constraints(part)
+    vertices.tidy()
     assert (vertices.num_colors, constraints.num_colors) == (1, 0)
     return time.process_time() - start
 

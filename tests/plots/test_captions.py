@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from colorsweep.coloring import Coloring, color, color_constraints
+from colorsweep.coloring.advice import describe_missed_target, ratio_text
 from colorsweep.meshes import Mesh, beam, grid, load
 from colorsweep.plots import captions, plot_coloring
 from colorsweep.plots.hubs import Hubs
@@ -55,7 +56,7 @@ def test_counts_are_those_of_the_conflict_graph(options, tmp_path):
 @given(st.integers(1, 9), st.integers(1, 9), st.floats(1e-9, 1))
 def test_a_missed_ratio_never_looks_met(digit, places, excess):
     target = 1 + digit / 10**places
-    assert float(captions.ratio_text(target + excess, target)) > target
+    assert float(ratio_text(target + excess, target)) > target
 
 
 def test_the_lightest_and_heaviest_go_by_weight():
@@ -68,10 +69,10 @@ def test_the_lightest_and_heaviest_go_by_weight():
 
 def test_advice_is_only_what_could_help():
     one_heavy_item = color(SHEET, weights=np.where(np.arange(16) == 3, 99, 1))
-    assert "Item 3 alone" in captions.describe_missed_target(one_heavy_item)
+    assert "Item 3 alone" in describe_missed_target(one_heavy_item)
     star = [[0, k] for k in range(1, 20)]
-    assert "effort" in captions.describe_missed_target(color(star, effort="fast"))
-    assert "effort" not in captions.describe_missed_target(color(star, effort="best"))
+    assert "effort" in describe_missed_target(color(star, effort="fast"))
+    assert "effort" not in describe_missed_target(color(star, effort="best"))
 
 
 def test_the_command_the_plot_and_the_page_agree(command, tmp_path):

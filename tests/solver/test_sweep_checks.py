@@ -1,4 +1,4 @@
-"""The check of users' sweeps for races and bounds, against the checker of colorings and cases worked by hand."""
+"""The check of users' sweeps for races and bounds, against the checker of colorings and small cases."""
 
 import inspect
 import pickle
