@@ -17,6 +17,7 @@ from ..meshes.volumes import surface_of
 from ..plots import save_animation
 from .fields import EXPORTED_TRACKS, color_bar_label, fields_in_file_axes, shown_track
 from .outputs import Inputs, Writers, check_output
+from .render_mesh import RenderMesh
 from .saved import welding_record
 from .scene import Scene
 from .seam_faces import SeamFaces
@@ -34,6 +35,7 @@ class Files:
     with_fields: bool
     with_colliders: bool
     with_preroll: bool
+    render_mesh: Path | None = None
 
     @property
     def field_tracks(self) -> list[str]:
@@ -127,7 +129,7 @@ def _write_gif(scene: Scene, clip: Clip, files: Files, output: Path) -> None:
     label = ""
     if files.show:
         field = seam_faces.extended(clip.tracks[shown_track(files.show)])
-        label = color_bar_label(files.show, is_solid=len(scene.file_mesh.cells) > 0)
+        label = color_bar_label(files.show, is_solid=scene.is_solid)
     mesh = scene.solver_mesh
     if scene.sewing and scene.sewing.sews_lines and len(mesh.faces):  # Closed stitches would show as dots.
         mesh = Mesh(mesh.points, faces=mesh.faces)
@@ -195,8 +197,32 @@ def _write_all_frames(scene: Scene, clip: Clip, files: Files, output: Path) -> N
         write_arrays(output, arrays | point_data | cell_data | welding_record(mesh))
 
 
-def output_writers(scene: Scene, clip: Clip, files: Files) -> Writers:
+def _at_own_vertices(scene: Scene, clip: Clip) -> Clip:
+    """Return the clip without the nodes that `--order 2` added. Their reactions go to the nearest pins."""
+    count = scene.file_mesh.num_nodes
+    points = scene.model.points
+    if count == len(points):
+        return clip
+    tracks = clip.tracks | {"positions": clip.tracks["positions"][:, :count]}
+    if "reaction" in tracks:
+        from scipy.spatial import KDTree
+
+        reactions = tracks["reaction"][:, :count].copy()
+        added_pins = scene.model.pins[scene.model.pins >= count]
+        if len(added_pins):
+            halves = tracks["reaction"][:, added_pins].swapaxes(0, 1) / 2
+            for nearest in KDTree(points[scene.pins]).query(points[added_pins], k=2)[1].T:
+                np.add.at(reactions.swapaxes(0, 1), scene.pins[nearest], halves)
+        tracks["reaction"] = reactions
+    return clip._replace(tracks=tracks)
+
+
+def output_writers(scene: Scene, clip: Clip, files: Files, render_mesh: RenderMesh | None) -> Writers:
     """Return a function that writes each output. Drawing comes last, as a batch queue won't wait long."""
+    if render_mesh and files.outputs:
+        scene, clip = render_mesh.in_place_of(clip)
+    else:
+        clip = _at_own_vertices(scene, clip)
     writers: Writers = {}
     gif_writers: Writers = {}
     for output in files.outputs:

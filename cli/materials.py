@@ -11,7 +11,7 @@ from .patterns import Pattern
 from .wording import errors_in_flags
 
 _ONLY_FOR_CLOTH = {"stretch", "bend", "fabric", "grain", "strain_limit"}
-_ONLY_FOR_SOLIDS = {"young", "poisson"}
+_ONLY_FOR_SOLIDS = {"young", "poisson", "order"}
 # What these flags do depends on the mesh's true size.
 PHYSICAL_CONSTANTS = "density", "stretch", "bend", "fabric", "young", "poisson", "pressure", "wind"
 

@@ -62,6 +62,7 @@ class Scene:
 
     flags: SceneFlags
     is_without_units: bool
+    is_solid: bool
     file_mesh: Mesh
     solver_mesh: Mesh
     placement: Placement
@@ -171,6 +172,7 @@ def make_scene(file: Path, mesh: Mesh, flags: SceneFlags, saved: SavedRun | None
     return Scene(
         flags=flags,
         is_without_units=is_without_units,
+        is_solid=len(mesh.cells) > 0,
         file_mesh=mesh,
         solver_mesh=solver_mesh,
         placement=placement,

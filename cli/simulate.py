@@ -16,6 +16,7 @@ from .interrupts import deferred_interrupt, stopping_afterward
 from .outputs import Writers, write_all
 from .parsing import NONE
 from .pins import note_loose_pieces
+from .render_mesh import RenderMesh
 from .resuming import Checkpoints, SavedRun, Solver, load_run
 from .run_summaries import note_failed_dressing, show_summary
 from .scene import Scene, SceneFlags, edge_lengths, make_scene
@@ -36,6 +37,8 @@ def _check_flags(flags: SceneFlags, method: Method, files: Files) -> None:
             raise ValueError(f"--{'resume' if files.resume else 'checkpoint'} does not go with --static")
     if flags.garment.stitches and flags.garment.sew == NONE:
         raise ValueError("--stitches does not go with --sew none")
+    if files.render_mesh and files.with_fields:
+        raise ValueError("--fields does not go with --render-mesh, since they lie on the simulated mesh")
     if files.with_colliders and not flags.obstacles.files:
         raise ValueError("--with-collider needs a --collider")
 
@@ -78,12 +81,14 @@ def _flags_that_decide_motion(flags: SceneFlags, method: Method) -> dict[str, An
     }
 
 
-def _run_static(file: Path, scene: Scene, method: Method, files: Files) -> int:
+def _run_static(
+    file: Path, scene: Scene, method: Method, files: Files, render_mesh: RenderMesh | None
+) -> int:
     """Find the shape at rest, write it, and return the exit code."""
     take, outcome = find_static_shape(method, scene, files.field_tracks)
     clip = Clip(take.tracks, collider_frames=[0, 0], open_frames=1, preroll=0)
     with stopping_afterward():
-        write_all(output_writers(scene, clip, files))
+        write_all(output_writers(scene, clip, files, render_mesh))
     show_summary(file, scene, take, outcome, method, schedule=None)
     say_written(files.outputs)
     return 0 if outcome.is_converged else EXIT_FAILED
@@ -92,19 +97,21 @@ def _run_static(file: Path, scene: Scene, method: Method, files: Files) -> int:
 def _start_take(sim: Solver, scene: Scene, num_frames: int, files: Files) -> Take:
     """Return a take that holds frame 0 of a new run."""
     dtype = sim.dtype.name
-    tracks = {"positions": scene.solver_mesh.points[None].astype(dtype)}
+    tracks = {"positions": scene.model.points[None].astype(dtype)}
     tracks |= start_tracks(sim, files.field_tracks, dtype)
     # A checkpoint keeps every frame for the outputs of a later run.
     every_frame = files.need_every_frame or files.checkpoint is not None
     return Take(tracks, done=0, count=num_frames, every_frame=every_frame)
 
 
-def _write_frames_before(error: Exception, schedule: Schedule, take: Take, files: Files) -> None:
+def _write_frames_before(
+    error: Exception, schedule: Schedule, take: Take, files: Files, render_mesh: RenderMesh | None
+) -> None:
     """Write the frames that were made before `error`. Then raise one that says so, unless it is our bug."""
     if not (take.done and files.outputs):
         return
     try:
-        write_all(output_writers(schedule.scene, schedule.clip(take, files.with_preroll), files))
+        write_all(output_writers(schedule.scene, schedule.clip(take, files.with_preroll), files, render_mesh))
         result = f"wrote {', '.join(map(str, files.outputs))} up to {schedule.name_of(take.done)}"
     except OSError as failure:
         result = str(failure)
@@ -121,7 +128,14 @@ def _note_interrupt(schedule: Schedule, take: Take, checkpoint: Path | None) -> 
     note(message)
 
 
-def _run_dynamic(file: Path, schedule: Schedule, method: Method, files: Files, saved: SavedRun | None) -> int:
+def _run_dynamic(
+    file: Path,
+    schedule: Schedule,
+    method: Method,
+    files: Files,
+    saved: SavedRun | None,
+    render_mesh: RenderMesh | None,
+) -> int:
     """Simulate from the start or from a `saved` run, write the outputs, and return the exit code.
 
     The frames that were made are written even if an error or a signal ends the run early.
@@ -150,7 +164,7 @@ def _run_dynamic(file: Path, schedule: Schedule, method: Method, files: Files, s
         try:
             outcome = simulate_frames(sim, schedule, take, checkpoints, interrupt)
         except Exception as error:
-            _write_frames_before(error, schedule, take, files)
+            _write_frames_before(error, schedule, take, files, render_mesh)
             raise
         is_cut_short = take.done < take.count
         checkpoint = files.checkpoint
@@ -159,7 +173,9 @@ def _run_dynamic(file: Path, schedule: Schedule, method: Method, files: Files, s
         writers: Writers = {}
         if checkpoint:  # It is written first, since the outputs can be made from it.
             writers[checkpoint] = functools.partial(checkpoints.write, sim, take, outcome.error, checkpoint)
-        write_all(writers | output_writers(scene, schedule.clip(take, files.with_preroll), files))
+        write_all(
+            writers | output_writers(scene, schedule.clip(take, files.with_preroll), files, render_mesh)
+        )
 
     if is_cut_short:
         _note_interrupt(schedule, take, checkpoint)
@@ -172,16 +188,21 @@ def _run_dynamic(file: Path, schedule: Schedule, method: Method, files: Files, s
 def run(file: Path, num_frames: int | None, flags: SceneFlags, method: Method, files: Files) -> int:
     """Run the command, and return its exit code. With no `num_frames`, the scene decides."""
     _check_flags(flags, method, files)
-    inputs = [file, *flags.obstacles.input_files(), *filter(None, [flags.garment.stitches])]
+    inputs = [
+        file,
+        *flags.obstacles.input_files(),
+        *filter(None, [flags.garment.stitches, files.render_mesh]),
+    ]
     files.check(inputs, frame_count=2 if method.is_static else (num_frames or 0) + 1)
     announce_compiling(checked_device(method.device))
     mesh = read_mesh(file, weld=flags.weld, max_nodes=flags.max_nodes)
     _check_mesh(file, mesh, files)
     saved = load_run(files.resume, method.device) if files.resume else None
     scene = make_scene(file, mesh, flags, saved, method.is_static)
+    render_mesh = RenderMesh(files.render_mesh, scene) if files.render_mesh else None
     if method.is_static:
-        return _run_static(file, scene, method, files)
+        return _run_static(file, scene, method, files, render_mesh)
     schedule = Schedule.of(scene, num_frames, method.damping, saved)
     if schedule.last_frame != num_frames:  # Only now is it known how many files a .pvd may take.
         files.check(inputs, frame_count=schedule.last_frame + 1)
-    return _run_dynamic(file, schedule, method, files, saved)
+    return _run_dynamic(file, schedule, method, files, saved, render_mesh)

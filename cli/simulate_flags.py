@@ -84,6 +84,12 @@ def simulate(
     fields: Annotated[
         bool, Option("--fields", help="Put strain, stress and reactions in .pvd, .usd and .npz outputs.")
     ] = False,
+    render_mesh: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="A detailed surface that moves along, and goes into the outputs instead."
+        ),
+    ] = None,
     with_collider: Annotated[
         bool, Option("--with-collider", help="Put each --collider in .usd outputs too.")
     ] = False,
@@ -157,6 +163,12 @@ def simulate(
     ] = False,
     young: Annotated[float | None, Option(help="Solid: Young's modulus in Pa.  [default: 1e6]")] = None,
     poisson: Annotated[float | None, Option(help="Solid: Poisson's ratio.  [default: 0.3]")] = None,
+    order: Annotated[
+        int | None,
+        Option(
+            min=1, max=2, help="Solid: 2 for quadratic elements, which bend truly.  [default: the mesh's own]"
+        ),
+    ] = None,
     damping: Annotated[float, Option(help="Drag on all motion, in 1/s. 0 for none.")] = 1.5,
     dtype: Annotated[
         Precision | None, Option(help="The precision.  [default: float32, or float64 for implicit]")
@@ -185,6 +197,7 @@ def simulate(
         "density": density,
         "young": young,
         "poisson": poisson,
+        "order": order,
         "stretch": stretch,
         "bend": bend,
         "fabric": fabric,
@@ -237,5 +250,6 @@ def simulate(
         with_fields=fields,
         with_colliders=with_collider,
         with_preroll=with_preroll,
+        render_mesh=render_mesh,
     )
     return run(file, frames, scene_flags, method, files)

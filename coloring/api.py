@@ -47,7 +47,11 @@ def _warning_if_uneven(coloring: Coloring) -> Coloring:
     if coloring.target is None or caller.startswith("colorsweep.") or is_limited(coloring):
         return coloring
     arrays = arrays_of(coloring)
-    mean_weight = arrays.loads.sum() / max(arrays.num_items, 1)
+    # A cluster moves as a whole, so it counts as one item.
+    num_movable = (
+        arrays.num_items if arrays.clusters is None else int(to_host(arrays.clusters).max(initial=0)) + 1
+    )
+    mean_weight = arrays.loads.sum() / max(num_movable, 1)
     if coloring.ratio > _LARGE_MISS * coloring.target and np.ptp(arrays.loads) > _FEW_ITEMS * mean_weight:
         warnings.warn(describe_missed_target(coloring), stacklevel=3)
     return coloring

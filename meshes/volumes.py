@@ -1,20 +1,29 @@
 """Tetrahedra and outer surfaces of volume meshes."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays.rows import starts_of
-from .mesh import Mesh, corner_uvs, has_midpoints, polygons, polyhedra, set_uvs
+from .mesh import Mesh, corner_uvs, polygons, polyhedra, set_uvs
 from .topology import HEXAHEDRON, PYRAMID, TETRAHEDRON, WEDGE
 from .uvs import padded_uvs
 
 # The corners of the parts of each kind of cell, in VTK's numbering. Triangles are padded with -1.
+# Any one cut into tetrahedra has a slant, so a cell takes the mean of several. Each quad is then cut along
+# both of its diagonals, whichever cell it is seen from. The number is a tetrahedron's share in that mean.
 _TETRAHEDRA = {
-    TETRAHEDRON: [(0, 1, 2, 3)],
-    PYRAMID: [(0, 1, 2, 4), (0, 2, 3, 4)],
-    WEDGE: [(0, 1, 2, 3), (1, 2, 3, 4), (2, 3, 4, 5)],
-    HEXAHEDRON: [(0, 1, 2, 6), (0, 2, 3, 6), (0, 3, 7, 6), (0, 7, 4, 6), (0, 4, 5, 6), (0, 5, 1, 6)],
+    TETRAHEDRON: {(0, 1, 2, 3): 1.0},
+    PYRAMID: dict.fromkeys([(0, 1, 2, 4), (0, 2, 3, 4), (0, 1, 3, 4), (1, 2, 3, 4)], 1 / 2),
+    WEDGE: dict.fromkeys(
+        [(0, 1, 2, 3), (0, 1, 2, 4), (0, 1, 2, 5), (0, 3, 4, 5), (1, 3, 4, 5), (2, 3, 4, 5)], 1 / 3
+    )
+    | dict.fromkeys(
+        [(1, 2, 3, 4), (2, 0, 4, 5), (0, 1, 5, 3), (2, 1, 5, 3), (0, 2, 3, 4), (1, 0, 4, 5)], 1 / 6
+    ),
+    HEXAHEDRON: dict.fromkeys([(0, 1, 3, 4), (2, 3, 1, 6), (5, 4, 6, 1), (7, 6, 4, 3), (1, 3, 4, 6)], 1 / 2)
+    | dict.fromkeys([(1, 2, 0, 5), (3, 0, 2, 7), (4, 7, 5, 0), (6, 5, 7, 2), (0, 2, 7, 5)], 1 / 2),
 }
 _FACES = {
     TETRAHEDRON: [(0, 2, 1, -1), (0, 1, 3, -1), (1, 2, 3, -1), (0, 3, 2, -1)],
@@ -43,18 +52,63 @@ def _parts_of_cells(
     return np.concatenate(parts), np.concatenate(cell_of_part)
 
 
-def tetrahedra_of(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
-    """Return (m, 4) tetrahedra that fill the mesh's cells, and the cell that each is from."""
-    if has_midpoints(mesh, ["cells"]):
-        raise ValueError(
-            "the mesh has cells of second or higher order, and only linear ones can be simulated"
-        )
-    return _parts_of_cells(mesh, _TETRAHEDRA)
+class Tetrahedra(NamedTuple):
+    """Rows of four corners, the cell that each is from, and the share of its own volume that counts."""
+
+    corners: np.ndarray
+    cells: np.ndarray
+    shares: np.ndarray
+
+
+def tetrahedra_of(mesh: Mesh) -> Tetrahedra:
+    """Return tetrahedra on the corners of the mesh's cells. They overlap in a cell that is none itself."""
+    corners, cells = _parts_of_cells(mesh, {kind: list(parts) for kind, parts in _TETRAHEDRA.items()})
+    counts = np.bincount(polyhedra(mesh).lengths())
+    shares = [np.tile(list(_TETRAHEDRA[kind].values()), counts[kind]) for kind in np.flatnonzero(counts).tolist()]
+    return Tetrahedra(corners, cells, np.concatenate([np.zeros(0), *shares]))
+
+
+def _corner_sets(faces: np.ndarray) -> np.ndarray:
+    """Return each face's corners in order, with -1 for a repeat, such as a collapsed hexahedron has."""
+    corners = np.sort(faces, axis=1)
+    corners[:, 1:][corners[:, 1:] == corners[:, :-1]] = -1
+    return np.sort(corners, axis=1)
+
+
+def cut_at_centers(mesh: Mesh) -> tuple[Tetrahedra, list[np.ndarray]]:
+    """Return tetrahedra that don't overlap, and that have each cell's symmetry.
+
+    A cell that is no tetrahedron gets a new node at its center, and so does each of its quads. The new nodes
+    follow the mesh's own. The list has a table for either sort, of the corners around each, padded with -1.
+    """
+    cells = polyhedra(mesh)
+    is_cut = cells.lengths() != TETRAHEDRON
+    if not is_cut.any():
+        return tetrahedra_of(mesh), []
+    faces, cell_of_face = _parts_of_cells(mesh, _FACES)
+    is_needed = is_cut[cell_of_face] & (_corner_sets(faces)[:, 1] >= 0)
+    faces = faces[is_needed]
+    cell_of_face = cell_of_face[is_needed]
+    corner_sets = _corner_sets(faces)
+    is_quad = corner_sets[:, 0] >= 0
+    quads, quad_of_face = np.unique(corner_sets[is_quad], axis=0, return_inverse=True)
+
+    quad_centers = np.repeat(mesh.num_nodes + quad_of_face.ravel(), 4)
+    fans = np.column_stack(
+        [faces[is_quad].ravel(), np.roll(faces[is_quad], -1, axis=1).ravel(), quad_centers]
+    )
+    bases = np.vstack([corner_sets[~is_quad, 1:], fans])
+    cell_of_base = np.concatenate([cell_of_face[~is_quad], np.repeat(cell_of_face[is_quad], 4)])
+    cell_centers = mesh.num_nodes + len(quads) + np.cumsum(is_cut) - 1
+    table = cells.table()
+    corners = np.vstack([table[~is_cut, :4], np.column_stack([bases, cell_centers[cell_of_base]])])
+    owners = np.concatenate([np.flatnonzero(~is_cut), cell_of_base])
+    return Tetrahedra(corners.astype(np.int32), owners, np.ones(len(owners))), [quads, table[is_cut]]
 
 
 def _unshared_faces(faces: np.ndarray) -> np.ndarray:
     """Return the indices of the (m, 4) faces whose set of corners no other face has."""
-    corner_sets = np.sort(faces, axis=1)
+    corner_sets = _corner_sets(faces)
     order = np.lexsort(corner_sets.T)
     # Entry k tells whether the k-th face in sorted order differs from the one before it.
     differs = np.concatenate([[True], np.diff(corner_sets[order], axis=0).any(axis=1), [True]])

@@ -9,8 +9,9 @@ from .linear.multigrid.solver import Multigrid
 from .linear.solutions import Solution
 from .loading import load_simulation
 from .model.fabric import Fabric
-from .model.makers import cloth, soft_body
+from .model.makers import cloth
 from .model.model import Model, combine
+from .model.solids import soft_body
 from .simulation import Simulation
 from .sweeps.sweep import Sweep, sweep
 from .vbd.solver import VBD

@@ -15,10 +15,10 @@ from .checkpoints.checkpoint import Checkpoint
 from .checkpoints.checks import check_values
 from .checkpoints.writing import require_npz, write_checkpoint
 from .contact.shapes import Collider, lineage_of, set_lineage
-from .model.changes import load_named, with_load, with_pins
+from .model.changes import actuator_named, with_pins, with_setting
 from .model.model import Model
 from .model.results import energies_of, strains_of, stresses_of
-from .running.results import contact_force, reactions
+from .running.results import contact_force, reactions, tendon_tensions
 from .running.runner import PlanType, Runner
 
 Value = TypeVar("Value")
@@ -79,7 +79,10 @@ class Solver(Generic[PlanType]):
 
     @property
     def model(self) -> Model:
-        """What is simulated. Assign another, of as many particles, to go on with its material and pins."""
+        """What is simulated. Assign another, of as many particles, to go on with its material and pins.
+
+        One that differs only in the `parameters` of your own constraints costs no more than an upload.
+        """
         return self._runner.model
 
     @model.setter
@@ -105,20 +108,29 @@ class Solver(Generic[PlanType]):
     @property
     def pressure(self) -> Any:
         """The pressure in each of the model's chambers, in pascals."""
-        return frozen(load_named(self.model, "pressure").setting)
+        return frozen(actuator_named(self.model, "pressure").setting)
 
     @pressure.setter
     def pressure(self, pascals: ArrayLike) -> None:
-        self._runner.plan.take_loads(with_load(self.model, "pressure", pascals))
+        self._runner.change_model(with_setting(self.model, "pressure", pascals))
 
     @property
     def wind(self) -> Any:
         """The velocity of the air, in m/s."""
-        return frozen(load_named(self.model, "wind").setting)
+        return frozen(actuator_named(self.model, "wind").setting)
 
     @wind.setter
     def wind(self, velocity: ArrayLike) -> None:
-        self._runner.plan.take_loads(with_load(self.model, "wind", velocity))
+        self._runner.change_model(with_setting(self.model, "wind", velocity))
+
+    @property
+    def tendon_lengths(self) -> Any:
+        """The meters at which each tendon is just slack, in the order in which they were added."""
+        return frozen(actuator_named(self.model, "tendon").setting)
+
+    @tendon_lengths.setter
+    def tendon_lengths(self, lengths: ArrayLike) -> None:
+        self._runner.change_model(with_setting(self.model, "tendon", lengths))
 
     # The state.
 
@@ -227,6 +239,12 @@ class Solver(Generic[PlanType]):
     def reactions(self) -> Array:
         """The (n, 3) forces in newtons that the pins put on the body. They are zero for other particles."""
         return to_device(reactions(self._runner.sound_plan), self.device)
+
+    @property
+    def tendon_tensions(self) -> np.ndarray:
+        """The pull of each tendon, in newtons. It is zero for one that is slack."""
+        actuator_named(self.model, "tendon")
+        return tendon_tensions(self._runner.sound_plan)
 
     @property
     def energies(self) -> dict[str, float]:

@@ -18,6 +18,7 @@ from .particles.loads import loads_of
 from .running.layout import Layout, model_to_solve
 from .settings import SubstepSettings
 from .stepping.substeps import FRAME, SHORTEST_SUBSTEP, TensionBound, count_for
+from .stepping.summed import substep_for_summed
 from .xpbd.plan import XpbdPlan
 
 # A substep of XPBD: for the substep itself, and for each particle beside its constraints.
@@ -67,11 +68,13 @@ def _may_move_far(model: Model, settings: SubstepSettings) -> bool:
 
 def quickest_method(model: Model, settings: SubstepSettings) -> Literal["XPBD", "Implicit"]:
     """Return the name of the solver to take."""
+    if any(part.needs_implicit for part in model.parts):
+        return "Implicit"
     if _has_rigid_parts(model):
         return "XPBD"
     solved = model_to_solve(model, settings, Layout())
     for_loads = TensionBound(solved).substep(solved, settings.gravity)
-    substep = min(XpbdPlan.substep_for_material(solved, iterations=1), for_loads)
+    substep = min(XpbdPlan.substep_for_material(solved, iterations=1), substep_for_summed(solved), for_loads)
     if substep < SHORTEST_SUBSTEP:
         return "Implicit"
     substeps = count_for(FRAME, substep)

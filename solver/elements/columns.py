@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
+from ...runtime import intrinsics
 from ...runtime.kinds import Real
 from .tuples import Reals, Vectors
 
@@ -55,6 +56,17 @@ def sqrt(x: Real) -> Real:
 @overload(sqrt, target="generic", jit_options={"forceinline": True, "error_model": "numpy"})
 def _compiled_sqrt(x):  # type: ignore[no-untyped-def]  # Numba compares this signature to the inner one.
     return lambda x: math.sqrt(x)
+
+
+def unrolled(count: int, function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Return `function(k, *arguments)` for each k below `count`. In compiled code it is the intrinsic."""
+    return tuple(function(k, *arguments) for k in range(count))
+
+
+@overload(unrolled, target="generic", prefer_literal=True, jit_options={"forceinline": True})
+def _compiled_unrolled(count, function, arguments):  # type: ignore[no-untyped-def]
+    length = count.literal_value
+    return lambda count, function, arguments: intrinsics.unrolled(length, function, arguments)
 
 
 def _columns_of(table: np.ndarray) -> Reals:

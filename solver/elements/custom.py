@@ -73,6 +73,8 @@ class Custom(Elements):
     function: Function
     is_inequality: bool = False
 
+    adjustable = ("parameters",)
+
     @property
     def name(self) -> str:
         return f"{self.function.__name__}s"

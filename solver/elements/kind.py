@@ -10,8 +10,10 @@ import numpy as np
 
 from .corners import Corners, derived_corners
 from .load import Loads
+from .patches import Patches
 from .potential import NEARLY_RIGID, Potentials
 from .projection import Constraints
+from .summed import Summed
 
 
 class Surface(NamedTuple):
@@ -64,6 +66,10 @@ class Elements(ABC):
     """Whether the kind joins near neighbors into one body."""
     peak_over_trace: ClassVar[float] = 1.0
     """The share of an element's `stiffness`, over all its corners, that its stiffest mode has."""
+    needs_implicit: ClassVar[bool] = False
+    """Whether XPBD and VBD refuse the kind."""
+    adjustable: ClassVar[tuple[str, ...]] = ()
+    """The fields of which a running simulation takes new values by an upload."""
 
     @property
     def name(self) -> str:
@@ -113,9 +119,30 @@ class Elements(ABC):
 
     # These are optional.
 
+    def summed(self, points: np.ndarray) -> Iterable[Summed]:
+        """Return the constraints on sums over many of the elements."""
+        return ()
+
     def loads(self, points: np.ndarray) -> Iterable[Loads]:
         """Return the loads that the elements put on triangles."""
         return ()
+
+    def spread_pressure(self, patches: Patches) -> Patches:
+        """Return some triangles under pressure, with any that stand for this kind's faces replaced."""
+        return patches
+
+    def simplices(self) -> np.ndarray | None:
+        """Return the corners of each element, for triangles or tetrahedra that can carry other points."""
+        return None
+
+    def interpolation(
+        self, points: np.ndarray, rows: np.ndarray, targets: np.ndarray, L: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the particles that carry each target, and their weights.
+
+        The targets have the barycentric coordinates `L` in those `rows` of `simplices`.
+        """
+        return self.indices[rows], L
 
     def load_magnitudes(self, points: np.ndarray) -> np.ndarray | None:
         """Return the newtons of each element's load, for a kind whose load may far exceed a body's weight."""
@@ -165,11 +192,11 @@ class Elements(ABC):
 
     def taking(self, rows: np.ndarray) -> Self:
         """Return the elements that `rows`, a mask or a list of indices, selects."""
-        return dataclasses.replace(self, **{name: array[rows] for name, array in _arrays_of(self).items()})
+        return dataclasses.replace(self, **{name: array[rows] for name, array in arrays_of(self).items()})
 
     def is_rigid(self) -> bool:
         """Return whether any field named `*compliance` has a zero."""
-        return any(not array.all() for name, array in _arrays_of(self).items() if name.endswith("compliance"))
+        return any(not array.all() for name, array in arrays_of(self).items() if name.endswith("compliance"))
 
     def with_rigid_compliance(self, compliance: float) -> Self:
         """Return these elements with `compliance` for every zero in a field named `*compliance`.
@@ -178,20 +205,16 @@ class Elements(ABC):
         """
         changes = {
             name: np.where(array > 0, array, compliance)
-            for name, array in _arrays_of(self).items()
+            for name, array in arrays_of(self).items()
             if name.endswith("compliance")
         }
         return dataclasses.replace(self, **changes)
 
 
-class FaceLoads(Elements):
-    """A kind that has no material, and only pushes on triangles."""
+class Immaterial(Elements):
+    """A kind that gives the sweeps and the matrix no elements of its own."""
 
     is_material = False
-
-    @abstractmethod
-    def loads(self, points: np.ndarray) -> Iterable[Loads]:
-        """Return the loads that the elements put on triangles."""
 
     def potentials(self, points: np.ndarray) -> Iterable[Potentials]:
         return ()
@@ -203,12 +226,31 @@ class FaceLoads(Elements):
         return np.zeros(len(self.indices))
 
 
-def _arrays_of(part: Elements) -> dict[str, Any]:
+class FaceLoads(Immaterial):
+    """A kind that only pushes on triangles."""
+
+    @abstractmethod
+    def loads(self, points: np.ndarray) -> Iterable[Loads]:
+        """Return the loads that the elements put on triangles."""
+
+
+class SummedElements(Immaterial):
+    """A kind whose elements are the pieces of constraints on sums. It writes only `summed`."""
+
+    @abstractmethod
+    def summed(self, points: np.ndarray) -> Iterable[Summed]:
+        """Return the constraints on sums over many of the elements."""
+
+    def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
+        return sum((summed.energy(positions) for summed in self.summed(points)), 0.0)
+
+
+def arrays_of(part: Elements) -> dict[str, Any]:
     """Return the fields that have a row for each element, by name."""
     return {name: value for name, value in vars(part).items() if isinstance(value, np.ndarray)}
 
 
-def _merging_key(part: Elements) -> Hashable:
+def merging_key(part: Elements) -> Hashable:
     """Return a key that is equal for parts that differ only in their rows."""
     fields = [value.shape[1:] if isinstance(value, np.ndarray) else value for value in vars(part).values()]
     return type(part), tuple(fields)
@@ -216,7 +258,7 @@ def _merging_key(part: Elements) -> Hashable:
 
 def _concatenated(parts: list[Elements]) -> Elements:
     """Return one part that has the rows of all of `parts`."""
-    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _arrays_of(parts[0])}
+    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays_of(parts[0])}
     return dataclasses.replace(parts[0], **arrays)
 
 
@@ -225,5 +267,5 @@ def merged(parts: Iterable[Elements]) -> tuple[Elements, ...]:
     groups: dict[Hashable, list[Elements]] = {}
     for part in parts:
         if len(part.indices):
-            groups.setdefault(_merging_key(part), []).append(part)
+            groups.setdefault(merging_key(part), []).append(part)
     return tuple(_concatenated(group) for group in groups.values())

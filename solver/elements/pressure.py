@@ -14,8 +14,9 @@ from ...runtime.kinds import Real
 from ..vectors import ZERO, Vector, cross, scale
 from .corners import Response, corner_response
 from .geometry import areas, dots
-from .kind import FaceLoads, Surface
+from .kind import Elements, FaceLoads, Surface
 from .load import Load, Loads
+from .patches import Patches
 from .potential import Block, isotropic
 from .shells import FaultySides, shells_of
 from .tuples import Reals
@@ -52,10 +53,17 @@ class Pressure(FaceLoads):
     Attributes:
         pascals: The pressure on each triangle.
         is_first: Whether each triangle is the first of its chamber.
+        shares: The share of the pressure that each takes, as `patches.py` explains. By default it is 1.
     """
 
     pascals: np.ndarray
     is_first: np.ndarray
+    shares: np.ndarray = dataclasses.field(default_factory=lambda: np.ones(1))
+
+    adjustable = ("pascals",)
+
+    def __post_init__(self) -> None:
+        vars(self)["shares"] = self.shares * np.ones(len(self.indices))
 
     @property
     def name(self) -> str:
@@ -81,16 +89,16 @@ class Pressure(FaceLoads):
         """Return the signed volume between each triangle and the first vertex of its chamber."""
         origins = self.indices[self.is_first, :1][self._chamber_of_triangles()]
         a, b, c = (positions[self.indices] - positions[origins]).transpose(1, 0, 2)
-        return dots(a, np.cross(b, c)) / 6
+        return self.shares * dots(a, np.cross(b, c)) / 6
 
     def energy(self, points: np.ndarray, positions: np.ndarray) -> float:
         return float(self.pascals @ (self._volumes(points) - self._volumes(positions)))
 
     def load_magnitudes(self, points: np.ndarray) -> np.ndarray:
-        return np.abs(self.pascals) * areas(points, self.indices)
+        return np.abs(self.pascals * self.shares) * areas(points, self.indices)
 
     def loads(self, points: np.ndarray) -> Iterator[Loads]:
-        yield Loads(PRESSURE, self.indices, self.pascals[:, None] / 6)
+        yield Loads(PRESSURE, self.indices, (self.shares * self.pascals)[:, None] / 6)
 
 
 def _refuse_sides(points: np.ndarray, sides: FaultySides, is_chamber: np.ndarray, fault: str) -> None:
@@ -126,10 +134,10 @@ def _find_chambers(points: np.ndarray, surfaces: list[Surface], only_cavities: b
     return [pieces[k] for k in np.flatnonzero(is_chamber)]
 
 
-def chambers_of(points: np.ndarray, surfaces: Sequence[Surface]) -> Pressure:
+def chambers_of(points: np.ndarray, surfaces: Sequence[Surface], parts: Sequence[Elements]) -> Pressure:
     """Return every piece of the sheets, and every cavity of the solids, as chambers at no pressure.
 
-    They are in the order of their lowest vertices.
+    They are in the order of their lowest vertices. `parts` are the model's, whose faces may be curved.
     """
     sheets = [surface for surface in surfaces if len(surface.inside) == 0]
     solids = [surface for surface in surfaces if len(surface.inside) > 0]
@@ -138,5 +146,10 @@ def chambers_of(points: np.ndarray, surfaces: Sequence[Surface]) -> Pressure:
     if not chambers:
         raise ValueError("pressure needs a closed surface or a cavity of a solid, and there is none")
     chambers.sort(key=lambda triangles: triangles[0, 0])
-    is_first = np.concatenate([np.arange(len(triangles)) == 0 for triangles in chambers])
-    return Pressure(np.concatenate(chambers), pascals=np.zeros(len(is_first)), is_first=is_first)
+    numbers = np.repeat(np.arange(len(chambers)), [len(triangles) for triangles in chambers])
+    patches = Patches(np.concatenate(chambers), np.ones(len(numbers)), numbers)
+    for part in parts:
+        patches = part.spread_pressure(patches)
+    order = np.argsort(patches.chambers, kind="stable")
+    is_first = np.diff(patches.chambers[order], prepend=-1) > 0
+    return Pressure(patches.triangles[order], np.zeros(len(order)), is_first, patches.shares[order])

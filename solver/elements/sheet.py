@@ -274,6 +274,9 @@ class Sheet(Elements):
     def surface(self, points: np.ndarray) -> Surface:
         return Surface(self.indices)
 
+    def simplices(self) -> np.ndarray:
+        return self.indices
+
     def surface_at_rest(self, points: np.ndarray) -> np.ndarray:
         rest = self.rest_shapes(points)
         return rest.points[rest.triangles]

@@ -17,7 +17,7 @@ from ...meshes import Mesh
 from ...meshes.volumes import surface_of
 from ...runtime.compiling import inline
 from ...runtime.kinds import Real
-from ..vectors import ONE, TINY, TWO, ZERO, add, add_scaled, cross, dot, quotient, scale, subtract
+from ..vectors import ONE, TINY, TWO, ZERO, Vector, add, add_scaled, cross, dot, quotient, scale, subtract
 from .columns import sqrt
 from .corners import Corners, Response, Term, corner_response
 from .geometry import dots, signed_volumes, spokes
@@ -37,7 +37,7 @@ _OPPOSITE_EDGE_END = (0, 3, 1, 2, 2, 0, 3, 0, 3, 0, 0, 1, 1, 2, 0, 0)
 
 
 @inline
-def _times_K(Ds: Vectors, K: Reals) -> Vectors:
+def times_K(Ds: Vectors, K: Reals) -> Vectors:
     """Return Ds K, from the upper triangle of K."""
     edge1, edge2, edge3 = Ds
     K11, K12, K13, K22, K23, K33 = K
@@ -61,7 +61,7 @@ def _add_scaled_matrix(A: Vectors, factor: Real, B: Vectors) -> Vectors:
 
 
 @inline
-def _scaled_cofactors(factor: Real, A: Vectors) -> Vectors:
+def scaled_cofactors(factor: Real, A: Vectors) -> Vectors:
     """Return `factor` times the gradient of det(A)."""
     return (
         scale(factor, cross(A[1], A[2])),
@@ -71,7 +71,7 @@ def _scaled_cofactors(factor: Real, A: Vectors) -> Vectors:
 
 
 @inline
-def _for_all_corners(by_edges: Vectors) -> Vectors:
+def for_all_corners(by_edges: Vectors) -> Vectors:
     """Return the derivatives by the four corners, from those by the three edges. They sum to zero."""
     by_edge1, by_edge2, by_edge3 = by_edges
     return scale(-ONE, add(by_edge1, add(by_edge2, by_edge3))), by_edge1, by_edge2, by_edge3
@@ -103,31 +103,48 @@ def _max_stretch_bound(Ds_K: Vectors, Ds: Vectors, mu: Real) -> Real:
 
 
 @inline
-def evaluate_solid(points: Vectors, parameters: Reals, is_exact: bool) -> Evaluation:
-    """Return a tetrahedron's energy, gradients and curvature."""
+def solid_at(
+    Ds: Vectors, parameters: Reals, added_dPsi_dJ: Real, is_exact: bool
+) -> tuple[Real, Vectors, Real, Vectors, Real]:
+    """Return Psi, dPsi_dDs, d2Psi_dJ2, dJ_dDs, and the factor on the Hessian of det(Ds).
+
+    `added_dPsi_dJ` is that of a pressure whose energy is counted elsewhere.
+    """
     det_Dm_inverse, mu, lam_plus_mu = parameters[:3]
-    K = parameters[3:]
-    Ds = subtract(points[1], points[0]), subtract(points[2], points[0]), subtract(points[3], points[0])
-    Ds_K = _times_K(Ds, K)
-    dJ_dDs = _scaled_cofactors(det_Dm_inverse, Ds)
+    Ds_K = times_K(Ds, parameters[3:])
+    dJ_dDs = scaled_cofactors(det_Dm_inverse, Ds)
     J = dot(Ds[0], dJ_dDs[0])
 
     compression, dcompression_dJ, d2compression_dJ2 = _compression_term(J, mu)
     dilation = J - ONE
     Psi = (_double_dot(Ds_K, Ds) - _THREE * mu + lam_plus_mu * dilation * dilation) / TWO - mu * dilation
-    dPsi_dJ = dPsi_dJ_at(J, mu, lam_plus_mu) + dcompression_dJ
-    d2Psi_dJ2 = lam_plus_mu + d2compression_dJ2
-    gradients = _for_all_corners(_add_scaled_matrix(Ds_K, dPsi_dJ, dJ_dDs))
+    dPsi_dJ = dPsi_dJ_at(J, mu, lam_plus_mu) + dcompression_dJ + added_dPsi_dJ
+    dPsi_dDs = _add_scaled_matrix(Ds_K, dPsi_dJ, dJ_dDs)
 
     if not is_exact:
         # The Hessian's twisting and flipping modes have eigenvalues of mu +- dPsi_dJ * a singular value.
         # A crushed element's swelling mode has twice that term.
         limit = quotient(mu if J > _J0 else mu / TWO, _max_stretch_bound(Ds_K, Ds, mu))
         dPsi_dJ = min(max(dPsi_dJ, -limit), limit)
-    K11, K12, K13, K22, K23, K33 = K
-    K_rows = _for_all_corners(((K11, K12, K13), (K12, K22, K23), (K13, K23, K33)))
-    curvature = K_rows, d2Psi_dJ2, _for_all_corners(dJ_dDs), dPsi_dJ * det_Dm_inverse, points
-    return Psi + compression, gradients, curvature
+    return Psi + compression, dPsi_dDs, lam_plus_mu + d2compression_dJ2, dJ_dDs, dPsi_dJ * det_Dm_inverse
+
+
+@inline
+def evaluate_solid(points: Vectors, parameters: Reals, is_exact: bool) -> Evaluation:
+    """Return a tetrahedron's energy, gradients and curvature."""
+    Ds = subtract(points[1], points[0]), subtract(points[2], points[0]), subtract(points[3], points[0])
+    Psi, dPsi_dDs, d2Psi_dJ2, dJ_dDs, dPsi_ddet_Ds = solid_at(Ds, parameters, ZERO, is_exact)
+    K11, K12, K13, K22, K23, K33 = parameters[3:]
+    K_rows = for_all_corners(((K11, K12, K13), (K12, K22, K23), (K13, K23, K33)))
+    return Psi, for_all_corners(dPsi_dDs), (K_rows, d2Psi_dJ2, for_all_corners(dJ_dDs), dPsi_ddet_Ds, points)
+
+
+@inline
+def determinant_twist(factor: Real, points: Vectors, a: int, b: int) -> Vector:
+    """Return `factor` times the `twist` of the second derivative of det(Ds) by corners a and b."""
+    # It is a cross product with the edge between the other two.
+    opposite_edge = subtract(points[_OPPOSITE_EDGE_END[4 * a + b]], points[_OPPOSITE_EDGE_END[4 * b + a]])
+    return scale(factor, opposite_edge)
 
 
 @inline
@@ -136,9 +153,7 @@ def solid_block(curvature: Curvature, a: int, b: int) -> Block:
     K_rows, d2Psi_dJ2, dJ_dx, dPsi_ddet_Ds, points = curvature
     row = K_rows[a]
     K_ab = row[b - 1] if b else -(row[0] + row[1] + row[2])
-    # The second derivative of det(Ds) by two corners is a cross product with the edge between the other two.
-    opposite_edge = subtract(points[_OPPOSITE_EDGE_END[4 * a + b]], points[_OPPOSITE_EDGE_END[4 * b + a]])
-    twist = scale(dPsi_ddet_Ds, opposite_edge)
+    twist = determinant_twist(dPsi_ddet_Ds, points, a, b)
     return block_sum(isotropic(K_ab, twist), outer(d2Psi_dJ2, dJ_dx[a], dJ_dx[b]))
 
 
@@ -196,22 +211,22 @@ def project_neo_hookean(
     Ds = subtract(points[1], points[0]), subtract(points[2], points[0]), subtract(points[3], points[0])
 
     # The shape: one Newton step along the residual, for a material with lam = 0.
-    dJ_dDs = _scaled_cofactors(det_Dm_inverse, Ds)
+    dJ_dDs = scaled_cofactors(det_Dm_inverse, Ds)
     dPsi_dJ = dPsi_dJ_at(dot(Ds[0], dJ_dDs[0]), mu, mu) + volume_multiplier
-    gradient = _add_scaled_matrix(_times_K(Ds, K), dPsi_dJ, dJ_dDs)
+    gradient = _add_scaled_matrix(times_K(Ds, K), dPsi_dJ, dJ_dDs)
     residual = _add_scaled_matrix(gradient, ONE, applied_forces)
     dDs = _edge_changes(inverse_masses, residual)
     slope = _double_dot(residual, dDs)
     dJ = _double_dot(dJ_dDs, dDs)
     # J's own curvature has either sign. Counting it as stiffness never lets the step grow.
-    twist = abs(TWO * dPsi_dJ * _double_dot(Ds, _scaled_cofactors(det_Dm_inverse, dDs)))
-    stiffness = _double_dot(dDs, _times_K(dDs, K)) + mu * dJ * dJ + twist
+    twist = abs(TWO * dPsi_dJ * _double_dot(Ds, scaled_cofactors(det_Dm_inverse, dDs)))
+    stiffness = _double_dot(dDs, times_K(dDs, K)) + mu * dJ * dJ + twist
     shape_step = -quotient(slope, inverse_h2 * slope + stiffness)
     Ds = _add_scaled_matrix(Ds, shape_step, dDs)
     impulses = scale(shape_step, residual[0]), scale(shape_step, residual[1]), scale(shape_step, residual[2])
 
     # The volume: XPBD's step, multiplied through by the stiffness, which may be zero.
-    dJ_dDs = _scaled_cofactors(det_Dm_inverse, Ds)
+    dJ_dDs = scaled_cofactors(det_Dm_inverse, Ds)
     J = dot(Ds[0], dJ_dDs[0])
     effective_inverse_mass = _double_dot(dJ_dDs, _edge_changes(inverse_masses, dJ_dDs))
     _, dcompression_dJ, d2compression_dJ2 = _compression_term(J, mu)
@@ -231,7 +246,7 @@ def project_neo_hookean(
         scale(w3, impulses[2]),
     )
     force1, force2, force3 = _add_scaled_matrix(applied_forces, inverse_h2, impulses)
-    forces = _for_all_corners((force1, force2, force3))
+    forces = for_all_corners((force1, force2, force3))
     multipliers = force1 + force2 + force3 + (volume_multiplier - volume_step * inverse_h2,)
 
     K11, K12, K13, K22, K23, K33 = K
@@ -258,10 +273,16 @@ SOLID_CONSTRAINT = ConstraintType(
 
 @dataclass(frozen=True, eq=False)
 class Tets(Elements):
-    """Tetrahedra, none of which is flat. `mu` and `lam` are Lame's constants, in Pa."""
+    """Tetrahedra, none of which is flat. `mu` and `lam` are Lame's constants, in Pa.
+
+    Attributes:
+        shares: Where tetrahedra overlap, the share of each one's volume that counts. `mu` and `lam` are
+            already times that, and the surface is a kind of its own. It is None if none overlap.
+    """
 
     mu: np.ndarray
     lam: np.ndarray
+    shares: np.ndarray | None = None
 
     peak_over_trace = float(PEAK_OVER_TRACE)
 
@@ -290,7 +311,8 @@ class Tets(Elements):
         Dm_transposed = np.stack(spokes(points, self.indices), axis=1)
         Ds_transposed = np.stack(spokes(positions, self.indices), axis=1)
         F = np.linalg.solve(Dm_transposed, Ds_transposed).transpose(0, 2, 1)
-        return Deformation(F, np.abs(signed_volumes(points, self.indices)))
+        volumes = np.abs(signed_volumes(points, self.indices))
+        return Deformation(F, volumes if self.shares is None else self.shares * volumes)
 
     def stiffness(self, points: np.ndarray) -> np.ndarray:
         """Return the default's traces, V (4 mu + lam) |dN|**2, in a closed form that is four times as quick.
@@ -312,5 +334,10 @@ class Tets(Elements):
         return self if (shares == 1).all() else replace(self, mu=self.mu * shares, lam=self.lam * shares)
 
     def surface(self, points: np.ndarray) -> Surface:
+        if self.shares is not None:
+            return Surface(inside=self.indices.ravel())
         boundary, _ = surface_of(Mesh(points, cells=self.indices))
         return Surface(boundary.triangles, inside=self.indices.ravel())
+
+    def simplices(self) -> np.ndarray:
+        return self.indices

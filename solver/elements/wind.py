@@ -71,6 +71,8 @@ class Wind(FaceLoads):
     drag: np.ndarray
     lift: np.ndarray
 
+    adjustable = ("velocity",)
+
     @property
     def name(self) -> str:
         return "triangles in wind"

@@ -1,6 +1,7 @@
 """The energy that a step minimizes, as a function of the particles' moves:
 
-    inertia + contact with colliders + elasticity + loads + contact between surfaces + friction
+    inertia + contact with colliders + elasticity + summed constraints + loads
+        + contact between surfaces + friction
 
 Each term has a file in `terms/`. Friction acts at the contacts of both contact terms, which evaluate it.
 """
@@ -17,6 +18,7 @@ from ..linear.matrix import moved
 from ..model.model import Model
 from ..particles.loads import loads_of
 from ..particles.particles import Particles
+from ..particles.summed import summed_of
 from .frame import Frame, FrameSettings, Iterates, Step, zeros
 from .hessian import Hessian, Linearization
 from .particle_sums import Evaluation, start_row, start_trial, sum_terms
@@ -25,6 +27,7 @@ from .terms.elasticity import Elasticity
 from .terms.inertia import Inertia
 from .terms.loads import Loads
 from .terms.records import RECORD_SIZE
+from .terms.summed import SummedTerm
 from .terms.surface_contact import SurfaceContact
 from .terms.term import Term
 from .totals import ENERGY, NUM_TOTALS, Totals, add_up
@@ -75,10 +78,19 @@ class Objective:
         self.inertia = Inertia(particles, frame)
         self.collider_contact = ColliderContact(colliders, particles, frame)
         self.elasticity = Elasticity(model, particles, frame)
+        gradients = self.elasticity.assembly.sums.gradients
+        self.summed = [SummedTerm(summed, particles, frame, gradients) for summed in summed_of(model)]
         self.loads = Loads(model, particles, frame) if loads_of(model) else None
         self.surface_contact = SurfaceContact(contacts) if contacts else None
         # Colliders may move the trial, so they come before the terms whose launches read it.
-        terms = [self.inertia, self.collider_contact, self.elasticity, self.loads, self.surface_contact]
+        terms = [
+            self.inertia,
+            self.collider_contact,
+            self.elasticity,
+            *self.summed,
+            self.loads,
+            self.surface_contact,
+        ]
         self.terms: list[Term] = [term for term in terms if term]
         self.is_nonsmooth = any(term.is_nonsmooth for term in self.terms)
 
@@ -88,6 +100,8 @@ class Objective:
             0, particles.num_free, frame, linearization, assembly.sums.blocks, self._num_colliders
         )
         self.hessian = Hessian(self.terms, frame, assembly, linearization, start_rows, device)
+        for term in self.summed:
+            term.connect(self.hessian.system)
         self._prepare_evaluation(model, linearization)
 
         structure = model.structure

@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.programs import prepare
+from ..elements.kind import Elements
 from ..errors import SimulationError
 from ..model.model import Model
 from ..particles.counter import new_counter
 from ..particles.particles import Particles
 from ..particles.ramps import Ramps
+from ..particles.tables import Table
 from ..running.layout import Layout
 from ..running.plan import Interruption, Plan
 from ..settings import ImplicitSettings
@@ -63,6 +65,7 @@ class ImplicitPlan(Plan[ImplicitSettings]):
 
         self.stepper = Stepper(solved_model, self.particles, self.colliders, self.contacts)
         self.stepper.declare(self.state)
+        self.summed = [term.kind for term in self.stepper.objective.summed]
         self.loads = self.stepper.objective.loads
         if self.loads:
             self.particles.declare_rows(self.state, "loads.forces", Role.REPORT, self.loads.forces)
@@ -211,6 +214,13 @@ class ImplicitPlan(Plan[ImplicitSettings]):
     def set_velocities(self, velocities: ArrayLike) -> None:
         super().set_velocities(velocities)
         self.stepper.forget(is_moved=False)
+
+    def _tables_of(self, part: Elements) -> list[tuple[Table | None, np.ndarray]]:
+        tables = self.stepper.objective.elasticity.assembly.tables
+        return [(tables.get(each.potential), each.values) for each in part.potentials(self.model.points)]
+
+    def _notice_parameters(self) -> None:
+        self.stepper.objective.hessian.invalidate()
 
     def can_take_pins(self, model: Model) -> bool:
         # Pairs of surfaces tell a pin by its place in the numbering.

@@ -19,7 +19,7 @@ from ..errors import ConvergenceWarning, SimulationError
 from ..model.model import Model
 from ..model.results import energies_of, strains_of, stresses_of
 from ..running.layout import Layout
-from ..running.results import external_forces, reactions
+from ..running.results import external_forces, reactions, tendon_tensions
 from ..settings import ImplicitSettings
 from .plan import ImplicitPlan
 
@@ -55,12 +55,14 @@ class Equilibrium:
     Attributes:
         reactions: The force in newtons that each pin puts on the body. It is zero for other particles.
         error: The unbalanced force as a share of the load borne, as a solver's `error` is.
+        tendon_tensions: The pull of each tendon, in newtons.
     """
 
     positions: Array
     reactions: Array
     converged: bool
     error: float
+    tendon_tensions: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False)
     _model: Any = field(default=None, repr=False)
     _gravity: Any = field(default=None, repr=False)
 
@@ -132,7 +134,10 @@ def equilibrium(
         message = f"equilibrium missed its tolerance of {settings.tolerance:g}, with an error of {error:.2g}"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     pin_forces = to_device(reactions(plan), device)
-    return Equilibrium(plan.particles.positions(), pin_forces, converged, error, model, settings.gravity)
+    positions = plan.particles.positions()
+    return Equilibrium(
+        positions, pin_forces, converged, error, tendon_tensions(plan), model, settings.gravity
+    )
 
 
 def _unsupported_error(model: Model, bodies: np.ndarray, reason: str) -> ValueError:

@@ -2,20 +2,25 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ...arrays.rows import frozen, node_indices
-from ..elements.kind import Elements, FaceLoads
+from ..elements.kind import Elements, Immaterial, arrays_of, merging_key
 from ..elements.pressure import Pressure
+from ..elements.tendon import Tendons
 from ..elements.wind import Wind
 from .model import Model
 
-_LOADS: dict[str, type[Pressure | Wind]] = {"pressure": Pressure, "wind": Wind}
+Actuator = Pressure | Wind | Tendons
+"""A kind whose `setting` is an attribute of a solver."""
+
+_ACTUATORS: dict[str, type[Actuator]] = {"pressure": Pressure, "wind": Wind, "tendon": Tendons}
 
 
-def _without_loads(model: Model) -> list[Elements]:
+def _structural_parts(model: Model) -> list[Elements]:
     """Return the parts on which the model's structure depends."""
-    return [part for part in model.parts if not isinstance(part, FaceLoads)]
+    return [part for part in model.parts if not isinstance(part, Immaterial)]
 
 
 def replaced(model: Model, **fields: Any) -> Model:
@@ -27,7 +32,7 @@ def replaced(model: Model, **fields: Any) -> Model:
     vars(changed).update(vars(model), **fields)
     # A cached property is worked out again once its entry is gone.
     vars(changed).pop("inverse_masses", None)
-    if _without_loads(changed) != _without_loads(model):
+    if _structural_parts(changed) != _structural_parts(model):
         vars(changed).pop("structure", None)
     return changed
 
@@ -39,17 +44,39 @@ def with_pins(model: Model, pins: Any) -> Model:
     return replaced(model, pins=pins, parts=parts)
 
 
-def load_named(model: Model, name: str) -> Pressure | Wind:
-    """Return the model's "pressure" or its "wind"."""
-    kind = _LOADS[name]
+def actuator_named(model: Model, name: str) -> Actuator:
+    """Return the model's "pressure", its "wind", or the part that has every "tendon"."""
+    kind = _ACTUATORS[name]
     for part in model.parts:
         if isinstance(part, kind):
             return part
     raise ValueError(f"the model has no {name}; make it with with_{name}")
 
 
-def with_load(model: Model, name: str, strength: ArrayLike) -> Model:
-    """Return the model with its "pressure" or its "wind" at another strength."""
-    old = load_named(model, name)
-    new = old.set_to(strength)
+def with_setting(model: Model, name: str, setting: ArrayLike) -> Model:
+    """Return the model with the actuator of that name at another setting."""
+    old = actuator_named(model, name)
+    new = old.set_to(setting)
     return replaced(model, parts=tuple(new if part is old else part for part in model.parts))
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    return first is second or np.array_equal(first, second)
+
+
+def adjusted_parts(old: Model, new: Model) -> list[Elements] | None:
+    """Return the new model's parts whose `adjustable` fields differ, or None if anything else does."""
+    names = "points", "masses", "pins", "num_elements", "copy_numbers"
+    if not all(_are_equal(getattr(old, name), getattr(new, name)) for name in names):
+        return None
+    if [merging_key(part) for part in old.parts] != [merging_key(part) for part in new.parts]:
+        return None
+    adjusted = []
+    for before, after in zip(old.parts, new.parts, strict=True):
+        arrays = arrays_of(after)
+        changed = {name for name, array in arrays_of(before).items() if not _are_equal(array, arrays[name])}
+        if not changed <= set(after.adjustable):
+            return None
+        if changed or (after.adjustable and after is not before):
+            adjusted.append(after)
+    return adjusted

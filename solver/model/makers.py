@@ -1,4 +1,4 @@
-"""Makes models from meshes and material constants."""
+"""Makes cloth from a mesh and material constants."""
 
 from typing import Any, NamedTuple
 
@@ -8,19 +8,17 @@ from numpy.typing import ArrayLike
 from ...arrays.arguments import real_number, real_numbers, warn
 from ...arrays.rows import node_indices
 from ...meshes.foreign import MeshLike, as_mesh
-from ...meshes.mesh import Mesh, checked_points, element_rows, has_midpoints
+from ...meshes.mesh import Mesh, element_rows, has_midpoints
 from ...meshes.repeats import doubled_faces_warning
-from ...meshes.volumes import tetrahedra_of
-from ...runtime.devices import host_view
-from ..elements.geometry import distances, has_shape, signed_volumes
+from ..elements.geometry import distances
 from ..elements.kind import Elements
 from ..elements.seam import Seams
 from ..elements.spring import Springs
 from ..elements.strain_limit import StrainLimits
-from ..elements.tetrahedron import Tets
 from ..elements.triangle import Triangles
 from ..elements.weave import Weave
 from .fabric import Fabric, grain_of, pattern_of
+from .masses import fill_in_masses, lumped, rest_points
 from .model import Model
 from .seams import sewn
 from .stitches import new_stitches
@@ -29,53 +27,20 @@ _DEFAULT_DENSITY = 0.2
 _DEFAULT_STRETCH = 1e3
 _DEFAULT_BEND = 1e-4
 
-_NEGLIGIBLE_MASS = 1e-9  # As a share of the median mass.
 
 # A strain limit is so firm that the cloth's whole weight, on one corner, exceeds it by only this share of it.
 _LIMIT_OVERSHOOT = 0.02
 _LIMIT_OVER_MATERIAL = 100  # It is also at least this many times as stiff as the cloth.
 _GRAVITY = 9.81
 
-_TETRAHEDRON_EDGES = [[0, 1], [1, 2], [2, 0], [0, 3], [1, 3], [2, 3]]
-
-
-def _rest_points(mesh: Mesh, maker: str) -> np.ndarray:
-    """Return the mesh's points, checked. An error names the `maker` that needs them."""
-    if mesh.points is None:
-        raise ValueError(f"{maker} needs positions, and this mesh is a graph with none")
-    return checked_points(mesh.points)
-
-
-def _lumped(elements: np.ndarray, masses: np.ndarray, num_particles: int) -> np.ndarray:
-    """Return the mass of each particle, with each element's mass shared equally among its corners."""
-    corners = elements.shape[1]
-    shares = np.repeat(masses / corners, corners)
-    return np.bincount(elements.reshape(-1), shares, num_particles).astype(float)
-
-
-def _fill_in_masses(masses: np.ndarray, parts: list[Elements], requirement: str) -> np.ndarray:
-    """Return the masses, with the median for each particle that is in an element and has next to none.
-
-    A vertex with only flat elements must follow the body, not hold it like a pin. If no particle has any
-    mass, the error states the `requirement`.
-    """
-    if len(masses) == 0:
-        return masses
-    if not masses.any():
-        raise ValueError(f"{requirement}, and the mesh has none")
-    corners = np.concatenate([part.indices.ravel() for part in parts])
-    is_in_element = np.bincount(corners, minlength=len(masses)) > 0
-    median = np.median(masses[masses > 0])
-    return np.where(is_in_element & (masses < _NEGLIGIBLE_MASS * median), median, masses)
-
 
 def _cloth_points(mesh: Mesh) -> np.ndarray:
     """Return the points of a mesh, having checked that cloth can be made of it."""
     if has_midpoints(mesh):
         raise ValueError(
-            "the mesh has elements of second or higher order, and only linear ones can be simulated"
+            "the mesh has faces or lines of second or higher order, and cloth takes only linear ones"
         )
-    points = _rest_points(mesh, "cloth")
+    points = rest_points(mesh, "cloth")
     if len(mesh.cells):
         raise ValueError("cloth takes faces and lines; for volume cells, use soft_body")
     return points
@@ -254,77 +219,12 @@ def cloth(
 
     count = len(points)
     if masses is None:
-        from_faces = _lumped(sheet.indices, material.density[face_of] * rest.areas, count)
-        from_lines = _lumped(mesh.lines, line_density * distances(points, mesh.lines), count)
+        from_faces = lumped(sheet.indices, material.density[face_of] * rest.areas, count)
+        from_lines = lumped(mesh.lines, line_density * distances(points, mesh.lines), count)
         masses = np.where(from_faces > 0, from_faces, from_lines)
-        masses = _fill_in_masses(masses, parts, "cloth needs faces with some area or lines with some length")
+        masses = fill_in_masses(masses, parts, "cloth needs faces with some area or lines with some length")
     masses = real_numbers(masses, "masses", count, zero=True)
     if strain_limit is not None:
         limits = real_numbers(strain_limit, "strain_limit", faces.size)[face_of]
         parts.append(_strain_limits(sheet, limits, rest.areas, masses.sum()).taking(rest.has_shape))
     return Model(points, masses, node_indices(pins, "pins", count), parts, num_elements=faces.size)
-
-
-def _ties_of_flat_cells(
-    points: np.ndarray, tets: np.ndarray, is_solid: np.ndarray, compliance: float
-) -> Springs:
-    """Return springs along the edges of flat tetrahedra, for the vertices that are in no solid one.
-
-    A flat cell has no rest shape to return to, so these keep its corners with the body.
-    """
-    edges = tets[~is_solid][:, _TETRAHEDRON_EDGES].reshape(-1, 2)
-    is_loose = np.bincount(tets[is_solid].ravel(), minlength=len(points)) == 0
-    ties = edges[is_loose[edges].any(axis=1) & (edges[:, 0] != edges[:, 1])]
-    return Springs(ties, np.full(len(ties), compliance), distances(points, ties))
-
-
-def soft_body(
-    mesh: MeshLike,
-    *,
-    density: ArrayLike = 1000.0,
-    young: ArrayLike = 1e6,
-    poisson: ArrayLike = 0.3,
-    pins: Any = None,
-) -> Model:
-    """Return a stable Neo-Hookean solid that is at rest in the shape of `mesh`.
-
-    Each material is one number, or one a cell.
-
-    Args:
-        mesh: Linear cells. Those that aren't tetrahedra are cut into some. Faces and lines, which
-            meshers add to mark the boundary, are not used.
-        density: In kg/m^3.
-        young: Young's modulus in Pa.
-        poisson: Poisson's ratio, from 0 up to but not including 0.5.
-        pins: As for `cloth`.
-
-    >>> from colorsweep.meshes import beam
-    >>> soft_body(beam(3, 2, 2))
-    <Model: 12 particles, 0 pins, 10 tets>
-    """
-    mesh = as_mesh(mesh, "soft_body")
-    points = _rest_points(mesh, "soft_body")
-    num_cells = len(mesh.cells)
-    tets, cell_of = tetrahedra_of(mesh)
-
-    given_poisson = host_view(poisson, "poisson")
-    if not ((given_poisson >= 0) & (given_poisson < 0.5)).all():
-        raise ValueError("poisson must be from 0 up to but not including 0.5")
-    poisson = real_numbers(poisson, "poisson", num_cells, zero=True)
-    young = real_numbers(young, "young", num_cells)
-    density = real_numbers(density, "density", num_cells)
-    mu = young / (2 + 2 * poisson)
-    lam = young * poisson / ((1 + poisson) * (1 - 2 * poisson))
-
-    volumes = np.abs(signed_volumes(points, tets))
-    is_solid = has_shape(points, tets, volumes)
-    owners = cell_of[is_solid]
-    # A tie is as stiff as a cube of the mean material and the mean volume.
-    tie_compliance = 1 / (young.mean() * np.cbrt(volumes.mean())) if is_solid.any() else 0
-    parts = [
-        Tets(tets[is_solid], mu[owners], lam[owners], owners=owners),
-        _ties_of_flat_cells(points, tets, is_solid, tie_compliance),
-    ]
-    masses = _lumped(tets, np.where(is_solid, density[cell_of] * volumes, 0), len(points))
-    masses = _fill_in_masses(masses, parts, "soft_body needs cells with some volume")
-    return Model(points, masses, node_indices(pins, "pins", len(points)), parts, num_elements=num_cells)

@@ -10,69 +10,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...arrays.arguments import real_number, real_numbers
-from ...arrays.rows import frozen, index_rows, node_indices
+from ...arrays.rows import frozen, node_indices
 from ...meshes.mesh import Mesh, checked_points
 from ...runtime.compiling import Function
-from ...runtime.devices import host_view
 from ...runtime.snapshots import python_function
 from ..elements.custom import Custom
 from ..elements.geometry import distances
 from ..elements.kind import Elements, Surface, merged
 from ..elements.pressure import Pressure, chambers_of
 from ..elements.spring import Springs
+from ..elements.tendon import tendon_through
 from ..elements.tether import Tethers
 from ..elements.wind import Wind, in_still_air
 from . import seams, stitches
+from .arguments import checked_pairs, checked_parameters, checked_rows, require_gradients
+from .embedding import embed, require_near
 from .structure import Structure
-
-
-def _checked_rows(source: Any, name: str, num_particles: int) -> np.ndarray:
-    """Return a user's rows of particles as a table of our own, with no padding and no repeats in a row."""
-    table = index_rows(source, name, num_particles).table().copy()
-    is_padded = (table < 0).any()
-    if is_padded or (np.diff(np.sort(table, axis=1), axis=1) == 0).any():
-        raise ValueError(f"the rows of {name} must all have one length, with no particle twice in a row")
-    return table
-
-
-def _checked_pairs(source: Any, what: str, num_particles: int) -> np.ndarray:
-    """Return a user's pairs of particles as an (m, 2) table. `what` is what an error calls one of them."""
-    pairs = _checked_rows(source, "pairs", num_particles)
-    if len(pairs) and pairs.shape[1] != 2:
-        raise ValueError(f"{what} joins 2 particles, not {pairs.shape[1]}")
-    return pairs.reshape(-1, 2)
-
-
-def _checked_parameters(parameters: ArrayLike | None, count: int) -> np.ndarray:
-    """Return a user's parameters as a table with a row for each of `count` constraints."""
-    if parameters is None:
-        return np.empty((count, 0))
-    table = host_view(parameters, "parameters").astype(float)
-    if table.ndim == 0:
-        table = np.full(count, table)
-    if table.ndim > 2 or len(table) != count or not np.isfinite(table).all():
-        raise ValueError(f"parameters must be finite, with a number or a row for each of {count} constraints")
-    return np.column_stack([table])
-
-
-def _is_value_and_gradients(result: object, num_points: int) -> bool:
-    """Return whether a constraint's result is a number, and a tuple with a 3-tuple for each point."""
-    if not isinstance(result, tuple) or len(result) != 2:
-        return False
-    value, gradients = result
-    if np.ndim(value) != 0 or not isinstance(gradients, tuple) or len(gradients) != num_points:
-        return False
-    return all(isinstance(gradient, tuple) and len(gradient) == 3 for gradient in gradients)
-
-
-def _require_gradients(function: Function, points: np.ndarray, parameters: np.ndarray) -> None:
-    """Check a user's constraint by a call in plain Python, whose error is clearer than the compiler's."""
-    with np.errstate(all="ignore"):
-        result = function(tuple(map(tuple, points)), tuple(parameters))
-    if not _is_value_and_gradients(result, len(points)):
-        raise TypeError(
-            f"{function.__name__} must return a value and a tuple of {len(points)} gradients, each a 3-tuple"
-        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,7 +95,7 @@ class Model:
 
     def with_springs(self, pairs: Any, stiffness: ArrayLike, *, rest: ArrayLike | None = None) -> "Model":
         """Return this model plus springs, of `stiffness` in N/m. `rest` defaults to their present lengths."""
-        pairs = _checked_pairs(pairs, "a spring", len(self.points))
+        pairs = checked_pairs(pairs, "a spring", len(self.points))
         if len(pairs) == 0:
             return self
         if rest is None:
@@ -222,6 +175,36 @@ class Model:
         )
         return self.with_elements(tethers, replacing=Tethers)
 
+    def embedding(self, points: ArrayLike) -> Any:
+        """Return the SciPy sparse matrix with which `weights @ sim.positions` carries some points along.
+
+        Each of the (m, 3) `points` moves with the element that it lies in at rest, or else with the nearest.
+        A point beside cloth is carried in the plane of its triangle.
+        """
+        return embed(self.points, self.parts, checked_points(points)).weights
+
+    def with_tendon(self, path: ArrayLike, *, stiffness: float, length: float | None = None) -> "Model":
+        """Return this model plus a cable that is fixed at its two ends, and slides through its other points.
+
+        It pulls, but never pushes. `sim.tendon_lengths` changes its length, and `sim.tendon_tensions` tells
+        its pull. To pull on a finger from outside, start the path where the finger is pinned.
+
+        Args:
+            path: Two or more points in the body, as (m, 3).
+            stiffness: Newtons for each meter that the whole cable is stretched.
+            length: The meters at which it is just slack. By default that is the path's own length.
+        """
+        path = checked_points(path, "path")
+        if not np.diff(path, axis=0).any():
+            raise ValueError("a tendon's path needs two or more points that differ")
+        stiffness = real_number(stiffness, "stiffness")
+        embedding = embed(self.points, self.parts, path)
+        require_near(embedding, path, "the tendon's point")
+        if length is None:
+            length = np.linalg.norm(np.diff(embedding.weights @ self.points, axis=0), axis=1).sum()
+        length = real_number(length, "length", zero=True)
+        return self.with_elements(tendon_through(embedding.weights, stiffness, length))
+
     def with_pressure(self, pascals: ArrayLike, faces: Any = None) -> "Model":
         """Return this model with a pressure, above the air's, in its chambers. `sim.pressure` changes it.
 
@@ -234,10 +217,10 @@ class Model:
             ValueError: If a surface is open, or is not wound consistently. It may face in or out.
         """
         if faces is None:
-            chambers = chambers_of(self.points, self._surfaces())
+            chambers = chambers_of(self.points, self._surfaces(), self.parts)
             return self.with_elements(chambers.set_to(pascals), replacing=Pressure)
         surface = Surface(Mesh(self.points, faces=faces).triangles)
-        return self.with_elements(chambers_of(self.points, [surface]).set_to(pascals))
+        return self.with_elements(chambers_of(self.points, [surface], self.parts).set_to(pascals))
 
     def with_wind(
         self,
@@ -276,11 +259,11 @@ class Model:
             inequality: The value need only be zero or more.
         """
         function = python_function(function, "a constraint")
-        rows = _checked_rows(rows, "rows", len(self.points))
+        rows = checked_rows(rows, "rows", len(self.points))
         if len(rows) == 0:
             return self
-        table = _checked_parameters(parameters, len(rows))
-        _require_gradients(function, self.points[rows[0]], table[0])
+        table = checked_parameters(parameters, len(rows))
+        require_gradients(function, self.points[rows[0]], table[0])
         compliance = real_numbers(compliance, "compliance", len(rows), zero=True)
         return self.with_elements(Custom(rows, compliance, table, function, is_inequality=bool(inequality)))
 

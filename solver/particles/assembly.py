@@ -27,6 +27,8 @@ from .loads import loads_of
 from .particles import Particles
 from .ramps import Ramped, ramped
 from .rows import point_from
+from .summed import summed_of
+from .tables import Table
 
 FORCES, EXACT, SEMIDEFINITE = range(3)
 """What a pass over the elements sums: the energy and its gradient, or one of two Hessians."""
@@ -35,6 +37,8 @@ FORCES, EXACT, SEMIDEFINITE = range(3)
 _RUN_LENGTH = {"cpu": 128, "cuda": 1}
 # Summing the Hessian costs about this many times as much as summing the forces.
 _HESSIAN_COST = 4
+# The Hessian of an element of more particles than this is too much code to compile without a loop.
+_MOST_UNROLLED = 6
 # The column of a row of positions that follows x, y and z.
 _INVERSE_MASS = 3
 
@@ -140,6 +144,26 @@ def _kernel(potential: Potential, num_parameters: int) -> Kernel:
         return 0
 
     @inline
+    @named(f"add_pair_of_row_{name}")
+    def add_pair_of_row(b: int, a: int, curvature: Any, entries: Pointer, blocks: DeviceArray) -> int:
+        if entries[a * arity + b] >= 0:
+            add_block(blocks, entries[a * arity + b], block(curvature, a, b))
+        return 0
+
+    @inline
+    @named(f"add_all_pairs_{name}")
+    def add_all_pairs(curvature: Any, entries: Pointer, blocks: DeviceArray) -> None:
+        unrolled(num_pairs, add_pair, (curvature, entries, blocks))
+
+    @inline
+    @named(f"add_row_after_row_{name}")
+    def add_row_after_row(curvature: Any, entries: Pointer, blocks: DeviceArray) -> None:
+        for a in range(arity):
+            unrolled(arity, add_pair_of_row, (a, curvature, entries, blocks))
+
+    add_hessian = add_all_pairs if arity <= _MOST_UNROLLED else add_row_after_row
+
+    @inline
     @named(f"assemble_{name}")
     def assemble(run: int, elements: _Elements, sums: Sums, what: int) -> None:
         """Add the FORCES, or the EXACT or SEMIDEFINITE Hessians, of the elements in a run."""
@@ -154,8 +178,7 @@ def _kernel(potential: Potential, num_parameters: int) -> Kernel:
             if what == FORCES:
                 unrolled(arity, _add_gradient, (offsets, energy, gradients, sums))
             else:
-                entries = pointer_to(elements.entries, i * num_pairs)
-                unrolled(num_pairs, add_pair, (curvature, entries, sums.blocks))
+                add_hessian(curvature, pointer_to(elements.entries, i * num_pairs), sums.blocks)
 
     return Kernel(assemble, potential.cost * _RUN_LENGTH["cpu"], grain=1, cached=potential.is_cacheable)
 
@@ -235,7 +258,8 @@ class Assembly:
 
     Attributes:
         pattern: The matrix's, on the host. It has a row of blocks for each free particle, with room for the
-            loads as well as the elements.
+            loads and the pieces of summed constraints, as well as the elements.
+        tables: The parameters of each potential.
         ramps: The elements' parameters that change with time.
         has_one_sided_elements: Whether any element's stiffness comes and goes.
     """
@@ -249,7 +273,8 @@ class Assembly:
         numbers = np.append(particles.rank, np.int32(particles.spare))  # Padding of -1 is the spare row.
         element_tables = [numbers[group.indices] for group in groups]
         load_tables = [particles.rank[loads.indices] for loads in loads_of(model)]
-        self.pattern = _pattern_of(element_tables + load_tables, particles.num_free)
+        piece_tables = [particles.rank[summed.pieces.indices] for summed in summed_of(model)]
+        self.pattern = _pattern_of(element_tables + load_tables + piece_tables, particles.num_free)
         self.sums = Sums(
             positions=particles.position_rows,
             moves=moves,
@@ -258,6 +283,7 @@ class Assembly:
         )
 
         self.ramps: list[Ramped] = []
+        self.tables: dict[Potential, Table] = {}
         self._colors: list[_Color] = []
         for group, indices in zip(groups, element_tables, strict=True):
             self._add_group(group, indices)
@@ -277,7 +303,10 @@ class Assembly:
             entries=entries.ravel(),
         )
         elements = moved(on_host, device)
-        self.ramps += ramped(group, elements.parameters, lambda table: table[runs.order].ravel(), device)
+        table = self.tables[group.potential] = Table(
+            elements.parameters, lambda rows: rows[runs.order].ravel()
+        )
+        self.ramps += ramped(group, *table, device)
 
         kernel = _kernel(group.potential, group.values.shape[1])
         for start, stop in itertools.pairwise(runs.color_starts):

@@ -288,13 +288,11 @@ class Particles:
     def _update_accelerations(self) -> None:
         launch(self.device, self.accelerating())
 
-    def predicting(self, counter: DeviceArray, is_first: bool) -> list[Launch]:
+    def predicting(self, counter: DeviceArray, is_first: bool, accelerations: DeviceArray) -> list[Launch]:
         """Return the launches that end one substep, and move the particles to the next one's prediction."""
         rows = self.rows
         fixed_targets = self.pin_target_rows[4 * self.num_free :]
-        launches = [
-            predict.over(0, 4 * self.count, rows, self.acceleration_rows, fixed_targets, counter, is_first)
-        ]
+        launches = [predict.over(0, 4 * self.count, rows, accelerations, fixed_targets, counter, is_first)]
         if self._late_pins.size:
             launches = [
                 self._moving_late_pins(counter, is_after=False),

@@ -1,5 +1,6 @@
 """The choices that one plan hands on to the next, and the model that a plan's kernels are laid out for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +40,19 @@ def solved_parts(model: Model, settings: Settings) -> tuple[Elements, ...]:
     return tuple(model.structure.with_soft_slivers.get(part, part) for part in model.parts)
 
 
+def _is_live(model: Model, layout: Layout) -> np.ndarray:
+    assert model.copy_numbers is not None
+    return ~np.isin(model.copy_numbers, layout.frozen_copies)
+
+
+def without_frozen(parts: Sequence[Elements], model: Model, layout: Layout) -> tuple[Elements, ...]:
+    """Return some of a model's parts without the elements of its frozen copies."""
+    if not layout.frozen_copies:
+        return tuple(parts)
+    is_live = _is_live(model, layout)
+    return merged(part.taking(is_live[part.indices].all(axis=1)) for part in parts)
+
+
 def model_to_solve(model: Model, settings: Settings, layout: Layout) -> Model:
     """Return the user's model as the kernels take it.
 
@@ -52,10 +66,8 @@ def model_to_solve(model: Model, settings: Settings, layout: Layout) -> Model:
     if settings.thickness:
         parts = tuple(part.with_thickness(settings.thickness) for part in parts)
     if layout.frozen_copies:
-        assert model.copy_numbers is not None
-        is_live = ~np.isin(model.copy_numbers, layout.frozen_copies)
-        parts = merged(part.taking(is_live[part.indices].all(axis=1)) for part in parts)
-        changes["masses"] = model.masses * is_live
+        parts = without_frozen(parts, model, layout)
+        changes["masses"] = model.masses * _is_live(model, layout)
     if parts != model.parts:
         changes["parts"] = parts
     if layout.fixed_pins is not None:

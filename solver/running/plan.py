@@ -10,23 +10,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...arrays.arguments import warn
-from ...runtime.devices import checked_device
+from ...runtime.devices import assign, checked_device
 from ...runtime.kinds import DeviceArray
 from ..contact.colliders import Colliders
 from ..contact.contacts import Contacts
 from ..contact.crossings import CrossingCounter
-from ..elements.kind import Elements
+from ..elements.kind import Elements, FaceLoads, merging_key
+from ..elements.summed import Summed
 from ..errors import ConvergenceWarning
+from ..model.changes import replaced
 from ..model.model import Model, require_model
 from ..particles.assembly import gradients_at
 from ..particles.damping import MaterialDamping
-from ..particles.particles import Particles
+from ..particles.particles import Particles, narrowed
+from ..particles.summed import LaidOut
+from ..particles.tables import Table
 from ..settings import Settings
 from ..state import Role, State
 from .journal import Journal
-from .layout import Layout, model_to_solve, solved_parts
+from .layout import Layout, model_to_solve, solved_parts, without_frozen
 
 SettingsType = TypeVar("SettingsType", bound=Settings)
+
+# The substeps and the penalties were chosen for the old stiffness, and serve up to this many times that.
+_MOST_STIFFENING = 2
 
 
 @dataclass
@@ -63,6 +70,7 @@ class Plan(ABC, Generic[SettingsType]):
     Attributes:
         model: The user's model.
         solved_model: That model as the kernels take it.
+        summed: The constraints on sums, such as tendons.
         substeps: How many parts a step is cut into.
         journal: The steps that may have to be taken again, or None if no step ever has to be.
     """
@@ -71,6 +79,7 @@ class Plan(ABC, Generic[SettingsType]):
     colliders: Colliders
     contacts: Contacts | None
     loads: Loads | None
+    summed: list[LaidOut]
     substeps: int
     journal: Journal | None = None
 
@@ -81,6 +90,7 @@ class Plan(ABC, Generic[SettingsType]):
         self.layout = layout
         self.device = checked_device(settings.device)
         self.solved_model = model_to_solve(model, settings, layout)
+        self._planned_parts = {merging_key(part): part for part in self.solved_model.parts}
         self.clock = Clock()
         self.has_warned = False
         self._material_damping: MaterialDamping | None = None
@@ -168,13 +178,51 @@ class Plan(ABC, Generic[SettingsType]):
         """Give the particles other velocities."""
         self.particles.set_velocities(velocities)
 
-    def take_loads(self, model: Model) -> None:
-        """Go on with a model that differs only in the strength of its pressure or wind."""
-        solved_model = model_to_solve(model, self.settings, self.layout)
-        if self.loads:
+    @abstractmethod
+    def _tables_of(self, part: Elements) -> list[tuple[Table | None, np.ndarray]]:
+        """Return each table of a part's parameters, after its place on the device if this plan has one."""
+
+    def _notice_parameters(self) -> None:
+        """Drop what was worked out from the elements' old parameters."""
+        return
+
+    def _is_as_planned(self, part: Elements) -> bool:
+        """Return whether a part with new parameters has the kernels, and about the stiffness, of the old."""
+        if any(table is None for table, _ in self._tables_of(part)):  # A user's globals have changed.
+            return False
+        with np.errstate(divide="ignore", invalid="ignore"):
+            planned = self._planned_parts[merging_key(part)].stiffness(self.model.points)
+            return not (part.stiffness(self.model.points) > _MOST_STIFFENING * planned).any()
+
+    def try_to_take_values(self, model: Model, adjusted: list[Elements]) -> bool:
+        """Take a model that differs only in those parts' `adjustable` fields, if an upload will do."""
+        live_parts = without_frozen(adjusted, model, self.layout)
+        if not all(map(self._is_as_planned, live_parts)):
+            return False
+        by_key = {merging_key(part): part for part in live_parts}
+        parts = tuple(by_key.get(merging_key(part), part) for part in self.solved_model.parts)
+        solved_model = replaced(self.solved_model, parts=parts)
+
+        # All the values are checked before any table is assigned.
+        uploads = [
+            (table.values, table.lay_out(narrowed(values, self.particles.dtype, "a constraint's parameter")))
+            for part in live_parts
+            for table, values in self._tables_of(part)
+            if table
+        ]
+        if self.loads and any(isinstance(part, FaceLoads) for part in live_parts):
             self.loads.update(solved_model)
+        by_potential = {kind.summed.pieces.potential: kind for kind in self.summed}
+        for part in live_parts:
+            for summed in part.summed(model.points):
+                by_potential[summed.pieces.potential].take_targets(summed)
+        for target, values in uploads:
+            assign(target, values)
+        if uploads:
+            self._notice_parameters()
         self.model = model
         self.solved_model = solved_model
+        return True
 
     def _fixed_pins(self) -> np.ndarray:
         return self.model.pins if self.layout.fixed_pins is None else self.layout.fixed_pins
@@ -219,10 +267,22 @@ class Plan(ABC, Generic[SettingsType]):
         parts = model.parts if model is self.solved_model else solved_parts(model, self.settings)
         return [part.at(model.points, self.clock.time) for part in parts]
 
+    def applied_summed(self) -> list[Summed]:
+        """Return the constraints on sums, with the stiffness that this solver gives them."""
+        return [kind.summed for kind in self.summed]
+
+    def _summed_forces(self) -> np.ndarray:
+        """Return the (n, 3) forces of the constraints on sums, in the mesh's numbering."""
+        positions = self.particles.exact_positions()
+        return -sum(
+            (summed.gradients(positions) for summed in self.applied_summed()), np.zeros(positions.shape)
+        )
+
     def forces_on_pins(self) -> np.ndarray:
         """Return the elements' force on each fixed particle, as (n, 3) in the mesh's numbering."""
         positions = self.particles.exact_positions()
-        return -gradients_at(self.solved_model, positions, self.clock.time, self.particles.is_fixed())
+        gradients = gradients_at(self.solved_model, positions, self.clock.time, self.particles.is_fixed())
+        return self._summed_forces() - gradients
 
     @cached_property
     def crossing_counter(self) -> CrossingCounter:

@@ -7,6 +7,7 @@ import numpy as np
 from ...arrays import to_host
 from ...arrays.rows import frozen
 from ..contact.shapes import Collider
+from ..elements.tendon import Tendons
 from .plan import Plan
 
 
@@ -22,6 +23,23 @@ def reactions(plan: Plan[Any]) -> np.ndarray:
         loads += plan.particles.host_rows(plan.loads.forces)[:, :3]
     is_free = plan.model.inverse_masses[:, None] > 0
     return frozen(np.where(is_free, 0, -loads - plan.forces_on_pins()))
+
+
+def tendon_tensions(plan: Plan[Any]) -> np.ndarray:
+    """Return the pull of each of the model's tendons. One in a frozen copy has none."""
+    is_live = np.zeros(0, bool)
+    for part in plan.model.parts:
+        if isinstance(part, Tendons):
+            copies = plan.model.copy_numbers
+            first_particles = part.indices[part.is_first, 0]
+            is_live = np.ones(len(first_particles), bool)
+            if copies is not None:
+                is_live = ~np.isin(copies[first_particles], plan.layout.frozen_copies)
+    tensions = np.zeros(len(is_live))
+    for summed in plan.applied_summed():
+        if summed.only_pulls:
+            tensions[is_live] = summed.stiffness * summed.violations(plan.particles.exact_positions())
+    return frozen(tensions)
 
 
 def contact_force(plan: Plan[Any], collider: Collider) -> np.ndarray:

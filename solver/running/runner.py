@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ...arrays.arguments import warn
 from ..contact.colliders import Colliders
 from ..contact.copies import renumbered_values
+from ..model.changes import adjusted_parts
 from ..model.model import Model
 from ..model.onsets import carried_onsets
 from ..settings import Effect, Settings
@@ -112,7 +113,9 @@ class Runner(Generic[PlanType]):
             raise ValueError("while copies are frozen, a new model must have the same copies")
         if plan.can_take_pins(model):
             plan.take_pins(model)
-        else:
+            return
+        adjusted = adjusted_parts(plan.model, model)
+        if not (adjusted and plan.try_to_take_values(model, adjusted)):
             positions = plan.particles.exact_positions()
             onsets = carried_onsets(plan.model, plan.layout.onsets, model, self.clock.time, positions)
             self._replan_model(model, frozen_copies, onsets)

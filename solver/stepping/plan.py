@@ -13,6 +13,7 @@ from ...coloring import Coloring
 from ...coloring.result import arrays_of
 from ...runtime.programs import Program, prepare
 from ..contact.projection import Workspace
+from ..elements.summed import Summed
 from ..errors import SimulationError
 from ..model.model import Model
 from ..particles.counter import Counter
@@ -20,6 +21,7 @@ from ..particles.loads import loads_of
 from ..particles.particles import Particles
 from ..particles.ramps import Ramps
 from ..particles.rows import HAS_BLOWN_UP, SOFTNESS_PERCENT
+from ..particles.summed import summed_of
 from ..running.journal import Journal
 from ..running.layout import Layout, model_to_solve
 from ..running.plan import Interruption, Plan
@@ -30,6 +32,7 @@ from .loads import ExplicitLoads
 from .softness import Probe, ResidualEstimator
 from .stages import Stages, Sweeps
 from .substeps import FRAME, SHORTEST_SUBSTEP, TensionBound, count_for, require_affordable
+from .summed import ExplicitSummed, substep_for_summed
 
 SettingsType = TypeVar("SettingsType", bound=SubstepSettings)
 
@@ -81,6 +84,9 @@ class SubstepPlan(Plan[SettingsType]):
     def __init__(self, model: Model, settings: SettingsType, layout: Layout) -> None:
         super().__init__(model, settings, layout)
         solved_model = self.solved_model
+        for part in model.parts:
+            if part.needs_implicit:
+                raise ValueError(f"{self.name} does not take {part.name}; use Implicit or Simulation")
         if settings.substeps == "auto":
             foreseen = self._foreseen_substep()
             require_affordable(self.name, foreseen)
@@ -101,6 +107,9 @@ class SubstepPlan(Plan[SettingsType]):
         if loads_of(solved_model):
             self.loads = ExplicitLoads(solved_model, self.particles, self._substeps_without_lead())
             self.particles.declare_rows(self.state, "loads.forces", Role.PHYSICAL, self.loads.forces)
+
+        self._summed = ExplicitSummed(solved_model, self.particles) if summed_of(solved_model) else None
+        self.summed = self._summed.kinds if self._summed else []
 
         self.residuals = None
         if settings.record_residuals:
@@ -171,7 +180,7 @@ class SubstepPlan(Plan[SettingsType]):
 
     def prepare_launches(self) -> None:
         self._programs.clear()
-        self._program_for((self.clock.last_step or FRAME) / self.substeps)
+        self._program_for(self._last_substep)
 
     def _program_for(self, substep: float) -> Program:
         """Return the program of a step of the present count."""
@@ -188,6 +197,7 @@ class SubstepPlan(Plan[SettingsType]):
                 contacts=self.contacts,
                 workspace=self._workspace,
                 loads=self.loads,
+                summed=self._summed,
                 residuals=self.residuals,
                 journal=self.journal,
             )
@@ -201,13 +211,17 @@ class SubstepPlan(Plan[SettingsType]):
         return self.substep_for_material(self.solved_model, self.settings.iterations)
 
     @cached_property
+    def _summed_substep(self) -> float:
+        return substep_for_summed(self.solved_model)
+
+    @cached_property
     def _tension_bound(self) -> TensionBound:
         return TensionBound(self.solved_model)
 
     def _foreseen_substep(self, forces: np.ndarray | None = None) -> float:
         """Return the longest substep that the material and its loads allow."""
         for_loads = self._tension_bound.substep(self.solved_model, self.settings.gravity, forces)
-        return min(self._material_substep, for_loads)
+        return min(self._material_substep, self._summed_substep, for_loads)
 
     @property
     def is_review_due(self) -> bool:
@@ -293,6 +307,13 @@ class SubstepPlan(Plan[SettingsType]):
 
     # Results.
 
+    @property
+    def _last_substep(self) -> float:
+        return (self.clock.last_step or FRAME) / self.substeps
+
+    def applied_summed(self) -> list[Summed]:
+        return self._summed.as_applied(self._last_substep) if self._summed else []
+
     def error(self) -> float:
         return self._residual_estimator.error() if self._steps else 0.0
 
@@ -314,17 +335,23 @@ class SubstepPlan(Plan[SettingsType]):
             )
         if is_check_due and self._measured_softness() >= _TOO_SOFT:
             self._warn_if_too_soft()
+        if is_check_due and self._summed:
+            softness = self._summed.tendon_softness(self._last_substep)
+            if softness >= _TOO_SOFT:
+                self._warn_of_softness("a tendon", softness)
 
     def _warn_if_too_soft(self) -> None:
         """Warn only if the substeps are few as well, since an impact can mislead one substep's measure."""
-        dt = self.clock.last_step
+        enough = count_for(self.clock.last_step, self._foreseen_substep())
+        softness = self._estimate_softness(self._measured_softness(), self._last_substep)
+        if self.substeps < _TOO_FEW_SUBSTEPS * enough and softness >= _TOO_SOFT:
+            self._warn_of_softness("the material", softness)
+
+    def _warn_of_softness(self, what: str, softness: float) -> None:
         foreseen = self._foreseen_substep()
-        enough = count_for(dt, foreseen)
-        softness = self._estimate_softness(self._measured_softness(), dt / self.substeps)
-        if self.substeps >= _TOO_FEW_SUBSTEPS * enough or softness < _TOO_SOFT:
-            return
         remedy = "the Implicit solver"
         if foreseen >= SHORTEST_SUBSTEP:
+            enough = count_for(self.clock.last_step, foreseen)
             remedy = f'substeps="auto", which is {enough} in place of {self.substeps}, or {remedy}'
         rounded = float(f"{softness:.2g}")
-        self.warn_once(f"{self.name} leaves the material about {rounded:,.10g} times too soft; use {remedy}")
+        self.warn_once(f"{self.name} leaves {what} about {rounded:,.10g} times too soft; use {remedy}")

@@ -22,6 +22,7 @@ from ..particles.ramps import Ramps
 from ..running.journal import Journal
 from .iterates import Residuals
 from .loads import ExplicitLoads
+from .summed import ExplicitSummed
 
 
 class Sweeps(NamedTuple):
@@ -50,6 +51,7 @@ class Stages:
     contacts: Contacts | None
     workspace: Workspace | None
     loads: ExplicitLoads | None
+    summed: ExplicitSummed | None
     residuals: Residuals | None
     journal: Journal | None
 
@@ -90,6 +92,7 @@ class Stages:
         launches += self._move_colliders(is_first)
         launches += self._ramp_parameters()
         launches += self._apply_loads(is_first)
+        launches += self._apply_summed()
         launches += self._predict(is_first)
         launches += self._guess()
         for iteration in range(len(self.sweeps.iterations)):
@@ -132,9 +135,14 @@ class Stages:
         """Add pressure and wind to the particles' accelerations, or leave the last ones there."""
         return self.loads.launches(self._counter, is_first) if self.loads else []
 
+    def _apply_summed(self) -> list[Launch]:
+        """Add the pull of tendons, and the pressure in rubber, to the particles' accelerations."""
+        return self.summed.launches if self.summed else []
+
     def _predict(self, is_first: bool) -> list[Launch]:
         """Turn the last substep's corrections into velocity, and move on by inertia and external forces."""
-        return self.particles.predicting(self._counter, is_first)
+        accelerations = self.summed.accelerations if self.summed else self.particles.acceleration_rows
+        return self.particles.predicting(self._counter, is_first, accelerations)
 
     def _guess(self) -> list[Launch]:
         """Move to where the sweeps should start, and note that place if residuals are recorded."""

@@ -12,10 +12,11 @@ from ...arrays import to_device
 from ...arrays.rows import spans, stable_order, starts_of
 from ...runtime.kernels import Launch
 from ...runtime.lanes import LANES
-from ..elements.corners import Corners
+from ..elements.corners import Corners, Term
 from ..particles.particles import Particles, narrowed
 from ..particles.ramps import Ramped, ramped
 from ..particles.rows import ParticleRows
+from ..particles.tables import Table
 from ..stepping.lanes import padded_groups
 from .kernels import relaxing
 from .records import FIRST_NEIGHBOR, FIRST_VALUE, NUM_SLOTS, BlockArrays
@@ -61,7 +62,8 @@ class Blocks:
     """The free vertices of each color, with their corners.
 
     Attributes:
-        ramps: The corners' parameters that change with time.
+        tables: The parameters of each term's corners.
+        ramps: Those of them that change with time.
     """
 
     def __init__(self, kinds: list[Corners], colors: np.ndarray, particles: Particles) -> None:
@@ -107,8 +109,10 @@ class Blocks:
             values=to_device(np.concatenate(values), device),
         )
         self.ramps: list[Ramped] = []
+        self.tables: dict[Term, Table] = {}
         for corners, slots, own_values in ramp_places:
-            self.ramps += ramped(corners, self._arrays.values[own_values], slots.lay_out, device)
+            own = self.tables[corners.term] = Table(self._arrays.values[own_values], slots.lay_out)
+            self.ramps += ramped(corners, *own, device)
         self._kernel = relaxing(tuple(corners.term for corners in kinds))
         self._color_ranges = groups.color_ranges
 

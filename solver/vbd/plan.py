@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 from ...coloring import Coloring, color
 from ...coloring.groups import compact_numbers
 from ...runtime.kernels import Launch
+from ..elements.kind import Elements
 from ..model.model import Model
 from ..particles.ramps import Ramps
+from ..particles.tables import Table
 from ..settings import VbdSettings
 from ..stepping.iterates import with_chebyshev
 from ..stepping.plan import SubstepPlan
@@ -87,6 +89,9 @@ class VbdPlan(SubstepPlan[VbdSettings]):
         self._guess.declare(self.state)
         self._iterations = self._iterations_of(self._blocks.sweep(particles.rows))
         self._keeping_momentum = keeping_momentum(model, particles)
+
+    def _tables_of(self, part: Elements) -> list[tuple[Table | None, np.ndarray]]:
+        return [(self._blocks.tables.get(each.term), each.values) for each in part.corners(self.model.points)]
 
     def _sweeps(self, holds_bending: bool) -> Sweeps:
         # Contacts answer each sweep, so each must have the right momentum. Otherwise only the last must.

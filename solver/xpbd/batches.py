@@ -9,6 +9,7 @@ from ...runtime.lanes import LANES
 from ..elements.projection import Constraints
 from ..particles.particles import Particles, narrowed
 from ..particles.ramps import ramped
+from ..particles.tables import Table
 from ..state import Role, State
 from ..stepping.lanes import in_blocks, padded_groups
 from .kernels import BatchArrays, Carrying, projecting
@@ -21,7 +22,8 @@ class Batch:
         kind, is_bending: As in their `Constraints`.
         slots: The places that hold a constraint. The others are padding.
         color_ranges: The start and stop of each color's places.
-        ramps: Their parameters, if those change with time.
+        table: Their parameters.
+        ramps: Those of them that change with time.
     """
 
     def __init__(
@@ -59,7 +61,8 @@ class Batch:
             ),
             settings=particles.settings,
         )
-        self.ramps = ramped(constraints, self.arrays.values, lay_out, device)
+        self.table = Table(self.arrays.values, lay_out)
+        self.ramps = ramped(constraints, *self.table, device)
 
     def sweep(self, arrays: BatchArrays, carrying: Carrying) -> list[Launch]:
         """Return a launch for each color, on this batch's arrays or on a variant of them."""

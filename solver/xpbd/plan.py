@@ -9,9 +9,11 @@ from ...arrays.rows import Rows
 from ...coloring import Coloring, color_constraints
 from ...coloring.groups import compact_numbers
 from ...coloring.numbering import nearby_rows
+from ..elements.kind import Elements
 from ..elements.projection import Constraints
 from ..model.model import Model
 from ..particles.ramps import Ramps
+from ..particles.tables import Table
 from ..settings import SubstepSettings
 from ..stepping.plan import SubstepPlan
 from ..stepping.recoloring import carried_constraint_colors, hubs, shared_in_colors
@@ -46,6 +48,10 @@ class XpbdPlan(SubstepPlan[SubstepSettings]):
         self.probes = [XpbdProbe(batch, self.particles) for batch in batches]
         self._carried = CarriedForces(self.particles, batches, bending_frequency(self.solved_model))
         self._carried.declare(self.state)
+
+    def _tables_of(self, part: Elements) -> list[tuple[Table | None, np.ndarray]]:
+        tables = {batch.kind: batch.table for batch in self._batches}
+        return [(tables.get(each.kind), each.values) for each in part.constraints(self.model.points)]
 
     def _holds_bending(self, substep: float) -> bool:
         # More iterations are there to converge to implicit Euler, which takes all the forces together.
@@ -112,8 +118,15 @@ class XpbdPlan(SubstepPlan[SubstepSettings]):
         return colors, rows[shared_in_colors(rows, colors, solved_model.inverse_masses == 0)]
 
     def forces_on_pins(self) -> np.ndarray:
-        substep = (self.clock.last_step or 1 / 60) / self.substeps
+        substep = self._last_substep
+        of_summed = self._summed_forces()
         velocity_loss = -math.expm1(-self.settings.damping * substep)
-        return pulls_on_pins(
-            self._batches, self.particles, self._carried, self.settings.iterations, substep, velocity_loss
+        return of_summed + pulls_on_pins(
+            self._batches,
+            self.particles,
+            self._carried,
+            self.settings.iterations,
+            substep,
+            velocity_loss,
+            of_summed,
         )

@@ -36,12 +36,13 @@ def _in_float64(rows: DeviceArray) -> np.ndarray:
 
 
 def _predicted_rows(
-    particles: Particles, carried: CarriedForces, h: float, velocity_loss: float
+    particles: Particles, carried: CarriedForces, h: float, velocity_loss: float, other_forces: np.ndarray
 ) -> np.ndarray:
     """Return the position rows as the next substep would predict them, with pins that can just move."""
     rows = _in_float64(particles.position_rows)
     velocities = _in_float64(particles.velocity_rows)
     forces = _in_float64(carried.carried_rows) + _in_float64(carried.bending_rows)
+    forces[particles.rank, :3] += other_forces
     accelerations = _in_float64(particles.acceleration_rows) + rows[:, [INVERSE_MASS]] * forces
     gains = h * accelerations - velocity_loss * velocities
     is_free = rows[:, [INVERSE_MASS]] > 0
@@ -59,12 +60,13 @@ def pulls_on_pins(
     iterations: int,
     h: float,
     velocity_loss: float,
+    other_forces: np.ndarray,
 ) -> np.ndarray:
     """Return the force on each pin in a substep of `h` seconds, as (n, 3) in the mesh's numbering.
 
-    The rows of free particles mean nothing.
+    The rows of free particles mean nothing. `other_forces` are those that are in no acceleration or sweep.
     """
-    positions = _predicted_rows(particles, carried, h, velocity_loss).ravel()
+    positions = _predicted_rows(particles, carried, h, velocity_loss, other_forces).ravel()
     moves = np.zeros(positions.size)
     settings = np.zeros(NUM_SETTINGS)
     settings[INVERSE_H2] = h**-2
