@@ -64,7 +64,9 @@ def tetrahedra_of(mesh: Mesh) -> Tetrahedra:
     """Return tetrahedra on the corners of the mesh's cells. They overlap in a cell that is none itself."""
     corners, cells = _parts_of_cells(mesh, {kind: list(parts) for kind, parts in _TETRAHEDRA.items()})
     counts = np.bincount(polyhedra(mesh).lengths())
-    shares = [np.tile(list(_TETRAHEDRA[kind].values()), counts[kind]) for kind in np.flatnonzero(counts).tolist()]
+    shares = [
+        np.tile(list(_TETRAHEDRA[kind].values()), counts[kind]) for kind in np.flatnonzero(counts).tolist()
+    ]
     return Tetrahedra(corners, cells, np.concatenate([np.zeros(0), *shares]))
 
 

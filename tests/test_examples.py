@@ -60,7 +60,8 @@ def test_the_finger_curls_and_then_keeps_still(example, pressure):
     exec(source.replace("60e3", pressure), found)
     angle = found["bend"](found["rest"].positions)
     assert angle > 50
-    assert list(map(found["bend"], found["frames"][31:])) == pytest.approx([angle] * 9, abs=1)
+    assert list(map(found["bend"], found["frames"][31:40])) == pytest.approx([angle] * 9, abs=1)
+    assert found["bend"](found["frames"][-1]) < -30
 
 
 @pytest.mark.slow

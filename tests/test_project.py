@@ -74,10 +74,12 @@ def test_solvers_know_no_kind_of_element_by_name(imports):
     names = "spring", "hinge", "plate", "triangle", "tetrahedron", "custom"
     names += "sheet", "weave", "strain_limit", "seam", "tether", "pressure", "wind"
     names += "plate_kernels", "curvature", "seam_hinge"
+    names += "quadratic", "vertex_volume", "tendon", "outer_faces"
     kinds = {f"solver.elements.{name}" for name in names}
     users = {module for kind in kinds for module in imports.predecessors(kind)}
     makers = {"solver.model.makers", "solver.model.model", "solver.model.changes"}
     makers |= {"solver.model.stitches", "solver.model.seams", "solver.model.onsets"}
+    makers |= {"solver.model.solids", "solver.model.midpoints"}
     assert users - kinds == {*makers, "solver.checkpoints.version1"}
 
 

@@ -8,7 +8,7 @@ import scipy.sparse
 
 from colorsweep import arrays
 from colorsweep.arrays import array_scan, radix_sort_pairs, synchronize, to_device
-from colorsweep.coloring import Coloring, color, color_constraints
+from colorsweep.coloring import Coloring, IncrementalConstraintColoring, color, color_constraints
 from colorsweep.meshes import Mesh, beam, grid
 from colorsweep.solver import (
     VBD,
@@ -124,6 +124,14 @@ def _launch_everything(dtype):
     woven = woven_shell()
     for sim in (XPBD(woven, **options), VBD(woven, **options), Implicit(woven, device="cuda", dtype=dtype)):
         sim.step()
+    rubber = soft_body(beam(2, 2, 2), young=1e4, poisson=0.49, pins=[0])
+    rubber = rubber.with_tendon(rubber.points[[0, 7]], stiffness=1)
+    XPBD(rubber, **options).step(1 / 600)
+    Implicit(
+        combine([rubber, soft_body(beam(2, 2, 2), order=2)]), substeps=1, device="cuda", dtype=dtype
+    ).step()
+    hub = IncrementalConstraintColoring([[0, leaf] for leaf in range(1, 71)])
+    hub.overlay(to_device(np.int32([[0, 1], [2, 3]])))
     matrix = scipy.sparse.diags_array([-1.0, 3.0, -1.0], offsets=[-1, 0, 1], shape=(700, 700), dtype=dtype)
     solid, modes = elasticity(8, 4, 4)
     GaussSeidel(solid.astype(dtype), block=3, device="cuda").update(solid)

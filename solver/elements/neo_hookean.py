@@ -25,6 +25,8 @@ from ..vectors import ONE
 from .corners import Corners, Term
 from .geometry import dots, spokes
 
+_MOST_LAM_OVER_MU = 1.5
+
 # The orders that put each corner first in turn. They are even permutations, which keep the orientation.
 _TRIANGLE_ORDERS = [[0, 1, 2], [1, 2, 0], [2, 0, 1]]
 _TETRAHEDRON_ORDERS = [[0, 1, 2, 3], [1, 0, 3, 2], [2, 3, 0, 1], [3, 2, 1, 0]]
@@ -34,6 +36,12 @@ _TETRAHEDRON_ORDERS = [[0, 1, 2, 3], [1, 0, 3, 2], [2, 3, 0, 1], [3, 2, 1, 0]]
 def dPsi_dJ_at(J: Real, mu: Real, lam_plus_mu: Real) -> Real:
     """Return the derivative of Psi by J. Its second derivative is `lam_plus_mu`."""
     return lam_plus_mu * (J - ONE) - mu
+
+
+def lam_without_locking(mu: np.ndarray, lam: np.ndarray) -> np.ndarray:
+    """Return the part of lam that may act at every point of a solid: all, up to a Poisson's ratio of 0.3."""
+    most = _MOST_LAM_OVER_MU * mu
+    return np.where(lam <= most * (1 + 1e-9), lam, most)  # Rounding must not split a ratio of just 0.3.
 
 
 def _inverse_gram(points: np.ndarray, elements: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ The nodes are in VTK's order: four corners, and then one on each of `EDGES`. The
 Gauss points. At each, the derivatives of the position by the element's own coordinates serve as the edges Ds
 of a linear tetrahedron, so the material is that of `tetrahedron.py`.
 
-Four constraints on the volume would lock nearly incompressible rubber. So what lam has beyond a few times mu
+Four constraints on the volume would lock nearly incompressible rubber. So the part of lam that could do so
 acts only on the element's mean J.
 """
 
@@ -23,7 +23,7 @@ from ..vectors import ONE, TWO, ZERO, Vector, add, add_scaled, cross, dot, scale
 from .columns import unrolled
 from .geometry import edge_keys, signed_volumes
 from .kind import Deformation, Elements, Surface
-from .neo_hookean import NeoHookean
+from .neo_hookean import NeoHookean, lam_without_locking
 from .patches import Patches, rows_among, substituted
 from .potential import Block, Curvature, Evaluation, Potential, Potentials, block_sum, isotropic, outer
 from .projection import Constraints
@@ -36,7 +36,6 @@ EDGES = np.array([[0, 1], [1, 2], [2, 0], [0, 3], [1, 3], [2, 3]])
 _NODES = 10
 _POINTS = 4
 _GAUSS_POINTS = np.full((4, 4), (5 - 5**0.5) / 20) + np.eye(4) / 5**0.5
-_MOST_LAM_OVER_MU = 10
 
 # The parameters are those of a linear tetrahedron for each Gauss point, and then these.
 _PER_POINT = 9
@@ -236,7 +235,7 @@ class QuadraticTets(Elements):
     def potentials(self, points: np.ndarray) -> Iterator[Potentials]:
         rest_points, rows = _as_tetrahedra(_edges(points, self.indices))
         signed = signed_volumes(rest_points, rows)
-        local_lam = np.minimum(self.lam, _MOST_LAM_OVER_MU * self.mu)
+        local_lam = lam_without_locking(self.mu, self.lam)
         mu, lam = np.repeat([self.mu, local_lam], _POINTS, axis=1) / _POINTS
         of_points = NeoHookean(rows, rest_points, rows, signed, mu, lam).values().reshape(len(self.mu), -1)
         volumes = np.abs(signed).reshape(-1, _POINTS) / _POINTS

@@ -40,5 +40,3 @@ def without_checkerboard(
         slopes = (inverses @ (averaging @ (at_corners[:, None] * arms))[:, :, None])[:, :, 0]
         values = ((averaging @ at_corners)[patch] + dots(slopes[patch], arms)).reshape(-1, 4).mean(axis=1)
     return values
-
-

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...runtime.compiling import inline
 from ..vectors import ONE, ZERO, dot, subtract
-from .geometry import dots, signed_volumes
+from .geometry import signed_volumes
 from .kind import Deformation, SummedElements
 from .potential import Block, Curvature, Evaluation, Potential, Potentials, isotropic
 from .recovery import vertex_patches, without_checkerboard
@@ -20,8 +20,7 @@ from .summed import Summed
 from .tetrahedron import determinant_twist, for_all_corners, scaled_cofactors
 from .tuples import Reals, Vectors
 
-# The bound on the frequencies is about twice the truth, so this leaves room for tendons.
-_MOST_SQUARED_PHASE = 4.0
+_MOST_SQUARED_PHASE = 3.0  # Tendons have the rest.
 
 
 @inline

@@ -53,6 +53,12 @@ def actuator_named(model: Model, name: str) -> Actuator:
     raise ValueError(f"the model has no {name}; make it with with_{name}")
 
 
+def first_particles_of_tendons(model: Model) -> np.ndarray:
+    """Return one particle of each of the model's tendons."""
+    firsts = [part.indices[part.is_first, 0] for part in model.parts if isinstance(part, Tendons)]
+    return np.concatenate([np.zeros(0, int), *firsts])
+
+
 def with_setting(model: Model, name: str, setting: ArrayLike) -> Model:
     """Return the model with the actuator of that name at another setting."""
     old = actuator_named(model, name)

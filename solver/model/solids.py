@@ -13,6 +13,7 @@ from ...meshes.volumes import surface_of, tetrahedra_of
 from ...runtime.devices import host_view
 from ..elements.geometry import distances, has_shape, signed_volumes
 from ..elements.kind import Elements
+from ..elements.neo_hookean import lam_without_locking
 from ..elements.outer_faces import OuterFaces
 from ..elements.quadratic import EDGES, QuadraticTets, is_inverted, mass_shares, point_volumes
 from ..elements.spring import Springs
@@ -21,10 +22,6 @@ from ..elements.vertex_volume import VertexVolumes
 from .masses import fill_in_masses, lumped, rest_points
 from .midpoints import QuadraticMesh, quadratic_mesh
 from .model import Model
-
-# Up to this Poisson's ratio, a linear tetrahedron may keep all of its material without locking.
-_MOST_POISSON = 0.3
-_MOST_LAM_OVER_MU = 2 * _MOST_POISSON / (1 - 2 * _MOST_POISSON)
 
 _NEEDS_VOLUME = "soft_body needs cells with some volume"
 
@@ -86,10 +83,9 @@ def _linear_solid(mesh: Mesh, points: np.ndarray, material: _Material, pins: np.
     is_solid = has_shape(points, tets, volumes)
     do_overlap = bool((shares < 1).any())
 
-    is_rubbery = (material.poisson > _MOST_POISSON)[cell_of]
     mu = material.mu[cell_of]
     lam = material.lam[cell_of]
-    own_lam = np.where(is_rubbery, _MOST_LAM_OVER_MU * mu, lam)
+    own_lam = lam_without_locking(mu, lam)
     elements = Tets(tets, shares * mu, shares * own_lam, shares if do_overlap else None, owners=cell_of)
     parts: list[Elements] = [
         elements.taking(is_solid),

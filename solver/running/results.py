@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import to_host
 from ...arrays.rows import frozen
 from ..contact.shapes import Collider
-from ..elements.tendon import Tendons
+from ..model.changes import first_particles_of_tendons
 from .plan import Plan
 
 
@@ -27,14 +27,10 @@ def reactions(plan: Plan[Any]) -> np.ndarray:
 
 def tendon_tensions(plan: Plan[Any]) -> np.ndarray:
     """Return the pull of each of the model's tendons. One in a frozen copy has none."""
-    is_live = np.zeros(0, bool)
-    for part in plan.model.parts:
-        if isinstance(part, Tendons):
-            copies = plan.model.copy_numbers
-            first_particles = part.indices[part.is_first, 0]
-            is_live = np.ones(len(first_particles), bool)
-            if copies is not None:
-                is_live = ~np.isin(copies[first_particles], plan.layout.frozen_copies)
+    first_particles = first_particles_of_tendons(plan.model)
+    is_live = np.ones(len(first_particles), bool)
+    if plan.model.copy_numbers is not None:
+        is_live = ~np.isin(plan.model.copy_numbers[first_particles], plan.layout.frozen_copies)
     tensions = np.zeros(len(is_live))
     for summed in plan.applied_summed():
         if summed.only_pulls:

@@ -95,8 +95,8 @@ def test_every_kind_has_a_sample():
     for module in pkgutil.iter_modules(elements.__path__):
         importlib.import_module(f"{elements.__name__}.{module.name}")
     kinds = {kind.__name__ for base in (Elements, ScalarElements, Sheet) for kind in base.__subclasses__()}
-    # Loads have tests of their own, and plates are only ever the bending of a sheet.
-    others = {"ScalarElements", "Sheet", "FaceLoads", "Plates"}
+    # Loads, sums and quadratic solids have tests of their own, and plates are only the bending of a sheet.
+    others = {"ScalarElements", "Sheet", "Immaterial", "QuadraticTets", "Plates"}
     assert kinds - others == {name.split()[0] for name in SAMPLES}
 
 

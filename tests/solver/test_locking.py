@@ -1,10 +1,13 @@
 """Linear solids: rubber that does not lock, and cells that keep their symmetry."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from colorsweep.arrays import to_host
 from colorsweep.meshes import Mesh, beam
+from colorsweep.meshes.volumes import surface_of
 from colorsweep.solver import VBD, XPBD, Implicit, Plane, equilibrium, load_simulation, soft_body
 
 from .solids import NO_GRAVITY, bricks, hollow, sag_over_theory
@@ -111,7 +114,9 @@ def cut(mesh, shape):
     hexahedra = mesh.cells
     count = len(hexahedra)
     if shape == "pyramids":
-        bases = hexahedra[:, [[0, 1, 2, 3], [4, 7, 6, 5], [0, 4, 5, 1], [1, 5, 6, 2], [2, 6, 7, 3], [3, 7, 4, 0]]]
+        bases = hexahedra[
+            :, [[0, 1, 2, 3], [4, 7, 6, 5], [0, 4, 5, 1], [1, 5, 6, 2], [2, 6, 7, 3], [3, 7, 4, 0]]
+        ]
         apexes = np.repeat(mesh.num_nodes + np.arange(count), 6)
         points = np.vstack([mesh.points, mesh.points[hexahedra].mean(axis=1)])
         return Mesh(points, cells=np.column_stack([bases.reshape(-1, 4), apexes]))
@@ -139,7 +144,9 @@ def test_a_square_beam_sags_straight_down(shape, order):
 def test_a_hollow_cube_of_hexahedra_swells_alike_on_all_sides(order):
     mesh = hollow((5, 5, 5), (1, 1, 1))
     model = soft_body(mesh, order=order).with_pressure(1e4)
-    moves = (equilibrium(model, gravity=NO_GRAVITY, tolerance=1e-5).positions - model.points)[: mesh.num_nodes]
+    moves = (equilibrium(model, gravity=NO_GRAVITY, tolerance=1e-5).positions - model.points)[
+        : mesh.num_nodes
+    ]
     is_corner = np.isin(mesh.points, [0, 1]).all(axis=1)
     outward = moves[is_corner] * np.sign(mesh.points[is_corner] - 0.5)
     assert outward.min() > 0
@@ -150,10 +157,29 @@ def test_a_tendon_on_the_middle_plane_of_hexahedra_bends_them_in_that_plane():
     mesh = bricks((6, 2, 2), (0.5, 0.1, 0.1))
     path = [[x, 0.08, 0.05] for x in (0, 0.13, 0.37, 0.47)]
     model = soft_body(mesh, pins=mesh.points[:, 0] == 0).with_tendon(path, stiffness=1e4, length=0.45)
-    tip = (equilibrium(model, gravity=NO_GRAVITY).positions - mesh.points)[mesh.points[:, 0] == 0.5].mean(axis=0)
+    tip = (equilibrium(model, gravity=NO_GRAVITY).positions - mesh.points)[mesh.points[:, 0] == 0.5].mean(
+        axis=0
+    )
     assert abs(tip[2]) < 1e-3 * tip[1]
 
 
 def test_a_surface_is_told_how_to_get_tetrahedra():
-    with pytest.raises(ValueError, match="only a surface.*Gmsh"):
+    with pytest.raises(ValueError, match=r"only a surface.*Gmsh"):
         soft_body(Mesh(np.eye(4, 3), faces=[[0, 1, 2], [0, 3, 1], [1, 3, 2], [2, 3, 0]]))
+
+
+def test_the_manuals_recipe_fills_a_surface(tmp_path, monkeypatch):
+    pytest.importorskip("gmsh")
+    monkeypatch.chdir(tmp_path)
+    box = surface_of(beam(4, 3, 3, size=(0.3, 0.2, 0.1)))[0]
+    facets = "".join(
+        "facet normal 0 0 0\nouter loop\n"
+        + "".join(f"vertex {x} {y} {z}\n" for x, y, z in corners)
+        + "endloop\nendfacet\n"
+        for corners in box.points[box.triangles]
+    )
+    Path("part.stl").write_text(f"solid part\n{facets}endsolid part\n")
+    page = (Path(__file__).parents[2] / "docs" / "solids.md").read_text(encoding="utf-8")
+    found = {}
+    exec(page.split("```py\n")[1].split("```")[0], found)
+    assert found["part"].masses.sum() == pytest.approx(6)

@@ -97,7 +97,9 @@ def test_a_file_of_quadratic_cells_is_simulated_as_they_are(tmp_path):
     finally:
         gmsh.finalize()
     for name in ("ball.msh", "ball.vtk"):
-        assert soft_body(load(tmp_path / name), density=1).masses.sum() == pytest.approx(4 / 3 * np.pi, rel=1e-3)
+        assert soft_body(load(tmp_path / name), density=1).masses.sum() == pytest.approx(
+            4 / 3 * np.pi, rel=1e-3
+        )
 
 
 def test_an_inverted_cell_is_named():

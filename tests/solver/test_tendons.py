@@ -23,7 +23,11 @@ def path_at(height, count=9):
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
-@given(st.integers(0, 999), st.sampled_from([beam(4, 3, 3, size=(1, 1, 1)), bricks((4, 3, 3), (1, 1, 1))]), st.integers(1, 2))
+@given(
+    st.integers(0, 999),
+    st.sampled_from([beam(4, 3, 3, size=(1, 1, 1)), bricks((4, 3, 3), (1, 1, 1))]),
+    st.integers(1, 2),
+)
 def test_points_in_and_beside_a_solid_follow_any_affine_motion(seed, mesh, order):
     rng = np.random.default_rng(seed)
     model = soft_body(Mesh(mesh.points**3, cells=mesh.cells), order=order)
@@ -50,7 +54,9 @@ def test_a_point_beside_cloth_is_carried_by_the_nearer_layer():
 
 def test_a_bar_with_an_offset_tendon_has_the_curvature_of_beam_theory():
     offset, young, side = 0.01, 1e6, 0.04
-    model = finger(order=2, cells=(10, 2, 2)).with_tendon(path_at(0.02 + offset, 44), stiffness=1e3, length=0.19)
+    model = finger(order=2, cells=(10, 2, 2)).with_tendon(
+        path_at(0.02 + offset, 44), stiffness=1e3, length=0.19
+    )
     rest = equilibrium(model, gravity=NO_GRAVITY)
     (tension,) = rest.tendon_tensions
     on_axis = is_at(model, 1, 0.02) & is_at(model, 2, 0.02) & (np.abs(model.points[:, 0] - 0.1) < 0.06)
@@ -116,7 +122,9 @@ def test_new_parameters_of_a_users_constraint_are_an_upload(solver):
     tip = np.flatnonzero(is_at(body, 0, 0.2))
 
     def pulled_by(shift):
-        return body.with_constraints(stay_in_plane, tip[:, None], body.points[tip, 2] + shift, compliance=1e-3)
+        return body.with_constraints(
+            stay_in_plane, tip[:, None], body.points[tip, 2] + shift, compliance=1e-3
+        )
 
     uploaded, fresh = solver(pulled_by(0)), solver(pulled_by(0.01))
     plan = uploaded._runner.plan
