@@ -28,6 +28,7 @@ Items = StrEnum("Items", "vertices edges faces cells hinges")
 Algorithm = StrEnum("Algorithm", "mcs greedy smallest-last dsatur natural parallel")
 Effort = StrEnum("Effort", "fast default best")
 Hardware = StrEnum("Hardware", "cpu gpu")
+Kernels = StrEnum("Kernels", "coloring all")
 LinearSolver = StrEnum("LinearSolver", "multigrid gauss-seidel")
 
 Mpi = Annotated[bool, Option("--mpi", help="Under mpiexec, share one .npy of elements among the ranks.")]
@@ -212,6 +213,19 @@ def solve(
         name=method.value, block=block, near_null=near_null, rtol=rtol, maxiter=maxiter, device=device.value
     )
     return run(file, rhs, output, plot, settings, max_nodes)
+
+
+@app.command("compile", cls=Command)
+def compile_ahead(
+    what: Annotated[Kernels, Argument(help="coloring is enough for color and check.")] = Kernels.all,
+) -> int:
+    """Compile the CPU's kernels now, on all cores, so that later commands start at once.
+
+    NUMBA_CACHE_DIR says where they are kept.
+    """
+    from .compiling import run
+
+    return run(only_coloring=what.value == "coloring")
 
 
 @app.command(cls=Command)

@@ -23,6 +23,7 @@ from ..plots.hubs import Hubs
 from ..plots.occupancy import advise_on_schedule, describe_occupancy
 from .color_flags import Job, Outputs, check_flags, constraint_rows, writes_schedule
 from .colorer import color_items
+from .compiling import compile_beside
 from .engine_export import schedule_writers
 from .interrupts import stopping_afterward
 from .numberings import file_numbers
@@ -241,6 +242,7 @@ def run(files: list[Path], job: Job, outputs: Outputs, as_json: bool) -> int:
     """Run the command, and return its exit code."""
     check_flags(files, job, outputs)
     announce_compiling()
+    compile_beside("vertices" if job.kinds[0] == "vertices" else "constraints")
     if len(files) == 1 and len(job.algorithms) == 1:
         return _run_on_one(files[0], job, outputs, as_json)
     return _run_on_several(files, job, outputs, as_json)

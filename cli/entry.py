@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import typer
 
 from .app import app
+from .compiling import allow_helpers
 from .parsing import join_optional_values
 from .terminal import (
     EXIT_BAD_INPUT,
@@ -37,6 +38,7 @@ def main(args: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     if args is None:  # The process is then ours, and not a caller's.
         _collect_garbage_rarely()
+        allow_helpers()
         args = sys.argv[1:]
     try:
         words = join_optional_values(args) or ["--help"]

@@ -10,6 +10,7 @@ import numpy as np
 from ..meshes import Mesh
 from ..runtime.devices import checked_device
 from ..solver import SimulationError
+from .compiling import compile_beside
 from .exports import Files, output_writers
 from .fields import start_tracks
 from .interrupts import deferred_interrupt, stopping_afterward
@@ -185,6 +186,14 @@ def _run_dynamic(
     return interrupt.exit_code
 
 
+def _latest_need(flags: SceneFlags, method: Method) -> str:
+    """Return the rehearsal that has the kernels which this run will come to last."""
+    if method.solver == "implicit":
+        return "multigrid"
+    has_contact = flags.obstacles.files or flags.obstacles.self_collision not in (None, NONE)
+    return "contact" if has_contact else "cloth"
+
+
 def run(file: Path, num_frames: int | None, flags: SceneFlags, method: Method, files: Files) -> int:
     """Run the command, and return its exit code. With no `num_frames`, the scene decides."""
     _check_flags(flags, method, files)
@@ -194,7 +203,10 @@ def run(file: Path, num_frames: int | None, flags: SceneFlags, method: Method, f
         *filter(None, [flags.garment.stitches, files.render_mesh]),
     ]
     files.check(inputs, frame_count=2 if method.is_static else (num_frames or 0) + 1)
-    announce_compiling(checked_device(method.device))
+    checked_device(method.device)
+    announce_compiling()
+    if method.device == "cpu":
+        compile_beside(_latest_need(flags, method))
     mesh = read_mesh(file, weld=flags.weld, max_nodes=flags.max_nodes)
     _check_mesh(file, mesh, files)
     saved = load_run(files.resume, method.device) if files.resume else None

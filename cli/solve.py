@@ -144,7 +144,8 @@ def run(
     file: Path, rhs: Path | None, output: Path | None, plot: Path | None, method: Method, max_rows: int | None
 ) -> int:
     """Run the command, and return its exit code."""
-    announce_compiling(checked_device(method.device))
+    checked_device(method.device)
+    announce_compiling()
     rtol = real_number(method.rtol, "--rtol", zero=True)
     inputs = Inputs([file, rhs, method.near_null])
     if output:

@@ -71,22 +71,23 @@ def is_first_rank() -> bool:
     return bool(MPI.COMM_WORLD.rank == 0)
 
 
-def announce_compiling(device: str = "cpu") -> None:
+def announce_compiling() -> None:
     """Arrange for one note, if Numba has to compile kernels rather than load them from its cache."""
     from ..runtime.caching import can_keep_code
-    from ..runtime.watching import on_first_compile
+    from ..runtime.watching import on_first_compile, slow_compile_notice
 
     def announce() -> None:
         if not _is_compile_note_due.is_set():
             return
         cancel_compile_note()
+        slow_compile_notice.is_due = False
         if can_keep_code():
             note("compiling kernels; this happens only on first use")
         else:
             note("compiling kernels, as every run will until NUMBA_CACHE_DIR names a folder that is writable")
 
     _is_compile_note_due.set()
-    on_first_compile(announce, device)
+    on_first_compile(announce)
 
 
 def cancel_compile_note() -> None:

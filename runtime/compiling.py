@@ -7,19 +7,24 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from numba import njit, typeof, types
+from numba.core import event
+from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 from numba.np.numpy_support import as_dtype
 
 from .caching import CpuCache
 from .fingerprints import LAYERS as LAYERS
 from .fingerprints import fingerprint, is_ours
-from .inlining import InlineCompiler
+from .pipelines import InlineCompiler, LeanCompiler
 from .refusals import explaining_errors
+from .watching import listen_to
 
 Function = Callable[..., Any]
 
 # Enough hexadecimal digits to tell apart the functions that share a name.
 _HASH_DIGITS = 10
+
+listen_to(event, "numba:run_pass")
 
 
 def source_hash(function: Function) -> str | None:
@@ -44,7 +49,7 @@ def compiled(function: Function, parallel: bool = False) -> Function:
     several times faster, and compile sooner. `parallel` allows `prange`, and turns that counting back on.
     """
     options = {"nogil": True, "error_model": "numpy", "_nrt": parallel, "parallel": parallel}
-    dispatcher = njit(**options)(function)
+    dispatcher = njit(pipeline_class=Compiler if parallel else LeanCompiler, **options)(function)
     enable_cache(dispatcher, function, options)
     return dispatcher
 

@@ -16,12 +16,14 @@ import numba
 import numpy as np
 from numba import prange, types
 from numba.core.ccallback import CFunc
+from numba.core.compiler import Compiler
 
 from .addresses import WORD_BYTES, call_entry, load_word, pack_arguments, unpack_arguments
 from .compiling import Function, compiled, enable_cache, inline, named
 from .forks import may_start_threads
 from .kernels import Kernel, Launch, Repeat
 from .kinds import Pointer
+from .pipelines import LeanCompiler
 
 # The columns of a table, which has a row of int64 for each launch.
 _ENTRY = 0  # The address of the kernel's entry.
@@ -51,6 +53,9 @@ _SERIAL_SPELL = 10
 _MIN_SERIAL_GAIN = 1.5
 
 _workqueue_in_use = threading.Lock()
+
+compiles_backward = threading.Event()
+"""A process that helps another to compile sets this, so that the two meet in the middle of a long table."""
 
 
 @inline
@@ -172,7 +177,10 @@ def _entry(kernel: Kernel, argument_types: tuple[types.Type, ...]) -> CFunc:
         # Kernels allocate nothing, and reference counting would keep their loops from vectorizing.
         "_nrt": False,
     }
-    entry = CFunc(function, (parameter_types, types.int64), locals={}, options=options)
+    pipeline = LeanCompiler if is_ours else Compiler
+    entry = CFunc(
+        function, (parameter_types, types.int64), locals={}, options=options, pipeline_class=pipeline
+    )
     if kernel.cached:
         enable_cache(entry, function, options)
     entry.compile()
@@ -201,7 +209,8 @@ class Table:
         self._bound_kernels: dict[tuple[Any, ...], BoundKernel] = {}
 
         launches = [launch for repeat in repeats for launch in repeat.launches]
-        row_of = {launch: self._make_row(launch) for launch in dict.fromkeys(launches)}
+        in_compile_order = reversed(launches) if compiles_backward.is_set() else launches
+        row_of = {launch: self._make_row(launch) for launch in dict.fromkeys(in_compile_order)}
         self._rows = np.array([row_of[launch] for launch in launches], np.int64).reshape(-1, _NUM_COLUMNS)
 
         self._serial_seconds = 0.0  # It is an estimate, until a serial run has been timed.

@@ -7,13 +7,15 @@ from ..caching import SharedCache, allowing_read_only
 from ..compiling import Function
 from ..editing import register_edits
 from ..kernels import Kernel
-from .api import NUMBA_CUDA_VERSION, CUDACache, Dispatcher, checked, cuda, driver, rewrite_registry
+from ..watching import listen_to
+from .api import NUMBA_CUDA_VERSION, CUDACache, Dispatcher, checked, cuda, driver, event, rewrite_registry
 from .captures import beside_captures
 
 BLOCK = 256
 """The number of threads in a block of a `block_kernel`, and of an `elementwise` kernel."""
 
 register_edits(rewrite_registry)
+listen_to(event, "numba-cuda:run_pass")
 
 
 class _CudaCache(SharedCache, CUDACache):

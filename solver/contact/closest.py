@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 from ...runtime.compiling import inline
 from ...runtime.intrinsics import unrolled
 from ...runtime.kinds import DeviceArray, Real
+from ..elements.nearest import clamp_to_unit, project_on_segment, vertex_triangle_weights
 from ..particles.rows import vector_at
 from ..vectors import ONE, ZERO, Vector, add_scaled, cross, dot, quotient, scale, subtract
 
@@ -64,43 +65,6 @@ class Trace(NamedTuple):
 
 
 @inline
-def _clamp_to_unit(share: Real) -> Real:
-    return min(max(share, ZERO), ONE)
-
-
-@inline
-def _project_on_segment(point: Vector, segment: Vector) -> tuple[Real, Real]:
-    """Return how far along a segment from the origin its closest point is, and the squared distance."""
-    share = _clamp_to_unit(quotient(dot(point, segment), dot(segment, segment)))
-    rest = add_scaled(point, -share, segment)
-    return share, dot(rest, rest)
-
-
-@inline
-def _vertex_triangle_weights(p: Vector, a: Vector, b: Vector, c: Vector) -> Weights:
-    """Return the weights of the vertex p and the triangle abc, whose closest point is a + u ab + v ac."""
-    ab = subtract(b, a)
-    ac = subtract(c, a)
-    ap = subtract(p, a)
-    normal = cross(ab, ac)
-    inverse_square = quotient(ONE, dot(normal, normal))
-    u = dot(cross(ap, ac), normal) * inverse_square
-    v = dot(cross(ab, ap), normal) * inverse_square
-    if not (u > ZERO and v > ZERO and u + v < ONE):
-        # The vertex is not over the inside, so take the nearest of the sides ab, ac and bc.
-        v = ZERO * u
-        u, least_square = _project_on_segment(ap, ab)
-        share, square = _project_on_segment(ap, ac)
-        if square < least_square:
-            u, v = ZERO * u, share
-            least_square = square
-        share, square = _project_on_segment(subtract(p, b), subtract(c, b))
-        if square < least_square:
-            u, v = ONE - share, share
-    return ONE + ZERO * u, u + v - ONE, -u, -v
-
-
-@inline
 def _edge_edge_weights(a: Vector, b: Vector, c: Vector, d: Vector) -> Weights:
     """Return the weights of the edges ab and cd, whose closest points are a + s ab and c + t cd."""
     ab = subtract(b, a)
@@ -108,9 +72,9 @@ def _edge_edge_weights(a: Vector, b: Vector, c: Vector, d: Vector) -> Weights:
     ac = subtract(c, a)
     normal = cross(ab, cd)
     # Start from where the two lines are closest, and project on each edge in turn.
-    s = _clamp_to_unit(quotient(dot(cross(ac, cd), normal), dot(normal, normal)))
-    t, _ = _project_on_segment(subtract(scale(s, ab), ac), cd)
-    s, _ = _project_on_segment(add_scaled(ac, t, cd), ab)
+    s = clamp_to_unit(quotient(dot(cross(ac, cd), normal), dot(normal, normal)))
+    t, _ = project_on_segment(subtract(scale(s, ab), ac), cd)
+    s, _ = project_on_segment(add_scaled(ac, t, cd), ab)
     return ONE - s, s, t - ONE, -t
 
 
@@ -126,7 +90,7 @@ def weighted_sum(weights: Weights, points: FourPoints) -> Vector:
 def closest(points: FourPoints, are_edges: bool) -> Closest:
     """Return where two elements are closest."""
     a, b, c, d = points
-    weights = _edge_edge_weights(a, b, c, d) if are_edges else _vertex_triangle_weights(a, b, c, d)
+    weights = _edge_edge_weights(a, b, c, d) if are_edges else vertex_triangle_weights(a, b, c, d)
     between = weighted_sum(weights, points)
     distance = math.sqrt(dot(between, between))
     return Closest(weights, scale(quotient(ONE, distance), between), distance)

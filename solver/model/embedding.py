@@ -1,16 +1,17 @@
 """Finds the element that each of some points lies in or beside, and the weights by which it carries them."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...runtime.compiling import compiled, inline
-from ..contact.closest import closest
 from ..elements.geometry import areas, has_shape, signed_volumes
 from ..elements.kind import Elements
-from ..vectors import Vector, cross, dot, subtract
+from ..elements.nearest import vertex_triangle_weights
+from ..vectors import Vector, add_scaled, cross, dot, subtract
 
 # Lists of candidates are made for this many points at a time, which bounds their memory.
 _POINTS_AT_ONCE = 8192
@@ -38,6 +39,13 @@ def _point(points: np.ndarray, i: int) -> Vector:
     return points[i, 0], points[i, 1], points[i, 2]
 
 
+@inline
+def _distance_to_triangle(point: Vector, a: Vector, b: Vector, c: Vector) -> float:
+    _, _, of_b, of_c = vertex_triangle_weights(point, a, b, c)
+    gap = add_scaled(add_scaled(subtract(point, a), of_b, subtract(b, a)), of_c, subtract(c, a))
+    return math.sqrt(dot(gap, gap))
+
+
 @compiled
 def _locate(points: np.ndarray, simplices: np.ndarray, targets: np.ndarray, out: np.ndarray) -> None:
     """Write each target's four barycentric coordinates in its simplex, and then its distance from it."""
@@ -62,7 +70,7 @@ def _locate(points: np.ndarray, simplices: np.ndarray, targets: np.ndarray, out:
                 a = _point(points, corners[(opposite + 1) % 4])
                 b = _point(points, corners[(opposite + 2) % 4])
                 c = _point(points, corners[(opposite + 3) % 4])
-                distance = min(distance, closest((target, a, b, c), False).distance)
+                distance = min(distance, _distance_to_triangle(target, a, b, c))
         out[i, 4] = distance if distance < np.inf else 0.0
 
 

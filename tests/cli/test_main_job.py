@@ -72,6 +72,6 @@ def test_compiling_for_cuda_is_announced(cuda, capsys, monkeypatch):
 
     monkeypatch.setattr("numba.core.event.register", lambda *args: None)
     monkeypatch.setitem(event._registered, "numba-cuda:run_pass", [])
-    announce_compiling("cuda")
+    announce_compiling()
     prepared(cuda_kernel(lambda values: None, cached=False), 1, 1, (to_device([1]),))
     assert capsys.readouterr().err.count("compiling") == 1

@@ -85,8 +85,9 @@ def test_a_beam_is_filled_by_matching_tetrahedra():
 def test_tetrahedra_and_outer_faces_enclose_a_cells_volume(corners, volume):
     cube = [[x, y, z] for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))]
     mesh = Mesh(np.add(cube, 2), cells=[corners])
-    tets = mesh.points[tetrahedra_of(mesh)[0]]
-    assert np.abs(np.linalg.det(tets[:, 1:] - tets[:, :1])).sum() / 6 == pytest.approx(volume)
+    rows, _, shares = tetrahedra_of(mesh)
+    tets = mesh.points[rows]
+    assert shares @ np.abs(np.linalg.det(tets[:, 1:] - tets[:, :1])) / 6 == pytest.approx(volume)
     assert np.linalg.det(mesh.points[surface_of(mesh)[0].triangles]).sum() / 6 == pytest.approx(volume)
 
 

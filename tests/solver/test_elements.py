@@ -107,13 +107,13 @@ def test_the_names_that_checkpoints_store_stay():
         "Hinges": "compliance rest",
         "Triangles": f"{sheet} stretch_compliance",
         "Weave": f"{sheet} compliance grain",
-        "Tets": "mu lam",
+        "Tets": "mu lam shares",
         "Custom": "compliance parameters function is_inequality",
         "StrainLimits": "limit firmness pattern",
         "Seams": "compliance duration gap gap_share contact_compliance along angle start opening",
         "SeamHinges": "compliance angle feet heights start duration",
         "Tethers": "masses stretch distances was_pin",
-        "Pressure": "pascals is_first",
+        "Pressure": "pascals is_first shares",
         "Wind": "velocity drag lift",
     }
     wanted = {name: f"indices owners {fields}" for name, fields in own_fields.items()}

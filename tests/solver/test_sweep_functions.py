@@ -149,11 +149,11 @@ def too_large(i, x):
 
 
 def doubled(row):
-    return 2 * row  # Here.
+    return 2 * row
 
 
 def returns_array(i, x):
-    x[i] = doubled(x[i])
+    x[i] = doubled(x[i])  # Here.
 
 
 def keeps_the_last(i, x):
