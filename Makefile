@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 CUDA ?= $(if $(filter Linux,$(shell uname -s)),cuda13)
 comma := ,
 
-.PHONY: demo test test-all lint bench gpu-wheels gpu-check
+.PHONY: demo test test-all lint docs bench gpu-wheels gpu-check
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -14,7 +14,7 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.test $(VENV)/.bench $(VENV)/.docs: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e ".[$*$(if $(CUDA),$(comma)$(CUDA))]"
 	touch $@ $(VENV)/.demo
 
@@ -31,6 +31,10 @@ lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p colorsweep
+
+docs: $(VENV)/.docs
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir docs . out/manual
+	@echo "The manual is out/manual/README.html."
 
 # NAMES="cloth solids" runs only those.
 bench: $(VENV)/.bench

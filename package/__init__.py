@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .coloring import Coloring, check, color, color_constraints
     from .meshes import Mesh, load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Coloring", "Mesh", "check", "color", "color_constraints", "load"]
 
 _SUBPACKAGES = ("arrays", "cli", "coloring", "compat", "meshes", "plots", "solver")

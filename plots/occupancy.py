@@ -16,8 +16,8 @@ _CPU_THREADS = 8
 _MANY_COLORS = 16
 # Advice that names a count of colors takes another coloring, which a larger mesh would have to wait for.
 _MOST_ROWS_TO_TRY = 500_000
-# In the table of clusters in docs/benchmarks/gpu.md, a launch that is far from full takes about this much of
-# one item's time, and then the time of a cluster's items in turn.
+# On an H200, a launch over tetrahedra that is far from full takes about this much of one item's time,
+# and then the time of a cluster's items in turn.
 _LAUNCH_COST = 0.45
 
 

@@ -1,4 +1,4 @@
-"""Surfaces that were placed touching or crossed have no sides, so they are left out until they have parted.
+"""Of surfaces that were placed touching or crossed, neither is in front. They are left out until they part.
 
 Each point keeps the partners with which it is tangled, and two elements are left out if any of their points
 are partners. A crossing must be able to travel, or it could never slide off an edge. But it may not grow, or

@@ -101,7 +101,7 @@ class Relaxation(ABC):
     ) -> Solution:
         """Sweep from `x0`, or zero, until the residual is small. It stops early if it diverges.
 
-        Both |b - A x| <= rtol |b| and |D^-1 (b - A x)| <= rtol |D^-1 b| must hold, where D is the diagonal
+        Both ‖b - A x‖ <= rtol ‖b‖ and ‖D^-1 (b - A x)‖ <= rtol ‖D^-1 b‖ must hold, where D is the diagonal
         of A, so that penalty rows can't end the solve early. `b` is a vector, or has one in each column.
         `rtol` defaults to 1e-8. In float32 the default is 1e-5, or else as far as rounding allows.
         `callback` is given the number of sweeps and the relative residual after each sweep.

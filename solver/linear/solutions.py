@@ -34,10 +34,10 @@ class Solution:
     """What a solver's `solve` found. With several right-hand sides, each array has a column for each.
 
     Attributes:
-        residuals: |b - A x|, at the start and after each iteration.
+        residuals: ‖b - A x‖, at the start and after each iteration.
         converged: Whether the solve succeeded, for every right-hand side.
         relative_residuals: What `rtol` is compared with, at the same times. It is the larger of
-            |b - A x| / |b| and the same ratio with each row divided by its diagonal.
+            ‖b - A x‖ / ‖b‖ and the same ratio with each row divided by its diagonal.
     """
 
     x: Array

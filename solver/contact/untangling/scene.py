@@ -137,7 +137,7 @@ class Scene:
         links: Pairs of the model's points that its elements join, those inside solids included.
         wound_triangles: The colliders' triangles again, with their corners in the order of their meshes.
         thickness: For each body, how far from it the model's surfaces stay.
-        touch_distance: Elements that are nearer than this have no sides.
+        touch_distance: Of two elements that are nearer than this, neither counts as in front.
         edge_length: The model's typical edge length.
     """
 

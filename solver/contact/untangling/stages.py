@@ -322,7 +322,7 @@ class _Untangler:
         is_one_piece = scene.pieces[ids[:, 0]] == scene.pieces[ids[:, 3]]
         wanted = np.where(is_one_piece, np.minimum(wanted, at_rest), wanted)
 
-        # Split seams and the crossings that are left have no sides to part.
+        # Split seams and the crossings that are left have no direction in which to part.
         as_placed = nearest(scene.placed, ids, are_edges).distances
         is_seam = np.maximum(as_placed, distances) < scene.touch_distance
         is_crossed = np.isin(ids, scene.points_of(arrangement.crossings)).any(axis=1)
