@@ -271,6 +271,8 @@ def array_inner(
 ) -> Any:
     """Like `array_sum`, of the products of two arrays of one shape and type.
 
+    `out` and `axis` are as for `array_sum`, and `count` is its `value_count`.
+
     >>> vectors = np.array([[3.0, 4.0], [1.0, 0.0]])
     >>> array_inner(vectors, vectors, axis=1).tolist()
     [[25.0], [1.0]]

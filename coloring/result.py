@@ -183,6 +183,8 @@ class Coloring:
 
         A group holds one color's indices, or its labels if `source` is a NetworkX graph. Each item must be
         in exactly one group.
+
+        The other arguments are as for `check`.
         """
         return cls.from_colors(
             source,

@@ -46,6 +46,8 @@ def save_frames(
     Only the frames of an earlier `x.pvd` are replaced there, and any other file in the way raises
     FileExistsError. Both formats keep the mesh's UVs.
 
+    `fps` is the number of frames in a second.
+
     Args:
         point_data: Arrays by name, each (frames, n, ...) or a constant (n, ...). A value is a scalar,
             (2,), (3,) or (3, 3), and may be NaN. A shape that fits both is read as by frame.

@@ -101,6 +101,8 @@ def save_animation(
     and stay where they were made, but for a pair of a MeshCollider and its points in each frame. Viewers
     show at most 50 frames a second, so faster plays a little slowly.
 
+    `fps` is the number of frames in a second.
+
     Args:
         field: Scalars that color the surface, on one scale, which is drawn below with `label`. They are
             (frames, m) by cell, or by face if there are no cells, or else (frames, n) by vertex. NaN is gray.

@@ -165,6 +165,8 @@ def plot_coloring(
     `of` says what was colored: "vertices", or the mesh's "edges", "faces", "cells" or "hinges". A volume
     is cut open, and a graph with no points is laid out in a plane. The figure is saved if there is a
     `path`. It needs no display, and leaves pyplot's state alone.
+
+    `title` starts the heading.
     """
     from matplotlib.figure import Figure
 

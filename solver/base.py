@@ -32,6 +32,7 @@ class Setting(Generic[Value]):
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
+        self.__doc__ = f"The constructor's `{name}`. It may be assigned between steps."
 
     def __get__(self, sim: Any, owner: type | None = None) -> Value:
         if sim is None:

@@ -198,7 +198,10 @@ class GaussSeidel(Relaxation):
         return self._coloring
 
     def sweep(self, x: Array, b: Array, iterations: int = 1, *, direction: str = "forward") -> None:
-        """Improve this rank's slice `x` in place, with one exchange between neighbors for each color."""
+        """Improve this rank's slice `x` in place, with one exchange between neighbors for each color.
+
+        The arguments are as for `colorsweep.solver.GaussSeidel.sweep`.
+        """
         with self._team.together():
             refuse_while_recording("a sweep over MPI")
             self._team.roll_call(
@@ -220,6 +223,8 @@ class GaussSeidel(Relaxation):
         """Solve as on one process, and return this rank's slice of x with the residuals of the whole system.
 
         All ranks reach the same verdict, and all give the ConvergenceWarning if the solve fails.
+
+        The arguments are as for `colorsweep.solver.GaussSeidel.solve`.
         """
         with self._team.together():
             settings = {

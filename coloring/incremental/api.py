@@ -171,7 +171,10 @@ class IncrementalConstraintColoring(IncrementalBase):
 
     @uninterrupted
     def add_particles(self, count: int, *, static: bool = False) -> np.ndarray:
-        """Add particles for later constraints to use, and return their numbers, which follow the last."""
+        """Add particles for later constraints to use, and return their numbers, which follow the last.
+
+        If they are `static`, no constraint moves them, so they cause no conflict.
+        """
         if not isinstance(static, bool | np.bool_):
             raise TypeError(f"static must be True or False, not {static!r}")
         particles = self._particle_numbers.take(whole_number(count, "count"))

@@ -210,4 +210,9 @@ def _require_whole_elements(model: Model) -> None:
         has_values = constraints.values.shape == (count, kind.parameters)
         if not (has_indices and has_values):
             raise ValueError(f"its {kind.name} constraints have rows of the wrong length")
+    for summed in (summed for part in model.parts for summed in part.summed(model.points)):
+        pieces = summed.pieces
+        if pieces.indices.shape[1] != pieces.potential.particles:
+            raise ValueError(f"its {pieces.potential.name} pieces have rows of the wrong length")
+        summed.violations(model.points)
     _ = model.structure.stiffness

@@ -185,7 +185,10 @@ def set_lineage(collider: Collider, lineage: Sequence[uuid.UUID]) -> None:
 
 
 class Plane(Collider):
-    """All that lies behind the plane through `point`. The default is the ground, y < 0."""
+    """All that lies behind the plane through `point` with that `normal`. The default is the ground, y < 0.
+
+    `friction` and `thickness` are as for `Collider`.
+    """
 
     def __init__(
         self,
@@ -206,7 +209,10 @@ class Plane(Collider):
 
 
 class Sphere(Collider):
-    """A solid ball."""
+    """A solid ball.
+
+    `friction` and `thickness` are as for `Collider`.
+    """
 
     def __init__(
         self, center: ArrayLike, radius: float, *, friction: float = 0.3, thickness: float = 0.0
@@ -217,7 +223,10 @@ class Sphere(Collider):
 
 
 class Capsule(Collider):
-    """All within `radius` of the segment from `start` to `end`. Its position is the middle."""
+    """All within `radius` of the segment from `start` to `end`. Its position is the middle.
+
+    `friction` and `thickness` are as for `Collider`.
+    """
 
     def __init__(
         self,
@@ -236,7 +245,10 @@ class Capsule(Collider):
 
 
 class Box(Collider):
-    """A solid box, with sides of the lengths `size`, turned about its center by `rotation`."""
+    """A solid box, with sides of the lengths `size`, turned about its center by `rotation`.
+
+    `friction` and `thickness` are as for `Collider`.
+    """
 
     def __init__(
         self,
@@ -301,6 +313,8 @@ class MeshCollider(Collider):
     """A mesh's triangles, or the outside of its cells. It has two sides, and may be open or cross itself.
 
     Its position is the origin. `move_collider` can move it rigidly, and give it other points.
+
+    `friction` and `thickness` are as for `Collider`.
 
     >>> from colorsweep.meshes import grid
     >>> floor = MeshCollider(grid(2, plane="xz"), friction=0.5)

@@ -148,6 +148,8 @@ class GaussSeidel(Relaxation):
         """Improve `x` in place. `direction` is "forward", "backward" or "symmetric", which is both.
 
         `x` and `b` are vectors, or have one in each column.
+
+        `iterations` is the number of sweeps.
         """
         # The checks and launches of the general path would outlast a small sweep, so try one program first.
         if type(x) is np.ndarray and type(iterations) is int and type(direction) is str:
@@ -163,6 +165,8 @@ class GaussSeidel(Relaxation):
 
         `rmatvec`, which `bicg` and `qmr` call, keeps a transposed copy of A. SciPy's vectors are on the host,
         so with device="cuda" each use copies one there and back.
+
+        Each use makes `iterations` such sweeps.
         """
         whole_number(iterations, "iterations", 1)
 

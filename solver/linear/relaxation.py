@@ -108,6 +108,8 @@ class Relaxation(ABC):
 
         A solve that fails gives a ConvergenceWarning, and `converged` is then False. Gauss-Seidel is only
         sure to converge for a symmetric positive definite or a diagonally dominant matrix.
+
+        It gives up after `maxiter` sweeps, whose `direction` is as for `sweep`.
         """
         solve_column = functools.partial(self._solve_column, direction, callback)
         return solve_each_column(self._matrix, solve_column, b, x0, rtol, maxiter)

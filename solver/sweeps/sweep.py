@@ -122,6 +122,8 @@ class Sweep:
         """Return a function that repeats this call on the same arrays with no set-up.
 
         On CUDA it is one graph. A new coloring is checked here, on the arrays as they are now.
+
+        The arguments are as for a call.
         """
         return self._prepare(coloring, args, keywords, iterations, direction, graph=True)
 

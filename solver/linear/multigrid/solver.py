@@ -148,6 +148,8 @@ class Multigrid:
         `callback` is given the number of iterations and the relative residual whenever the host reads them.
 
         A solve that fails gives a ConvergenceWarning, and `converged` is then False.
+
+        It gives up after `maxiter` iterations.
         """
         with self._lock:
             solve_column = functools.partial(self._prepare_iteration().solve, callback)
