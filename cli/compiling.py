@@ -16,6 +16,18 @@ from .terminal import EXIT_FAILED, note, say
 # A process takes about half a gigabyte, and more of them would mostly compile the same kernels.
 _MOST_PROCESSES = 8
 
+# The names of the jobs in `rehearsals.py`. Those that start together share few kernels.
+FOR_COLORING = ("colorings", "files and pictures", "colorings of constraints")
+FOR_SOLVERS = (
+    "XPBD",
+    "sparse solves",
+    "contact in XPBD",
+    "Implicit",
+    "VBD",
+    "contact in Implicit",
+    "garments",
+)
+
 _are_helpers_allowed = threading.Event()
 
 
@@ -63,11 +75,10 @@ def run(only_coloring: bool) -> int:
     from rich.progress import track
 
     from ..runtime.caching import can_keep_code
-    from .rehearsals import FOR_COLORING, FOR_SOLVERS
 
     if not can_keep_code():
         raise ValueError("no folder for compiled code is writable; name one in NUMBA_CACHE_DIR")
-    names = list(FOR_COLORING if only_coloring else FOR_SOLVERS | FOR_COLORING)
+    names = FOR_COLORING if only_coloring else FOR_SOLVERS + FOR_COLORING
     start_time = time.monotonic()
     console = Console(stderr=True)
     pool = ThreadPoolExecutor(min(_num_cores(), _MOST_PROCESSES))

@@ -215,13 +215,10 @@ BESIDE_A_RUN: Rehearsals = {
     "contact": _contact,
     "multigrid": _multigrid,
 }
-FOR_COLORING: Rehearsals = {
+WHOLE_COMMANDS: Rehearsals = {
     "colorings": _colorings,
     "files and pictures": _files_and_pictures,
     "colorings of constraints": _colorings_of_constraints,
-}
-# Those that start together share few kernels.
-FOR_SOLVERS: Rehearsals = {
     "XPBD": _simulations(
         "large.obj --solver xpbd -o a.gif --show strain --fields -o a.npz",
         "grid.obj --solver xpbd --fields -o a.npz",
@@ -257,4 +254,4 @@ if __name__ == "__main__":
         BESIDE_A_RUN[name]()
     else:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            (FOR_COLORING | FOR_SOLVERS)[name]()
+            WHOLE_COMMANDS[name]()

@@ -53,10 +53,12 @@ class LeanCompiler(Compiler):
 
     def define_pipelines(self) -> list[Any]:
         pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        unneeded = [
-            typed_passes.NopythonRewrites
-        ]  # It fuses expressions on whole arrays, which would allocate.
-        if not any(isinstance(constant, CodeType) for constant in self.state.func_id.code.co_consts):
+        function = self.state.func_id.func
+        unneeded = []
+        # Beside our edits for sweeps, these only fuse expressions on whole arrays, which would allocate.
+        if not hasattr(function, "colorsweep_edits"):
+            unneeded.append(typed_passes.NopythonRewrites)
+        if not any(isinstance(constant, CodeType) for constant in function.__code__.co_consts):
             unneeded.append(untyped_passes.InlineClosureLikes)
         pipeline.passes = [entry for entry in pipeline.passes if entry[0] not in unneeded]
         pipeline.finalize()

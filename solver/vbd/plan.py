@@ -137,9 +137,7 @@ class VbdPlan(SubstepPlan[VbdSettings]):
 
     def _estimate_softness(self, measured: float, substep: float) -> float:
         # Sweeps leave a smooth error, so a body bends more than its unbalanced forces suggest.
-        predicted = (
-            1 + _SOFTENING_AT_LIMIT * (substep / min(self._material_substep, self._summed_substep)) ** 2
-        )
+        predicted = 1 + _SOFTENING_AT_LIMIT * (substep / self._material_substep) ** 2
         return math.sqrt(measured * predicted)
 
     def _apply_late_pins(self) -> None:

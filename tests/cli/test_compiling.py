@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from colorsweep.cli.rehearsals import BESIDE_A_RUN, FOR_SOLVERS
+from colorsweep.cli.compiling import FOR_COLORING, FOR_SOLVERS
+from colorsweep.cli.rehearsals import BESIDE_A_RUN, WHOLE_COMMANDS
 from colorsweep.runtime import watching
 
 INPUTS = Path(__file__).parent.with_name("inputs")
@@ -36,7 +37,12 @@ print([main(words) for words in {[list(map(str, words)) for words in commands]}]
 @pytest.mark.parametrize("name", [*FOR_SOLVERS, *BESIDE_A_RUN])
 def test_a_rehearsal_runs_to_its_end(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert (FOR_SOLVERS | BESIDE_A_RUN)[name]() is None  # A command that fails ends it with SystemExit.
+    (WHOLE_COMMANDS | BESIDE_A_RUN)[name]()  # A command that fails ends it with SystemExit.
+    assert any(tmp_path.iterdir()) == (name in WHOLE_COMMANDS)  # One that may be killed leaves no file.
+
+
+def test_compile_runs_every_rehearsal_of_the_commands():
+    assert {*FOR_COLORING, *FOR_SOLVERS} == set(WHOLE_COMMANDS)
 
 
 @pytest.mark.parametrize(

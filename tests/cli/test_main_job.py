@@ -64,14 +64,14 @@ def test_a_real_shirt_moves_as_on_the_cpu_in_a_fresh_process(cuda, command, shar
 
 @pytest.mark.cuda
 def test_compiling_for_cuda_is_announced(cuda, capsys, monkeypatch):
+    from numba.core import event
+
     from colorsweep.arrays import to_device
     from colorsweep.cli.terminal import announce_compiling
-    from colorsweep.runtime.cuda.api import event
     from colorsweep.runtime.cuda.compiling import cuda_kernel
     from colorsweep.runtime.cuda.launching import prepared
 
-    monkeypatch.setattr("numba.core.event.register", lambda *args: None)
-    monkeypatch.setitem(event._registered, "numba-cuda:run_pass", [])
+    monkeypatch.setitem(event._registered, "numba:run_pass", [])  # Only CUDA's compiler is heard.
     announce_compiling()
     prepared(cuda_kernel(lambda values: None, cached=False), 1, 1, (to_device([1]),))
     assert capsys.readouterr().err.count("compiling") == 1

@@ -265,7 +265,7 @@ def test_closing_the_terminal_keeps_the_frames_and_a_checkpoint(command):
 @pytest.mark.parametrize(
     ("line", "flag"),
     [
-        ("color sheet.obj --of edges --of hinges", "--of"),
+        ("color sheet.obj --effort fast --effort best", "--effort"),
         ("color sheet.obj --plot a.png --plot=b.png", "--plot"),
         ("check sheet.obj a.npz --of edges --of faces", "--of"),
         ("simulate sheet.obj --pin 0 --pin 5", "--pin"),

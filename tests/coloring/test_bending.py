@@ -109,7 +109,7 @@ def test_a_polygon_too_large_to_list_is_safe_and_is_checked_exactly(monkeypatch)
         assert np.array_equal(check(mesh, fewest, bending=True, distance=2).conflicts, at_two)
         colorings = [color(mesh, bending=True, algorithm=name) for name in ("mcs", "parallel")]
         colorings += [balance(mesh, fewest, bending=True), Coloring.from_colors(mesh, fewest, bending=True)]
-        assert "two neighboring faces" in cause_of_bound(Hubs(mesh, colorings[0], "vertices"))
+        assert "two neighboring faces" in cause_of_bound(Hubs(mesh, colorings[0], "vertices")).clause
     for coloring in colorings:
         assert check(mesh, coloring, bending=True)
         assert coloring.lower_bound <= sides + 2 < coloring.num_colors <= sides + sides // 16 + 4

@@ -58,7 +58,9 @@ def test_an_edit_to_a_coloring_is_noticed_wherever_it_is_used(name, tmp_path):
 def test_an_edit_on_the_gpu_reaches_no_kernel(cuda, tmp_path):
     coloring = Coloring(to_device(np.int32([0, 1, 0, 1])))
     array_scan(coloring.order, coloring.order)
-    halve(coloring, to_device(np.ones(4)))
+    halve(coloring, to_device(np.ones(4)), check=False)
+    with pytest.raises(ValueError, match="order array was edited"):
+        halve(coloring, to_device(np.ones(4)))
     with pytest.raises(ValueError, match="order array was edited"):
         coloring.save(tmp_path / "c.npz")
 

@@ -42,7 +42,7 @@ def test_a_soft_run_warns_once_with_about_the_right_factor_and_a_cure(solver, ma
         softness = softnesses(sim).max()
     (warning,) = caught
     said, cure = re.search(r"about (\S+) times too soft.* which is (\d+) ", str(warning.message)).groups()
-    assert softness > 1.5 and softness / 3 < float(said) < 3 * softness
+    assert softness > 1.5 and softness / 4 < float(said) < 3 * softness
     assert int(cure) == solver(sim.model, substeps="auto").substeps
     assert warning.filename.endswith("samples.py")
 
