@@ -88,6 +88,10 @@ def test_every_kernel_assembles_cleanly(launched, capability):
         """A wide plate's twelve points don't fit in registers, nor does a face's path in float64."""
         if "wide_plate" in name:
             return math.inf
+        if "quadratic" in name:  # Nor do ten nodes with four Gauss points, in float64.
+            return 4096
+        if re.search("(measure|curvature)_segment", name):  # A tendon's twenty points just miss.
+            return 64
         return 1024 if re.search("test_faces_on|shape_guard", name) else 0
 
     found = []
@@ -106,6 +110,8 @@ def kernels_defined():
     for module in pkgutil.iter_modules(primitives.__path__):
         importlib.import_module(f"{primitives.__name__}.{module.name}")
     modules = [module for name, module in sys.modules.items() if name.startswith("colorsweep.")]
+    # The check for races runs only on the CPU.
+    modules = [module for module in modules if not module.__name__.startswith("colorsweep.runtime.races")]
     kernels = [
         value for module in modules for value in list(vars(module).values()) if isinstance(value, Kernel)
     ]

@@ -5,6 +5,7 @@ import pytest
 import scipy.integrate
 import scipy.sparse.linalg
 import skfem
+import skfem.helpers
 from skfem.models.elasticity import lame_parameters, linear_elasticity
 
 from colorsweep.meshes import Mesh, beam, grid
@@ -21,7 +22,14 @@ def cantilever(*counts, size=(1, 1 / 8, 1 / 8), **material):
 def stiffness_by_skfem(mesh, young, poisson):
     basis = skfem.Basis(skfem.MeshTet(mesh.points.T, mesh.cells.T), skfem.ElementVector(skfem.ElementTetP1()))
     free = np.flatnonzero(np.repeat(mesh.points[:, 0] > 0, 3))
-    return linear_elasticity(*lame_parameters(young, poisson)).assemble(basis)[free][:, free].tocsc(), free
+    lam, mu = lame_parameters(young, poisson)
+    # What lam has beyond 1.5 mu acts through a linear pressure, with a lumped mass matrix.
+    own_lam, pressures = min(lam, 1.5 * mu), basis.with_element(skfem.ElementTetP1())
+    divergence = skfem.BilinearForm(lambda u, q, _: skfem.helpers.div(u) * q).assemble(basis, pressures)
+    volumes = skfem.LinearForm(lambda q, _: q).assemble(pressures)
+    of_pressure = divergence.T @ scipy.sparse.diags_array((lam - own_lam) / volumes) @ divergence
+    matrix = scipy.sparse.csr_array(linear_elasticity(own_lam, mu).assemble(basis) + of_pressure)
+    return matrix[free][:, free].tocsc(), free
 
 
 def sag(model, positions):
