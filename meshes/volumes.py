@@ -126,6 +126,15 @@ def _point_inward(points: np.ndarray, faces: np.ndarray, cells: np.ndarray) -> n
     return (np.cross(b - a, c - a) * (centers - a)).sum(axis=1) > 0
 
 
+def rows_among(faces: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return the first row of `known` that has the corners of each of `faces`, in any order, or -1."""
+    # The known rows come first, so a set of corners first appears among them if it does so at all.
+    corner_sets = np.sort(np.vstack([known, faces]), axis=1)
+    _, first_row_of_set, set_of_row = np.unique(corner_sets, axis=0, return_index=True, return_inverse=True)
+    rows = first_row_of_set[set_of_row.ravel()[len(known) :]]
+    return np.where(rows < len(known), rows, -1)
+
+
 def _surface_uvs(mesh: Mesh, outer_faces: np.ndarray) -> np.ndarray | None:
     """Return a (u, v) for each corner of the (m, 4) outer faces, or None if the mesh offers none.
 
@@ -145,11 +154,8 @@ def _surface_uvs(mesh: Mesh, outer_faces: np.ndarray) -> np.ndarray | None:
     candidates = candidate_rows.table()
     candidates = np.pad(candidates, [(0, 0), (0, 4 - candidates.shape[1])], constant_values=-1)
 
-    # The candidates come first, so a set of corners first appears among them if it does so at all.
-    corner_sets = np.sort(np.vstack([candidates, outer_faces]), axis=1)
-    _, first_row_of_set, set_of_row = np.unique(corner_sets, axis=0, return_index=True, return_inverse=True)
-    twins = first_row_of_set[set_of_row.reshape(-1)[len(candidates) :]]
-    has_twin = twins < len(candidates)
+    twins = rows_among(outer_faces, candidates)
+    has_twin = twins >= 0
     twins = twins[has_twin]
 
     # A twin may list the corners in another order. Padding is clipped into range here, and dropped below.

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...meshes.volumes import rows_among
+
 
 class Patches(NamedTuple):
     """Triangles under pressure, with the share of it that each takes, and the chamber that each is in."""
@@ -17,14 +19,6 @@ def _windings(triangles: np.ndarray) -> np.ndarray:
     """Return 1 for each triangle that is wound as its sorted corners are, and -1 for the others."""
     a, b, c = triangles.T
     return np.sign(b - a) * np.sign(c - b) * np.sign(c - a)
-
-
-def rows_among(triangles: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Return a row of `known` that has the corners of each of `triangles`, or -1."""
-    corner_sets = np.sort(np.vstack([known, triangles]), axis=1)
-    _, first_row_of_set, set_of_row = np.unique(corner_sets, axis=0, return_index=True, return_inverse=True)
-    rows = first_row_of_set[set_of_row.ravel()[len(known) :]]
-    return np.where(rows < len(known), rows, -1)
 
 
 def substituted(patches: Patches, known: np.ndarray, substitutes: np.ndarray, shares: np.ndarray) -> Patches:

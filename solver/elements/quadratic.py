@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...meshes import Mesh
-from ...meshes.volumes import surface_of
+from ...meshes.volumes import rows_among, surface_of
 from ...runtime.compiling import inline
 from ...runtime.kinds import Real
 from ..vectors import ONE, TWO, ZERO, Vector, add, add_scaled, cross, dot, scale
@@ -24,7 +24,7 @@ from .columns import unrolled
 from .geometry import edge_keys, signed_volumes
 from .kind import Deformation, Elements, Surface
 from .neo_hookean import NeoHookean, lam_without_locking
-from .patches import Patches, rows_among, substituted
+from .patches import Patches, substituted
 from .potential import Block, Curvature, Evaluation, Potential, Potentials, block_sum, isotropic, outer
 from .projection import Constraints
 from .recovery import vertex_patches, without_checkerboard

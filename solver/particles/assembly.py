@@ -16,7 +16,7 @@ from ...coloring.numbering import nearby_rows
 from ...runtime.compiling import compiled, inline, named, source_hash
 from ...runtime.intrinsics import load_row, pointer_to, store_row, unrolled
 from ...runtime.kernels import Kernel, Launch
-from ...runtime.kinds import DeviceArray, Pointer, Real, i64, u64
+from ...runtime.kinds import DeviceArray, Pointer, Real, i64
 from ...runtime.programs import launch
 from ..elements.potential import Block, Potential, Potentials
 from ..linear.entries import Pattern, entry_at
@@ -26,7 +26,7 @@ from ..vectors import ZERO, Vector, add, scale
 from .loads import loads_of
 from .particles import Particles
 from .ramps import Ramped, ramped
-from .rows import point_from
+from .rows import entry_of, point_from
 from .summed import summed_of
 from .tables import Table
 
@@ -89,11 +89,6 @@ class _Runs(NamedTuple):
     order: np.ndarray
     starts: np.ndarray
     color_starts: np.ndarray
-
-
-@inline
-def _item(k: int, data: DeviceArray, first: int) -> Any:
-    return data[u64(first + k)]
 
 
 @inline
@@ -168,12 +163,12 @@ def _kernel(potential: Potential, num_parameters: int) -> Kernel:
     def assemble(run: int, elements: _Elements, sums: Sums, what: int) -> None:
         """Add the FORCES, or the EXACT or SEMIDEFINITE Hessians, of the elements in a run."""
         for i in range(i64(elements.run_starts[run]), i64(elements.run_starts[run + 1])):
-            offsets = unrolled(arity, _item, (elements.offsets, i * arity))
+            offsets = unrolled(arity, entry_of, (elements.offsets, i * arity))
             # Points measured from the first lose no digits. But a user's constraint may need the world's.
             first = load_row(sums.positions, offsets[0])[:3]
             origin = first if is_translation_invariant else scale(ZERO, first)
             points = unrolled(arity, _point, (origin, offsets, sums))
-            parameters = unrolled(num_parameters, _item, (elements.parameters, i * num_parameters))
+            parameters = unrolled(num_parameters, entry_of, (elements.parameters, i * num_parameters))
             energy, gradients, curvature = evaluate(points, parameters, what != SEMIDEFINITE)
             if what == FORCES:
                 unrolled(arity, _add_gradient, (offsets, energy, gradients, sums))

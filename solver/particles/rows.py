@@ -3,13 +3,13 @@
 A particle's *offset* is where its row starts, which is four times its number.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...runtime.compiling import inline
 from ...runtime.intrinsics import load_row, pointer_to, store_row
-from ...runtime.kinds import DeviceArray, Pointer, Real, i64
+from ...runtime.kinds import DeviceArray, Pointer, Real, i64, u64
 from ..vectors import Vector, add, add_scaled, subtract
 
 # The entries of `ParticleRows.settings`.
@@ -62,6 +62,12 @@ def corrected(particles: ParticleRows) -> Pointer:
     if particles.settings[IS_SPLIT]:
         return pointer_to(particles.remainders, 0)
     return pointer_to(particles.positions, 0)
+
+
+@inline
+def entry_of(k: int, data: DeviceArray, first: int) -> Any:
+    """Return entry k of the run that starts at `first`. With `unrolled`, it reads the run as a tuple."""
+    return data[u64(first + k)]
 
 
 @inline

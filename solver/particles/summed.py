@@ -23,7 +23,7 @@ from ..linear.matrix import moved
 from ..model.model import Model
 from ..vectors import ZERO, Vector, add_scaled, dot
 from .particles import Particles, narrowed
-from .rows import point_from
+from .rows import entry_of, point_from
 
 
 class Weights(NamedTuple):
@@ -58,11 +58,6 @@ class Incidence(NamedTuple):
 
 
 @inline
-def _item(k: int, data: DeviceArray, first: int) -> Any:
-    return data[u64(first + k)]
-
-
-@inline
 def _point(
     k: int, origin: Vector, offsets: tuple[int, ...], positions: DeviceArray, moves: DeviceArray
 ) -> Vector:
@@ -84,10 +79,10 @@ def reading(potential: Potential, num_parameters: int) -> Any:
     @inline
     @named(f"read_{potential.name}")
     def read(i: int, pieces: Pieces, positions: DeviceArray, moves: DeviceArray) -> tuple[Vectors, Reals]:
-        offsets = unrolled(arity, _item, (pieces.offsets, i * arity))
+        offsets = unrolled(arity, entry_of, (pieces.offsets, i * arity))
         origin = load_row(positions, offsets[0])[:3]
         points = unrolled(arity, _point, (origin, offsets, positions, moves))
-        return points, unrolled(num_parameters, _item, (pieces.parameters, i * num_parameters))
+        return points, unrolled(num_parameters, entry_of, (pieces.parameters, i * num_parameters))
 
     return read
 

@@ -108,7 +108,8 @@ class SubstepPlan(Plan[SettingsType]):
             self.loads = ExplicitLoads(solved_model, self.particles, self._substeps_without_lead())
             self.particles.declare_rows(self.state, "loads.forces", Role.PHYSICAL, self.loads.forces)
 
-        self._summed = ExplicitSummed(solved_model, self.particles) if summed_of(solved_model) else None
+        summed = summed_of(solved_model)
+        self._summed = ExplicitSummed(summed, solved_model, self.particles) if summed else None
         self.summed = self._summed.kinds if self._summed else []
 
         self.residuals = None

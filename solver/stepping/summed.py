@@ -96,10 +96,10 @@ class ExplicitSummed:
         accelerations: Rows of the particles' own accelerations plus those from these constraints.
     """
 
-    def __init__(self, model: Model, particles: Particles) -> None:
+    def __init__(self, constraints: list[Summed], model: Model, particles: Particles) -> None:
         self._particles = particles
         self.accelerations = particles.new_rows()
-        self.kinds = [LaidOut(summed, particles) for summed in summed_of(model)]
+        self.kinds = [LaidOut(summed, particles) for summed in constraints]
         self._safe_compliances = [_safe_compliances(kind.summed, model) for kind in self.kinds]
         self.launches: list[Launch] = []
         for kind, compliances in zip(self.kinds, self._safe_compliances, strict=True):
